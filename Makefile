@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: test test-slow lint demo bench
+
+test: .venv/dev
+	$(BIN)/pytest
+
+test-slow: .venv/dev
+	$(BIN)/pytest -m slow
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: .venv/dev
+	$(BIN)/python examples/semantic_search.py
+
+bench: .venv/bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Each stamp stands for the extra of the same name being installed.
+.venv/dev .venv/bench: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[$(@F)]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Time the workloads beside other engines: `python -m benchmarks`."""

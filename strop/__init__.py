@@ -1,0 +1,42 @@
+"""Compile TorchScript and ONNX models to native code."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from strop.errors import DeviceError, InputError, ModelError, StropError, UnsupportedError
+
+if TYPE_CHECKING:
+    from strop import mhlo_builder, testing
+    from strop.api import compile
+    from strop.converters.registry import converter, current_node
+    from strop.frontends import node_schema_str
+
+__all__ = [
+    "DeviceError",
+    "InputError",
+    "ModelError",
+    "StropError",
+    "UnsupportedError",
+    "compile",
+    "converter",
+    "current_node",
+    "mhlo_builder",
+    "node_schema_str",
+    "testing",
+]
+
+# Loaded on first use, so that the runtime can be imported without the compiler.
+_HOMES = {
+    "compile": "strop.api",
+    "converter": "strop.converters.registry",
+    "current_node": "strop.converters.registry",
+    "node_schema_str": "strop.frontends",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in __all__:
+        return import_module(f"strop.{name}")
+    raise AttributeError(f"module 'strop' has no attribute {name!r}")

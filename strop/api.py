@@ -1,0 +1,65 @@
+"""`strop.compile`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from strop.axes import parse_dynamic
+from strop.errors import StropError, UnsupportedError
+from strop.frontends import open_source
+from strop.lowering import target as targets
+from strop.model import OnnxModel
+from strop.runtime.pool import MOST_THREADS, default_threads
+from strop.variants import Variants
+
+
+def compile(
+    source: Any,
+    example_inputs: Any = None,
+    *,
+    dynamic: Any = None,
+    target: str = "cpu",
+    arch: str | None = None,
+    threads: int | None = None,
+    fallback: bool = False,
+) -> Any:
+    """Compile a model, and return a callable that gives the same answers.
+
+    Args:
+        source: A TorchScript module or function, an `onnx.ModelProto`, or the path of either.
+        example_inputs: A tuple, or a mapping by name. Where they are needed and absent, the first
+            call compiles.
+        dynamic: Per input, by position or name: `{axis: name}` frees an axis, and
+            `{axis: 576}` pins it.
+        target: "cpu".
+        arch: This machine's by default, or a name such as "x86-64-v3".
+        threads: By default the least of the CPU affinity, the container's quota and
+            OMP_NUM_THREADS.
+        fallback: False: a model that cannot be compiled whole raises `UnsupportedError`.
+    """
+    if target != "cpu":
+        raise UnsupportedError(f"the target {target!r} is not supported; the only one is 'cpu'")
+    if fallback is not False:
+        raise UnsupportedError("operators cannot be left in PyTorch; pass fallback=False")
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
+        raise StropError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
+    machine = targets.host() if arch is None else targets.named(arch)
+    opened: Any = open_source(source)
+    variants = Variants(
+        opened, parse_dynamic(dynamic, opened.parameters), machine, threads or default_threads()
+    )
+    if example_inputs is None:
+        variants.compile_as_declared()
+    else:
+        variants.compile_for(opened.bind(*split_examples(example_inputs)))
+    if opened.framework == "onnx":
+        return OnnxModel(variants, opened.graph.outputs)
+    from strop.torch_model import TorchModel
+
+    return TorchModel(variants, opened.script)
+
+
+def split_examples(inputs: Any) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
+    """Return example inputs as a call's arguments and keywords."""
+    if isinstance(inputs, Mapping):
+        return (), inputs
+    return (tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)), {}

@@ -1,0 +1,15 @@
+"""Converters for PyTorch's operators, a file per family."""
+
+from . import (
+    activations,
+    arithmetic,
+    creation,
+    indexing,
+    linear,
+    logic,
+    movement,
+    normalization,
+    reductions,
+    scalars,
+    windows,
+)

@@ -1,0 +1,91 @@
+"""Activations, and dropout as it is at inference."""
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.errors import UnsupportedError
+from strop.mhlo_builder import Scalar, Tensor
+
+from .conventions import axes_of, cast, element_type
+
+
+@converter("aten::relu")
+def relu(x: Tensor) -> Tensor:
+    return hlo.maximum(x, 0)
+
+
+@converter("aten::relu6")
+def relu6(x: Tensor) -> Tensor:
+    return hlo.clamp(x, 0, 6)
+
+
+@converter("aten::hardtanh")
+def hardtanh(x: Tensor, low: Scalar, high: Scalar) -> Tensor:
+    if x.dtype.kind == "u" and low < 0:
+        raise hlo.ShapeError(f"the bound {low} is not a value of {x.dtype}")
+    return hlo.clamp(x, cast(low, x.dtype), cast(high, x.dtype))
+
+
+@converter("aten::leaky_relu")
+def leaky_relu(x: Tensor, slope: Scalar) -> Tensor:
+    return hlo.where(x > 0, x, (hlo.widen(x) * slope).astype(x.dtype))
+
+
+@converter("aten::prelu")
+def prelu(x: Tensor, weight: Tensor) -> Tensor:
+    slope = hlo.reshape(weight, [-1, *[1] * (x.ndim - 2)] if x.ndim > 1 else [])
+    return hlo.where(x > 0, x, x * slope)
+
+
+@converter("aten::elu")
+def elu(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
+    wide = hlo.widen(x)
+    return hlo.where(
+        wide > 0, wide * scale, hlo.expm1(wide * input_scale) * (alpha * scale)
+    ).astype(x.dtype)
+
+
+@converter("aten::gelu")
+def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+    if approximate not in ("none", "tanh"):
+        raise hlo.ShapeError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
+    return hlo.gelu(x, approximate=approximate == "tanh")
+
+
+@converter("aten::silu")
+def silu(x: Tensor) -> Tensor:
+    return (hlo.widen(x) * hlo.sigmoid(hlo.widen(x))).astype(x.dtype)
+
+
+@converter("aten::hardsigmoid")
+def hardsigmoid(x: Tensor) -> Tensor:
+    return (hlo.clamp(hlo.widen(x) + 3, 0, 6) / 6).astype(x.dtype)
+
+
+@converter("aten::hardswish")
+def hardswish(x: Tensor) -> Tensor:
+    return (hlo.widen(x) * hardsigmoid(hlo.widen(x))).astype(x.dtype)
+
+
+@converter("aten::softplus")
+def softplus(x: Tensor, beta: Scalar, threshold: Scalar) -> Tensor:
+    scaled = hlo.widen(x) * beta
+    return hlo.where(scaled > threshold, x, (hlo.log1p(hlo.exp(scaled)) / beta).astype(x.dtype))
+
+
+@converter("aten::softmax.int")
+def softmax(x: Tensor, dim: int, dtype: int | None) -> Tensor:
+    return hlo.softmax(x.astype(element_type(dtype, x.dtype)), axes_of(x, dim))
+
+
+@converter("aten::log_softmax.int")
+def log_softmax(x: Tensor, dim: int, dtype: int | None) -> Tensor:
+    return hlo.log_softmax(x.astype(element_type(dtype, x.dtype)), axes_of(x, dim))
+
+
+@converter("aten::dropout", "aten::feature_dropout", "aten::alpha_dropout")
+def dropout(x: Tensor, p: float, train: bool) -> Tensor:
+    if train and p:
+        raise UnsupportedError(
+            "dropout is random in training mode; call .eval() on the model first"
+        )
+    return x

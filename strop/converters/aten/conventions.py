@@ -1,0 +1,96 @@
+"""PyTorch's conventions for element types, type promotion and axes."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from strop import mhlo_builder as hlo
+from strop.errors import UnsupportedError
+
+# c10::ScalarType
+SCALAR_TYPES = {
+    **dict(enumerate([hlo.uint8, hlo.int8, hlo.int16, hlo.int32, hlo.int64])),
+    5: hlo.float16,
+    6: hlo.float32,
+    7: hlo.float64,
+    11: hlo.bool_,
+    15: hlo.bfloat16,
+    27: hlo.uint16,
+    28: hlo.uint32,
+    29: hlo.uint64,
+}
+_NUMBER_TYPES: dict[type, hlo.DType] = {bool: hlo.bool_, float: hlo.float32}
+
+
+def element_type(code: int | None, default: hlo.DType) -> hlo.DType:
+    if code is not None and code not in SCALAR_TYPES:
+        raise UnsupportedError(f"PyTorch's element type number {code} is not supported")
+    return default if code is None else SCALAR_TYPES[code]
+
+
+def require_dense_cpu(
+    layout: int | None = None,
+    device: str | None = None,
+    pin_memory: bool | None = None,
+    memory_format: int | None = None,
+) -> None:
+    """Take a factory's options. Pinning and the memory format cannot change a value."""
+    if layout not in (None, 0) or not (device or "cpu").startswith("cpu"):
+        raise UnsupportedError("only dense tensors on the CPU are supported")
+
+
+def _category(dtype: hlo.DType) -> int:
+    return 2 if hlo.is_float(dtype) else int(hlo.is_integer(dtype))
+
+
+def _wider(a: hlo.DType, b: hlo.DType) -> hlo.DType:
+    if a == b or _category(a) != _category(b):
+        return max(a, b, key=_category)
+    if hlo.is_float(a):
+        return (
+            hlo.float32 if a.itemsize == b.itemsize else max(a, b, key=lambda dtype: dtype.itemsize)
+        )
+    return np.promote_types(a, b)
+
+
+def result_type(*operands: hlo.Operand) -> hlo.DType:
+    """Tensors with axes decide. Those without, then numbers, count only by a higher category."""
+    tensors = [x for x in operands if isinstance(x, hlo.Tensor)]
+    numbers = [x for x in operands if not isinstance(x, hlo.Tensor)]
+    ranks = [
+        [x.dtype for x in tensors if x.ndim],
+        [x.dtype for x in tensors if not x.ndim],
+        [_NUMBER_TYPES.get(type(x), hlo.int64) for x in numbers],
+    ]
+    return max((reduce(_wider, types) for types in ranks if types), key=_category)
+
+
+def float_type(*operands: hlo.Operand) -> hlo.DType:
+    """Return the result type of an operator that turns integers into floats."""
+    dtype = result_type(*operands)
+    return dtype if hlo.is_float(dtype) else hlo.float32
+
+
+def cast(x: hlo.Operand, dtype: hlo.DType) -> hlo.Tensor:
+    return x.astype(dtype) if isinstance(x, hlo.Tensor) else hlo.constant(x, dtype)
+
+
+def promoted(*operands: hlo.Operand) -> list[hlo.Tensor]:
+    dtype = result_type(*operands)
+    return [cast(x, dtype) for x in operands]
+
+
+def for_arithmetic(dtype: hlo.DType, *operands: hlo.Operand) -> list[hlo.Tensor]:
+    """Return the operands in the type to compute in. A number is not rounded to a narrow float."""
+    wide = hlo.compute_type(dtype)
+    return [
+        cast(x.astype(dtype) if isinstance(x, hlo.Tensor) and x.ndim else x, wide) for x in operands
+    ]
+
+
+def axes_of(x: hlo.Tensor, dims: int | Sequence[int] | None) -> tuple[int, ...]:
+    """Return the axes to reduce: all for none. A tensor without axes accepts 0 and -1."""
+    if dims is None or dims == []:
+        return tuple(range(x.ndim))
+    return hlo.normalize_axes(dims, max(x.ndim, 1))[: x.ndim]

@@ -1,0 +1,166 @@
+"""Views, and operators that rearrange or pad."""
+
+from collections.abc import Sequence
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.mhlo_builder import Dim, Tensor
+
+from .conventions import axes_of, promoted
+
+
+@converter("aten::view.default", "aten::reshape", "aten::_unsafe_view")
+def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
+    return hlo.reshape(x, shape)
+
+
+@converter("aten::view_as", "aten::reshape_as")
+def reshape_as(x: Tensor, other: Tensor) -> Tensor:
+    return hlo.reshape(x, other.shape)
+
+
+@converter("aten::flatten.using_ints")
+def flatten(x: Tensor, start: int, end: int) -> Tensor:
+    first, last = (hlo.normalize_axis(dim, max(x.ndim, 1)) for dim in (start, end))
+    hlo.require_at_least(last, first, "the last flattened axis")
+    return hlo.reshape(
+        x, [*x.shape[:first], hlo.product(x.shape[first : last + 1]), *x.shape[last + 1 :]]
+    )
+
+
+@converter("aten::unflatten.int")
+def unflatten(x: Tensor, dim: int, sizes: Sequence[Dim]) -> Tensor:
+    axis = hlo.normalize_axis(dim, x.ndim)
+    return hlo.reshape(x, [*x.shape[:axis], *sizes, *x.shape[axis + 1 :]])
+
+
+@converter("aten::unsqueeze")
+def unsqueeze(x: Tensor, dim: int) -> Tensor:
+    return hlo.expand_dims(x, dim)
+
+
+@converter("aten::squeeze.default", "aten::squeeze.dim", "aten::squeeze.dims")
+def squeeze(x: Tensor, dims: int | Sequence[int] | None = None) -> Tensor:
+    axes = () if dims == [] else axes_of(x, dims)
+    return hlo.squeeze(x, [axis for axis in axes if hlo.same_size(x.shape[axis], 1)])
+
+
+@converter("aten::permute")
+def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
+    return hlo.transpose(x, dims)
+
+
+@converter("aten::transpose.int")
+def transpose(x: Tensor, a: int, b: int) -> Tensor:
+    return hlo.swap_axes(x, *axes_of(x, a), *axes_of(x, b)) if x.ndim else x
+
+
+@converter("aten::t", "aten::numpy_T")
+def reverse_axes(x: Tensor) -> Tensor:
+    return hlo.transpose(x, range(x.ndim)[::-1])
+
+
+@converter("aten::expand")
+def expand(x: Tensor, size: Sequence[Dim], *, implicit: bool = False) -> Tensor:
+    old = [-1] * (len(size) - x.ndim) + list(x.shape)
+    return hlo.broadcast_to(
+        x, [kept if new == -1 else new for new, kept in zip(size, old, strict=False)]
+    )
+
+
+@converter("aten::expand_as")
+def expand_as(x: Tensor, other: Tensor) -> Tensor:
+    return hlo.broadcast_to(x, other.shape)
+
+
+@converter("aten::repeat")
+def repeat(x: Tensor, repeats: Sequence[Dim]) -> Tensor:
+    return hlo.tile(hlo.expand_dims(x, range(len(repeats) - x.ndim)), repeats)
+
+
+@converter("aten::flip")
+def flip(x: Tensor, dims: Sequence[int]) -> Tensor:
+    return hlo.flip(x, axes_of(x, dims)) if dims else x
+
+
+@converter("aten::slice.Tensor")
+def slice_(x: Tensor, dim: int, start: Dim | None, end: Dim | None, step: Dim) -> Tensor:
+    hlo.require_at_least(step, 1, "a slice's step")
+    return hlo.slice_axis(x, dim, start, end, hlo.fixed(step))
+
+
+@converter("aten::narrow.default")
+def narrow(x: Tensor, dim: int, start: Dim, length: Dim) -> Tensor:
+    size = x.shape[hlo.normalize_axis(dim, x.ndim)]
+    return hlo.narrow(x, dim, start + size if start < 0 else start, length)
+
+
+@converter("aten::select.int")
+def select(x: Tensor, dim: int, index: Dim) -> Tensor:
+    return hlo.squeeze(narrow(x, dim, index, 1), dim)
+
+
+@converter(
+    "aten::split.Tensor", "aten::split.sizes", "aten::split.default", "aten::split_with_sizes"
+)
+def split(x: Tensor, sizes: Dim | Sequence[Dim], dim: int) -> list[Tensor]:
+    if isinstance(sizes, Sequence):
+        return hlo.split(x, sizes, dim)
+    total = x.shape[hlo.normalize_axis(dim, x.ndim)]
+    if total == 0:
+        return [x]
+    hlo.require_at_least(sizes, 1, "a part's size")
+    whole = max(hlo.fixed(hlo.ceil_divide(total, sizes)) - 1, 0)
+    return hlo.split(x, [*[sizes] * whole, total - whole * sizes], dim)
+
+
+@converter("aten::chunk")
+def chunk(x: Tensor, chunks: int, dim: int) -> list[Tensor]:
+    hlo.require_at_least(chunks, 1, "the number of chunks")
+    total = x.shape[hlo.normalize_axis(dim, x.ndim)]
+    return split(x, hlo.ceil_divide(total, chunks), dim) if total else [x] * chunks
+
+
+@converter("aten::unbind.int")
+def unbind(x: Tensor, dim: int) -> list[Tensor]:
+    return [select(x, dim, i) for i in range(hlo.fixed(x.shape[hlo.normalize_axis(dim, x.ndim)]))]
+
+
+@converter("aten::cat.default", "aten::concat.default")
+def cat(tensors: Sequence[Tensor], dim: int) -> Tensor:
+    tensors = promoted(*tensors) if tensors else []
+    highest = max((x.ndim for x in tensors), default=0)
+    # A tensor of shape (0,) joins anything.
+    kept = [x for x in tensors if not (x.ndim == 1 < highest and hlo.same_size(x.shape[0], 0))]
+    return hlo.concatenate(kept, 0 if all(x.shape == (0,) for x in kept) else dim)
+
+
+@converter("aten::stack")
+def stack(tensors: Sequence[Tensor], dim: int) -> Tensor:
+    return hlo.stack(promoted(*tensors) if tensors else [], dim)
+
+
+@converter("aten::constant_pad_nd")
+def constant_pad(x: Tensor, amounts: Sequence[Dim], value: hlo.Scalar) -> Tensor:
+    return hlo.pad(x, _pairs(amounts), value)
+
+
+@converter("aten::pad")
+def pad(x: Tensor, amounts: Sequence[Dim], mode: str, value: float | None) -> Tensor:
+    if mode == "constant":
+        return constant_pad(x, amounts, value or 0)
+    padding = _pairs(amounts)
+    for size, ends in zip(x.shape[::-1], padding[::-1], strict=False):
+        if mode != "replicate":
+            hlo.require_at_least(
+                size, hlo.max_size(*ends) + (mode == "reflect"), f"a size with {mode} padding"
+            )
+    name = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
+    return hlo.pad_from_edges(x, padding, name, crop_first=mode == "circular")
+
+
+def _pairs(amounts: Sequence[Dim]) -> list[tuple[Dim, Dim]]:
+    """PyTorch lists the last axis first."""
+    if len(amounts) % 2:
+        raise hlo.ShapeError(f"the padding {list(amounts)} has an odd length")
+    return list(zip(amounts[::2], amounts[1::2], strict=True))[::-1]

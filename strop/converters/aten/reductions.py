@@ -1,0 +1,103 @@
+"""Reductions."""
+
+from collections.abc import Callable, Sequence
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.mhlo_builder import Tensor
+
+from .conventions import axes_of, element_type
+
+Dims = int | Sequence[int] | None
+
+
+@converter("aten::sum.default", "aten::sum.dim_IntList")
+def sum_(
+    x: Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: int | None = None
+) -> Tensor:
+    result = element_type(dtype, x.dtype if hlo.is_float(x.dtype) else hlo.int64)
+    return hlo.sum(x.astype(result), axes_of(x, dims), keepdim)
+
+
+@converter("aten::mean.default", "aten::mean.dim")
+def mean(
+    x: Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: int | None = None
+) -> Tensor:
+    if not hlo.is_float(result := element_type(dtype, x.dtype)):
+        raise hlo.ShapeError(f"the mean is not defined for {result}")
+    return hlo.mean(x.astype(hlo.compute_type(result)), axes_of(x, dims), keepdim).astype(result)
+
+
+@converter("aten::var.default", "aten::var.dim", "aten::var.correction")
+def var(
+    x: Tensor, *options: Dims, correction: float | None = None, keepdim: bool = False
+) -> Tensor:
+    match options:
+        case (bool(unbiased),):
+            return hlo.variance(x, None, False, unbiased)
+        case (dims, bool(unbiased), bool(keep)):
+            return hlo.variance(x, axes_of(x, dims), keep, unbiased)
+    return hlo.variance(x, axes_of(x, options[0]), keepdim, 1 if correction is None else correction)
+
+
+@converter("aten::std.default", "aten::std.dim", "aten::std.correction")
+def std(
+    x: Tensor, *options: Dims, correction: float | None = None, keepdim: bool = False
+) -> Tensor:
+    return hlo.sqrt(var(hlo.widen(x), *options, correction=correction, keepdim=keepdim)).astype(
+        x.dtype
+    )
+
+
+def _nonempty(x: Tensor, dims: Dims) -> tuple[int, ...]:
+    for axis in (axes := axes_of(x, dims)):
+        hlo.require_at_least(x.shape[axis], 1, f"the size of the reduced axis {axis}")
+    return axes
+
+
+@converter("aten::amax", "aten::max.default")
+def amax(x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
+    return hlo.amax(x, _nonempty(x, dims), keepdim)
+
+
+@converter("aten::amin", "aten::min.default")
+def amin(x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
+    return hlo.amin(x, _nonempty(x, dims), keepdim)
+
+
+def _position(search: Callable[..., Tensor], x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    if dim is None or x.ndim == 0:
+        return hlo.reshape(search(hlo.reshape(x, [x.size]), dim or 0), [1] * x.ndim * keepdim)
+    return search(x, dim, keepdim)
+
+
+@converter("aten::argmax")
+def argmax(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    return _position(hlo.argmax, x, dim, keepdim)
+
+
+@converter("aten::argmin")
+def argmin(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    return _position(hlo.argmin, x, dim, keepdim)
+
+
+@converter("aten::max.dim")
+def max_with_position(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
+    return amax(x, dim, keepdim), argmax(x, dim, keepdim)
+
+
+@converter("aten::min.dim")
+def min_with_position(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
+    return amin(x, dim, keepdim), argmin(x, dim, keepdim)
+
+
+def _truth(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def convert(x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
+        result = reduce(x.astype(hlo.bool_), () if dims == [] else axes_of(x, dims), keepdim)
+        return result.astype(hlo.uint8) if x.dtype == hlo.uint8 else result
+
+    return convert
+
+
+converter("aten::any.default", "aten::any.dim", "aten::any.dims")(_truth(hlo.amax))
+converter("aten::all.default", "aten::all.dim", "aten::all.dims")(_truth(hlo.amin))

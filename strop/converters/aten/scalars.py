@@ -1,0 +1,80 @@
+"""Sizes, and arithmetic that keeps them symbolic."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.mhlo_builder import Dim, Operand, Scalar, Tensor
+
+from .conventions import SCALAR_TYPES
+
+
+@converter("aten::size.default", "aten::size.int")
+def size(x: Tensor, dim: int | None = None) -> Dim | list[Dim]:
+    return list(x.shape) if dim is None else x.shape[hlo.normalize_axis(dim, x.ndim)]
+
+
+@converter("aten::len.Tensor")
+def length(x: Tensor) -> Dim | list[Dim]:
+    return size(x, 0)
+
+
+@converter("aten::dim")
+def dim(x: Tensor) -> int:
+    return x.ndim
+
+
+@converter("aten::numel")
+def numel(x: Tensor) -> Dim:
+    return x.size
+
+
+@converter("prim::dtype")
+def dtype(x: Tensor) -> int:
+    return next(code for code, known in SCALAR_TYPES.items() if known == x.dtype)
+
+
+@converter("prim::device")
+def device(x: Tensor) -> str:
+    return "cpu"
+
+
+@converter("prim::NumToTensor")
+def number_to_tensor(number: Scalar) -> Tensor:
+    return hlo.constant(number, hlo.float64 if isinstance(number, float) else None)
+
+
+@converter("aten::ScalarImplicit", "aten::item")
+def item(x: Operand) -> Any:
+    return hlo.value(hlo.reshape(x, [])) if isinstance(x, Tensor) else x
+
+
+@converter("aten::Int.Tensor", "aten::IntImplicit")
+def to_int(x: Operand) -> Dim:
+    return number if isinstance(number := item(x), hlo.Size) else int(number)
+
+
+@converter("aten::Bool.Tensor")
+def to_bool(x: Operand) -> bool:
+    return bool(item(x))
+
+
+def _on_sizes(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *sizes: function(*sizes)
+
+
+_SIZE_FUNCTIONS = {
+    **{
+        name: getattr(operator, name)
+        for name in ("add", "sub", "mul", "floordiv", "neg", "lt", "le", "gt", "ge")
+    },
+    "remainder": operator.mod,
+    "eq": hlo.same_size,
+    "ne": lambda a, b: not hlo.same_size(a, b),
+}
+for _name, _function in _SIZE_FUNCTIONS.items():
+    converter(f"aten::{_name}.int")(_on_sizes(_function))
+converter("prim::min.int")(_on_sizes(hlo.min_size))
+converter("prim::max.int")(_on_sizes(hlo.max_size))

@@ -1,0 +1,146 @@
+"""Convolution and pooling."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.mhlo_builder import Dim, Tensor
+
+Ints = Sequence[int]
+
+
+def _per_axis(values: Sequence[Any], rank: int) -> list[Any]:
+    return list(values) * rank if len(values) == 1 else list(values)
+
+
+def _window(
+    rank: int,
+    sizes: Sequence[Dim],
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    ceil_mode: bool = False,
+) -> hlo.Window:
+    for amount in padding:
+        hlo.require_at_least(amount, 0, "the padding")
+    both = [(amount, amount) for amount in _per_axis(padding, rank)]
+    strides = _per_axis(stride or sizes, rank)
+    return hlo.Window(_per_axis(sizes, rank), strides, _per_axis(dilation, rank), both, ceil_mode)
+
+
+@converter("aten::_convolution", "aten::convolution")
+def convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Ints,
+    padding: Ints | str,
+    dilation: Ints,
+    transposed: bool,
+    output_padding: Ints,
+    groups: int,
+    *backend_options: bool,
+) -> Tensor:
+    rank, sizes = weight.ndim - 2, weight.shape[2:]
+    if x.ndim == rank + 1:
+        options = stride, padding, dilation, transposed, output_padding, groups
+        return hlo.squeeze(convolution(hlo.expand_dims(x, 0), weight, bias, *options), 0)
+    window = _window(rank, sizes, stride, [0] if isinstance(padding, str) else padding, dilation)
+    if padding == "same":
+        hlo.require_equal(x.ndim, weight.ndim, "the input's and the weight's ranks")
+        window = replace(
+            window, padding=hlo.same_padding(x.shape[2:], sizes, window.strides, window.dilations)
+        )
+    if not transposed:
+        return hlo.convolution(x, weight, bias, window, groups)
+    ends = zip(window.padding, _per_axis(output_padding, rank), strict=True)
+    window = replace(window, padding=[(before, after - extra) for (before, after), extra in ends])
+    return hlo.transposed_convolution(x, weight, bias, window, groups)
+
+
+@converter("aten::conv1d", "aten::conv2d", "aten::conv3d", "aten::_convolution_mode")
+def conv(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Ints,
+    padding: Ints | str,
+    dilation: Ints,
+    groups: int,
+) -> Tensor:
+    return convolution(x, weight, bias, stride, padding, dilation, False, [0], groups)
+
+
+@converter("aten::conv_transpose1d", "aten::conv_transpose2d", "aten::conv_transpose3d")
+def conv_transpose(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Ints,
+    padding: Ints,
+    output_padding: Ints,
+    groups: int,
+    dilation: Ints,
+) -> Tensor:
+    return convolution(x, weight, bias, stride, padding, dilation, True, output_padding, groups)
+
+
+def _max_pool(rank: int) -> Callable[..., Tensor]:
+    def convert(
+        x: Tensor, sizes: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
+    ) -> Tensor:
+        return hlo.max_pool(x, _window(rank, sizes, stride, padding, dilation, ceil_mode))
+
+    return convert
+
+
+def _average_pool(rank: int) -> Callable[..., Tensor]:
+    def convert(
+        x: Tensor,
+        sizes: Ints,
+        stride: Ints,
+        padding: Ints,
+        ceil_mode: bool,
+        count_padding: bool,
+        divisor: int | None = None,
+    ) -> Tensor:
+        window = _window(rank, sizes, stride, padding, [1], ceil_mode)
+        if divisor is None:
+            return hlo.average_pool(x, window, count_padding=count_padding)
+        return (hlo.reduce_window(hlo.widen(x), "add", window) / divisor).astype(x.dtype)
+
+    return convert
+
+
+for _rank in (1, 2, 3):
+    converter(f"aten::max_pool{_rank}d")(_max_pool(_rank))
+    converter(f"aten::avg_pool{_rank}d")(_average_pool(_rank))
+
+
+@converter("aten::adaptive_avg_pool1d", "aten::adaptive_avg_pool2d", "aten::adaptive_avg_pool3d")
+def adaptive_average_pool(x: Tensor, output_size: Sequence[Dim]) -> Tensor:
+    axes = hlo.normalize_axes(range(-len(output_size), 0), x.ndim)
+    for axis in axes:
+        hlo.require_at_least(x.shape[axis], 1, "a pooled size")
+    whole = [axis for axis, count in zip(axes, output_size, strict=True) if count == 1]
+    y = hlo.mean(hlo.widen(x), whole, keepdims=True)
+    for axis, count in zip(axes, output_size, strict=True):
+        y = _adaptive_mean(y, axis, count)
+    return y.astype(x.dtype)
+
+
+def _adaptive_mean(x: Tensor, axis: int, count: Dim) -> Tensor:
+    """Average from floor(i * size / count) to ceil((i + 1) * size / count), for each `i`."""
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if count == 0 or size % count == 0:
+        kept = x if count != 0 else hlo.narrow(x, axis, 0, 0)
+        return hlo.mean(hlo.reshape(kept, [*before, count, size // (count or 1), *after]), axis + 1)
+    number = hlo.iota([count, 1, *[1] * len(after)])
+    start, end = number * size / count, ((number + 1) * size + (count - 1)) / count
+    positions = start + hlo.iota([1, size // count + 2, *[1] * len(after)], 1)
+    picked = hlo.take(x, hlo.reshape(positions, positions.shape[:2]), axis)
+    return hlo.sum(hlo.where(positions < end, picked, 0), axis + 1) / hlo.squeeze(
+        end - start, 1
+    ).astype(x.dtype)

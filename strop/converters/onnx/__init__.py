@@ -1,0 +1,14 @@
+"""Converters for ONNX's operators, a file per family."""
+
+from . import (
+    activations,
+    arithmetic,
+    creation,
+    indexing,
+    linear,
+    logic,
+    movement,
+    normalization,
+    reductions,
+    windows,
+)

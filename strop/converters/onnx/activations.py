@@ -1,0 +1,74 @@
+"""Activations, and dropout as it is at inference."""
+
+from collections.abc import Callable
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter, current_node
+from strop.errors import UnsupportedError
+from strop.mhlo_builder import Tensor
+
+from .conventions import scalar
+
+
+@converter("onnx::Relu", since=6)
+def relu(x: Tensor) -> Tensor:
+    return hlo.maximum(x, 0)
+
+
+@converter("onnx::LeakyRelu", since=6)
+def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
+    return hlo.where(x < 0, alpha * x, x)
+
+
+@converter("onnx::PRelu", since=7)
+def prelu(x: Tensor, slope: Tensor) -> Tensor:
+    return hlo.where(x < 0, x * hlo.broadcast_to(slope, x.shape), x)
+
+
+@converter("onnx::Elu", since=6)
+def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return hlo.where(x < 0, alpha * hlo.expm1(x), x)
+
+
+@converter("onnx::Gelu", since=20)
+def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+    if approximate not in ("none", "tanh"):
+        raise hlo.ShapeError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
+    return hlo.gelu(x, approximate=approximate == "tanh")
+
+
+@converter("onnx::HardSigmoid", since=6)
+def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
+    return hlo.clamp(alpha * hlo.widen(x) + beta, 0, 1).astype(x.dtype)
+
+
+@converter("onnx::HardSwish", since=14)
+def hard_swish(x: Tensor) -> Tensor:
+    return x * hard_sigmoid(x, alpha=1 / 6)
+
+
+@converter("onnx::Softplus")
+def softplus(x: Tensor) -> Tensor:
+    return hlo.maximum(x, 0) + hlo.log1p(hlo.exp(-abs(x)))
+
+
+def _over_trailing_axes(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda x, *, axis=1: function(x, range(hlo.normalize_axis(axis, x.ndim), x.ndim))
+
+
+def _over_one_axis(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda x, *, axis=-1: function(x, axis)
+
+
+for _name, _function in (("Softmax", hlo.softmax), ("LogSoftmax", hlo.log_softmax)):
+    converter(f"onnx::{_name}")(_over_trailing_axes(_function))
+    converter(f"onnx::{_name}", since=13)(_over_one_axis(_function))
+
+
+@converter("onnx::Dropout", since=7)
+def dropout(
+    x: Tensor, rate: Tensor | None, training: Tensor | None, *, ratio: float = 0.5, seed: int = 0
+) -> tuple[Tensor, Tensor]:
+    if training is not None and scalar(training) and (rate is None or scalar(rate)):
+        raise UnsupportedError("dropout is random in training mode")
+    return x, hlo.full(x.shape, 1, hlo.bool_ if (current_node().opset or 0) >= 10 else x.dtype)

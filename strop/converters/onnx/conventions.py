@@ -1,0 +1,23 @@
+"""ONNX's conventions for element types, and for options that may be attributes or inputs."""
+
+from typing import Any
+
+import onnx
+
+from strop import mhlo_builder as hlo
+
+
+def element_type(code: int) -> hlo.DType:
+    try:
+        return onnx.helper.tensor_dtype_to_np_dtype(code)
+    except KeyError:
+        raise hlo.ShapeError(f"{code} is not one of ONNX's element types") from None
+
+
+def listed(given: hlo.Tensor | list[Any] | None) -> Any:
+    """Return the numbers in an attribute or an input, or None if it is omitted."""
+    return hlo.value(hlo.reshape(given, [given.size])) if isinstance(given, hlo.Tensor) else given
+
+
+def scalar(given: hlo.Tensor) -> Any:
+    return hlo.value(hlo.reshape(given, []))

@@ -1,0 +1,46 @@
+"""Reductions."""
+
+from collections.abc import Callable
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.mhlo_builder import Tensor
+
+from .conventions import listed
+
+
+def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def convert(
+        x: Tensor,
+        axes: Tensor | list[int] | None = None,
+        *,
+        keepdims: int = 1,
+        noop_with_empty_axes: int = 0,
+    ) -> Tensor:
+        return function(x, listed(axes) or ([] if noop_with_empty_axes else None), bool(keepdims))
+
+    return convert
+
+
+def _search(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def convert(
+        x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+    ) -> Tensor:
+        return function(x, axis, bool(keepdims), last=bool(select_last_index))
+
+    return convert
+
+
+def _norm(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
+    wide = hlo.widen(x) if hlo.is_float(x.dtype) else x.astype(hlo.float64)
+    return hlo.sqrt(hlo.sum(wide * wide, axes, keepdims)).astype(x.dtype)
+
+
+converter("onnx::ReduceSum")(_reduction(hlo.sum))
+converter("onnx::ReduceMean")(_reduction(hlo.mean))
+converter("onnx::ReduceProd")(_reduction(hlo.prod))
+converter("onnx::ReduceMax")(_reduction(hlo.amax))
+converter("onnx::ReduceMin")(_reduction(hlo.amin))
+converter("onnx::ReduceL2")(_reduction(_norm))
+converter("onnx::ArgMax")(_search(hlo.argmax))
+converter("onnx::ArgMin")(_search(hlo.argmin))

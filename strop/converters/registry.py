@@ -1,0 +1,135 @@
+"""The one global table of converters."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import Any, TypeVar
+
+from strop.errors import StropError, UnsupportedError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Node:
+    """The source node that is being converted."""
+
+    schema: str
+    place: str
+    outputs: int
+    opset: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Converter:
+    """A function, and the operator that it converts."""
+
+    name: str  # "aten::add", "onnx::Add"
+    overload: str | None  # "Tensor"; "" for the default overload; None for all of them
+    since: int | None  # the first opset; it holds until another converter's
+    function: Callable[..., Any]
+
+    @property
+    def key(self) -> str:
+        return self.name if self.overload is None else f"{self.name}.{self.overload or 'default'}"
+
+    @property
+    def built_in(self) -> bool:
+        return getattr(self.function, "__module__", "").startswith("strop.converters.")
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def __call__(self, node: Node, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        try:
+            self.signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise UnsupportedError(f"its converter does not fit this node: {error}") from None
+        token = _node.set(node)
+        try:
+            return self.function(*arguments, **keywords)
+        finally:
+            _node.reset(token)
+
+
+_node: ContextVar[Node] = ContextVar("node")
+_converters: dict[str, list[Converter]] = {}
+_KEY = re.compile(r"(?P<name>[^\s:()]+::[^\s:.()]+)(?:\.(?P<overload>\w+))?(?P<schema>\(.*)?", re.S)
+
+
+def current_node() -> Node:
+    """Return the node that the running converter was called for."""
+    try:
+        return _node.get()
+    except LookupError:
+        raise StropError("current_node() works only inside a converter") from None
+
+
+def parse_key(key: str) -> tuple[str, str | None]:
+    """Return the operator and the overload that a key or a schema names."""
+    if not isinstance(key, str) or not (match := _KEY.fullmatch(key.strip())):
+        raise StropError(
+            f"{key!r} is not an operator's key, such as 'aten::relu', 'aten::add.Tensor', "
+            "'onnx::Relu' or a whole schema"
+        )
+    overload = match["overload"] or ("" if match["schema"] else None)
+    return re.sub(
+        r"^ai\.onnx::", "onnx::", match["name"]
+    ), "" if overload == "default" else overload
+
+
+def converter(*keys: str, since: int | None = None, override: bool = False) -> Callable[[F], F]:
+    """Register the decorated function as the converter of these operators.
+
+    A user's converter shadows a built-in one. A second one for the same key and `since` is an
+    error, unless it has `override=True`.
+    """
+    if not keys:
+        raise StropError("converter() needs an operator's key, such as 'aten::relu'")
+    operators = [parse_key(key) for key in keys]
+
+    def register(function: F) -> F:
+        added = [Converter(name, overload, since, function) for name, overload in operators]
+        rivals = [
+            old
+            for new in added
+            for old in _converters.get(new.name, ())
+            if (old.overload, old.since or 1, old.built_in)
+            == (new.overload, since or 1, new.built_in)
+        ]
+        if rivals and not override:
+            raise StropError(
+                f"{rivals[0].key} already has the converter {rivals[0].function!r}; "
+                "pass override=True to replace it"
+            )
+        for new in added:
+            kept = [old for old in _converters.get(new.name, ()) if old not in rivals]
+            _converters[new.name] = [*kept, new]
+        return function
+
+    return register
+
+
+def find(name: str, overload: str = "", opset: int | None = None) -> Converter | None:
+    """Return a node's converter: a user's first, then an exact overload's, then the newest."""
+    fitting = [
+        entry
+        for entry in _converters.get(name, ())
+        if entry.overload in (None, overload) and (opset is None or (entry.since or 1) <= opset)
+    ]
+    return max(
+        fitting, key=lambda c: (not c.built_in, c.overload is not None, c.since or 1), default=None
+    )
+
+
+def registered() -> Iterator[Converter]:
+    """Yield every converter, the built-in ones included, sorted by key."""
+    import_module("strop.converters.aten")
+    import_module("strop.converters.onnx")
+    for name in sorted(_converters):
+        yield from sorted(_converters[name], key=lambda c: (c.key, c.since or 1))

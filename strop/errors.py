@@ -1,0 +1,45 @@
+"""The errors that strop raises."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+class StropError(Exception):
+    """The base of every error that strop raises."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """An operator that could not be converted, with every place where that happened."""
+
+    schema: str
+    reason: str
+    places: tuple[str, ...]
+
+    @property
+    def count(self) -> int:
+        return len(self.places)
+
+    def __str__(self) -> str:
+        where = "once, at" if self.count == 1 else f"{self.count} times, first at"
+        return f"{self.schema}\n    {self.reason} ({where} {self.places[0]})"
+
+
+class UnsupportedError(StropError):
+    """The model is valid, but needs something that strop cannot compile."""
+
+    def __init__(self, message: str, refusals: Sequence[Refusal] = ()) -> None:
+        super().__init__(message)
+        self.refusals = tuple(refusals)
+
+
+class ModelError(StropError):
+    """The source is not a valid model or file."""
+
+
+class InputError(StropError):
+    """A call's arguments are wrong."""
+
+
+class DeviceError(StropError):
+    """This machine cannot run the program."""

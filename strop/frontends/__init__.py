@@ -1,0 +1,65 @@
+"""Walk a source graph, look each node's schema up in the registry, and call the converter."""
+
+import os
+import sys
+import zipfile
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from strop.errors import ModelError, UnsupportedError
+
+from .source import Source
+
+
+def is_onnx(source: Any) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return Path(source).suffix not in (".pt", ".pth", ".jit") and not zipfile.is_zipfile(source)
+    return _is_instance(source, "onnx", "ModelProto")
+
+
+def open_source(source: Any) -> Source:
+    """Return the frontend's view of a model or a model's file, importing only its framework."""
+    if isinstance(source, str | os.PathLike):
+        source = Path(source)
+        if not source.is_file():
+            raise ModelError(f"there is no file {str(source)!r}")
+    elif not is_onnx(source) and not _is_instance(
+        source, "torch", "nn.Module", "jit.ScriptFunction"
+    ):
+        raise ModelError(
+            f"cannot compile a {type(source).__name__}: "
+            "give a TorchScript module or function, an onnx.ModelProto, or the path of one"
+        )
+    if is_onnx(source):
+        from .onnx import OnnxSource
+
+        return OnnxSource(source)
+    try:
+        from .torchscript import TorchScriptSource
+    except ModuleNotFoundError as error:
+        raise UnsupportedError(
+            f"TorchScript needs PyTorch, strop's extra 'torch': {error}"
+        ) from error
+    return TorchScriptSource(source)
+
+
+def node_schema_str(node: Any) -> str:
+    """Return the key for `strop.converter` of a TorchScript node or an `onnx.NodeProto`."""
+    if _is_instance(node, "onnx", "NodeProto"):
+        from .onnx.graph import operator_key
+
+        return operator_key(node)
+    if _is_instance(node, "torch", "Node"):
+        from .torchscript.graph import schema_text
+
+        return schema_text(node)
+    raise ModelError(f"a {type(node).__name__} is neither a TorchScript nor an ONNX node")
+
+
+def _is_instance(value: Any, framework: str, *classes: str) -> bool:
+    """A framework that nobody has imported made no values."""
+    module = sys.modules.get(framework)
+    return module is not None and any(
+        isinstance(value, attrgetter(name)(module)) for name in classes
+    )

@@ -1,0 +1,19 @@
+"""Share memory between PyTorch's tensors and numpy's arrays."""
+
+import numpy as np
+import torch
+
+from strop.mhlo_builder import bfloat16
+
+
+def to_array(tensor: torch.Tensor) -> np.ndarray:
+    """Return the elements, C-contiguous. Raises `TypeError` for a sparse or quantized tensor."""
+    if tensor.dtype == torch.bfloat16:
+        return to_array(tensor.view(torch.int16)).view(bfloat16)
+    return np.asarray(tensor.numpy(force=True), order="C")
+
+
+def to_tensor(array: np.ndarray) -> torch.Tensor:
+    if array.dtype == bfloat16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)

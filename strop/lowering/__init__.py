@@ -1,0 +1,1 @@
+"""StableHLO in, a program out. `pipeline` names the steps."""

@@ -1,0 +1,108 @@
+"""Reduce products, convolutions and pooling to two operations: `contract` and `reduce`.
+
+A window is a view, so a convolution needs no im2col, and pooling is a reduction like any other.
+"""
+
+from collections.abc import Callable, Sequence
+
+from strop import mhlo_builder as hlo
+from strop.mhlo_builder import reduction
+from strop.mhlo_builder.builder import Function
+from strop.mhlo_builder.sizes import Dim, ceil_divide, product
+from strop.mhlo_builder.tensor import Tensor
+
+from . import graph
+
+PanelWidth = Callable[[Dim, hlo.DType], int]
+
+
+def canonicalize(function: Function, panel_width: PanelWidth) -> Function:
+    def rule(x: Tensor) -> Tensor:
+        if (filled := _without_empty(x)) is not None:
+            return filled
+        match x.op:
+            case "dot_general":
+                return _dot(x, panel_width)
+            case "convolution":
+                return _convolution(x, panel_width)
+            case "reduce_window":
+                return _pool(x)
+        return x
+
+    return graph.rebuild(function, rule)
+
+
+def _without_empty(x: Tensor) -> Tensor | None:
+    """Return a fill for an operation on no elements, so that no index divides by a size of 0."""
+    if not x.operands or x.op == "check" or all(0 not in y.shape for y in (x, *x.operands)):
+        return None
+    if x.op == "pad":
+        return hlo.broadcast_to(x.operands[1], x.shape)
+    if x.op == "concatenate" and 0 not in x.shape:
+        return hlo.concatenate(x.operands, x.attributes["axis"])
+    return hlo.full(
+        x.shape, reduction.identity(x.attributes.get("combine", "add"), x.dtype), x.dtype
+    )
+
+
+def _multiply(x: Tensor, y: Tensor, groups: int, depth: int, panel_width: PanelWidth) -> Tensor:
+    """Multiply (*groups, *rows, *depth) by (*groups, *depth, *columns), packing the second."""
+    lead, columns = y.shape[:groups], y.shape[groups + depth :]
+    rows, count = x.shape[: x.ndim - depth], product(columns)
+    if count == 1:  # a register tile would be nearly empty
+        spread = [*range(groups), *range(len(rows), x.ndim)]
+        y = hlo.broadcast_in_dim(hlo.reshape(y, y.shape[: groups + depth]), x.shape, spread)
+        return hlo.reshape(hlo.sum(x * y, range(len(rows), x.ndim)), [*rows, *columns])
+    width, total = panel_width(count, x.dtype), product(x.shape[len(rows) :])
+    panels = ceil_divide(count, width)
+    y = hlo.pad(hlo.reshape(y, [*lead, total, count]), [(0, panels * width - count)])
+    y = hlo.swap_axes(hlo.reshape(y, [*lead, total, panels, width]), -3, -2)
+    return hlo.reshape(graph.contract(x, graph.copy(y), depth, count), [*rows, *columns])
+
+
+def _dot(dot: Tensor, panel_width: PanelWidth) -> Tensor:
+    (x, y), batch, depth = dot.operands, dot.attributes["batch"], dot.attributes["contract"]
+
+    def others(z: Tensor, side: int) -> list[int]:
+        return [axis for axis in range(z.ndim) if axis not in batch[side] + depth[side]]
+
+    x = hlo.transpose(x, [*batch[0], *others(x, 0), *depth[0]])
+    y = hlo.transpose(y, [*batch[1], *depth[1], *others(y, 1)])
+    return _multiply(x, y, len(batch[0]), len(depth[0]), panel_width)
+
+
+def _convolution(convolution: Tensor, panel_width: PanelWidth) -> Tensor:
+    (x, weight), a = convolution.operands, convolution.attributes
+    groups, (outputs, inputs, *lengths) = a["groups"], weight.shape
+    rank = len(lengths)
+    x = graph.unfold(x, lengths, a["strides"], a["dilations"])
+    if inputs == 1 and groups > 1:
+        return _depthwise(x, weight, convolution.shape)
+    x = hlo.reshape(x, [x.shape[0], groups, inputs, *x.shape[2:]])
+    weight = hlo.reshape(weight, [groups, outputs // groups, inputs, *lengths])
+    positions, window = range(3, 3 + rank), range(3 + rank, 3 + 2 * rank)
+
+    def depth(window_axes: Sequence[int]) -> list[int]:
+        """Put the channels innermost, unless there are too few of them to loop over."""
+        return [*window_axes, 2] if graph.estimate(inputs) >= 8 else [2, *window_axes]
+
+    x = hlo.transpose(x, [1, 0, *positions, *depth(window)])
+    weight = hlo.transpose(weight, [0, *depth(positions), 1])
+    y = _multiply(x, weight, 1, rank + 1, panel_width)
+    return hlo.reshape(hlo.transpose(y, [1, 0, rank + 2, *range(2, rank + 2)]), convolution.shape)
+
+
+def _depthwise(x: Tensor, weight: Tensor, shape: Sequence[Dim]) -> Tensor:
+    (batch, channels, *rest), rank = x.shape, weight.ndim - 2
+    repeats, lengths = weight.shape[0] // channels, weight.shape[2:]
+    spread = [batch, *rest, channels, repeats]
+    x = hlo.broadcast_in_dim(hlo.move_axes(x, 1, -1), spread, range(x.ndim))
+    weight = hlo.move_axes(hlo.reshape(weight, [channels, repeats, *lengths]), [0, 1], [-2, -1])
+    y = hlo.sum(x * weight, range(rank + 1, 2 * rank + 1))
+    return hlo.reshape(hlo.move_axes(y, [-2, -1], [1, 2]), shape)
+
+
+def _pool(pool: Tensor) -> Tensor:
+    a = pool.attributes
+    x = graph.unfold(pool.operands[0], a["sizes"], a["strides"], a["dilations"])
+    return reduction.reduce(x, a["combine"], range(pool.ndim, x.ndim))

@@ -1,0 +1,179 @@
+"""Emit a stage that multiplies: register tiles over packed panels, then the epilogue.
+
+The tiles leave a block of sums in the thread's own memory. The epilogue reads them from the cache
+in one plain loop, so its code exists once and not once per register.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from strop.mhlo_builder.dtypes import uint8
+from strop.mhlo_builder.sizes import Dim, max_size, polynomial, product, symbol, symbols, terms
+
+from ..code import Value, Variable, constant, least, loop, select, when
+from ..indices import Index, flatten
+from ..layout import Order
+from ..point import Point
+from ..pointer import Pointer
+from .loops import Block, vectors, with_position
+from .schedule import Nest
+
+
+def emit_contraction(nest: Nest, block: Block, rows: Dim, scratch: Pointer) -> None:
+    """`rows` is the number of rows in a group."""
+    stage, point = nest.stage, block.point
+    assert nest.blocks is not None and stage.dominant is not None
+    width, count = nest.blocks.columns, stage.space[-1]
+    first, end = block.columns or (constant(0), point.number(count))
+    sums = scratch.of(stage.panels.dtype)
+    column = symbol("column", limit=count)
+    index = (*block.row_index(nest)[:-1], column)
+    wide = 2 * block.lanes if width % (2 * block.lanes) == 0 else nest.blocks.tile.lanes
+    for start in loop(first, end, width):
+        stop = least(start + width, end)
+        _Product(nest, block, rows, sums).accumulate(start, stop)
+        for row in loop(*block.rows):
+            line = sums + ((row - block.rows[0]) * width - start)
+            at_row = point.at(block.row, row)
+            for inside in vectors(
+                at_row, column, count, (start, stop), nest.blocks.tile.lanes, wide
+            ):
+                total = (line + inside.number(column)).load(inside.lanes)
+                inside.knowing(stage.dominant, total).produce(stage, index)
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """One panel's part in one block of the depth."""
+
+    panel: Pointer
+    span: tuple[Value, Value]  # of the outermost depth loop
+    sums: Pointer
+    upcoming: Pointer  # the panel data of the next pass
+
+
+class _Product:
+    def __init__(self, nest: Nest, block: Block, rows: Dim, sums: Pointer) -> None:
+        assert nest.blocks is not None and nest.stage.dominant is not None
+        self.block, self.rows, self.sums, self.blocks = block, rows, sums, nest.blocks
+        stage = self.stage = nest.stage
+        self.runs: Sequence[Order] = nest.depth or [(0,)]
+        self.extents = [product(stage.depth[axis] for axis in run) for run in self.runs]
+        self.variables = [symbol(f"k{n}", limit=extent) for n, extent in enumerate(self.extents)]
+        inner: Index = (0,) * len(stage.depth)
+        for run, variable in zip(self.runs, self.variables, strict=True):
+            inner = with_position(inner, stage.depth, run, variable)
+        index = block.row_index(nest)
+        access = stage.through_views(
+            nest.stage.dominant.operands[0], stage.operand_index(index, inner)
+        )
+        self.source = block.point.buffers[access.buffer]
+        # The part of an element's offset that the depth does not change is computed once per tile.
+        offset, depth = (
+            block.point.layout.offset(access),
+            symbols(*self.variables) - symbols(*self.extents),
+        )
+        self.moving = polynomial(
+            t for t in terms(offset).items() if symbols(polynomial([t])) & depth
+        )
+        self.row_offset = offset - self.moving
+        groups = stage.panels.shape[:-3]
+        self.group_offset = flatten(index[: len(groups)], groups) * product(stage.panels.shape[-3:])
+        self.step = self.blocks.depth * product(stage.depth[axis] for axis in self.runs[0][1:])
+
+    def accumulate(self, start: Value, stop: Value) -> None:
+        """Fill the sums for the block's rows and these columns."""
+        block, width = self.block, self.blocks.tile.width
+        point = block.point.at(block.row, block.rows[0])
+        panels = point.buffers[self.stage.panels] + point.number(self.group_offset)
+        depth, extent, step = map(point.number, (product(self.extents), self.extents[0], self.step))
+        per_step = point.number(product(self.extents[1:]) * width)
+        for first in loop(0, point.number(max_size(self.extents[0], 1)), step):
+            end = least(first + step, extent)
+            after = select(end < extent, start * depth + end * per_step, stop * depth)
+            for column in loop(start, stop, width):
+                following = select(
+                    column + width < stop, (column + width) * depth + first * per_step, after
+                )
+                part = _Pass(
+                    panels + column * depth,
+                    (first, end),
+                    self.sums + (column - start),
+                    panels + following,
+                )
+                for row, count in self._row_tiles():
+                    self._tile(part, row, count)
+
+    def _row_tiles(self) -> Iterator[tuple[Value, int]]:
+        """Loop over the tiles' first rows, with the number of rows in each."""
+        (first, end), full = self.block.rows, self.blocks.tile.rows
+        if isinstance(self.rows, int):
+            shorter = [self.rows % full] if self.rows % full else []
+        else:  # a tile that is too tall computes its last row again
+            shorter = [2 * full // 3, full // 3]
+        longest = max(shorter, default=0)
+        if not isinstance(self.rows, int) or self.rows >= full:
+            for row in loop(first, end - longest, full):
+                yield row, full
+        left = (end - first) % full
+        for count, fewer in zip(shorter, [*shorter[1:], 0], strict=False):
+            with when((left <= count) & (left > fewer)):
+                yield end - left, count
+
+    def _tile(self, part: _Pass, first_row: Value, count: int) -> None:
+        block, tile = self.block, self.blocks.tile
+        numbers = [first_row + i for i in range(count)]
+        if not isinstance(self.rows, int):
+            numbers = [least(row, block.rows[1] - 1) for row in numbers]
+        starts = [
+            self.source + block.point.at(block.row, row).number(self.row_offset) for row in numbers
+        ]
+        corner = part.sums + (first_row - block.rows[0]) * self.blocks.columns
+        homes = [
+            corner + (i * self.blocks.columns + j * tile.lanes)
+            for i in range(count)
+            for j in range(tile.vectors)
+        ]
+        totals = [Variable(constant(0, self.sums.dtype).spread(tile.lanes)) for _ in homes]
+        if self.step != max_size(self.extents[0], 1):
+            with when(part.span[0] > 0):
+                for total, home in zip(totals, homes, strict=True):
+                    total.set(home.load(tile.lanes))
+        ahead, pace = self._prefetching(part, first_row)
+
+        for point in self._depth(block.point, part.span, 0):
+            weights = part.panel + point.number(flatten(self.variables, self.extents) * tile.width)
+            row_of_panel = [
+                (weights + j * tile.lanes).load(tile.lanes) for j in range(tile.vectors)
+            ]
+            if self.blocks.streams:
+                (part.upcoming.of(uint8) + ahead.get()).prefetch()
+                ahead.set(ahead.get() + pace)
+            for i, (start, row) in enumerate(zip(starts, numbers, strict=True)):
+                at_row = (
+                    point.at(block.row, row) if str(block.row) in symbols(self.moving) else point
+                )
+                x = (start + at_row.number(self.moving)).load().spread(tile.lanes)
+                for total, weight in zip(totals[i * tile.vectors :], row_of_panel, strict=False):
+                    total.set(x * weight + total.get())
+
+        for total, home in zip(totals, homes, strict=True):
+            home.store(total.get())
+
+    def _prefetching(self, part: _Pass, first_row: Value) -> tuple[Variable, Value]:
+        """Return this tile's share in fetching the next pass: a start and a step, in bytes."""
+        (first, end), tile = self.block.rows, self.blocks.tile
+        tiles = (end - first + (tile.rows - 1)) / tile.rows
+        pace = (tiles + (tile.width * self.sums.dtype.itemsize - 1)) / tiles
+        steps = (part.span[1] - part.span[0]) * self.block.point.number(product(self.extents[1:]))
+        return Variable((first_row - first) / tile.rows * steps * pace), pace
+
+    def _depth(self, point: Point, span: tuple[Value, Value], level: int) -> Iterator[Point]:
+        for k in loop(*span):
+            inside = point.at(self.variables[level], k)
+            if level + 1 == len(self.variables):
+                yield inside
+            else:
+                yield from self._depth(
+                    inside, (constant(0), point.number(self.extents[level + 1])), level + 1
+                )

@@ -1,0 +1,98 @@
+"""Loop nests over a block of a stage, with the innermost loop in vectors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from strop.mhlo_builder.dtypes import int32
+from strop.mhlo_builder.sizes import Dim, product, symbol
+
+from ..code import Number, Value, constant, loop
+from ..indices import Index, unflatten
+from ..layout import Order
+from ..point import Point
+from ..stage import Stage
+from .schedule import Nest
+
+
+@dataclass(frozen=True)
+class Block:
+    """The part of a kernel that one task computes."""
+
+    point: Point
+    group_start: Dim  # how many rows come before this group's
+    row: Dim  # the symbol that counts rows within the group
+    rows: tuple[Value, Value]
+    columns: tuple[Value, Value] | None
+    lanes: int
+
+    def row_index(self, nest: Nest) -> Index:
+        """Return the index of the current row's first element."""
+        space = nest.stage.space
+        return with_position((0,) * len(space), space, nest.rows, self.group_start + self.row)
+
+
+def with_position(index: Index, shape: Sequence[Dim], axes: Order, position: Dim) -> Index:
+    """Return the index with these axes set from one position that counts through them all."""
+    parts = dict(zip(axes, unflatten(position, [shape[axis] for axis in axes]), strict=True))
+    return tuple(parts.get(axis, old) for axis, old in enumerate(index))
+
+
+def vectors(
+    point: Point, variable: Dim, extent: Dim, span: tuple[Number, Value], lanes: int, wide: int
+) -> Iterator[Point]:
+    """Loop over a span of `range(extent)`, `wide` elements at a time and then `lanes` under a mask.
+
+    LLVM splits a wide vector into several, whose work then overlaps. Both ends of the span are
+    multiples of `wide`, or the extent.
+    """
+    start, stop = span
+    if isinstance(extent, int):
+        while lanes >= 2 * extent:
+            lanes //= 2
+        while wide > lanes and (wide > extent or (extent % wide and extent % lanes == 0)):
+            wide //= 2
+    if extent % wide == 0:
+        for i in loop(start, stop, wide):
+            yield point.at(variable, i, wide)
+        return
+    if not isinstance(extent, int) or extent > wide:
+        end = stop & -wide
+        for i in loop(start, end, wide):
+            yield point.at(variable, i, wide)
+        start = end
+    for i in loop(start, stop, lanes):
+        left = (stop - i).to(int32)
+        yield point.at(variable, i, lanes, constant(range(lanes), int32) < left)
+
+
+def elements(nest: Nest, block: Block) -> Iterator[tuple[Point, Index]]:
+    """Loop over the block's elements."""
+    lanes = 1 if nest.along_depth or nest.stage.kind == "check" else block.lanes
+    for row in loop(*block.rows):
+        point = block.point.at(block.row, row)
+        yield from _inner(
+            nest.stage, nest.inner, point, block.row_index(nest), block.columns, lanes
+        )
+
+
+def _inner(
+    stage: Stage,
+    runs: Sequence[Order],
+    point: Point,
+    index: Index,
+    columns: tuple[Value, Value] | None,
+    lanes: int,
+) -> Iterator[tuple[Point, Index]]:
+    if not runs:
+        yield point, index
+        return
+    extent = product(stage.space[axis] for axis in runs[0])
+    variable = symbol(f"j{runs[0][0]}", limit=extent)
+    index = with_position(index, stage.space, runs[0], variable)
+    if runs[1:] or lanes == 1:
+        for i in loop(0, point.number(extent)):
+            yield from _inner(stage, runs[1:], point.at(variable, i), index, columns, lanes)
+    else:
+        span = columns or (0, point.number(extent))
+        for inside in vectors(point, variable, extent, span, lanes, 2 * lanes):
+            yield inside, index

@@ -1,0 +1,88 @@
+"""Register tiles and cache blocks for a contraction, from the description of the target."""
+
+from dataclasses import dataclass
+
+from strop.mhlo_builder.dtypes import DType
+from strop.mhlo_builder.sizes import Dim, ceil_divide, max_size, min_size, product
+
+from ..graph import estimate
+from ..stage import Stage
+from ..target import Tiling
+
+ROW_MULTIPLE = 24  # every tile's rows divide it
+_TASKS = 16  # enough to even out the threads' loads
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: int
+    vectors: int
+    lanes: int
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.lanes
+
+
+def choose_tile(columns: Dim, dtype: DType, tiling: Tiling) -> Tile:
+    """Return the tile that wastes least on these columns, and does most per load."""
+    lanes = min(tiling.vector_bytes // dtype.itemsize, tiling.lanes)
+
+    def tallest(vectors: int) -> Tile:
+        # Beside the sums, one row of the panel and one broadcast element need registers.
+        room = (tiling.registers - vectors - 1) // vectors
+        return Tile(max(rows for rows in (4, 6, 8) if rows <= room), vectors, lanes)
+
+    def cost(tile: Tile) -> float:
+        padded = ceil_divide(columns, tile.width) * tile.width if isinstance(columns, int) else 1
+        loads_per_sum = (tile.rows + tile.vectors) / (tile.rows * tile.vectors)
+        return estimate(padded) * (1 + loads_per_sum / 2) * (1 + (tile.vectors == 1) / 4)
+
+    return min(map(tallest, range(1, tiling.registers // 8 + 1)), key=cost)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """How a contraction is cut up. Sums of `rows` by `columns` are finished at a time."""
+
+    tile: Tile
+    rows: Dim
+    columns: int
+    depth: Dim  # steps of the outermost depth loop that pass over the sums at a time
+    streams: bool  # the panels do not stay in the cache
+
+
+def panel_bytes(stage: Stage) -> int:
+    """Estimate the size of one group's packed operand."""
+    return estimate(product(stage.panels.shape[-3:])) * stage.panels.dtype.itemsize
+
+
+def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
+    tile = choose_tile(stage.space[-1], stage.panels.dtype, tiling)
+    rows = stage.run_length if stage.run_length is not None else product(stage.space[:-1])
+    panels, depth = estimate(stage.panels.shape[-3]), estimate(stage.panels.shape[-2])
+    outermost = next((size for size in stage.depth if size != 1), 1)
+    groups = estimate(product(stage.panels.shape[:-3]))
+
+    def width(most: int) -> int:
+        """Return the columns in each of the fewest equal blocks of at most so many panels."""
+        most = max(most, 1)
+        is_known = isinstance(stage.panels.shape[-3], int)
+        return tile.width * (-(-panels // -(-panels // most)) if is_known else most)
+
+    plenty = groups * estimate(rows) >= 8 * ROW_MULTIPLE
+    if stitched or (panel_bytes(stage) <= tiling.l2_bytes // 2 and plenty):
+        return Blocks(
+            tile, ROW_MULTIPLE, width(128 // tile.width), max_size(outermost, 1), streams=False
+        )
+
+    # A block of rows stays in the second-level cache while the panels stream past it.
+    row_blocks = max_size(ceil_divide(rows, 9 * ROW_MULTIPLE), 1)
+    block_rows = max_size(ceil_divide(ceil_divide(rows, row_blocks), tile.rows), 1) * tile.rows
+    block_bytes = max(estimate(block_rows), 64) * depth * stage.panels.dtype.itemsize
+    passes = ceil_divide(block_bytes, tiling.l2_bytes // 2)
+    steps = max_size(ceil_divide(outermost, min_size(passes, estimate(outermost))), 1)
+    wanted = max(_TASKS // (groups * estimate(row_blocks)), 1)
+    return Blocks(
+        tile, block_rows, width(min(panels // wanted, 128 // tile.width)), steps, streams=True
+    )

@@ -1,0 +1,136 @@
+"""Decide which values are stored. All others are computed inside the stage that reads them."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from strop.mhlo_builder.builder import Function
+from strop.mhlo_builder.elementwise import ELEMENTWISE, uniform_value
+from strop.mhlo_builder.tensor import Tensor, ordered
+
+from . import graph
+from .stage import Stage
+
+_DEEPEST = 64  # operations in one expression; it bounds the emitters' recursion
+_CHEAPEST = 24  # operations that are worth repeating to save a buffer
+_CHEAP = {
+    "add",
+    "subtract",
+    "multiply",
+    "compare",
+    "select",
+    "convert",
+    "and",
+    "or",
+    "not",
+    "negate",
+}
+
+
+class _Use(NamedTuple):
+    """A stage's need of a value. Two uses that are equal ask for the same elements."""
+
+    root: Tensor
+    route: tuple[
+        tuple[Tensor, int], ...
+    ]  # from the root: what changed the index, and which operand
+
+    @property
+    def one_to_one(self) -> bool:
+        return all(x.op in ("reshape", "transpose") for x, _ in self.route)
+
+    @property
+    def repeats(self) -> bool:
+        """Whether one element is asked for many times."""
+        return any(
+            x.op in ("broadcast", "unfold", "contract")
+            or (x.op, operand) in (("gather", 0), ("pad", 1))
+            for x, operand in self.route
+        )
+
+    @property
+    def multiplied(self) -> bool:
+        """Whether a register tile reads it, which cannot afford to compute anything."""
+        return any(x.op == "contract" for x, _ in self.route)
+
+
+@dataclass(frozen=True)
+class _Dominant:
+    node: Tensor
+    route: tuple[Tensor, ...]
+
+
+def fuse(function: Function) -> list[Stage]:
+    """Return the stages in an order that they can run in."""
+    order = graph.nodes(function)
+    cost = _index_only(order)
+    stored = {*function.results, *function.checks}
+    uses: dict[Tensor, set[_Use]] = defaultdict(set)
+    depth: dict[Tensor, int] = defaultdict(int)
+    dominant: dict[Tensor, _Dominant] = {}
+
+    def joins_users(x: Tensor) -> bool:
+        (use, *others), multiplied = uses[x], any(use.multiplied for use in uses[x])
+        if x.op in ("parameter", "prepared", "copy", "assemble"):
+            return False
+        if x.op == "constant":
+            return uniform_value(x) is not None and not multiplied
+        if x.op in graph.VIEWS:
+            return depth[x] < _DEEPEST
+        if x in cost:
+            return not multiplied
+        if others or use.repeats or depth[x] >= _DEEPEST:
+            return False
+        if x.op in graph.DOMINANT:
+            return use.one_to_one and use.root not in dominant and use.root.op != "check"
+        return True
+
+    for x in reversed(order):
+        if x in stored or not joins_users(x):
+            stored.add(x)
+            uses[x], depth[x] = {_Use(x, ())}, 0
+        if x.op in graph.DOMINANT:
+            (use,) = uses[x]
+            dominant[use.root] = _Dominant(x, tuple(view for view, _ in reversed(use.route)))
+        keeps_index = x.op in ELEMENTWISE or x.op in ("copy", "check")
+        for position, operand in enumerate(x.operands):
+            step = () if keeps_index else ((x, position),)
+            uses[operand].update(_Use(use.root, use.route + step) for use in uses[x])
+            depth[operand] = max(depth[operand], depth[x] + 1)
+        del uses[x]
+
+    homes = {
+        piece: (x, origin)
+        for x in order
+        if x.op == "assemble"
+        for piece, origin in zip(x.operands, x.attributes["origins"], strict=True)
+    }
+    stages = []
+    for root in order:
+        is_given = root.op in ("parameter", "prepared", "constant", "assemble")
+        if root in stored and not is_given and 0 not in root.shape:
+            reached = ordered(root.operands, stop=stored.__contains__)
+            lead = dominant.get(root)
+            stages.append(
+                Stage(
+                    body=(*(x for x in reached if x not in stored), root),
+                    inputs=tuple(x for x in reached if x in stored),
+                    dominant=lead.node if lead else None,
+                    route=lead.route if lead else (),
+                    home=homes.get(root, (root, (0,) * root.ndim)),
+                )
+            )
+    return stages
+
+
+def _index_only(order: list[Tensor]) -> dict[Tensor, int]:
+    """Return the values that follow cheaply from the index and the sizes, with their cost."""
+    cost: dict[Tensor, int] = {}
+    for x in order:
+        if x.op in ("iota", "sizes") or (x.op == "constant" and uniform_value(x) is not None):
+            cost[x] = 0
+        elif (x.op in _CHEAP or x.op in graph.VIEWS) and all(y in cost for y in x.operands):
+            total = (x.op in _CHEAP) + sum(cost[y] for y in x.operands)
+            if total <= _CHEAPEST:
+                cost[x] = total
+    return cost

@@ -1,0 +1,200 @@
+"""Evaluate indices and a stage's elements at one point of a loop nest, for one lane or many."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from operator import and_
+
+from strop.mhlo_builder import sizes
+from strop.mhlo_builder.dtypes import compute_type, int64, uint64
+from strop.mhlo_builder.elementwise import uniform_value
+from strop.mhlo_builder.sizes import Atom, Dim
+from strop.mhlo_builder.tensor import Tensor
+
+from . import graph, indices
+from .code import Cache, Value, Variable, alike, constant, from_lanes, greatest, least, select, when
+from .elements import element
+from .indices import Index
+from .layout import Layout
+from .pointer import Pointer
+from .stage import Access, Stage
+
+
+@dataclass(frozen=True)
+class Point:
+    """The values of the symbols, and which lanes count.
+
+    One symbol may run along the lanes. Its value here is the first lane's, a multiple of `lanes`.
+    At least one lane is always inside the mask, so an index that all lanes share is valid.
+    """
+
+    values: Mapping[str, Value]
+    layout: Layout = field(default_factory=Layout)
+    buffers: Mapping[Tensor, Pointer] = field(default_factory=dict)  # what is loaded, not computed
+    given: Mapping[Tensor, Value] = field(default_factory=dict)  # the dominant operation's element
+    along: str | None = None
+    lanes: int = 1
+    mask: Value | None = None
+    _done: Cache = field(default_factory=Cache)
+
+    def at(self, variable: Dim, value: Value, lanes: int = 1, mask: Value | None = None) -> Point:
+        """Give a symbol its value. With `lanes`, it is the one that runs along them."""
+        point = replace(self, values={**self.values, str(variable): value}, _done=Cache())
+        return point if lanes == 1 else replace(point, along=str(variable), lanes=lanes, mask=mask)
+
+    def knowing(self, x: Tensor, value: Value) -> Point:
+        return replace(self, given={x: value}, _done=Cache())
+
+    def number(self, size: Dim, *, every_lane: bool = False) -> Value:
+        """Return an index's value in the first lane, or in every lane."""
+        every_lane = every_lane and self.step(size) != 0
+        if isinstance(size, int):
+            return constant(size)
+        value_of = partial(self._atom, every_lane=every_lane)
+        return self._done.get((size, every_lane), lambda: sizes.interpret(size, value_of))
+
+    def _atom(self, atom: Atom, every_lane: bool) -> Value:
+        if atom.kind == "symbol":
+            value = self.values[atom]
+            return (
+                value + constant(range(self.lanes)) if every_lane and atom == self.along else value
+            )
+        operands = (self.number(operand, every_lane=every_lane) for operand in atom.operands)
+        return self._done.get((atom, every_lane), lambda: _integer_operation(atom, *operands))
+
+    def step(self, size: Dim) -> Dim | None:
+        """Return by how much an index grows from lane to lane, or None if that varies."""
+        if self.lanes == 1:
+            return 0
+        total: Dim = 0
+        for monomial, factor in sizes.terms(size).items():
+            varying = [atom for atom in monomial if not self._is_shared(atom)]
+            if varying == [self.along]:
+                total += sizes.polynomial([(tuple(a for a in monomial if a != self.along), factor)])
+            elif varying:
+                return None
+        return total
+
+    def _is_shared(self, atom: Atom) -> bool:
+        if atom.kind == "symbol":
+            return atom != self.along and self.values[atom].lanes == 1
+        a, b = atom.operands
+        steps = self.step(a), self.step(b)
+        if atom.kind == "div" and steps == (1, 0):  # no vector straddles a multiple of the divisor
+            return (
+                b % self.lanes == 0 and sizes.substitute(a, {str(self.along): 0}) % self.lanes == 0
+            )
+        return steps == (0, 0)
+
+    def load(self, access: Access) -> Value:
+        base, offset = self.buffers[access.buffer], self.layout.offset(access)
+        step = self.step(offset)
+        if step == 0:
+            return (base + self.number(offset)).load()
+        if step == 1:
+            return (base + self.number(offset)).load(self.lanes, self.mask)
+        if step is not None and self.mask is None:
+            return from_lanes([address.load() for address in self._strided(base, offset, step)])
+        return (base + self.number(offset, every_lane=True)).load(self.lanes, self.mask)
+
+    def store(self, access: Access, value: Value) -> None:
+        base, offset = self.buffers[access.buffer], self.layout.offset(access)
+        step = self.step(offset)
+        if self.lanes == 1 or step == 1:
+            (base + self.number(offset)).store(value.spread(self.lanes), self.mask)
+        elif step is not None and self.mask is None:
+            for lane, address in enumerate(self._strided(base, offset, step)):
+                address.store(value.lane(lane))
+        else:
+            addresses = base + self.number(offset, every_lane=True).spread(self.lanes)
+            addresses.store(value.spread(self.lanes), self.mask)
+
+    def _strided(self, base: Pointer, offset: Dim, step: Dim) -> list[Pointer]:
+        addresses = [base + self.number(offset)]
+        for _ in range(self.lanes - 1):
+            addresses.append(addresses[-1] + self.number(step))
+        return addresses
+
+    def element(self, x: Tensor, index: Index) -> Value:
+        """Return `x[index]`: a scalar if all lanes share it."""
+        key = Access(x, index)
+        return self._done.get(
+            key, lambda: self.load(key) if x in self.buffers else self.compute(*key)
+        )
+
+    def produce(self, stage: Stage, index: Index) -> None:
+        """Compute and store the stage's element for this point of its loops."""
+        self.store(stage.destination(index), self.compute(stage.root, stage.root_index(index)))
+
+    def compute(self, x: Tensor, index: Index) -> Value:
+        if x in self.given:
+            return self.given[x]
+        if x.op in graph.VIEWS:
+            return self.element(x.operands[0], indices.operand_index(x, index))
+        match x.op:
+            case "constant":
+                return constant(uniform_value(x), compute_type(x.dtype))
+            case "iota":
+                return self.number(index[x.attributes["axis"]], every_lane=True)
+            case "sizes":
+                position = self.number(indices.flatten(index, x.shape), every_lane=True)
+                result, *others = map(self.number, x.attributes["sizes"])
+                for number, size in enumerate(others, 1):
+                    result = select(position.equals(number), size, result)
+                return result.to(x.dtype)
+            case "pad" | "concatenate":
+                return self._first_case(x, indices.cases(x, index))
+            case "gather":
+                return self._gather(x, index)
+        return element(x, [self.element(operand, index) for operand in x.operands])
+
+    def _first_case(self, x: Tensor, cases: Sequence[indices.Case]) -> Value:
+        if len(cases) == 1:
+            return self.element(cases[0].operand, cases[0].index)
+        result = Variable(constant(0, compute_type(x.dtype)).spread(self.lanes))
+        open_lanes: list[Value] = []
+        for conditions, operand, index in cases:
+            holds = [self.number(condition, every_lane=True) >= 0 for condition in conditions]
+            self._assign(result, reduce(and_, open_lanes + holds), Access(operand, index))
+            open_lanes += [~reduce(and_, holds)] if holds else []
+        return result.get()
+
+    def _assign(self, result: Variable, condition: Value, source: Access) -> None:
+        """Set the lanes in which the condition holds, touching no memory for the others."""
+        mask = self.mask
+        if condition.lanes > 1:
+            mask = condition = condition if mask is None else condition & mask
+        with when(condition.any()):
+            value = replace(self, mask=mask).element(*source)
+            result.set(select(condition, value, result.get()))
+
+    def _gather(self, x: Tensor, index: Index) -> Value:
+        source, points = x.operands
+        lengths = [source.shape[axis] for axis in x.attributes["axes"]]
+        values, positions = dict(self.values), []
+        for length, at in zip(lengths, indices.point_indices(x, index), strict=True):
+            positions.append(sizes.symbol(f"data{len(values)}", limit=length))
+            position = self.element(points, at).to(int64)
+            values[str(positions[-1])] = greatest(least(position, self.number(length - 1)), 0)
+        point = replace(self, values=values, _done=Cache())
+        at = indices.gathered_index(x, index, positions)
+        if graph.is_static(*lengths):
+            return point.element(source, at)
+        result = Variable(constant(0, compute_type(x.dtype)).spread(self.lanes))
+        point._assign(result, self.number(sizes.product(lengths)) > 0, Access(source, at))
+        return result.get()
+
+
+def _integer_operation(atom: Atom, a: Value, b: Value) -> Value:
+    if atom.kind in ("min", "max"):
+        return least(a, b) if atom.kind == "min" else greatest(a, b)
+    if not isinstance(atom.operands[1], int):
+        b = greatest(b, 1)
+    a, b = alike(a, b)
+    if sizes.nonnegative(atom.operands[0]):
+        quotient = (a.bits_as(uint64) / b.bits_as(uint64)).bits_as(int64)
+    else:
+        quotient = select(a < 0, a - b + 1, a) / b
+    return quotient if atom.kind == "div" else a - quotient * b

@@ -1,0 +1,112 @@
+"""Loads and stores. In registers a bool is one bit and a narrow float is a float32."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from strop.mhlo_builder import dtypes
+from strop.mhlo_builder.dtypes import (
+    DType,
+    bfloat16,
+    bool_,
+    float32,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+)
+from strop.mhlo_builder.mlir import ir
+
+from .code import Number, Value, alike, constant, integer, operation, parsed, select, type_of
+
+_RUN_TIME_INDEX = -(2**31)  # how llvm.getelementptr marks an index that is an operand
+
+
+def _storage(dtype: DType) -> DType:
+    return {bool_: uint8, bfloat16: uint16}.get(dtype, dtype)
+
+
+def _packed(x: Value, dtype: DType) -> Value:
+    """Return the value in the form that an element of this type has in memory."""
+    if dtype != bfloat16:
+        return (x.to(float32) if dtype == dtypes.float16 else x).to(_storage(dtype))
+    x = x.to(float32)
+    bits = x.bits_as(uint32)
+    nearest_even = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
+    return select(x.equals(x), nearest_even, 0x7FC0).to(uint16)
+
+
+def _unpacked(x: Value, dtype: DType) -> Value:
+    return (
+        (x.to(uint32) << 16).bits_as(float32)
+        if dtype == bfloat16
+        else x.to(dtypes.compute_type(dtype))
+    )
+
+
+def rounded(x: Value, dtype: DType) -> Value:
+    """Return the value as it would be after a store and a load with this type."""
+    return (
+        x.to(dtype) if dtypes.compute_type(dtype) == dtype else _unpacked(_packed(x, dtype), dtype)
+    )
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """The address of an element. Adding a vector gives an address per lane."""
+
+    raw: Any
+    dtype: DType
+    lanes: int = 1
+
+    def __add__(self, elements: Number) -> Pointer:
+        (count,) = alike(elements)
+        result = parsed("!llvm.ptr" if count.lanes == 1 else f"vector<{count.lanes}x!llvm.ptr>")
+        attributes = {
+            "elem_type": ir.TypeAttr.get(type_of(_storage(self.dtype))),
+            "rawConstantIndices": ir.DenseI32ArrayAttr.get([_RUN_TIME_INDEX]),
+        }
+        raw = operation("llvm.getelementptr", result, self.raw, count.raw, **attributes)
+        return Pointer(raw, self.dtype, count.lanes)
+
+    def of(self, dtype: DType) -> Pointer:
+        return Pointer(self.raw, dtype)
+
+    def load(self, lanes: int = 1, mask: Value | None = None) -> Value:
+        """Load consecutive elements, or one per address. Lanes outside the mask are 0."""
+        stored = _storage(self.dtype)
+        result = type_of(stored, lanes)
+        if mask is None and self.lanes == 1:
+            raw = operation("llvm.load", result, self.raw, alignment=integer(stored.itemsize))
+        else:
+            others = constant(0, stored).spread(lanes).raw
+            name = "llvm.intr.masked.load" if self.lanes == 1 else "llvm.intr.masked.gather"
+            raw = operation(name, result, self.raw, self._mask(mask), others, **self._alignment())
+        return _unpacked(Value(raw, stored, lanes), self.dtype)
+
+    def store(self, value: Value, mask: Value | None = None) -> None:
+        raw = _packed(value, self.dtype).raw
+        if mask is None and self.lanes == 1:
+            operation("llvm.store", None, raw, self.raw, alignment=integer(self.dtype.itemsize))
+        else:
+            name = "llvm.intr.masked.store" if self.lanes == 1 else "llvm.intr.masked.scatter"
+            operation(name, None, raw, self.raw, self._mask(mask), **self._alignment())
+
+    def load_address(self, dtype: DType = int64) -> Pointer:
+        return Pointer(operation("llvm.load", parsed("!llvm.ptr"), self.raw), dtype)
+
+    def store_address(self, address: Pointer) -> None:
+        operation("llvm.store", None, address.raw, self.raw)
+
+    def prefetch(self) -> None:
+        """Ask for the line in the second-level cache. The address need not be valid."""
+        hints = {"rw": integer(0, int32), "hint": integer(2, int32), "cache": integer(1, int32)}
+        operation("llvm.intr.prefetch", None, self.raw, **hints)
+
+    def _mask(self, mask: Value | None) -> Any:
+        return (constant(True, bool_).spread(self.lanes) if mask is None else mask).raw
+
+    def _alignment(self) -> dict[str, Any]:
+        return {"alignment": integer(self.dtype.itemsize, int32)}

@@ -1,0 +1,154 @@
+"""A stage: one loop nest that computes one stored value, and the accesses that it makes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from strop.mhlo_builder.sizes import Dim, Shape, product, symbol
+from strop.mhlo_builder.tensor import Tensor
+
+from . import graph, indices
+from .indices import Index
+
+
+class Access(NamedTuple):
+    buffer: Tensor
+    at: Index
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    body: tuple[Tensor, ...]  # what is computed, operands first; the last is the root
+    inputs: tuple[Tensor, ...]  # the buffers that are read
+    dominant: Tensor | None  # a `contract` or `reduce`; the loops run over its result
+    route: tuple[Tensor, ...]  # the reshapes and transposes from there to the root
+    home: tuple[Tensor, Index]  # the buffer that the root is stored in, and where in it
+
+    @property
+    def root(self) -> Tensor:
+        return self.body[-1]
+
+    @property
+    def output(self) -> Tensor:
+        return self.home[0]
+
+    @cached_property
+    def kind(self) -> str:
+        """Return "contract", "reduce", "check" or "loop"."""
+        if self.dominant is not None:
+            return self.dominant.op
+        return "check" if self.root.op == "check" else "loop"
+
+    @cached_property
+    def space(self) -> Shape:
+        """The extents of the loops that each produce an element."""
+        return (self.root if self.dominant is None else self.dominant).shape
+
+    @cached_property
+    def depth(self) -> Shape:
+        """The extents of the loops that combine elements."""
+        if self.dominant is None:
+            return ()
+        shape = self.dominant.operands[0].shape
+        if self.kind == "contract":
+            return shape[len(self.space) - 1 :]
+        return tuple(shape[axis] for axis in self.dominant.attributes["axes"])
+
+    @cached_property
+    def work(self) -> Dim:
+        return product(self.space + self.depth)
+
+    @property
+    def panels(self) -> Tensor:
+        """A contraction's packed operand, of (*groups, panel, depth, width)."""
+        assert self.dominant is not None
+        return self.dominant.operands[1]
+
+    @cached_property
+    def run_length(self) -> Dim | None:
+        """How many consecutive rows of a contraction share their panels, if not all of them do."""
+        if self.kind != "contract" or product(self.panels.shape[:-3]) == 1:
+            return None
+        return product(self.space[self.panels.ndim - 3 : -1])
+
+    @cached_property
+    def variables(self) -> Index:
+        return indices.variables("i", self.space)
+
+    @cached_property
+    def depth_variables(self) -> Index:
+        return indices.variables("k", self.depth)
+
+    def root_index(self, index: Index) -> Index:
+        for view in self.route:
+            index = indices.result_index(view, index)
+        return index
+
+    def destination(self, index: Index) -> Access:
+        """Return where the element at this point of the loops is stored."""
+        buffer, origin = self.home
+        return Access(
+            buffer, tuple(a + b for a, b in zip(origin, self.root_index(index), strict=True))
+        )
+
+    def operand_index(self, index: Index, inner: Index) -> Index:
+        """Return the index into the dominant operation's first operand."""
+        assert self.dominant is not None
+        if self.kind == "contract":
+            return index[:-1] + inner
+        return indices.reduced_index(self.dominant, index, inner)
+
+    def through_views(self, x: Tensor, index: Index) -> Access:
+        """Follow a view of one of the inputs back to it."""
+        while x not in set(self.inputs):
+            x, index = x.operands[0], indices.operand_index(x, index)
+        return Access(x, index)
+
+    @cached_property
+    def write(self) -> Access:
+        return self.destination(self.variables)
+
+    @property
+    def reads(self) -> list[Access]:
+        """Each load, in terms of the stage's variables. A contraction's panels are left out."""
+        return self._traced[0]
+
+    @property
+    def index_uses(self) -> list[Dim]:
+        """The indices that are computed for other reasons than a load: conditions and iotas."""
+        return self._traced[1]
+
+    @cached_property
+    def _traced(self) -> tuple[list[Access], list[Dim]]:
+        reads, uses, inputs = list[Access](), list[Dim](), set(self.inputs)
+        seen: set[Access] = set()
+        pending = [Access(self.root, self.root_index(self.variables))]
+        while pending:
+            x, index = access = pending.pop()
+            if access in seen:
+                continue
+            seen.add(access)
+            if x in inputs:
+                reads.append(access)
+            elif x is self.dominant:
+                pending.append(
+                    Access(x.operands[0], self.operand_index(self.variables, self.depth_variables))
+                )
+            elif x.op in graph.VIEWS:
+                pending.append(Access(x.operands[0], indices.operand_index(x, index)))
+            elif x.op in ("pad", "concatenate"):
+                for case in indices.cases(x, index):
+                    uses += case.conditions
+                    pending.append(Access(case.operand, case.index))
+            elif x.op == "gather":
+                source, points = x.operands
+                data = [
+                    symbol(f"data{axis}", limit=source.shape[axis]) for axis in x.attributes["axes"]
+                ]
+                pending.append(Access(source, indices.gathered_index(x, index, data)))
+                pending += [Access(points, at) for at in indices.point_indices(x, index)]
+            elif x.op == "iota":
+                uses.append(index[x.attributes["axis"]])
+            else:
+                pending += [Access(operand, index) for operand in x.operands]
+        return reads, uses

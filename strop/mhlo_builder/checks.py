@@ -1,0 +1,29 @@
+"""Conditions on data, which the program tests as it runs."""
+
+from . import dtypes
+from .builder import current, emit
+from .creation import constant
+from .elementwise import uniform_value
+from .facts import ShapeError
+from .movement import broadcast
+from .sizes import Dim
+from .tensor import Tensor
+
+MOST_VALUES = 4
+
+
+def check(condition: Tensor, message: str, *values: Tensor | Dim) -> None:
+    """Make the call raise `InputError` unless the condition holds everywhere.
+
+    Each `{}` in the message is filled from one of the integer `values`, at the first failure.
+    """
+    if condition.dtype != dtypes.bool_:
+        raise ShapeError(f"a condition must be bool, not {condition.dtype}")
+    if not message.count("{}") == len(values) <= MOST_VALUES:
+        raise ValueError(f"{message!r} needs one {{}} per value, and at most {MOST_VALUES} values")
+    if uniform_value(condition) is not True:
+        quoted = [v.astype(dtypes.int64) if isinstance(v, Tensor) else constant(v) for v in values]
+        operands = broadcast(condition, *quoted)
+        current().checks[
+            emit("check", operands, operands[0].shape, dtypes.bool_, message=message)
+        ] = None

@@ -1,0 +1,63 @@
+"""Tensors made from nothing: constants, fills and ranges."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import dtypes, movement, sizes
+from .builder import current, emit
+from .dtypes import DType
+from .facts import ShapeError
+from .shapes import fixed, normalize_axis, require_at_least
+from .sizes import Dim, Size
+from .tensor import Operand, Scalar, Tensor
+
+
+def constant(value: Any, dtype: DType | None = None) -> Tensor:
+    """Return an array, a number, a size or nested lists of those as a tensor.
+
+    Without `dtype`, Python's floats are float32 and its integers int64. A large array is not
+    copied: it becomes a weight.
+    """
+    array = np.asarray(value)
+    if array.dtype == object and any(isinstance(item, Size) for item in array.flat):
+        return current().constant(array, dtypes.int64).astype(dtype or dtypes.int64)
+    if dtype is None:
+        is_python_float = array.dtype == dtypes.float64 and not hasattr(value, "dtype")
+        dtype = dtypes.float32 if is_python_float else array.dtype
+    with np.errstate(over="ignore", invalid="ignore"):
+        return current().constant(array.astype(dtype, copy=False), dtypes.supported(dtype))
+
+
+def full(shape: Sequence[Dim], value: Operand, dtype: DType) -> Tensor:
+    """Return a tensor with one value everywhere."""
+    fill = value.astype(dtype) if isinstance(value, Tensor) else constant(value, dtype)
+    return movement.broadcast_to(fill, shape)
+
+
+def iota(shape: Sequence[Dim], axis: int = 0, dtype: DType = dtypes.int64) -> Tensor:
+    """Return each element's position along `axis`."""
+    for size in shape:
+        require_at_least(size, 0, "a size")
+    axis = normalize_axis(axis, len(shape))
+    return emit("iota", (), shape, dtypes.int64, axis=axis).astype(dtype)
+
+
+def arange(start: Scalar, stop: Scalar, step: Scalar, dtype: DType) -> Tensor:
+    """Return `start`, `start + step`, ... up to but without `stop`."""
+    if step == 0:
+        raise ShapeError("a range's step must not be 0")
+    if isinstance(start, float) or isinstance(stop, float) or isinstance(step, float):
+        first, last, stride = (fixed(v) if isinstance(v, Size) else v for v in (start, stop, step))
+        if not math.isfinite(steps := (last - first) / stride):
+            raise ShapeError(f"the range from {first} to {last} by {stride} has no end")
+        positions = iota([max(math.ceil(steps), 0)], 0, dtypes.float64)
+        return (positions * stride + first).astype(dtype)
+    count = (
+        sizes.ceil_divide(stop - start, step)
+        if step > 0
+        else sizes.ceil_divide(start - stop, -step)
+    )
+    return (iota([sizes.max_size(count, 0)]) * step + start).astype(dtype)

@@ -1,0 +1,176 @@
+"""Element-wise primitives, and the few functions that are a line of them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from . import dtypes
+from .builder import emit
+from .creation import constant, full
+from .dtypes import DType
+from .facts import ShapeError
+from .folding import SMALL
+from .movement import broadcast
+from .sizes import Size
+from .tensor import Operand, Tensor
+
+# Primitives by the operand types that they take: (b)ool, (i)nteger and (f)loat.
+KINDS = {
+    **dict.fromkeys(["floor", "ceil", "round_nearest_even", "sqrt", "rsqrt", "erf"], "f"),
+    **dict.fromkeys(["exponential", "exponential_minus_one", "log", "log_plus_one"], "f"),
+    **dict.fromkeys(["logistic", "tanh", "sine", "cosine", "tan", "atan2"], "f"),
+    **dict.fromkeys(["negate", "abs", "sign", "subtract", "divide", "remainder", "power"], "if"),
+    **dict.fromkeys(["add", "multiply", "maximum", "minimum", "compare"], "bif"),
+    **dict.fromkeys(["not", "and", "or", "xor"], "bi"),
+}
+ELEMENTWISE = {*KINDS, "select", "convert"}
+
+
+def _kind(dtype: DType) -> str:
+    return "f" if dtypes.is_float(dtype) else "i" if dtypes.is_integer(dtype) else "b"
+
+
+def _tensors(*operands: Operand) -> list[Tensor]:
+    """Give scalars the tensors' element type, which must be one."""
+    types = {x.dtype for x in operands if isinstance(x, Tensor)}
+    if len(types) > 1:
+        raise ShapeError(f"the element types {' and '.join(sorted(map(str, types)))} differ")
+    dtype = types.pop() if types else constant(operands).dtype
+    for x in operands:
+        if isinstance(x, float | np.floating) and _kind(dtype) != "f" and not float(x).is_integer():
+            raise ShapeError(f"{x} is not a value of {dtype}; convert the tensor first")
+    return [x if isinstance(x, Tensor) else constant(x, dtype) for x in operands]
+
+
+def uniform_value(x: Operand) -> bool | int | float | None:
+    """Return the number that all of the elements are known to be, if there is one."""
+    if not isinstance(x, Tensor):
+        return None if isinstance(x, Size) else x
+    while x.op in ("broadcast", "reshape", "transpose"):
+        x = x.operands[0]
+    if x.op != "constant" or not 0 < (values := x.attributes["value"]).size <= SMALL:
+        return None
+    first = values.ravel()[:1]
+    return first.item() if values.tobytes() == first.tobytes() * values.size else None
+
+
+def apply(op: str, *operands: Operand, **attributes: str) -> Tensor:
+    """Apply one of the primitives in KINDS."""
+    tensors = broadcast(*_tensors(*operands))
+    x = tensors[0]
+    if _kind(x.dtype) not in KINDS[op]:
+        raise ShapeError(f"{op} is not defined for {x.dtype}")
+    # x + 0 is not x for a float: it turns -0 into 0.
+    neutral = (
+        1 if op in ("multiply", "divide") else 0 if op == "add" and _kind(x.dtype) != "f" else None
+    )
+    if neutral is not None and uniform_value(tensors[1]) == neutral:
+        return x
+    return emit(op, tensors, x.shape, dtypes.bool_ if op == "compare" else x.dtype, **attributes)
+
+
+def _unary(op: str) -> Callable[[Tensor], Tensor]:
+    return lambda x: apply(op, x)
+
+
+def _binary(op: str, **attributes: str) -> Callable[[Operand, Operand], Tensor]:
+    return lambda x, y: apply(op, x, y, **attributes)
+
+
+floor, ceil, round_even = _unary("floor"), _unary("ceil"), _unary("round_nearest_even")
+sqrt, rsqrt, erf = _unary("sqrt"), _unary("rsqrt"), _unary("erf")
+exp, expm1 = _unary("exponential"), _unary("exponential_minus_one")
+log, log1p = _unary("log"), _unary("log_plus_one")
+sigmoid, tanh = _unary("logistic"), _unary("tanh")
+sin, cos, tan, atan2 = _unary("sine"), _unary("cosine"), _unary("tan"), _binary("atan2")
+add, subtract, multiply = _binary("add"), _binary("subtract"), _binary("multiply")
+divide, fmod = _binary("divide"), _binary("remainder")  # both truncate
+maximum, minimum = _binary("maximum"), _binary("minimum")  # both pass a NaN on
+invert = _unary("not")
+bitwise_and, bitwise_or, bitwise_xor = _binary("and"), _binary("or"), _binary("xor")
+equal = _binary("compare", direction="EQ")
+less = _binary("compare", direction="LT")
+less_equal = _binary("compare", direction="LE")
+negate = _unary("negate")
+
+
+def abs(x: Tensor) -> Tensor:
+    return x if x.dtype.kind == "u" else apply("abs", x)
+
+
+def sign(x: Tensor) -> Tensor:
+    """Return -1, 0 or 1, and NaN for a NaN."""
+    return minimum(x, 1) if x.dtype.kind == "u" else apply("sign", x)
+
+
+def convert(x: Tensor, dtype: DType) -> Tensor:
+    """Change the element type. Floats truncate to integers, and integers wrap."""
+    dtype = dtypes.supported(dtype)
+    return x if x.dtype == dtype else emit("convert", [x], x.shape, dtype)
+
+
+def widen(x: Tensor) -> Tensor:
+    """Return a narrow float as float32, so that a composite rounds only once, at its end."""
+    return convert(x, dtypes.compute_type(x.dtype))
+
+
+def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
+    """Return `x` where the condition holds, and `y` elsewhere."""
+    if condition.dtype != dtypes.bool_:
+        raise ShapeError(f"a condition must be bool, not {condition.dtype}")
+    condition, x, y = broadcast(condition, *_tensors(x, y))
+    if (always := uniform_value(condition)) is not None:
+        return x if always else y
+    return emit("select", [condition, x, y], x.shape, x.dtype)
+
+
+def is_nan(x: Tensor) -> Tensor:
+    return x != x
+
+
+def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
+    """Limit `x` from below, then from above."""
+    x = x if low is None else maximum(x, low)
+    return x if high is None else minimum(x, high)
+
+
+def trunc(x: Tensor) -> Tensor:
+    return where(x < 0, ceil(x), floor(x))
+
+
+def mod(x: Operand, y: Operand) -> Tensor:
+    """Return the remainder with the divisor's sign."""
+    x, y = _tensors(x, y)
+    rest = fmod(x, y)
+    return where(_rounded_up(rest, y), rest + y, rest)
+
+
+def floor_divide(x: Operand, y: Operand) -> Tensor:
+    """Divide and round toward minus infinity, as Python does."""
+    x, y = _tensors(x, y)
+    if not dtypes.is_float(x.dtype):
+        return x / y - _rounded_up(fmod(x, y), y).astype(x.dtype)
+    # floor(x / y) is one too large where the quotient rounds up to an integer, as 1 / 0.1 does.
+    dtype, x, y = x.dtype, widen(x), widen(y)
+    rest = fmod(x, y)
+    quotient = (x - rest) / y - _rounded_up(rest, y).astype(x.dtype)
+    return where(y == 0, x / y, round_even(quotient)).astype(dtype)
+
+
+def _rounded_up(rest: Tensor, divisor: Tensor) -> Tensor:
+    """Return where the truncating division that left `rest` had a negative, inexact quotient."""
+    return where(divisor < 0, rest > 0, rest < 0)
+
+
+def power(x: Operand, y: Operand) -> Tensor:
+    """Raise `x` to `y`. Small constant exponents become products."""
+    x, y = broadcast(*_tensors(x, y))
+    exponent = uniform_value(y)
+    if exponent == 0:
+        return full(x.shape, 1, x.dtype)
+    if exponent in (1, 2, 3, 4) or (exponent in (-1, -2) and dtypes.is_float(x.dtype)):
+        result = base = widen(x)
+        for _ in range(int(np.abs(exponent)) - 1):
+            result = result * base
+        return (result if exponent > 0 else 1 / result).astype(x.dtype)
+    return apply("power", x, y)

@@ -1,0 +1,12 @@
+"""Everything that our modules hold beyond plain StableHLO."""
+
+# Custom calls.
+ERF = "mhlo.erf"  # (x) -> erf(x), under the name that XLA knows it by
+CHECK = "strop.check"  # (condition, *values): fail with the message in `backend_config`
+ASSUME = "strop.assume"  # (condition on sizes): the program is valid only where it holds
+
+# Attributes of the arguments of @main.
+NAME = "strop.name"  # an input's name
+SIZES = "strop.sizes"  # per axis, the name of its symbol, or "" if the size is fixed
+EXAMPLE = "strop.example"  # per axis, the size to tune for, or -1
+WEIGHT = "strop.weight"  # the key of a trailing argument in the table of arrays

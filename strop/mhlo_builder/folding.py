@@ -1,0 +1,163 @@
+"""Evaluate shape arithmetic while the graph is built.
+
+Only small tensors fold, and floats are only moved or converted. All other work on constants is
+compiled, into the preparing program.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from . import dtypes
+from .sizes import Dim, Size, bounds, max_size, min_size, nonnegative
+from .tensor import Tensor
+
+SMALL = 64  # elements
+
+
+class _Unknown(Exception):
+    """The result is not a polynomial in the sizes."""
+
+
+def known(x: Tensor) -> np.ndarray | None:
+    """Return the tensor's elements if they are known already. Sizes come in an object array."""
+    if x.op == "sizes":
+        values = [x.builder.facts.resolve(size) for size in x.attributes["sizes"]]
+        symbolic = any(isinstance(value, Size) for value in values)
+        return np.array(values, object if symbolic else x.dtype).reshape(_static(x.shape))
+    return x.attributes["value"] if x.op == "constant" else None
+
+
+def fold(x: Tensor) -> np.ndarray | None:
+    """Return the elements of a new tensor, where its operands' are known."""
+    if not all(operand.op in ("constant", "sizes") for operand in x.operands):
+        return None
+    if x.op not in _MOVEMENT and x.op not in _ARITHMETIC and x.op != "reduce":
+        return None
+    try:
+        if any(_static([y.size])[0] > SMALL for y in (x, *x.operands)):
+            return None
+        shape, values = _static(x.shape), [known(operand) for operand in x.operands]
+        if x.op in _MOVEMENT:
+            return np.asarray(_MOVEMENT[x.op](shape, *values, **x.attributes))
+        return _compute(x, values).reshape(shape)
+    except _Unknown:
+        return None
+
+
+def _compute(x: Tensor, values: list[Any]) -> np.ndarray:
+    if x.op == "convert" and dtypes.is_float(x.dtype) and values[0].dtype != object:
+        with np.errstate(over="ignore"):
+            return values[0].astype(x.dtype)
+    if any(dtypes.is_float(y.dtype) for y in (x, *x.operands)):
+        raise _Unknown
+    if x.op == "reduce":
+        axes = x.attributes["axes"]
+        if values[0].size == 0:
+            raise _Unknown
+        rows = np.moveaxis(values[0], axes, range(-len(axes), 0)).reshape(*x.shape, -1)
+        combine = _ARITHMETIC[x.attributes["combine"]]
+        results = [reduce(combine, row) for row in rows.reshape(-1, rows.shape[-1]).tolist()]
+    else:
+        columns = zip(*(array.ravel().tolist() for array in values), strict=True)
+        results = [_ARITHMETIC[x.op](*column, **x.attributes) for column in columns]
+    return np.array([_fit(result, x.dtype) for result in results], object)
+
+
+def _fit(value: Dim, dtype: dtypes.DType) -> Dim:
+    """Wrap a result into its type."""
+    if dtype == dtypes.bool_:
+        return not _compare(value, 0, "EQ")
+    low, high = dtypes.extremes(dtype)
+    if isinstance(value, int):
+        return (value - low) % (high - low + 1) + low
+    if dtype != dtypes.int64 and not low <= bounds(value)[0] <= bounds(value)[1] <= high:
+        raise _Unknown
+    return value
+
+
+def _static(sizes: Any) -> tuple[int, ...]:
+    if not all(isinstance(size, int) for size in sizes):
+        raise _Unknown
+    return tuple(sizes)
+
+
+def _compare(a: Dim, b: Dim, direction: str) -> bool:
+    if direction == "EQ":
+        holds, fails = a == b, nonnegative(a - b - 1) or nonnegative(b - a - 1)
+    else:
+        gap = b - a - (direction == "LT")
+        holds, fails = nonnegative(gap), nonnegative(-1 - gap)
+    if not holds and not fails:
+        raise _Unknown
+    return holds
+
+
+def _truncate(a: Dim, b: Dim) -> Dim:
+    if isinstance(b, int) and b < 0:
+        return -_truncate(a, -b)
+    if b == 0 or not nonnegative(b):
+        raise _Unknown
+    return max_size(a, 0) // b - max_size(-a, 0) // b
+
+
+def _remainder(a: Dim, b: Dim) -> Dim:
+    if b != 0 and nonnegative(a) and nonnegative(b):
+        return a % b
+    return a - b * _truncate(a, b)
+
+
+def _bitwise(function: Callable[..., int]) -> Callable[..., int]:
+    return lambda *values: function(*_static(values))
+
+
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": _truncate,
+    "remainder": _remainder,
+    "negate": operator.neg,
+    "abs": lambda a: max_size(a, -a),
+    "maximum": max_size,
+    "minimum": min_size,
+    "and": _bitwise(operator.and_),
+    "or": _bitwise(operator.or_),
+    "xor": _bitwise(operator.xor),
+    "not": _bitwise(lambda a: not a if isinstance(a, bool) else ~a),
+    "compare": _compare,
+    "select": lambda condition, a, b: a if condition else b,
+    "convert": lambda a: a,
+}
+
+
+def _broadcast(shape: Any, x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    return np.broadcast_to(
+        np.expand_dims(x, [a for a in range(len(shape)) if a not in axes]), shape
+    )
+
+
+def _slice(shape: Any, x: np.ndarray, starts: Any, limits: Any, strides: Any) -> np.ndarray:
+    return x[tuple(map(slice, _static(starts), _static(limits), strides))]
+
+
+def _gather(shape: Any, x: np.ndarray, indices: np.ndarray, axes: tuple[int, ...]) -> Any:
+    if indices.dtype == object or x.size == 0:
+        raise _Unknown
+    index = [np.clip(indices[..., i], 0, x.shape[axis] - 1) for i, axis in enumerate(axes)]
+    return np.asarray(np.moveaxis(x, axes, range(len(axes)))[tuple(index)], x.dtype)
+
+
+_MOVEMENT: dict[str, Callable[..., Any]] = {
+    "iota": lambda shape, axis: np.indices(shape)[axis],
+    "broadcast": _broadcast,
+    "reshape": lambda shape, x: x.reshape(shape),
+    "transpose": lambda shape, x, order: x.transpose(order),
+    "reverse": lambda shape, x, axes: np.flip(x, axes),
+    "slice": _slice,
+    "concatenate": lambda shape, *parts, axis: np.concatenate(parts, axis),
+    "gather": _gather,
+}

@@ -1,0 +1,70 @@
+"""Reading a tensor at positions that other tensors give."""
+
+from collections.abc import Sequence
+
+from . import dtypes
+from .builder import emit
+from .checks import check
+from .creation import iota
+from .elementwise import where
+from .facts import ShapeError
+from .folding import known
+from .movement import broadcast, broadcast_in_dim, move_axes, narrow, squeeze, stack
+from .shapes import normalize_axes, normalize_axis, require_at_least
+from .sizes import Dim
+from .tensor import Tensor
+
+
+def checked_index(index: Tensor, size: Dim, *, wrap: bool) -> Tensor:
+    """Return positions in `range(size)`, and make the call raise for any other.
+
+    With `wrap`, negative positions count from the end.
+    """
+    if not dtypes.is_integer(index.dtype):
+        raise ShapeError(f"an index must be an integer, not {index.dtype}")
+    index = index.astype(dtypes.int64)
+    inside = (index >= (-size if wrap else 0)) & (index < size)
+    check(inside, "index {} is out of range for an axis of size {}", index, size)
+    return where(index < 0, index + size, index) if wrap else index
+
+
+def gather_points(x: Tensor, points: Tensor, axes: Sequence[int]) -> Tensor:
+    """StableHLO's gather of whole slices. The last axis of `points` has a position per axis."""
+    kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
+    return emit("gather", [x, points], [*points.shape[:-1], *kept], x.dtype, axes=tuple(axes))
+
+
+def gather(x: Tensor, indices: Sequence[Tensor], axes: Sequence[int]) -> Tensor:
+    """Index several axes at once. Positions out of range are clamped: see `checked_index`.
+
+    The result has the indices' broadcast shape, followed by the other axes of `x`.
+    """
+    pairs = sorted(
+        zip(normalize_axes(axes, x.ndim), indices, strict=True), key=lambda pair: pair[0]
+    )
+    points = stack(broadcast(*(index.astype(dtypes.int64) for _, index in pairs)), -1)
+    return gather_points(x, points, [axis for axis, _ in pairs])
+
+
+def take(x: Tensor, index: Tensor, axis: int) -> Tensor:
+    """Replace an axis by the axes of `index`, as `numpy.take` does. Positions are clamped."""
+    axis = normalize_axis(axis, x.ndim)
+    if index.ndim == 0 and (values := known(index)) is not None:
+        position = values.item()
+        if isinstance(position, int) and 0 <= position < x.shape[axis]:
+            return squeeze(narrow(x, axis, position, 1), axis)
+    return move_axes(gather(x, [index], [axis]), range(index.ndim), range(axis, axis + index.ndim))
+
+
+def take_along_axis(x: Tensor, index: Tensor, axis: int) -> Tensor:
+    """Return `x[i, index[i, j, k], k]`, here for axis 1. Positions are clamped."""
+    axis = normalize_axis(axis, x.ndim)
+    if index.ndim != x.ndim:
+        raise ShapeError(f"the index has rank {index.ndim}, but the tensor has rank {x.ndim}")
+    indices = []
+    for other, size in enumerate(index.shape):
+        if other != axis:
+            require_at_least(x.shape[other], size, f"the size of axis {other}")
+        positions = broadcast_in_dim(iota([size]), index.shape, [other])
+        indices.append(index if other == axis else positions)
+    return gather(x, indices, range(x.ndim))

@@ -1,0 +1,328 @@
+"""Symbolic sizes: integer polynomials over symbols, floor division, remainder, min and max.
+
+A constant is always a plain `int`. Lowering uses the same algebra for indices, where a loop
+variable is a symbol with a `limit`.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
+from functools import cached_property, reduce
+from typing import Any, TypeAlias
+
+LARGEST_AXIS = 2**31 - 1  # StableHLO's get_dimension_size gives an i32
+
+
+class Atom(str):
+    """A factor that is not itself a polynomial. It is its own text, so it sorts and hashes fast."""
+
+    kind: str  # "symbol", or a key of OPERATIONS
+    operands: tuple[Dim, ...] = ()
+    low: int
+    high: int
+    example: int | None = None
+    limit: Dim | None = None
+    symbols: frozenset[str]
+
+
+Monomial: TypeAlias = tuple[Atom, ...]
+
+# Answers `size >= 0` where the bounds cannot. The builder in use sets it.
+oracle: ContextVar[Callable[[Dim], bool]] = ContextVar("oracle")
+
+
+class Size:
+    """A size that is not known until the call.
+
+    `==` asks whether two sizes are the same expression. `<`, `<=`, `>` and `>=` are answered for
+    the example's sizes where the bounds do not decide, and the program assumes that answer.
+    """
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms = terms
+
+    def __add__(self, other: Dim) -> Dim:
+        if not isinstance(other, int | Size):
+            return NotImplemented
+        return polynomial([*self.terms.items(), *terms(other).items()])
+
+    def __mul__(self, other: Dim) -> Dim:
+        if not isinstance(other, int | Size):
+            return NotImplemented
+        return polynomial(
+            (tuple(sorted(left + right)), a * b)
+            for left, a in self.terms.items()
+            for right, b in terms(other).items()
+        )
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return _floor_divide(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return _floor_divide(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return _remainder(self, other)
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return _remainder(other, self)
+
+    def __ge__(self, other: Dim) -> bool:
+        return oracle.get()(self - other) if isinstance(other, int | Size) else NotImplemented
+
+    def __le__(self, other: Dim) -> bool:
+        return oracle.get()(other - self) if isinstance(other, int | Size) else NotImplemented
+
+    def __gt__(self, other: Dim) -> bool:
+        return (self - 1) >= other
+
+    def __lt__(self, other: Dim) -> bool:
+        return (self + 1) <= other
+
+    def __bool__(self) -> bool:
+        return self > 0 or self < 0
+
+    def __eq__(self, other: object) -> bool:
+        return self.terms == other.terms if isinstance(other, Size) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    def __repr__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
+        parts = (
+            "*".join([str(factor)] * (factor != 1 or not monomial) + list(monomial))
+            for monomial, factor in sorted(self.terms.items(), reverse=True)
+        )
+        return " + ".join(parts).replace("+ -1*", "- ").replace("+ -", "- ")
+
+
+Dim: TypeAlias = int | Size
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def symbol(name: str, *, example: int | None = None, limit: Dim | None = None) -> Size:
+    """Return an unknown in `range(limit)`, or else an axis' size. Its name is its identity."""
+    atom = Atom(name)
+    atom.kind, atom.example, atom.limit, atom.symbols = "symbol", example, limit, frozenset([name])
+    atom.low, atom.high = 0, LARGEST_AXIS if limit is None else max(bounds(limit)[1] - 1, 0)
+    return Size({(atom,): 1})
+
+
+def terms(size: Dim) -> dict[Monomial, int]:
+    """Return each product of atoms with its coefficient."""
+    return size.terms if isinstance(size, Size) else {(): size} if size else {}
+
+
+def polynomial(items: Iterable[tuple[Monomial, int]]) -> Dim:
+    """Return the sum of terms."""
+    total: dict[Monomial, int] = {}
+    for monomial, factor in items:
+        total[monomial] = total.get(monomial, 0) + factor
+    total = {monomial: factor for monomial, factor in total.items() if factor}
+    return Size(total) if any(total) else total.get((), 0)
+
+
+def symbols(*sizes: Dim) -> frozenset[str]:
+    """Return the names of the symbols that the sizes depend on."""
+    return frozenset().union(
+        *(atom.symbols for size in sizes for monomial in terms(size) for atom in monomial)
+    )
+
+
+def product(sizes: Iterable[Dim]) -> Dim:
+    total: Dim = 1
+    for size in sizes:
+        total = total * size
+    return total
+
+
+def ceil_divide(size: Dim, divisor: Dim) -> Dim:
+    return (size + divisor - 1) // divisor
+
+
+def min_size(a: Dim, b: Dim) -> Dim:
+    """Return the smaller size, assuming nothing."""
+    if nonnegative(b - a):
+        return a
+    if nonnegative(a - b):
+        return b
+    return _extreme(min, a, b)
+
+
+def max_size(a: Dim, b: Dim) -> Dim:
+    """Return the larger size, assuming nothing."""
+    if nonnegative(a - b):
+        return a
+    if nonnegative(b - a):
+        return b
+    return _extreme(max, a, b)
+
+
+OPERATIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
+    # A divisor is never negative, and is 0 only where the result is of no use.
+    "div": lambda a, b: 0 if b == 0 else a // b,
+    "mod": lambda a, b: 0 if b == 0 else a % b,
+    "min": min_size,
+    "max": max_size,
+}
+
+
+def interpret(size: Dim, value_of: Callable[[Atom], Any]) -> Any:
+    """Evaluate the polynomial over any values that have `+` and `*`, in a repeatable order."""
+    total = None
+    for monomial, factor in sorted(terms(size).items()):
+        factors = [*map(value_of, monomial), *[factor] * (factor != 1 or not monomial)]
+        term = reduce(operator.mul, factors)
+        total = term if total is None else term + total
+    return 0 if total is None else total
+
+
+def rewrite(size: Dim, replacement: Callable[[Atom], Dim | None]) -> Dim:
+    """Replace the atoms for which `replacement` has an answer, and simplify again."""
+
+    def value_of(atom: Atom) -> Dim:
+        if (found := replacement(atom)) is not None:
+            return found
+        operands = tuple(rewrite(operand, replacement) for operand in atom.operands)
+        if operands == atom.operands:
+            return Size({(atom,): 1})
+        return OPERATIONS[atom.kind](*operands)
+
+    return size if isinstance(size, int) else interpret(size, value_of)
+
+
+def substitute(size: Dim, values: Mapping[str, Dim]) -> Dim:
+    return rewrite(size, values.get)
+
+
+def example(size: Dim) -> int | None:
+    """Return the size's value in the example call, if there was one."""
+    value = rewrite(size, lambda atom: atom.example)
+    return value if isinstance(value, int) else None
+
+
+def bounds(size: Dim) -> tuple[int, int]:
+    """Return an interval that holds every value of the size."""
+    low = high = 0
+    for monomial, factor in terms(size).items():
+        corners = [factor]
+        for atom in monomial:
+            corners = [
+                c * end for c in (min(corners), max(corners)) for end in (atom.low, atom.high)
+            ]
+        low, high = low + min(corners), high + max(corners)
+    return low, high
+
+
+def nonnegative(size: Dim) -> bool:
+    """Return whether `size >= 0` can be proved."""
+    low, high = bounds(size)
+    if low >= 0 or high < 0:
+        return low >= 0
+    # Intervals forget that `i < n` and `min(n, 8) <= n`: put such a bound in an atom's place.
+    for monomial, factor in terms(size).items():
+        for position, atom in enumerate(monomial):
+            others = monomial[:position] + monomial[position + 1 :]
+            ends = _above(atom) if factor < 0 else atom.operands if atom.kind == "max" else ()
+            if ends and all(other.low >= 0 for other in others):
+                rest, scale = size - Size({monomial: factor}), polynomial([(others, factor)])
+                return any(nonnegative(rest + scale * end) for end in ends)
+    return False
+
+
+def _above(atom: Atom) -> tuple[Dim, ...]:
+    """Return expressions that the atom never exceeds."""
+    if atom.limit is not None:
+        return (atom.limit - 1,)
+    return atom.operands if atom.kind == "min" else ()
+
+
+def _extreme(pick: Callable[[int, int], int], a: Dim, b: Dim) -> Dim:
+    a, b = sorted((a, b), key=str)
+    low, high = map(pick, bounds(a), bounds(b))
+    return _atom(pick.__name__, a, b, low, high)
+
+
+def _atom(kind: str, a: Dim, b: Dim, low: int, high: int) -> Dim:
+    if low == high:
+        return low
+    atom = Atom(f"{kind}({a}, {b})")
+    atom.kind, atom.operands, atom.low, atom.high = kind, (a, b), low, high
+    atom.symbols = symbols(a, b)
+    return Size({(atom,): 1})
+
+
+def _long_divide(size: Dim, divisor: Dim) -> tuple[Dim, Dim]:
+    """Return polynomials with `size == quotient * divisor + rest`."""
+
+    def degree(term: tuple[Monomial, int]) -> tuple[int, Monomial]:
+        return len(term[0]), term[0]
+
+    lead, scale = max(terms(divisor).items(), key=degree)
+    quotient, rest = [], []
+    while size != 0:
+        monomial, factor = max(terms(size).items(), key=degree)
+        left = list(monomial)
+        for atom in lead:
+            if atom in left:
+                left.remove(atom)
+        if len(left) == len(monomial) - len(lead) and factor % scale == 0:
+            quotient.append((tuple(left), factor // scale))
+            size -= polynomial(quotient[-1:]) * divisor
+        else:
+            rest.append((monomial, factor))
+            size -= polynomial(rest[-1:])
+    if isinstance(divisor, int):
+        carry = dict(rest).get((), 0) // divisor
+        return polynomial(quotient) + carry, polynomial(rest) - carry * divisor
+    return polynomial(quotient), polynomial(rest)
+
+
+def _floor_divide(size: Dim, divisor: Dim) -> Dim:
+    if divisor == 0:
+        raise ZeroDivisionError(f"{size} // 0")
+    if not nonnegative(divisor) and divisor < 0:
+        return -size // -divisor
+    quotient, rest = _long_divide(size, divisor)
+    if rest == 0 or (nonnegative(rest) and nonnegative(divisor - 1 - rest)):
+        return quotient
+    if len(terms(divisor)) > 1:
+        quotient, rest = 0, size
+    match list(terms(rest).items()):
+        case [((atom,), 1)] if atom.kind == "div":
+            return quotient + atom.operands[0] // (atom.operands[1] * divisor)
+    common = math.gcd(*terms(rest).values(), *terms(divisor).values())
+    if common > 1:
+        return quotient + (rest // common) // (divisor // common)
+    corners = [n // max(d, 1) for n in bounds(rest) for d in bounds(divisor)]
+    return quotient + _atom("div", rest, divisor, min(corners), max(corners))
+
+
+def _remainder(size: Dim, divisor: Dim) -> Dim:
+    if divisor == 0:
+        raise ZeroDivisionError(f"{size} % 0")
+    if not nonnegative(divisor) and divisor < 0:
+        return -(-size % -divisor)
+    _, rest = _long_divide(size, divisor)
+    if rest == 0 or (nonnegative(rest) and nonnegative(divisor - 1 - rest)):
+        return rest
+    return _atom("mod", rest, divisor, 0, bounds(divisor)[1] - 1)

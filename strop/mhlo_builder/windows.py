@@ -1,0 +1,153 @@
+"""Convolution and pooling, on tensors laid out as (batch, channels, *spatial)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from . import dtypes
+from .builder import emit
+from .creation import constant, full
+from .elementwise import widen
+from .facts import ShapeError
+from .movement import broadcast_in_dim, flip, reshape, swap_axes
+from .padding import Padding, pad
+from .reduction import identity
+from .shapes import fixed, require_at_least, require_equal
+from .sizes import Dim, ceil_divide, max_size, min_size, product
+from .tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Window:
+    """How a window slides. Each field has an entry per spatial axis, the tensor's last ones."""
+
+    sizes: Sequence[Dim]
+    strides: Sequence[int]
+    dilations: Sequence[int]
+    padding: Padding
+    ceil_mode: bool = False  # add a last, partial window, unless it would start past the input
+
+    def __post_init__(self) -> None:
+        if not len(self.sizes) == len(self.strides) == len(self.dilations) == len(self.padding):
+            raise ShapeError(f"{self} does not have one entry per axis in each field")
+        if any(step < 1 for step in (*self.sizes, *self.strides, *self.dilations)):
+            raise ShapeError(f"{self} has a size, stride or dilation below 1")
+
+    @property
+    def spans(self) -> list[Dim]:
+        """The distance that a window covers on each axis."""
+        return [(size - 1) * gap + 1 for size, gap in zip(self.sizes, self.dilations, strict=True)]
+
+
+def same_padding(
+    shape: Sequence[Dim], sizes: Sequence[Dim], strides: Sequence[int], dilations: Sequence[int]
+) -> list[tuple[Dim, Dim]]:
+    """Return the padding that gives `ceil(size / stride)` windows, with an odd element last."""
+    totals = [
+        max_size((ceil_divide(length, stride) - 1) * stride + (size - 1) * gap + 1 - length, 0)
+        for length, size, stride, gap in zip(shape, sizes, strides, dilations, strict=True)
+    ]
+    return [(total // 2, total - total // 2) for total in totals]
+
+
+def _counts(x: Tensor, window: Window) -> list[Dim]:
+    """Return how many windows fit on each axis of a tensor that is padded already."""
+    counts = []
+    for size, span, stride in zip(_spatial(x, window), window.spans, window.strides, strict=True):
+        require_at_least(size, span, "the padded input that a window slides over")
+        counts.append((size - span) // stride + 1)
+    return counts
+
+
+def _spatial(x: Tensor, window: Window) -> Sequence[Dim]:
+    if x.ndim < len(window.sizes):
+        raise ShapeError(f"a window over {len(window.sizes)} axes does not fit {x}")
+    return x.shape[x.ndim - len(window.sizes) :]
+
+
+def _steps(window: Window) -> dict[str, tuple[int, ...]]:
+    return {
+        "strides": tuple(map(fixed, window.strides)),
+        "dilations": tuple(map(fixed, window.dilations)),
+    }
+
+
+def _check_operands(x: Tensor, weight: Tensor, window: Window, groups: int) -> None:
+    if not x.ndim == weight.ndim == len(window.sizes) + 2 or x.dtype != weight.dtype or groups < 1:
+        raise ShapeError(f"cannot convolve {x} with {weight} in {groups} groups")
+    for stated, size in zip(window.sizes, weight.shape[2:], strict=True):
+        require_equal(stated, size, "the window's and the weight's sizes")
+    require_equal(weight.shape[0] % groups, 0, f"the channels left over by {groups} groups and 0")
+
+
+def convolution(
+    x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int = 1
+) -> Tensor:
+    """Correlate `x` with a weight of (outputs, inputs / groups, *window)."""
+    _check_operands(x, weight, window, groups)
+    require_equal(x.shape[1], weight.shape[1] * groups, "the input's and the weight's channels")
+    padded = pad(widen(x), window.padding)
+    shape = [x.shape[0], weight.shape[0], *_counts(padded, window)]
+    operands = [padded, widen(weight)]
+    y = emit("convolution", operands, shape, padded.dtype, groups=groups, **_steps(window))
+    return (y if bias is None else y + broadcast_in_dim(widen(bias), y.shape, [1])).astype(x.dtype)
+
+
+def transposed_convolution(
+    x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int = 1
+) -> Tensor:
+    """Spread `x` with a weight of (inputs, outputs / groups, *window).
+
+    The window's padding is cut from the result. Where it is negative, the result grows.
+    """
+    _check_operands(x, weight, window, groups)
+    inputs, outputs, *sizes = weight.shape
+    grouped = swap_axes(reshape(weight, [groups, inputs // groups, outputs, *sizes]), 1, 2)
+    weight = flip(reshape(grouped, [groups * outputs, inputs // groups, *sizes]), range(2, x.ndim))
+    padding = [
+        (span - 1 - before, span - 1 - after)
+        for span, (before, after) in zip(window.spans, window.padding, strict=True)
+    ]
+    spread = pad(x, padding, interior=[stride - 1 for stride in window.strides])
+    dense = Window(sizes, [1] * len(sizes), window.dilations, [(0, 0)] * len(sizes))
+    return convolution(spread, weight, bias, dense, groups)
+
+
+def _overhang(x: Tensor, window: Window) -> list[tuple[Dim, Dim]]:
+    """Return the padding that `ceil_mode` needs beyond the window's own."""
+    extra: list[tuple[Dim, Dim]] = []
+    axes = zip(_spatial(x, window), window.spans, window.strides, window.padding, strict=True)
+    for size, span, stride, (before, after) in axes:
+        room = before + size + after - span
+        last = min_size(ceil_divide(room, stride), (before + size - 1) // stride)
+        extra.append((0, max_size(last * stride - room, 0) if window.ceil_mode else 0))
+    return extra
+
+
+def reduce_window(x: Tensor, combine: str, window: Window) -> Tensor:
+    """Combine each window's elements with "add", "multiply", "maximum" or "minimum"."""
+    wide = widen(x)
+    fill = identity(combine, wide.dtype)
+    padded = pad(pad(wide, window.padding, fill), _overhang(x, window), fill)
+    shape = [*x.shape[: x.ndim - len(window.sizes)], *_counts(padded, window)]
+    attributes = {"combine": combine, "sizes": tuple(map(fixed, window.sizes)), **_steps(window)}
+    return emit("reduce_window", [padded], shape, wide.dtype, **attributes).astype(x.dtype)
+
+
+def max_pool(x: Tensor, window: Window) -> Tensor:
+    return reduce_window(x, "maximum", window)
+
+
+def average_pool(x: Tensor, window: Window, *, count_padding: bool) -> Tensor:
+    """Average each window. What `ceil_mode` adds is never counted."""
+    total = reduce_window(widen(x), "add", window)
+    overhang = _overhang(x, window)
+    uncounted = overhang if count_padding else [*overhang, *window.padding]
+    if all(amounts == (0, 0) for amounts in uncounted):
+        count = constant(product(window.sizes), total.dtype)
+    else:
+        present = pad(
+            full(_spatial(x, window), 1, dtypes.float32), window.padding, int(count_padding)
+        )
+        inner = Window(window.sizes, window.strides, window.dilations, overhang)
+        count = reduce_window(present, "add", inner).astype(total.dtype)
+    return (total / count).astype(x.dtype)

@@ -1,0 +1,319 @@
+"""Write a function as a verified StableHLO module."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import dtypes, extensions, sizes
+from .builder import Function
+from .dtypes import DType
+from .elementwise import ELEMENTWISE
+from .folding import SMALL
+from .mlir import ir, new_context, stablehlo
+from .reduction import identity
+from .sizes import Atom, Dim
+from .tensor import Tensor, ordered
+
+
+@dataclass(frozen=True)
+class Module:
+    """All that lowering gets: StableHLO, and the arrays for the trailing arguments of `@main`."""
+
+    stablehlo: Any
+    weights: Mapping[str, np.ndarray]
+
+    def text(self) -> str:
+        return self.stablehlo.operation.get_asm(enable_debug_info=True, use_local_scope=True)
+
+
+def write(function: Function) -> Module:
+    nodes = ordered([*function.checks, *function.results])
+    weights = [x for x in nodes if x.op == "constant" and x.attributes["value"].size > SMALL]
+    names = [f"{i}:{x.attributes['name']}" for i, x in enumerate(weights)]
+    arguments = [*function.parameters, *weights]
+    with new_context(), ir.Location.unknown():
+        module = ir.Module.create()
+        described = [*map(_describe, function.parameters)]
+        described += [{extensions.WEIGHT: ir.StringAttr.get(name)} for name in names]
+        attributes = {
+            "sym_name": ir.StringAttr.get("main"),
+            "arg_attrs": ir.ArrayAttr.get([*map(ir.DictAttr.get, described)]),
+        }
+        main = ir.Operation.create(
+            "func.func", attributes=attributes, regions=1, ip=ir.InsertionPoint(module.body)
+        )
+        types = [_type(x.stated_shape, x.dtype) for x in arguments]
+        body = main.regions[0].blocks.append(*types)
+        with ir.InsertionPoint(body):
+            writer = _Writer(dict(zip(arguments, body.arguments, strict=True)))
+            for assumption in function.assumptions:
+                writer.assume(assumption.size, "EQ" if assumption.exact else "LE")
+            for x in nodes:
+                if x not in writer.values:
+                    with ir.Location.name(x.place):
+                        writer.values[x] = writer.primitive(x)
+            results = [writer.values[x] for x in function.results]
+            ir.Operation.create("func.return", operands=results)
+        signature = ir.FunctionType.get(types, [result.type for result in results])
+        main.attributes["function_type"] = ir.TypeAttr.get(signature)
+        module.operation.verify()
+    return Module(
+        module, {name: x.attributes["value"] for name, x in zip(names, weights, strict=True)}
+    )
+
+
+def _describe(parameter: Tensor) -> dict[str, Any]:
+    shape = parameter.stated_shape
+    described = {extensions.NAME: ir.StringAttr.get(parameter.attributes["name"])}
+    if not _static(shape):
+        names = [ir.StringAttr.get("" if isinstance(s, int) else str(s)) for s in shape]
+        examples = [-1 if (value := sizes.example(s)) is None else value for s in shape]
+        described |= {
+            extensions.SIZES: ir.ArrayAttr.get(names),
+            extensions.EXAMPLE: _array(examples),
+        }
+    return described
+
+
+def _static(*shapes: Sequence[Dim]) -> bool:
+    return all(isinstance(size, int) for shape in shapes for size in shape)
+
+
+def _type(shape: Sequence[Dim], dtype: DType) -> Any:
+    axes = "".join(f"{size}x" if isinstance(size, int) else "?x" for size in shape)
+    return ir.Type.parse(f"tensor<{axes}{dtypes.MLIR_NAMES[dtype]}>")
+
+
+def _array(values: Sequence[Any]) -> Any:
+    return ir.DenseI64ArrayAttr.get(list(values))
+
+
+def _integer(value: int) -> Any:
+    return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
+
+
+def _op(name: str, result: Any, *operands: Any, **attributes: Any) -> Any:
+    return ir.Operation.create(f"stablehlo.{name}", [result], operands, attributes).result
+
+
+def dense_attribute(array: np.ndarray) -> Any:
+    bits = np.ascontiguousarray(array).reshape(-1).view(f"u{array.itemsize}")
+    return ir.DenseElementsAttr.get(bits, type=_type(array.shape, array.dtype))
+
+
+def dense_values(attribute: Any, dtype: DType) -> np.ndarray:
+    """Return the elements of a dense attribute."""
+    shape = attribute.type.shape
+    if dtype == dtypes.bfloat16:  # the buffer protocol has no such type
+        return np.array([attribute[i] for i in range(len(attribute))], dtype).reshape(shape)
+    return np.array(attribute, dtype).reshape(shape)
+
+
+def _constant(value: Any, dtype: DType) -> Any:
+    elements = dense_attribute(np.array(value, dtype))
+    return _op("constant", elements.type, value=elements)
+
+
+def _effect(target: str, operands: Sequence[Any], message: str = "") -> None:
+    attributes = {
+        "call_target_name": ir.StringAttr.get(target),
+        "backend_config": ir.StringAttr.get(message),
+        "has_side_effect": ir.BoolAttr.get(True),
+    }
+    ir.Operation.create("stablehlo.custom_call", [], operands, attributes)
+
+
+def _reduction(name: str, x: Tensor, operand: Any, **attributes: Any) -> Any:
+    combine, scalar = x.attributes["combine"], _type((), x.dtype)
+    operands = [operand, _constant(identity(combine, x.dtype), x.dtype)]
+    result = [_type(x.shape, x.dtype)]
+    op = ir.Operation.create(f"stablehlo.{name}", result, operands, attributes, regions=1)
+    body = op.regions[0].blocks.append(scalar, scalar)
+    with ir.InsertionPoint(body):
+        ir.Operation.create("stablehlo.return", operands=[_op(combine, scalar, *body.arguments)])
+    return op.result
+
+
+@dataclass(frozen=True)
+class _Scalar:
+    """A size as a `tensor<i64>`."""
+
+    value: Any
+
+    def apply(self, name: str, other: "_Scalar | int") -> "_Scalar":
+        return _Scalar(_op(name, self.value.type, self.value, _Scalar.of(other).value))
+
+    @staticmethod
+    def of(size: "_Scalar | int") -> "_Scalar":
+        return _Scalar(_constant(size, dtypes.int64)) if isinstance(size, int) else size
+
+    def __add__(self, other: "_Scalar | int") -> "_Scalar":
+        return self.apply("add", other)
+
+    def __mul__(self, other: "_Scalar | int") -> "_Scalar":
+        return self.apply("multiply", other)
+
+
+class _Writer:
+    """Writes each primitive in its static form if it can, and else in its dynamic form."""
+
+    def __init__(self, arguments: dict[Tensor, Any]) -> None:
+        self.values = arguments
+        self._sizes: dict[Dim, _Scalar] = {}
+        self._shapes: dict[tuple[Dim, ...], Any] = {}
+        for x, value in arguments.items():
+            for axis, size in enumerate(x.stated_shape):
+                if not isinstance(size, int):
+                    narrow = _type((), dtypes.int32)
+                    length = _op("get_dimension_size", narrow, value, dimension=_integer(axis))
+                    self._sizes[size] = _Scalar(_op("convert", _type((), dtypes.int64), length))
+
+    def size(self, size: Dim) -> _Scalar:
+        if size not in self._sizes:
+            self._sizes[size] = _Scalar.of(sizes.interpret(size, self._atom))
+        return self._sizes[size]
+
+    def _atom(self, atom: Atom) -> _Scalar:
+        if atom.kind == "symbol":
+            return self._sizes[sizes.polynomial([((atom,), 1)])]
+        a, b = atom.operands
+        if atom.kind in ("div", "mod") and not sizes.nonnegative(a):  # StableHLO truncates
+            floor = sizes.max_size(a, 0) // b - sizes.ceil_divide(sizes.max_size(-a, 0), b)
+            return self.size(floor if atom.kind == "div" else a - floor * b)
+        name = {"div": "divide", "mod": "remainder", "min": "minimum", "max": "maximum"}[atom.kind]
+        divides = atom.kind in ("div", "mod") and not sizes.nonnegative(b)
+        return self.size(a).apply(name, self.size(sizes.max_size(b, 1) if divides else b))
+
+    def shape(self, shape: Sequence[Dim]) -> Any:
+        """Return sizes as a `tensor<Nxi64>`."""
+        if _static(shape):
+            return _constant(shape, dtypes.int64)
+        if (key := tuple(shape)) not in self._shapes:
+            parts = [_op("reshape", _type([1], dtypes.int64), self.size(s).value) for s in shape]
+            result = _type([len(shape)], dtypes.int64)
+            self._shapes[key] = _op("concatenate", result, *parts, dimension=_integer(0))
+        return self._shapes[key]
+
+    def assume(self, size: Dim, direction: str) -> None:
+        compare = stablehlo.ComparisonDirectionAttr.get(direction)
+        operands = self.size(0).value, self.size(size).value
+        holds = _op("compare", _type((), dtypes.bool_), *operands, comparison_direction=compare)
+        _effect(extensions.ASSUME, [holds])
+
+    def primitive(self, x: Tensor) -> Any:
+        result, operands = _type(x.shape, x.dtype), [self.values[y] for y in x.operands]
+        a = x.attributes
+
+        def shaped(name: str, dynamic: str, **attributes: Any) -> Any:
+            if _static(x.shape):
+                return _op(name, result, *operands, **attributes)
+            return _op(dynamic, result, *operands, self.shape(x.shape), **attributes)
+
+        match x.op:
+            case "constant":
+                return _constant(a["value"], x.dtype)
+            case "sizes":
+                values = _op("reshape", _type(x.shape, dtypes.int64), self.shape(a["sizes"]))
+                return values if x.dtype == dtypes.int64 else _op("convert", result, values)
+            case "check":
+                return _effect(extensions.CHECK, operands, a["message"])
+            case "erf":
+                target = ir.StringAttr.get(extensions.ERF)
+                return _op("custom_call", result, *operands, call_target_name=target)
+            case "compare":
+                direction = stablehlo.ComparisonDirectionAttr.get(a["direction"])
+                return _op("compare", result, *operands, comparison_direction=direction)
+            case op if op in ELEMENTWISE:
+                return _op(op, result, *operands)
+            case "iota":
+                return shaped("iota", "dynamic_iota", iota_dimension=_integer(a["axis"]))
+            case "reshape":
+                return shaped("reshape", "dynamic_reshape")
+            case "broadcast":
+                axes = _array(a["axes"])
+                return shaped(
+                    "broadcast_in_dim", "dynamic_broadcast_in_dim", broadcast_dimensions=axes
+                )
+            case "transpose":
+                return _op("transpose", result, *operands, permutation=_array(a["order"]))
+            case "reverse":
+                return _op("reverse", result, *operands, dimensions=_array(a["axes"]))
+            case "concatenate":
+                return _op("concatenate", result, *operands, dimension=_integer(a["axis"]))
+            case "slice":
+                ends = {
+                    "start_indices": a["starts"],
+                    "limit_indices": a["limits"],
+                    "strides": a["strides"],
+                }
+                return self._with_sizes("slice", "real_dynamic_slice", result, operands, ends)
+            case "pad":
+                amounts = {
+                    "edge_padding_low": a["low"],
+                    "edge_padding_high": a["high"],
+                    "interior_padding": a["interior"],
+                }
+                return self._with_sizes("pad", "dynamic_pad", result, operands, amounts)
+            case "gather":
+                return self._gather(x, result, operands)
+            case "reduce":
+                return _reduction("reduce", x, *operands, dimensions=_array(a["axes"]))
+            case "reduce_window":
+                ones = (1,) * (x.ndim - len(a["sizes"]))
+                names = {"dimensions": "sizes", "strides": "strides", "dilations": "dilations"}
+                window = {f"window_{name}": _array(ones + a[key]) for name, key in names.items()}
+                return _reduction("reduce_window", x, *operands, **window)
+            case "dot_general":
+                numbers = stablehlo.DotDimensionNumbers.get(*a["batch"], *a["contract"])
+                return _op("dot_general", result, *operands, dot_dimension_numbers=numbers)
+            case "convolution":
+                return _convolution(x, result, operands)
+        raise AssertionError(f"{x.op} is not a primitive")
+
+    def _with_sizes(
+        self,
+        name: str,
+        dynamic: str,
+        result: Any,
+        operands: list[Any],
+        lists: Mapping[str, Sequence[Dim]],
+        **attributes: Any,
+    ) -> Any:
+        """Write an operation whose lists of sizes are attributes, or else operands."""
+        if _static(*lists.values()):
+            attributes |= {key: _array(values) for key, values in lists.items()}
+            return _op(name, result, *operands, **attributes)
+        return _op(dynamic, result, *operands, *map(self.shape, lists.values()), **attributes)
+
+    def _gather(self, x: Tensor, result: Any, operands: list[Any]) -> Any:
+        (source, points), axes = x.operands, x.attributes["axes"]
+        batch = points.ndim - 1
+        numbers = stablehlo.GatherDimensionNumbers.get(
+            range(batch, x.ndim), axes, [], [], axes, batch
+        )
+        # A slice of an empty axis cannot have one element.
+        lengths = [
+            (1 if size != 0 else 0) if a in axes else size for a, size in enumerate(source.shape)
+        ]
+        lists = {"slice_sizes": lengths}
+        return self._with_sizes(
+            "gather", "dynamic_gather", result, operands, lists, dimension_numbers=numbers
+        )
+
+
+def _convolution(x: Tensor, result: Any, operands: list[Any]) -> Any:
+    spatial = list(range(2, x.ndim))
+    return _op(
+        "convolution",
+        result,
+        *operands,
+        dimension_numbers=stablehlo.ConvDimensionNumbers.get(
+            0, 1, spatial, 1, 0, spatial, 0, 1, spatial
+        ),
+        window_strides=_array(x.attributes["strides"]),
+        rhs_dilation=_array(x.attributes["dilations"]),
+        feature_group_count=_integer(x.attributes["groups"]),
+        batch_group_count=_integer(1),
+    )

@@ -1,0 +1,75 @@
+"""Compiled models, as users hold them."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from strop.errors import InputError, StropError
+from strop.lowering import pipeline
+from strop.report import Profile, Report
+from strop.variants import Variants
+
+_STAGES = ("stablehlo", "kernels", "llvm", "asm")
+_PROFILED_CALLS = 5
+
+
+class CompiledModel:
+    """What models from every frontend can do. Any number of threads may call one."""
+
+    def __init__(self, variants: Variants) -> None:
+        self._variants = variants
+
+    def _call(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        call = self._variants.source.bind(arguments, keywords)
+        variant, plan = self._variants.select(call)
+        return variant.pack(variant.executable.run(plan, call.arrays))
+
+    @property
+    def report(self) -> Report:
+        compiled = self._variants.compiled
+        return Report(list(compiled[-1].program.kernels) if compiled else [], len(compiled))
+
+    def ir(self, stage: str = "stablehlo") -> str:
+        """Return the latest variant as text: "stablehlo", "kernels", "llvm" or "asm"."""
+        if stage not in _STAGES:
+            raise StropError(f"the stage {stage!r} is not one of {', '.join(_STAGES)}")
+        module = self._variants.latest.module
+        return (
+            module.text()
+            if stage == "stablehlo"
+            else pipeline.text(module, self._variants.target, stage)
+        )
+
+    def profile(self, /, *arguments: Any, **keywords: Any) -> Profile:
+        """Call the model a few times, and return how long each kernel took."""
+        call = self._variants.source.bind(arguments, keywords)
+        variant, plan = self._variants.select(call)
+        runs = [variant.executable.time_launches(plan, call.arrays) for _ in range(_PROFILED_CALLS)]
+        return Profile(
+            list(variant.program.kernels),
+            [statistics.median(times) for times in zip(*runs, strict=True)],
+        )
+
+
+class OnnxModel(CompiledModel):
+    """Takes and gives numpy arrays."""
+
+    def __init__(self, variants: Variants, output_names: Sequence[str]) -> None:
+        super().__init__(variants)
+        self._output_names = list(output_names)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        outputs = self._call(arguments, keywords)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]
+    ) -> list[np.ndarray]:
+        """Return the named outputs, or all, as onnxruntime's `InferenceSession.run` does."""
+        known = self._output_names
+        if unknown := [name for name in output_names or () if name not in known]:
+            raise InputError(f"the model has the outputs {known}, but not {unknown}")
+        outputs = self._call((), input_feed)
+        return [outputs[known.index(name)] for name in output_names] if output_names else outputs

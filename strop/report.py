@@ -1,0 +1,70 @@
+"""What a compiled model tells of itself, as data that prints as tables."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from io import StringIO
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from strop.runtime.program import Kernel
+
+_PLACES_SHOWN = 3
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Lay out rows as text. Nothing in them is read as markup."""
+    laid_out = Table(
+        *(Column(heading, overflow="fold") for heading in headings),
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+    )
+    for row in rows:
+        laid_out.add_row(*(Text(str(cell)) for cell in row))
+    text = StringIO()
+    Console(file=text, width=160, force_jupyter=False, color_system=None).print(laid_out)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def _places(kernel: Kernel) -> str:
+    more = len(kernel.places) - _PLACES_SHOWN
+    return "\n".join([*kernel.places[:_PLACES_SHOWN], *[f"and {more} more"] * (more > 0)])
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The launches of the variant that was compiled last."""
+
+    kernels: list[Kernel]
+    compilations: int
+    fallbacks: list[object] = field(default_factory=list)  # a model compiles whole or not at all
+
+    def __repr__(self) -> str:
+        if not self.compilations:
+            return "Nothing is compiled yet. The first call will do it."
+        rows = ((n, k.kind, k.result, _places(k)) for n, k in enumerate(self.kernels))
+        distinct = len({kernel.name for kernel in self.kernels})
+        summary = (
+            f"launches: {len(self.kernels)}, distinct kernels: {distinct}, "
+            f"compilations: {self.compilations}"
+        )
+        return f"{table(['#', 'kind', 'result', 'source nodes'], rows)}\n{summary}"
+
+
+@dataclass(frozen=True, repr=False)
+class Profile:
+    """The median time of each launch."""
+
+    kernels: list[Kernel]
+    seconds: list[float]
+
+    def __repr__(self) -> str:
+        total = sum(self.seconds)
+        rows = (
+            (n, f"{seconds * 1e3:.3f}", f"{seconds / total:.1%}", k.kind, k.result, _places(k))
+            for n, (k, seconds) in enumerate(zip(self.kernels, self.seconds, strict=True))
+        )
+        headings = ["#", "ms", "share", "kind", "result", "source nodes"]
+        return f"{table(headings, rows)}\ntotal: {total * 1e3:.3f} ms"

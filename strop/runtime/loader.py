@@ -1,0 +1,31 @@
+"""Link an object file into this process."""
+
+from collections.abc import Iterable
+from functools import cache
+
+import llvmlite.binding as llvm
+
+
+@cache
+def initialize() -> None:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+
+
+class Library:
+    """Loaded code. It is unloaded when this object goes."""
+
+    def __init__(self, code: bytes, exports: Iterable[str]) -> None:
+        initialize()
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name in exports:
+            builder.export_symbol(name)
+        self._jit = llvm.create_lljit_compiler()  # a shared one would leak with each library
+        self._symbols = builder.link(self._jit, "strop")
+
+    def __getitem__(self, name: str) -> int:
+        return self._symbols[name]
+
+    def keep_forever(self) -> None:
+        self._symbols.detach()
+        self._jit.detach()

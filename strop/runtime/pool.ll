@@ -1,0 +1,248 @@
+; The thread pool that all models share. pool.py fills in the names that start with a dollar.
+;
+; Each thread has a slot: a range of the job's tasks, in one word. A thread takes tasks from the
+; front of its own range, so that it meets the same rows kernel after kernel, and then from the
+; back of the others'. The caller works too, so it never waits for a thread to wake.
+;
+; A slot is (threads of the job << 52) | (next task << 26) | end. Whoever has claimed a task may
+; read the job's other words, because the job cannot end before that task has.
+
+%line = type [16 x i64]
+
+@slots = internal global [$most_threads x %line] zeroinitializer, align 128
+@kernel = internal global ptr null, align 128
+@arguments = internal global ptr null
+@unfinished = internal global i64 0, align 128
+@jobs = internal global i64 0, align 128 ; (number of the latest job << 12) | its threads
+@sleepers = internal global i64 0, align 128
+@busy = internal global i64 0, align 128
+@started = internal global i64 1 ; threads, the caller included
+@mutex = internal global %line zeroinitializer, align 128
+@condition = internal global %line zeroinitializer, align 128
+
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_mutex_init(ptr, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @pthread_cond_init(ptr, ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_broadcast(ptr)
+declare i32 @sched_yield()
+
+; Wait a moment. Every so often let another thread have the core: it may be the one awaited.
+define internal void @relax(i64 %spins) {
+  %phase = and i64 %spins, 255
+  %long = icmp eq i64 %phase, 255
+  br i1 %long, label %yield, label %pause
+yield:
+  call i32 @sched_yield()
+  ret void
+pause:
+  $pause
+  ret void
+}
+
+; Run the tasks in one slot until none is left.
+define internal void @drain(i64 %owner, i64 %me) {
+entry:
+  %slot = getelementptr %line, ptr @slots, i64 %owner
+  %mine = icmp eq i64 %owner, %me
+  br label %look
+look:
+  %done = phi i64 [0, %entry], [%done, %claim], [%more, %run]
+  %word = load atomic i64, ptr %slot monotonic, align 8
+  %end = and i64 %word, 67108863
+  %upper = lshr i64 %word, 26
+  %next = and i64 %upper, 67108863
+  %threads = lshr i64 %word, 52
+  %left = icmp ult i64 %next, %end
+  %invited = icmp ult i64 %me, %threads
+  %wanted = and i1 %left, %invited
+  br i1 %wanted, label %claim, label %leave
+claim:
+  %change = select i1 %mine, i64 67108864, i64 -1
+  %changed = add i64 %word, %change
+  %outcome = cmpxchg ptr %slot, i64 %word, i64 %changed acquire monotonic
+  %won = extractvalue {i64, i1} %outcome, 1
+  br i1 %won, label %run, label %look
+run:
+  %last = sub i64 %end, 1
+  %task = select i1 %mine, i64 %next, i64 %last
+  %kernel = load ptr, ptr @kernel
+  %arguments = load ptr, ptr @arguments
+  call void %kernel(ptr %arguments, i64 %task, i64 %me)
+  %more = add i64 %done, 1
+  br label %look
+leave:
+  %idle = icmp eq i64 %done, 0
+  br i1 %idle, label %out, label %report
+report:
+  atomicrmw sub ptr @unfinished, i64 %done release
+  br label %out
+out:
+  ret void
+}
+
+define internal void @work(i64 %me, i64 %threads) {
+entry:
+  br label %visit
+visit:
+  %step = phi i64 [0, %entry], [%further, %visit]
+  %beyond = add i64 %me, %step
+  %owner = urem i64 %beyond, %threads
+  call void @drain(i64 %owner, i64 %me)
+  %further = add i64 %step, 1
+  %again = icmp ult i64 %further, %threads
+  br i1 %again, label %visit, label %out
+out:
+  ret void
+}
+
+define internal ptr @worker(ptr %number) {
+entry:
+  %me = ptrtoint ptr %number to i64
+  br label %spin
+spin:
+  %seen = phi i64 [0, %entry], [%job, %help], [%job, %pause], [%job, %wake]
+  %spins = phi i64 [0, %entry], [0, %help], [%more, %pause], [$spins, %wake]
+  %job = load atomic i64, ptr @jobs acquire, align 8
+  %threads = and i64 %job, 4095
+  %new = icmp ne i64 %job, %seen
+  %invited = icmp ult i64 %me, %threads
+  %wanted = and i1 %new, %invited
+  br i1 %wanted, label %help, label %idle
+help:
+  call void @work(i64 %me, i64 %threads)
+  br label %spin
+idle:
+  %tired = icmp uge i64 %spins, $spins
+  br i1 %tired, label %lock, label %pause
+pause:
+  call void @relax(i64 %spins)
+  %more = add i64 %spins, 1
+  br label %spin
+lock:
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  atomicrmw add ptr @sleepers, i64 1 seq_cst
+  %latest = load atomic i64, ptr @jobs seq_cst, align 8
+  %quiet = icmp eq i64 %latest, %job
+  br i1 %quiet, label %sleep, label %wake
+sleep:
+  call i32 @pthread_cond_wait(ptr @condition, ptr @mutex)
+  br label %wake
+wake:
+  atomicrmw sub ptr @sleepers, i64 1 seq_cst
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  br label %spin
+}
+
+; Start threads until there are so many. If the system refuses, the others take over their tasks.
+define internal void @grow(i64 %threads) {
+entry:
+  %handle = alloca i64
+  br label %count
+count:
+  %started = load i64, ptr @started
+  %short = icmp ult i64 %started, %threads
+  br i1 %short, label %start, label %out
+start:
+  %number = inttoptr i64 %started to ptr
+  %error = call i32 @pthread_create(ptr %handle, ptr null, ptr @worker, ptr %number)
+  %fine = icmp eq i32 %error, 0
+  br i1 %fine, label %note, label %out
+note:
+  %more = add i64 %started, 1
+  store i64 %more, ptr @started
+  br label %count
+out:
+  ret void
+}
+
+define internal void @post(i64 %tasks, i64 %threads) {
+entry:
+  store atomic i64 %tasks, ptr @unfinished monotonic, align 8
+  %tag = shl i64 %threads, 52
+  br label %share
+share:
+  %owner = phi i64 [0, %entry], [%further, %share]
+  %first = phi i64 [0, %entry], [%end, %share]
+  %further = add i64 %owner, 1
+  %scaled = mul i64 %further, %tasks
+  %end = udiv i64 %scaled, %threads
+  %upper = shl i64 %first, 26
+  %range = or i64 %upper, %end
+  %word = or i64 %tag, %range
+  %slot = getelementptr %line, ptr @slots, i64 %owner
+  store atomic i64 %word, ptr %slot release, align 8
+  %again = icmp ult i64 %further, %threads
+  br i1 %again, label %share, label %announce
+announce:
+  %previous = load atomic i64, ptr @jobs monotonic, align 8
+  %filled = or i64 %previous, 4095
+  %number = add i64 %filled, 1
+  %job = or i64 %number, %threads
+  store atomic i64 %job, ptr @jobs seq_cst, align 8
+  %sleepers = load atomic i64, ptr @sleepers seq_cst, align 8
+  %awake = icmp eq i64 %sleepers, 0
+  br i1 %awake, label %out, label %rouse
+rouse:
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  call i32 @pthread_cond_broadcast(ptr @condition)
+  br label %out
+out:
+  ret void
+}
+
+define void @strop_parallel_for(ptr %kernel, ptr %arguments, i64 %tasks, i64 %allowed) {
+entry:
+  %threads = call i64 @llvm.smin.i64(i64 %tasks, i64 %allowed)
+  %several = icmp sgt i64 %threads, 1
+  %fits = icmp ult i64 %tasks, 67108864
+  %parallel = and i1 %several, %fits
+  br i1 %parallel, label %ask, label %alone
+ask:
+  %was = atomicrmw xchg ptr @busy, i64 1 acquire
+  %free = icmp eq i64 %was, 0
+  br i1 %free, label %together, label %alone
+alone:
+  %task = phi i64 [0, %entry], [0, %ask], [%next, %one]
+  %left = icmp slt i64 %task, %tasks
+  br i1 %left, label %one, label %out
+one:
+  call void %kernel(ptr %arguments, i64 %task, i64 0)
+  %next = add i64 %task, 1
+  br label %alone
+together:
+  call void @grow(i64 %threads)
+  store ptr %kernel, ptr @kernel
+  store ptr %arguments, ptr @arguments
+  call void @post(i64 %tasks, i64 %threads)
+  call void @work(i64 0, i64 %threads)
+  br label %wait
+wait:
+  %spins = phi i64 [0, %together], [%more, %pause]
+  %unfinished = load atomic i64, ptr @unfinished acquire, align 8
+  %finished = icmp eq i64 %unfinished, 0
+  br i1 %finished, label %release, label %pause
+pause:
+  call void @relax(i64 %spins)
+  %more = add i64 %spins, 1
+  br label %wait
+release:
+  store atomic i64 0, ptr @busy release, align 8
+  br label %out
+out:
+  ret void
+}
+
+; Set the pool up: once when it is loaded, and in the child of a fork, which has no workers.
+define void @strop_reset_pool() {
+  call i32 @pthread_mutex_init(ptr @mutex, ptr null)
+  call i32 @pthread_cond_init(ptr @condition, ptr null)
+  call void @llvm.memset.p0.i64(ptr @slots, i8 0, i64 $slot_bytes, i1 false)
+  store i64 0, ptr @sleepers
+  store i64 0, ptr @busy
+  store i64 1, ptr @started
+  ret void
+}

@@ -1,0 +1,63 @@
+"""The process's thread pool, and how many of its threads a model uses by default."""
+
+import ctypes
+import math
+import os
+import threading
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import llvmlite.binding as llvm
+
+from .loader import Library, initialize
+
+MOST_THREADS = 1024
+_SPINS = 8192  # a few hundred microseconds: longer than the gaps within a call
+_lock = threading.Lock()
+
+
+def parallel_for() -> int:
+    """Return the address of the pool's entry."""
+    with _lock:
+        return _load()
+
+
+@cache
+def _load() -> int:
+    initialize()
+    is_x86 = llvm.get_process_triple().startswith("x86")
+    text = Template(files(__package__).joinpath("pool.ll").read_text(encoding="utf-8")).substitute(
+        most_threads=MOST_THREADS,
+        slot_bytes=MOST_THREADS * 128,
+        spins=_SPINS,
+        pause="call void @llvm.x86.sse2.pause()"
+        if is_x86
+        else "call void @llvm.aarch64.hint(i32 1)",
+    )
+    machine = llvm.Target.from_default_triple().create_target_machine(
+        reloc="pic", codemodel="default"
+    )
+    code = machine.emit_object(llvm.parse_assembly(text))
+    library = Library(code, ["strop_parallel_for", "strop_reset_pool"])
+    library.keep_forever()  # the workers wait inside it
+    reset = ctypes.CFUNCTYPE(None)(library["strop_reset_pool"])
+    reset()
+    os.register_at_fork(after_in_child=reset)
+    return library["strop_parallel_for"]
+
+
+def default_threads(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """Return the least of the CPU affinity, the container's quota and OMP_NUM_THREADS."""
+    limits = [
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    ]
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup 2, 1
+        with suppress(OSError, ValueError):  # no such file, or no quota
+            quota, period = " ".join((cgroup / name).read_text() for name in names).split()
+            limits.append(math.ceil(int(quota) / int(period)))
+    with suppress(ValueError):
+        limits.append(int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0]))
+    return min(MOST_THREADS, *(limit for limit in limits if limit > 0))

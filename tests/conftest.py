@@ -1,0 +1,67 @@
+"""Fixtures for all tests, and the rule that a full run exercises every built-in converter."""
+
+from dataclasses import replace
+
+import pytest
+
+from strop.converters import registry
+from strop.lowering import target
+
+_exercised = set()
+
+
+@pytest.fixture(params=target.TILINGS)
+def tiling(request, monkeypatch):
+    """Compile with each target's tiles in turn, to this machine's instructions."""
+    machine = replace(target.host(), tiling=target.TILINGS[request.param])
+    monkeypatch.setattr(target, "host", lambda: machine)
+    return machine.tiling
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """Forget the converters that the test registers."""
+    list(registry.registered())
+    monkeypatch.setattr(registry, "_converters", dict(registry._converters))
+
+
+@pytest.fixture(autouse=True)
+def _note_converters(monkeypatch):
+    call = registry.Converter.__call__
+
+    def noting(converter, *arguments):
+        result = call(converter, *arguments)
+        _exercised.add(converter.function)
+        return result
+
+    monkeypatch.setattr(registry.Converter, "__call__", noting)
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    import torch
+
+    torch.manual_seed(0)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--all-converters",
+        action="store_true",
+        help="fail if a built-in converter was never exercised (the default for the whole suite)",
+    )
+
+
+def pytest_sessionfinish(session):
+    config = session.config
+    is_whole = (
+        config.args_source != config.ArgsSource.ARGS
+        and config.option.markexpr == "not slow"
+        and not (config.option.keyword or config.option.collectonly or config.getoption("lf", None))
+    )
+    if session.exitstatus == 0 and (is_whole or config.option.all_converters):
+        unused = [c for c in registry.registered() if c.built_in and c.function not in _exercised]
+        if unused:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            names = ", ".join(c.key + (f" (since {c.since})" if c.since else "") for c in unused)
+            config.get_terminal_writer().line(f"\nNo test exercises: {names}", red=True)
