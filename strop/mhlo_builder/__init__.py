@@ -3,7 +3,7 @@
 from .activations import gelu
 from .attention import attention, repeat_heads
 from .checks import check
-from .contraction import dot_general, matmul
+from .contraction import dot_general, einsum, matmul
 from .creation import arange, constant, full, iota
 from .dtypes import (
     DType,
@@ -93,6 +93,7 @@ from .movement import (
 from .normalization import batch_norm, group_norm, layer_norm, log_softmax, softmax
 from .padding import pad, pad_from_edges
 from .reduction import amax, amin, argmax, argmin, mean, prod, sum, variance
+from .resize import sample_cubic, sample_linear
 from .shapes import (
     broadcast_shapes,
     fixed,
@@ -157,6 +158,7 @@ __all__ = [
     "cos",
     "divide",
     "dot_general",
+    "einsum",
     "equal",
     "erf",
     "exp",
@@ -218,6 +220,8 @@ __all__ = [
     "rsqrt",
     "same_padding",
     "same_size",
+    "sample_cubic",
+    "sample_linear",
     "sigmoid",
     "sign",
     "sin",

@@ -1,16 +1,22 @@
 """Matrix products."""
 
+import re
 from collections.abc import Sequence
+
+from strop.errors import UnsupportedError
 
 from .builder import emit
 from .dtypes import bool_
 from .elementwise import widen
 from .facts import ShapeError
-from .movement import broadcast_to, reshape
+from .movement import broadcast_to, reshape, transpose
+from .reduction import reduce
 from .shapes import broadcast_shapes, normalize_axes, require_equal, shown
+from .sizes import Dim
 from .tensor import Tensor
 
 AxisPairs = tuple[Sequence[int], Sequence[int]]
+_TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 
 
 def dot_general(x: Tensor, y: Tensor, contract: AxisPairs, batch: AxisPairs = ((), ())) -> Tensor:
@@ -48,3 +54,49 @@ def matmul(x: Tensor, y: Tensor) -> Tensor:
         return matmul(x, reshape(y, y.shape[-2:]))
     axes = range(len(batch))
     return dot_general(x, broadcast_to(y, [*batch, *y.shape[-2:]]), ([-1], [-2]), (axes, axes))
+
+
+def einsum(equation: str, tensors: Sequence[Tensor]) -> Tensor:
+    """Contract as `numpy.einsum` does, from left to right."""
+    terms, output = _subscripts(equation, tensors)
+    sizes: dict[str, tuple[Dim, ...]] = {}
+    for term, x in zip(terms, tensors, strict=True):
+        for label, size in zip(term, x.shape, strict=True):
+            sizes[label] = broadcast_shapes(sizes.get(label, ()), [size])
+    first, *others = (
+        broadcast_to(widen(x), [sizes[label][0] for label in term])
+        for term, x in zip(terms, tensors, strict=True)
+    )
+    result, labels = first, terms[0]
+    for number, y in enumerate(others, 1):
+        term, needed = terms[number], output + "".join(terms[number + 1 :])
+        batch = [label for label in labels if label in term and label in needed]
+        summed = [label for label in labels if label in term and label not in needed]
+        contract, paired = (
+            ([*map(labels.index, group)], [*map(term.index, group)]) for group in (summed, batch)
+        )
+        result = dot_general(result, y, contract, paired)
+        labels = "".join(batch + [label for label in labels + term if label not in batch + summed])
+    result = reduce(result, "add", [n for n, label in enumerate(labels) if label not in output])
+    kept = [label for label in labels if label in output]
+    return transpose(result, [*map(kept.index, output)]).astype(tensors[0].dtype)
+
+
+def _subscripts(equation: str, tensors: Sequence[Tensor]) -> tuple[list[str], str]:
+    """Return a label per axis of each operand and of the result. An ellipsis gets digits."""
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    parts, misfit = left.split(","), ShapeError(f"{equation!r} does not fit {list(tensors)}")
+    if len(parts) != len(tensors) or not all(map(_TERM.fullmatch, [*parts, right])):
+        raise misfit
+    counts = [x.ndim - len(p.replace("...", "")) for p, x in zip(parts, tensors, strict=True)]
+    dots = "9876543210"[10 - max(counts) :]
+    terms = [p.replace("...", dots[len(dots) - n :]) for p, n in zip(parts, counts, strict=True)]
+    once = sorted(label for label in left if label.isalpha() and left.count(label) == 1)
+    output = right.replace("...", dots) if arrow else dots + "".join(once)
+    if [*map(len, terms)] != [x.ndim for x in tensors]:
+        raise misfit
+    if len(set(output) & set("".join(terms))) < len(output):
+        raise misfit
+    if any(len(set(term)) < len(term) for term in terms):
+        raise UnsupportedError(f"{equation!r} takes a diagonal")
+    return terms, output

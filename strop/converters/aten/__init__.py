@@ -10,6 +10,7 @@ from . import (
     movement,
     normalization,
     reductions,
+    resize,
     scalars,
     windows,
 )

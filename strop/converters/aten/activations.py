@@ -33,7 +33,7 @@ def leaky_relu(x: Tensor, slope: Scalar) -> Tensor:
 @converter("aten::prelu")
 def prelu(x: Tensor, weight: Tensor) -> Tensor:
     slope = hlo.reshape(weight, [-1, *[1] * (x.ndim - 2)] if x.ndim > 1 else [])
-    return hlo.where(x > 0, x, x * slope)
+    return hlo.where(x > 0, x, x * hlo.broadcast_to(slope, x.shape))
 
 
 @converter("aten::elu")
@@ -42,6 +42,16 @@ def elu(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
     return hlo.where(
         wide > 0, wide * scale, hlo.expm1(wide * input_scale) * (alpha * scale)
     ).astype(x.dtype)
+
+
+@converter("aten::selu")
+def selu(x: Tensor) -> Tensor:
+    return elu(x, 1.6732632423543772, 1.0507009873554805, 1)
+
+
+@converter("aten::celu")
+def celu(x: Tensor, alpha: float) -> Tensor:
+    return elu(x, alpha, 1, 1 / alpha)
 
 
 @converter("aten::gelu")
@@ -54,6 +64,24 @@ def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
 @converter("aten::silu")
 def silu(x: Tensor) -> Tensor:
     return (hlo.widen(x) * hlo.sigmoid(hlo.widen(x))).astype(x.dtype)
+
+
+@converter("aten::mish")
+def mish(x: Tensor) -> Tensor:
+    return (hlo.widen(x) * hlo.tanh(hlo.log1p(hlo.exp(hlo.widen(x))))).astype(x.dtype)
+
+
+@converter("aten::glu")
+def glu(x: Tensor, dim: int) -> Tensor:
+    half = x.shape[hlo.normalize_axis(dim, x.ndim)] // 2
+    values, gates = hlo.split(hlo.widen(x), [half, half], dim)
+    return (values * hlo.sigmoid(gates)).astype(x.dtype)
+
+
+@converter("aten::log_sigmoid")
+def log_sigmoid(x: Tensor) -> Tensor:
+    wide = hlo.widen(x)
+    return (hlo.minimum(wide, 0) - hlo.log1p(hlo.exp(-abs(wide)))).astype(x.dtype)
 
 
 @converter("aten::hardsigmoid")
@@ -82,8 +110,12 @@ def log_softmax(x: Tensor, dim: int, dtype: int | None) -> Tensor:
     return hlo.log_softmax(x.astype(element_type(dtype, x.dtype)), axes_of(x, dim))
 
 
-@converter("aten::dropout", "aten::feature_dropout", "aten::alpha_dropout")
+@converter(
+    "aten::dropout", "aten::feature_dropout", "aten::alpha_dropout", "aten::feature_alpha_dropout"
+)
 def dropout(x: Tensor, p: float, train: bool) -> Tensor:
+    if not 0 <= p <= 1:
+        raise hlo.ShapeError(f"a probability must be between 0 and 1, but is {p}")
     if train and p:
         raise UnsupportedError(
             "dropout is random in training mode; call .eval() on the model first"

@@ -9,18 +9,24 @@ from strop.mhlo_builder import Operand, Scalar, Tensor
 from .conventions import cast, float_type, for_arithmetic, promoted, result_type
 
 
+def _combining(
+    function: Callable[[Tensor, Tensor], Tensor], x: Operand, y: Operand, alpha: Scalar
+) -> Tensor:
+    dtype = result_type(x, y)
+    if isinstance(alpha, float) and not hlo.is_float(dtype):
+        raise hlo.ShapeError(f"alpha must be an integer for {dtype}, but is {alpha}")
+    a, b, factor = for_arithmetic(dtype, x, y, alpha)
+    return function(a, b * factor).astype(dtype)
+
+
 @converter("aten::add.Tensor", "aten::add.Scalar")
 def add(x: Operand, y: Operand, alpha: Scalar = 1) -> Tensor:
-    dtype = result_type(x, y)
-    a, b, factor = for_arithmetic(dtype, x, y, alpha)
-    return (a + b * factor).astype(dtype)
+    return _combining(hlo.add, x, y, alpha)
 
 
 @converter("aten::sub.Tensor", "aten::sub.Scalar")
 def sub(x: Operand, y: Operand, alpha: Scalar = 1) -> Tensor:
-    dtype = result_type(x, y)
-    a, b, factor = for_arithmetic(dtype, x, y, alpha)
-    return (a - b * factor).astype(dtype)
+    return _combining(hlo.subtract, x, y, alpha)
 
 
 @converter("aten::rsub.Tensor", "aten::rsub.Scalar")
@@ -48,6 +54,8 @@ def div(x: Operand, y: Operand, *, rounding_mode: str | None = None) -> Tensor:
         return floor_divide(x, y)
     if rounding_mode == "trunc":
         return _dividing(lambda a, b: hlo.trunc(a / b) if hlo.is_float(a.dtype) else a / b, x, y)
+    if rounding_mode is not None:
+        raise hlo.ShapeError(f"there is no rounding mode {rounding_mode!r}")
     dtype = float_type(x, y)
     return hlo.divide(*for_arithmetic(dtype, x, y)).astype(dtype)
 
@@ -57,7 +65,7 @@ def floor_divide(x: Operand, y: Operand) -> Tensor:
     return _dividing(hlo.floor_divide, x, y)
 
 
-@converter("aten::remainder.Tensor", "aten::remainder.Scalar")
+@converter("aten::remainder.Tensor", "aten::remainder.Scalar", "aten::remainder.Scalar_Tensor")
 def remainder(x: Operand, y: Operand) -> Tensor:
     return _dividing(hlo.mod, *promoted(x, y))
 
@@ -97,6 +105,8 @@ def minimum(x: Tensor, y: Tensor) -> Tensor:
 
 @converter("aten::clamp", "aten::clip")
 def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
+    if low is None and high is None:
+        raise hlo.ShapeError("clamp needs a lower or an upper bound")
     dtype = result_type(x, *(bound for bound in (low, high) if bound is not None))
     return hlo.clamp(
         x.astype(dtype), *(None if bound is None else cast(bound, dtype) for bound in (low, high))

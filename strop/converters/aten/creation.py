@@ -15,9 +15,18 @@ def _type(default: hlo.DType, dtype: int | None = None, **options: Any) -> hlo.D
     return element_type(dtype, default)
 
 
+def _goes_away(*bounds: Any) -> bool:
+    if any(isinstance(bound, float) for bound in bounds):
+        bounds = tuple(hlo.fixed(b) if isinstance(b, hlo.Size) else b for b in bounds)
+    start, stop, step = bounds
+    return start > stop if step > 0 else start < stop
+
+
 @converter("aten::arange.default", "aten::arange.start", "aten::arange.start_step")
 def arange(*bounds: Scalar, **options: Any) -> Tensor:
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    if _goes_away(start, stop, step):
+        raise hlo.ShapeError(f"a range from {start} by {step} never reaches {stop}")
     return hlo.arange(start, stop, step, _type(result_type(0, *bounds), **options))
 
 
@@ -44,22 +53,51 @@ def _fills(value: int) -> tuple[Callable[..., Tensor], ...]:
     )
 
 
-for _name, _value in (("zeros", 0), ("ones", 1)):
-    for _key, _function in zip(
-        (f"{_name}.default", f"{_name}_like", f"new_{_name}"), _fills(_value), strict=True
-    ):
+for _value, _keys in (
+    (0, ("zeros.default", "zeros_like", "new_zeros")),
+    (1, ("ones.default", "ones_like", "new_ones")),
+    (0, ("empty.memory_format", "empty_like", "new_empty")),
+):
+    for _key, _function in zip(_keys, _fills(_value), strict=True):
         converter(f"aten::{_key}")(_function)
+
+
+@converter("aten::scalar_tensor")
+def scalar_tensor(value: Scalar, **options: Any) -> Tensor:
+    return hlo.full([], value, _type(hlo.float32, **options))
+
+
+@converter("aten::tensor")
+def tensor(data: Any, *, requires_grad: bool = False, **options: Any) -> Tensor:
+    """The scripted `torch.tensor`, of a number or of nested lists."""
+    try:
+        inferred = hlo.constant(data).dtype
+    except ValueError:
+        raise hlo.ShapeError(f"the lists in {data} differ in length") from None
+    if hlo.constant(data).size == 0 and options.get("dtype") is None:
+        raise UnsupportedError("a tensor of an empty list needs a dtype")
+    return hlo.constant(data, _type(inferred, **options))
 
 
 @converter("aten::fill")
 def fill(x: Tensor, value: Operand) -> Tensor:
+    if isinstance(value, Tensor):
+        hlo.require_equal(value.ndim, 0, "the rank of the value to fill with and 0")
     return hlo.full(x.shape, value, x.dtype)
 
 
-@converter("aten::to.dtype")
-def to_dtype(
-    x: Tensor, dtype: int, non_blocking: bool, copy: bool, memory_format: int | None
-) -> Tensor:
+@converter("aten::zero")
+def zero(x: Tensor) -> Tensor:
+    return fill(x, 0)
+
+
+@converter("aten::copy")
+def copy(x: Tensor, source: Operand, non_blocking: bool = False) -> Tensor:
+    return hlo.full(x.shape, source, x.dtype)
+
+
+@converter("aten::to.dtype", "aten::to.prim_dtype")
+def to_dtype(x: Tensor, dtype: int | None, *unobservable: Any) -> Tensor:
     return x.astype(element_type(dtype, x.dtype))
 
 
@@ -87,6 +125,14 @@ def type_as(x: Tensor, other: Tensor, *unobservable: Any) -> Tensor:
     return cast(x, other.dtype)
 
 
-@converter("aten::contiguous", "aten::clone", "aten::detach", "aten::alias", "aten::lift_fresh")
+@converter(
+    "aten::contiguous",
+    "aten::clone",
+    "aten::detach",
+    "aten::alias",
+    "aten::lift_fresh",
+    "aten::cpu",
+    "prim::data",
+)
 def same_values(x: Tensor, *, memory_format: int | None = None) -> Tensor:
     return x

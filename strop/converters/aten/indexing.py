@@ -46,7 +46,8 @@ def index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     if any(item.dtype in (hlo.bool_, hlo.uint8) for item in given.values()):
         raise UnsupportedError("indexing with a mask gives a size that depends on the data")
     hlo.require_at_least(x.ndim, len(indices), "the rank of the indexed tensor")
-    axes = list(given)
+    if not (axes := list(given)):
+        return x
     positions = [hlo.checked_index(item, x.shape[axis], wrap=True) for axis, item in given.items()]
     picked = hlo.gather(x, positions, axes)
     if axes[-1] - axes[0] >= len(axes):  # a slice lies between them, so their axes stay first

@@ -1,9 +1,13 @@
 """Matrix products and attention."""
 
+from collections.abc import Sequence
+
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Scalar, Tensor
+
+from .conventions import promoted
 
 
 def _require_same_type(*tensors: Tensor | None) -> None:
@@ -11,9 +15,37 @@ def _require_same_type(*tensors: Tensor | None) -> None:
         raise hlo.ShapeError(f"the element types {' and '.join(sorted(types))} differ")
 
 
-@converter("aten::matmul", "aten::mm.default", "aten::bmm.default")
+@converter("aten::matmul")
 def matmul(x: Tensor, y: Tensor) -> Tensor:
     return x @ y
+
+
+@converter("aten::mm.default")
+def mm(x: Tensor, y: Tensor) -> Tensor:
+    if not x.ndim == y.ndim == 2:
+        raise hlo.ShapeError(f"{x} and {y} must both be matrices")
+    return x @ y
+
+
+@converter("aten::bmm.default")
+def bmm(x: Tensor, y: Tensor) -> Tensor:
+    if not x.ndim == y.ndim == 3:
+        raise hlo.ShapeError(f"{x} and {y} must both be batches of matrices")
+    return hlo.dot_general(x, y, ([2], [1]), ([0], [0]))
+
+
+@converter("aten::outer")
+def outer(x: Tensor, y: Tensor) -> Tensor:
+    if not x.ndim == y.ndim == 1:
+        raise hlo.ShapeError(f"{x} and {y} must both be vectors")
+    return hlo.multiply(*promoted(hlo.expand_dims(x, 1), y))
+
+
+@converter("aten::einsum.default")
+def einsum(equation: str, tensors: Sequence[Tensor], *, path: list[int] | None = None) -> Tensor:
+    """The path only orders the work."""
+    _require_same_type(*tensors)
+    return hlo.einsum(equation, tensors)
 
 
 @converter("aten::linear")

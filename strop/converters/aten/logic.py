@@ -53,6 +53,11 @@ def isinf(x: Tensor) -> Tensor:
     return abs(x) == math.inf if hlo.is_float(x.dtype) else hlo.full(x.shape, False, hlo.bool_)
 
 
+@converter("aten::isfinite")
+def isfinite(x: Tensor) -> Tensor:
+    return ~(isnan(x) | isinf(x))
+
+
 @converter(
     "aten::where.self", "aten::where.Scalar", "aten::where.ScalarSelf", "aten::where.ScalarOther"
 )
@@ -62,6 +67,10 @@ def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
 
 @converter("aten::masked_fill")
 def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    if isinstance(value, Tensor):
+        hlo.require_equal(value.ndim, 0, "the rank of the value to fill with and 0")
+    elif x.dtype == hlo.float16 and isinstance(value, float) and 65504 < abs(value) < math.inf:
+        raise hlo.ShapeError(f"{value} is not a value of {x.dtype}")
     return hlo.where(mask, cast(value, x.dtype), x)
 
 

@@ -31,6 +31,8 @@ def flatten(x: Tensor, start: int, end: int) -> Tensor:
 @converter("aten::unflatten.int")
 def unflatten(x: Tensor, dim: int, sizes: Sequence[Dim]) -> Tensor:
     axis = hlo.normalize_axis(dim, x.ndim)
+    # The axis alone decides what -1 stands for, even where another axis is empty.
+    sizes = hlo.reshape(hlo.iota([x.shape[axis]]), sizes).shape
     return hlo.reshape(x, [*x.shape[:axis], *sizes, *x.shape[axis + 1 :]])
 
 
@@ -50,17 +52,36 @@ def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
     return hlo.transpose(x, dims)
 
 
-@converter("aten::transpose.int")
+@converter("aten::transpose.int", "aten::swapaxes", "aten::swapdims")
 def transpose(x: Tensor, a: int, b: int) -> Tensor:
     return hlo.swap_axes(x, *axes_of(x, a), *axes_of(x, b)) if x.ndim else x
 
 
-@converter("aten::t", "aten::numpy_T")
+@converter("aten::mT")
+def transpose_matrices(x: Tensor) -> Tensor:
+    return transpose(x, -2, -1)
+
+
+@converter("aten::movedim", "aten::moveaxis")
+def movedim(x: Tensor, source: int | list[int], destination: int | list[int]) -> Tensor:
+    old, new = (() if dims == [] else axes_of(x, dims) for dims in (source, destination))
+    hlo.require_equal(len(old), len(new), "the numbers of sources and destinations")
+    return hlo.move_axes(x, old, new)
+
+
+@converter("aten::t")
+def t(x: Tensor) -> Tensor:
+    if x.ndim > 2:
+        raise hlo.ShapeError(f"{x} has more than two axes")
+    return reverse_axes(x)
+
+
+@converter("aten::numpy_T")
 def reverse_axes(x: Tensor) -> Tensor:
     return hlo.transpose(x, range(x.ndim)[::-1])
 
 
-@converter("aten::expand")
+@converter("aten::expand", "aten::broadcast_to")
 def expand(x: Tensor, size: Sequence[Dim], *, implicit: bool = False) -> Tensor:
     old = [-1] * (len(size) - x.ndim) + list(x.shape)
     return hlo.broadcast_to(
@@ -76,6 +97,60 @@ def expand_as(x: Tensor, other: Tensor) -> Tensor:
 @converter("aten::repeat")
 def repeat(x: Tensor, repeats: Sequence[Dim]) -> Tensor:
     return hlo.tile(hlo.expand_dims(x, range(len(repeats) - x.ndim)), repeats)
+
+
+@converter("aten::tile")
+def tile(x: Tensor, repeats: Sequence[Dim]) -> Tensor:
+    return repeat(x, [*[1] * (x.ndim - len(repeats)), *repeats])
+
+
+@converter("aten::repeat_interleave.self_int")
+def repeat_interleave(
+    x: Tensor, count: Dim, dim: int | None, *, output_size: Dim | None = None
+) -> Tensor:
+    x = hlo.reshape(x, [x.size]) if dim is None else x
+    axis = hlo.normalize_axis(dim or 0, x.ndim)
+    if output_size is not None:
+        hlo.require_equal(output_size, x.shape[axis] * count, "the given and the repeated sizes")
+    shape = [*x.shape[: axis + 1], count, *x.shape[axis + 1 :]]
+    return flatten(hlo.broadcast_to(hlo.expand_dims(x, axis + 1), shape), axis, axis + 1)
+
+
+@converter("aten::roll")
+def roll(x: Tensor, shifts: Sequence[Dim], dims: Sequence[int]) -> Tensor:
+    if not dims:
+        return hlo.reshape(roll(hlo.reshape(x, [x.size]), shifts, [0]), x.shape)
+    hlo.require_equal(len(shifts), len(dims), "the numbers of shifts and axes")
+    for shift, dim in zip(shifts, dims, strict=True):
+        size = x.shape[hlo.normalize_axis(dim, x.ndim)]
+        if size > 0:
+            moved = shift % size
+            x = hlo.concatenate(hlo.split(x, [size - moved, moved], dim)[::-1], dim)
+    return x
+
+
+@converter("aten::pixel_shuffle")
+def pixel_shuffle(x: Tensor, factor: int) -> Tensor:
+    batch, channels, height, width = _image(x, factor)
+    channels //= factor * factor
+    blocks = hlo.reshape(x, [*batch, channels, factor, factor, height, width])
+    spread = hlo.move_axes(blocks, [-4, -3], [-3, -1])
+    return hlo.reshape(spread, [*batch, channels, height * factor, width * factor])
+
+
+@converter("aten::pixel_unshuffle")
+def pixel_unshuffle(x: Tensor, factor: int) -> Tensor:
+    batch, channels, height, width = _image(x, factor)
+    height, width = height // factor, width // factor
+    spread = hlo.reshape(x, [*batch, channels, height, factor, width, factor])
+    blocks = hlo.move_axes(spread, [-3, -1], [-4, -3])
+    return hlo.reshape(blocks, [*batch, channels * factor * factor, height, width])
+
+
+def _image(x: Tensor, factor: int) -> tuple[Sequence[Dim], Dim, Dim, Dim]:
+    hlo.require_at_least(x.ndim, 3, "an image's rank")
+    hlo.require_at_least(factor, 1, "the factor")
+    return x.shape[:-3], x.shape[-3], x.shape[-2], x.shape[-1]
 
 
 @converter("aten::flip")
@@ -149,6 +224,8 @@ def constant_pad(x: Tensor, amounts: Sequence[Dim], value: hlo.Scalar) -> Tensor
 def pad(x: Tensor, amounts: Sequence[Dim], mode: str, value: float | None) -> Tensor:
     if mode == "constant":
         return constant_pad(x, amounts, value or 0)
+    if mode not in ("reflect", "replicate", "circular"):
+        raise hlo.ShapeError(f"there is no padding mode {mode!r}")
     padding = _pairs(amounts)
     for size, ends in zip(x.shape[::-1], padding[::-1], strict=False):
         if mode != "replicate":

@@ -1,5 +1,6 @@
 """Reductions."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from strop import mhlo_builder as hlo
@@ -17,6 +18,14 @@ def sum_(
 ) -> Tensor:
     result = element_type(dtype, x.dtype if hlo.is_float(x.dtype) else hlo.int64)
     return hlo.sum(x.astype(result), axes_of(x, dims), keepdim)
+
+
+@converter("aten::prod.default", "aten::prod.dim_int")
+def prod(
+    x: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: int | None = None
+) -> Tensor:
+    result = element_type(dtype, x.dtype if hlo.is_float(x.dtype) else hlo.int64)
+    return hlo.prod(x.astype(result), axes_of(x, dim), keepdim)
 
 
 @converter("aten::mean.default", "aten::mean.dim")
@@ -63,6 +72,41 @@ def amax(x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
 @converter("aten::amin", "aten::min.default")
 def amin(x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
     return hlo.amin(x, _nonempty(x, dims), keepdim)
+
+
+@converter(
+    "aten::linalg_vector_norm",
+    "aten::norm.Scalar",
+    "aten::norm.ScalarOpt_dtype",
+    "aten::norm.ScalarOpt_dim",
+    "aten::norm.ScalarOpt_dim_dtype",
+)
+def norm(
+    x: Tensor,
+    p: float | None,
+    dims: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: int | None = None,
+) -> Tensor:
+    if not hlo.is_float(result := element_type(dtype, x.dtype)):
+        raise hlo.ShapeError(f"the norm is not defined for {result}")
+    wide, p = x.astype(hlo.compute_type(result)), 2 if p is None else p
+    axes = _nonempty(x, dims) if p < 0 or p == math.inf else axes_of(x, dims)
+    if math.isinf(p):
+        y = (hlo.amax if p > 0 else hlo.amin)(abs(wide), axes, keepdim)
+    elif p == 0:
+        y = hlo.sum((wide != 0).astype(wide.dtype), axes, keepdim)
+    elif p == 2:
+        y = hlo.sqrt(hlo.sum(wide * wide, axes, keepdim))
+    else:
+        y = hlo.sum(abs(wide) ** p, axes, keepdim) ** (1 / p)
+    return y.astype(result)
+
+
+@converter("aten::frobenius_norm.dim")
+def frobenius_norm(x: Tensor, dims: Dims, keepdim: bool) -> Tensor:
+    return norm(x, 2, dims, keepdim)
 
 
 def _position(search: Callable[..., Tensor], x: Tensor, dim: int | None, keepdim: bool) -> Tensor:

@@ -1,17 +1,20 @@
 """Sizes, and arithmetic that keeps them symbolic."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
+from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Scalar, Tensor
+from strop.mhlo_builder.tensor import ordered
 
 from .conventions import SCALAR_TYPES
 
 
-@converter("aten::size.default", "aten::size.int")
+@converter("aten::size.default", "aten::size.int", "prim::shape")
 def size(x: Tensor, dim: int | None = None) -> Dim | list[Dim]:
     return list(x.shape) if dim is None else x.shape[hlo.normalize_axis(dim, x.ndim)]
 
@@ -36,6 +39,11 @@ def dtype(x: Tensor) -> int:
     return next(code for code, known in SCALAR_TYPES.items() if known == x.dtype)
 
 
+@converter("aten::is_floating_point")
+def is_floating_point(x: Tensor) -> bool:
+    return hlo.is_float(x.dtype)
+
+
 @converter("prim::device")
 def device(x: Tensor) -> str:
     return "cpu"
@@ -48,12 +56,26 @@ def number_to_tensor(number: Scalar) -> Tensor:
 
 @converter("aten::ScalarImplicit", "aten::item")
 def item(x: Operand) -> Any:
-    return hlo.value(hlo.reshape(x, [])) if isinstance(x, Tensor) else x
+    if not isinstance(x, Tensor):
+        return x
+    # An integer input may be a size. Floats are data, and would compile anew on every call.
+    for source in ordered([x]):
+        if source.op == "parameter" and hlo.is_float(source.dtype):
+            name = source.attributes["name"]
+            raise UnsupportedError(f"the number depends on the data in the input {name!r}")
+    return hlo.value(hlo.reshape(x, []))
 
 
 @converter("aten::Int.Tensor", "aten::IntImplicit")
 def to_int(x: Operand) -> Dim:
-    return number if isinstance(number := item(x), hlo.Size) else int(number)
+    if isinstance(number := item(x), float) and not math.isfinite(number):
+        raise hlo.ShapeError(f"{number} is not an integer")
+    return number if isinstance(number, hlo.Size) else int(number)
+
+
+@converter("aten::Float.Tensor", "aten::FloatImplicit")
+def to_float(x: Operand) -> float:
+    return float(hlo.fixed(number) if isinstance(number := item(x), hlo.Size) else number)
 
 
 @converter("aten::Bool.Tensor")

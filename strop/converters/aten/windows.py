@@ -48,7 +48,11 @@ def convolution(
         options = stride, padding, dilation, transposed, output_padding, groups
         return hlo.squeeze(convolution(hlo.expand_dims(x, 0), weight, bias, *options), 0)
     window = _window(rank, sizes, stride, [0] if isinstance(padding, str) else padding, dilation)
+    if isinstance(padding, str) and padding not in ("valid", "same"):
+        raise hlo.ShapeError(f"there is no padding {padding!r}")
     if padding == "same":
+        if any(step != 1 for step in stride):
+            raise hlo.ShapeError(f"the padding 'same' needs a stride of 1, not {stride}")
         hlo.require_equal(x.ndim, weight.ndim, "the input's and the weight's ranks")
         window = replace(
             window, padding=hlo.same_padding(x.shape[2:], sizes, window.strides, window.dilations)
@@ -87,11 +91,23 @@ def conv_transpose(
     return convolution(x, weight, bias, stride, padding, dilation, True, output_padding, groups)
 
 
+def _require_poolable(x: Tensor, window: hlo.Window) -> None:
+    rank = len(window.sizes)
+    if x.ndim not in (rank + 1, rank + 2):
+        raise hlo.ShapeError(f"pooling over {rank} axes does not fit {x}")
+    for size, (amount, _) in zip(window.sizes, window.padding, strict=True):
+        hlo.require_at_least(size, 2 * amount, "a window, which is twice its padding or more,")
+    for size in x.shape[-rank:]:
+        hlo.require_at_least(size, 1, "a pooled size")
+
+
 def _max_pool(rank: int) -> Callable[..., Tensor]:
     def convert(
         x: Tensor, sizes: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
     ) -> Tensor:
-        return hlo.max_pool(x, _window(rank, sizes, stride, padding, dilation, ceil_mode))
+        window = _window(rank, sizes, stride, padding, dilation, ceil_mode)
+        _require_poolable(x, window)
+        return hlo.max_pool(x, window)
 
     return convert
 
@@ -107,6 +123,9 @@ def _average_pool(rank: int) -> Callable[..., Tensor]:
         divisor: int | None = None,
     ) -> Tensor:
         window = _window(rank, sizes, stride, padding, [1], ceil_mode)
+        _require_poolable(x, window)
+        if divisor == 0:
+            raise hlo.ShapeError("the divisor must not be 0")
         if divisor is None:
             return hlo.average_pool(x, window, count_padding=count_padding)
         return (hlo.reduce_window(hlo.widen(x), "add", window) / divisor).astype(x.dtype)

@@ -10,5 +10,6 @@ from . import (
     movement,
     normalization,
     reductions,
+    resize,
     windows,
 )

@@ -54,6 +54,14 @@ def references(value: Any) -> Iterator[Reference]:
     return iter(found)
 
 
+def containers(value: Any) -> Iterator[Any]:
+    """Yield the lists, tuples and dicts in a value, itself included."""
+    if isinstance(value, dict | list | tuple):
+        yield value
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from containers(item)
+
+
 def is_view(value: Tensor, of: Tensor) -> bool:
     """Return whether the value only rearranges the elements of another."""
     return _origin(value) is _origin(of)

@@ -8,13 +8,13 @@ import torch
 
 from strop import mhlo_builder as hlo
 from strop.converters import registry
-from strop.errors import UnsupportedError
+from strop.errors import InputError, UnsupportedError
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.dtypes import supported
 
 from ..source import NO_CONVERTER, UNKNOWN, Conversion, is_unknown
 from . import plain
-from .aliases import Reference, Storage, is_view, mapped, references
+from .aliases import Reference, Storage, containers, is_view, mapped, references
 from .graph import Block, Operation, Weight
 
 _CONTROL_FLOW = ("prim::If", "prim::Loop")
@@ -61,19 +61,26 @@ class Interpreter:
     def __init__(self, known: Mapping[int, Any], conversion: Conversion) -> None:
         self._known, self._conversion = known, conversion
         self._values: dict[int, Any] = {}
+        self._state: set[int] = set()  # the identities of the module's lists and dicts
 
     def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         self._values.update(zip(block.inputs, arguments, strict=True))
         for operation in block.operations:
-            if is_missing(operation):
-                result = self._conversion.refuse(operation.node, NO_CONVERTER)
-            else:
-                result = self._conversion.attempt(operation.node, partial(self._apply, operation))
-            if result is UNKNOWN:
+            if (result := self._attempt(operation)) is UNKNOWN:
                 result = [UNKNOWN] * len(operation.outputs)
                 self._report_missing(operation)
             self._values.update(zip(operation.outputs, result, strict=True))
         return [self._value(number) for number in block.outputs]
+
+    def _attempt(self, operation: Operation) -> Any:
+        if is_missing(operation):
+            return self._conversion.refuse(operation.node, NO_CONVERTER)
+        try:
+            return self._conversion.attempt(operation.node, partial(self._apply, operation))
+        except InputError:
+            if self._conversion.refusals:  # what was skipped may have filled a list or a tensor
+                return UNKNOWN
+            raise
 
     def _report_missing(self, skipped: Operation) -> None:
         for operation in (inner for block in skipped.blocks for inner in block.walk()):
@@ -83,6 +90,7 @@ class Interpreter:
     def _value(self, number: int) -> Any:
         if number not in self._values:
             self._values[number] = mapped(self._known[number], Weight, _reference)
+            self._state.update(map(id, containers(self._values[number])))
         return self._values[number]
 
     def _apply(self, operation: Operation) -> Any:
@@ -95,7 +103,7 @@ class Interpreter:
         if operation.kind == "prim::Loop":
             return self._unroll(operation.blocks[0], *arguments)
         if function := plain.container_function(operation):
-            if _writes_first(operation) and operation.inputs[0] in self._known:
+            if _writes_first(operation) and id(arguments[0]) in self._state:
                 raise UnsupportedError("it changes an attribute of the module")
             result = operation.fields(*arguments) if operation.fields else function(*arguments)
         elif converter := find_converter(operation):
@@ -138,7 +146,7 @@ class Interpreter:
         if (returns_tensor or _writes_first(operation)) and not isinstance(result, hlo.Tensor):
             raise TypeError(f"the converter must return a tensor, but returned {result!r}")
         if _writes_first(operation):
-            arguments[0].write(result.astype(values[0].dtype))
+            arguments[0].write(_in_place(operation, values[0], result))
             return arguments[0]
         return mapped(result, hlo.Tensor, lambda x: Reference(x, _storage(operation, x, arguments)))
 
@@ -148,6 +156,17 @@ def _reference(weight: Weight) -> Reference:
     return Reference(value, Storage("a weight"))
 
 
+def _in_place(operation: Operation, old: hlo.Tensor, new: hlo.Tensor) -> hlo.Tensor:
+    """Return what an in-place operator leaves in a tensor, whose shape and type it must keep."""
+    if torch.Tag.inplace_view in getattr(plain.overload_of(operation), "tags", ()):
+        return new
+    if (hlo.is_float(new.dtype) and not hlo.is_float(old.dtype)) or (
+        old.dtype == hlo.bool_ != new.dtype
+    ):
+        raise hlo.ShapeError(f"a result of {new.dtype} cannot be written to {old}")
+    return hlo.broadcast_to(new.astype(old.dtype), old.shape)
+
+
 def _storage(operation: Operation, result: hlo.Tensor, arguments: list[Any]) -> Storage:
     """Return the storage that a result may share with an argument, or else a new one."""
     schema = operation.schema
@@ -155,6 +174,8 @@ def _storage(operation: Operation, result: hlo.Tensor, arguments: list[Any]) -> 
         return Storage()
     is_declared = any(argument.alias_info is not None for argument in schema.arguments[:1])
     name = f"{schema.name}.{schema.overload_name}".rstrip(".")
+    if is_declared and schema.name != "aten::to":  # which copies when it changes the type
+        return next((argument.storage for argument in references(arguments[:1])), Storage())
     for argument in references(arguments[:1] if is_declared else arguments):
         # Small constants fold, which hides that one is a view of another.
         is_folded = result.op in ("constant", "sizes") and result.dtype == argument.read().dtype

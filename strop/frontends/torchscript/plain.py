@@ -22,6 +22,17 @@ def _item(container: Any, key: Any) -> Any:
         ) from None
 
 
+def _set_item(items: list[Any], key: hlo.Dim, item: Any) -> list[Any]:
+    _item(items, key)
+    items[hlo.fixed(key)] = item
+    return items
+
+
+def _pop(items: list[Any], key: hlo.Dim) -> Any:
+    _item(items, key)
+    return items.pop(hlo.fixed(key))
+
+
 def _append(items: list[Any], item: Any) -> list[Any]:
     items.append(item)
     return items
@@ -50,10 +61,22 @@ _CONTAINERS: dict[str, Callable[..., Any]] = {
     "aten::__getitem__.t": _item,
     "aten::__getitem__.Dict_str": _item,
     "aten::__getitem__.Dict_int": _item,
-    "aten::_set_item.t": lambda items, key, item: operator.setitem(items, key, item) or items,
+    "aten::_set_item.t": _set_item,
     "aten::_set_item.str": operator.setitem,
     "aten::append.t": _append,
+    "aten::extend.t": list.extend,
+    "aten::insert.t": lambda items, key, item: items.insert(hlo.fixed(key), item),
+    "aten::pop.t": _pop,
+    "aten::reverse.t": list.reverse,
     "aten::add.t": operator.add,
+    "aten::add_.t": operator.iadd,
+    "aten::mul.left_t": lambda items, count: items * hlo.fixed(count),
+    "aten::dict.default": dict,
+    "aten::keys.str": list,
+    "aten::values.str": lambda items: list(items.values()),
+    "aten::items.str": lambda items: list(items.items()),
+    "aten::__contains__.str": operator.contains,
+    "aten::len.Dict_str": len,
     "aten::list.t": list,
     "aten::slice.t": lambda items, *bounds: items[slice(*mapped(bounds, hlo.Size, hlo.fixed))],
     "aten::len.t": len,
@@ -69,7 +92,9 @@ _CONTAINERS: dict[str, Callable[..., Any]] = {
 
 def container_function(operation: Operation) -> Callable[..., Any] | None:
     overload = operation.schema.overload_name if operation.schema else ""
-    return _CONTAINERS.get(f"{operation.kind}.{overload}") or _CONTAINERS.get(operation.kind)
+    return _CONTAINERS.get(f"{operation.kind}.{overload or 'default'}") or _CONTAINERS.get(
+        operation.kind
+    )
 
 
 def is_arithmetic(operation: Operation) -> bool:
@@ -84,13 +109,16 @@ def is_arithmetic(operation: Operation) -> bool:
     )
 
 
-def calculate(operation: Operation, arguments: Sequence[Any]) -> Any:
-    """Have PyTorch carry it out. The program is then specialized on the sizes that took part."""
+def overload_of(operation: Operation) -> Any:
+    """Return PyTorch's own function for an operation with a schema."""
     namespace, name = operation.kind.split("::")
     overloads = getattr(getattr(torch.ops, namespace), name)
+    return getattr(overloads, operation.schema.overload_name or "default")
+
+
+def calculate(operation: Operation, arguments: Sequence[Any]) -> Any:
+    """Have PyTorch carry it out. The program is then specialized on the sizes that took part."""
     try:
-        return getattr(overloads, operation.schema.overload_name or "default")(
-            *mapped(arguments, hlo.Size, hlo.fixed)
-        )
+        return overload_of(operation)(*mapped(arguments, hlo.Size, hlo.fixed))
     except RuntimeError as error:
         raise hlo.ShapeError(str(error)) from None

@@ -1,0 +1,128 @@
+"""Interpolation: the operators behind `F.interpolate`."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.errors import UnsupportedError
+from strop.mhlo_builder import Dim, Tensor
+
+from .movement import repeat_interleave
+from .windows import adaptive_average_pool
+
+_OPERATORS = {  # their mode, and how many axes they resize
+    **{f"upsample_nearest{rank}d": ("nearest", rank) for rank in (1, 2, 3)},
+    **{f"_upsample_nearest_exact{rank}d": ("nearest-exact", rank) for rank in (1, 2, 3)},
+    "upsample_linear1d": ("linear", 1),
+    "upsample_bilinear2d": ("bilinear", 2),
+    "upsample_trilinear3d": ("trilinear", 3),
+    "upsample_bicubic2d": ("bicubic", 2),
+}
+
+
+def _scaled(size: Dim, scale: float) -> Dim:
+    numerator, denominator = float(scale).as_integer_ratio()
+    if denominator <= 1024:  # the product is exact, so the size can stay free
+        return size * numerator // denominator
+    return math.floor(hlo.fixed(size) * scale)
+
+
+def _step(size: Dim, count: Dim, scale: float | None, dtype: hlo.DType) -> Tensor:
+    """Return the distance between samples. A given scale counts, not the rounded sizes."""
+    if scale and scale > 0:
+        return hlo.constant(1 / scale, dtype)
+    return hlo.constant(size, dtype) / hlo.constant(count, dtype)
+
+
+def _nearest(x: Tensor, axis: int, count: Dim, scale: float | None, offset: float) -> Tensor:
+    size = x.shape[axis]
+    for factor in (1, 2, 4, 8):
+        if count == size * factor and scale in (None, factor):
+            return repeat_interleave(x, factor, axis)
+    # PyTorch's float32 rounding decides which element a position on a border falls to.
+    positions = (hlo.iota([count], 0, hlo.float32) + offset) * _step(
+        size, count, scale, hlo.float32
+    )
+    return hlo.take(x, positions.astype(hlo.int64), axis)
+
+
+def _smooth(
+    x: Tensor, axis: int, count: Dim, scale: float | None, corners: bool, cubic: bool
+) -> Tensor:
+    size, number = x.shape[axis], hlo.iota([count], 0, x.dtype)
+    if not cubic and (count == size or (scale and scale != 1 and hlo.same_size(count, size))):
+        return x
+    if corners:
+        positions = number * _step(size - 1, hlo.max_size(count - 1, 1), None, x.dtype)
+    else:
+        positions = (number + 0.5) * _step(size, count, scale, x.dtype) - 0.5
+    if cubic:
+        return hlo.sample_cubic(x, positions, axis)
+    return hlo.sample_linear(x, hlo.maximum(positions, 0), axis)
+
+
+def _resize(
+    x: Tensor,
+    mode: str,
+    sizes: Sequence[Dim] | None,
+    scales: Sequence[float | None] | None,
+    corners: bool,
+) -> Tensor:
+    given: Any = scales if sizes is None else sizes
+    if (mode, x.ndim - 2) not in _OPERATORS.values() or given is None or len(given) != x.ndim - 2:
+        raise hlo.ShapeError(f"cannot resize {x} by {given} in the mode {mode!r}")
+    is_nearest = mode.startswith("nearest")
+    if not is_nearest and not hlo.is_float(x.dtype):
+        raise UnsupportedError(f"{mode} interpolation of {x.dtype} is not supported")
+    y = x if is_nearest else hlo.widen(x)
+    counts = list(map(_scaled, x.shape[2:], given)) if sizes is None else sizes
+    for axis, count in reversed(list(enumerate(counts, 2))):
+        hlo.require_at_least(x.shape[axis], 1, "a resized axis")
+        hlo.require_at_least(count, 1, "the size to resize to")
+        scale = scales[axis - 2] if scales else None
+        if is_nearest:
+            y = _nearest(y, axis, count, scale, 0 if mode == "nearest" else 0.5)
+        else:
+            y = _smooth(y, axis, count, scale, corners, mode == "bicubic")
+    return y.astype(x.dtype)
+
+
+def _upsample(mode: str, rank: int) -> Callable[..., Tensor]:
+    def convert(x: Tensor, sizes: Sequence[Dim] | None, *options: Any) -> Tensor:
+        hlo.require_equal(x.ndim, rank + 2, f"the input's rank and {rank + 2}")
+        corners, *scales = (False, *options) if mode.startswith("nearest") else options
+        is_listed = len(scales) == 1 and not isinstance(scales[0], float)
+        return _resize(x, mode, sizes, scales[0] if is_listed else scales, corners)
+
+    return convert
+
+
+for _name, (_mode, _rank) in _OPERATORS.items():
+    converter(f"aten::{_name}.default", f"aten::{_name}.vec")(_upsample(_mode, _rank))
+
+
+@converter("aten::__interpolate")
+def interpolate(
+    x: Tensor,
+    size: Dim | list[Dim] | None,
+    scale: float | list[float] | None,
+    mode: str,
+    corners: bool | None,
+    recompute_scale: bool | None,
+    antialias: bool,
+) -> Tensor:
+    """The scripted form. Unlike the eager one, it recomputes the scale unless told not to."""
+    if antialias:
+        raise UnsupportedError("antialiasing is not supported")
+    if (size is None) == (scale is None):
+        raise hlo.ShapeError("exactly one of size and scale_factor must be given")
+    sizes: Any = size if isinstance(size, list | None) else [size] * (x.ndim - 2)
+    scales: Any = scale if isinstance(scale, list | None) else [scale] * (x.ndim - 2)
+    if sizes is None:
+        hlo.require_equal(len(scales), x.ndim - 2, "the numbers of scales and of resized axes")
+        sizes = list(map(_scaled, x.shape[2:], scales))
+    if mode == "area":
+        return adaptive_average_pool(x, sizes)
+    return _resize(x, mode, sizes, scales if recompute_scale is False else None, bool(corners))
