@@ -1,0 +1,127 @@
+"""How each engine is set up to run a model. Only those that need PyTorch import it."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Run = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model and the inputs to call it on."""
+
+    workload: str
+    file: Path | None  # in the engine's format
+    inputs: tuple[np.ndarray, ...]
+    threads: int
+    free_axes: tuple[Mapping[int, str], ...] | None
+
+
+@dataclass(frozen=True)
+class Engine:
+    load: Callable[[Job], Run]
+    format: str | None  # None: it builds the module itself
+    libraries: tuple[str, ...]  # imported first, to keep them out of compile time and growth
+
+
+def switch_off_telemetry() -> None:
+    """Call this before importing ONNX Runtime or OpenVINO."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    # OpenVINO reports its own import, unless this one fails and it falls back to a stub.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+
+def _tensors(job: Job) -> tuple[Any, ...]:
+    """Set PyTorch up for inference, and return the inputs as it takes them."""
+    import torch
+
+    torch.set_num_threads(job.threads)
+    torch.set_grad_enabled(False)
+    return tuple(torch.tensor(array) for array in job.inputs)
+
+
+def _eager(job: Job) -> Run:
+    from benchmarks.workloads import WORKLOADS
+
+    return partial(WORKLOADS[job.workload].module(), *_tensors(job))
+
+
+def _torchscript(job: Job) -> Run:
+    import torch
+
+    tensors = _tensors(job)
+    return partial(torch.jit.freeze(torch.jit.load(job.file)), *tensors)
+
+
+def _inductor(job: Job) -> Run:
+    import torch
+    from torch._inductor import config
+
+    from benchmarks.workloads import WORKLOADS
+
+    # Not as options to `compile`: Dynamo reads `freezing` before those take effect.
+    config.freezing = config.max_autotune = config.cpp_wrapper = True
+    module = WORKLOADS[job.workload].module()
+    return partial(torch.compile(module, dynamic=False), *_tensors(job))
+
+
+def _onnxruntime(job: Job) -> Run:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = job.threads
+    session = onnxruntime.InferenceSession(job.file, options, providers=["CPUExecutionProvider"])
+    names = [entry.name for entry in session.get_inputs()]
+    return partial(session.run, None, dict(zip(names, job.inputs, strict=True)))
+
+
+def _openvino(job: Job) -> Run:
+    import openvino
+
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",  # or it takes bf16 wherever the CPU has it
+        "INFERENCE_NUM_THREADS": job.threads,
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    request = openvino.Core().compile_model(job.file, "CPU", settings).create_infer_request()
+    return partial(request.infer, job.inputs, share_inputs=True, share_outputs=True)
+
+
+def _strop(job: Job, inputs: tuple[Any, ...]) -> Run:
+    import strop
+
+    fast = strop.compile(
+        job.file, inputs, dynamic=job.free_axes, threads=job.threads, fallback=False
+    )
+    return partial(fast, *inputs)
+
+
+ENGINES = {
+    "strop-torchscript": Engine(
+        lambda job: _strop(job, _tensors(job)),
+        "torchscript",
+        ("torch", "strop.api", "strop.frontends.torchscript"),
+    ),
+    "strop-onnx": Engine(
+        lambda job: _strop(job, job.inputs), "onnx", ("strop.api", "strop.frontends.onnx")
+    ),
+    "eager": Engine(_eager, None, ("torch", "transformers.modeling_utils")),
+    "torchscript": Engine(_torchscript, "torchscript", ("torch",)),
+    "inductor": Engine(
+        _inductor, None, ("torch._inductor.compile_fx", "transformers.modeling_utils")
+    ),
+    "onnxruntime": Engine(_onnxruntime, "onnx", ("onnxruntime",)),
+    "onnxruntime-optimized": Engine(_onnxruntime, "optimized onnx", ("onnxruntime",)),
+    "openvino": Engine(_openvino, "onnx", ("openvino",)),
+}
+
+
+def is_strop(engine: str) -> bool:
+    return engine.startswith("strop")

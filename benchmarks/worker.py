@@ -1,0 +1,122 @@
+"""One engine in a process of its own, which loads a model once and times it when asked."""
+
+import multiprocessing
+import os
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
+from multiprocessing.connection import Connection
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import numpy as np
+
+from benchmarks.engines import ENGINES, Job, switch_off_telemetry
+from benchmarks.results import Result
+from strop.cli.measuring import difference, median_seconds
+from strop.errors import UnsupportedError
+
+TOLERANCE = 1e-4
+
+
+class Worker:
+    """The process, as the benchmark holds it. `result` is what it has measured so far."""
+
+    def __init__(self, engine: str, job: Job, expected: Sequence[np.ndarray], budget: float):
+        self.result = Result(engine)
+        self._scratch = TemporaryDirectory()
+        context = multiprocessing.get_context("spawn")  # a fork would inherit PyTorch
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(
+            target=_serve, args=(theirs, self._scratch.name, engine, job, expected, budget)
+        )
+        self._process.start()
+        theirs.close()
+
+    def step(self) -> None:
+        """Have it load the model, the first time, and after that time one round."""
+        if self.result.status not in ("ok", "wrong"):
+            return
+        try:
+            self._pipe.send(None)
+            self.result = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            self._process.join()
+            reason = f"its process ended with code {self._process.exitcode}"
+            self.result = Result(self.result.engine, "failed", reason)
+
+    def close(self) -> None:
+        self._pipe.close()
+        self._process.join()
+        self._scratch.cleanup()
+
+
+def _serve(
+    pipe: Connection,
+    scratch: str,
+    engine: str,
+    job: Job,
+    expected: Sequence[np.ndarray],
+    budget: float,
+) -> None:
+    os.dup2(2, 1)  # the standard output is for the results
+    warnings.simplefilter("ignore")
+    switch_off_telemetry()
+    os.environ["OMP_NUM_THREADS"] = str(job.threads)
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = scratch  # a warm cache would hide its compile time
+    results = _measure(engine, job, expected, budget)
+    with suppress(EOFError):  # the benchmark has all that it wants
+        while True:
+            pipe.recv()
+            try:
+                result = next(results)
+            except UnsupportedError as error:
+                result = Result(engine, "refused", str(error))
+            except Exception as error:
+                result = Result(engine, "failed", f"{type(error).__name__}: {error}")
+            pipe.send(result)
+
+
+def _measure(
+    engine: str, job: Job, expected: Sequence[np.ndarray], budget: float
+) -> Iterator[Result]:
+    """Yield the result after loading, and again after each round of timing."""
+    for library in ENGINES[engine].libraries:
+        if find_spec(package := library.partition(".")[0]) is None:
+            yield Result(engine, "absent", f"{package} is not installed")
+            return
+        import_module(library)
+
+    before, start = _memory("VmRSS"), perf_counter()
+    run = ENGINES[engine].load(job)
+    outputs = run()  # some engines compile during the first call
+    compile_seconds, peak = perf_counter() - start, _memory("VmHWM")
+
+    error = difference(outputs, expected)
+    del outputs
+    # Comparing takes memory that is not the engine's, so start the high-water mark afresh.
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+    result = Result(
+        engine,
+        "ok" if error <= TOLERANCE else "wrong",
+        difference=error,
+        compile_seconds=compile_seconds,
+        growth_bytes=peak - before,
+    )
+    medians = []
+    while True:
+        yield result
+        medians.append(median_seconds(run, budget))
+        result = replace(result, seconds=min(medians), peak_bytes=max(peak, _memory("VmHWM")))
+
+
+def _memory(field: str) -> int:
+    """Return this process's bytes. `getrusage` would count the parent's peak too."""
+    [kilobytes] = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kilobytes) * 1024
