@@ -1,0 +1,23 @@
+"""The examples, run as a user runs them."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@pytest.mark.slow
+def test_semantic_search():
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / "semantic_search.py"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Warning" not in done.stderr
+
+    _, ranking, comparison = (part.splitlines() for part in done.stdout.split("\n\n"))
+    assert "speeds up inference" in ranking[1]
+    differences = [float(line.split()[-1]) for line in comparison if "strop" in line]
+    assert len(differences) == 2 and max(differences) < 1e-5
