@@ -5,6 +5,7 @@ from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
+from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Scalar, Tensor
 
 from .conventions import cast, element_type, require_dense_cpu, result_type
