@@ -6,9 +6,9 @@ import numpy as np
 
 from strop.errors import UnsupportedError
 
-from . import sizes
+from . import dtypes, sizes
 from .builder import Builder, current
-from .facts import NeedsExample
+from .facts import NeedsExample, ShapeError
 from .folding import SMALL, known
 from .mlir import ir, stablehlo
 from .shapes import fixed
@@ -50,11 +50,18 @@ def _evaluate(x: Tensor) -> np.ndarray:
             copies[node] = inner.constant(values, node.dtype)
         else:
             operands = [copies[operand] for operand in node.operands]
+            divides = node.op in ("divide", "remainder") and dtypes.is_integer(node.dtype)
+            if divides and not _interpret(operands[1]).all():  # it would kill the process
+                raise ShapeError("integer division by zero in a shape, axis or mode")
             attributes = {key: _fix(item) for key, item in node.attributes.items()}
             copies[node] = inner.emit(node.op, operands, _fix(node.shape), node.dtype, **attributes)
-    if (values := known(copies[x])) is not None:
+    return _interpret(copies[x])
+
+
+def _interpret(x: Tensor) -> np.ndarray:
+    if (values := known(x)) is not None:
         return values
-    module = write(inner.finish([copies[x]]))
+    module = write(x.builder.finish([x]))
     with module.stablehlo.context, ir.Location.unknown():
         weights = [dense_attribute(array) for array in module.weights.values()]
         return dense_values(stablehlo.eval_module(module.stablehlo, weights)[0], x.dtype)

@@ -7,7 +7,7 @@ from strop.converters.registry import converter, current_node
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 
-from .conventions import scalar
+from .conventions import one_of, scalar
 
 
 @converter("onnx::Relu", since=6)
@@ -30,10 +30,21 @@ def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return hlo.where(x < 0, alpha * hlo.expm1(x), x)
 
 
+@converter("onnx::Selu", since=6)
+def selu(
+    x: Tensor, *, alpha: float = 1.67326319217681885, gamma: float = 1.05070102214813232
+) -> Tensor:
+    return (gamma * elu(hlo.widen(x), alpha=alpha)).astype(x.dtype)
+
+
+@converter("onnx::ThresholdedRelu", since=10)
+def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return hlo.where(x > alpha, x, 0)
+
+
 @converter("onnx::Gelu", since=20)
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
-    if approximate not in ("none", "tanh"):
-        raise hlo.ShapeError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
+    one_of("approximate", approximate, "none", "tanh")
     return hlo.gelu(x, approximate=approximate == "tanh")
 
 
@@ -49,7 +60,31 @@ def hard_swish(x: Tensor) -> Tensor:
 
 @converter("onnx::Softplus")
 def softplus(x: Tensor) -> Tensor:
-    return hlo.maximum(x, 0) + hlo.log1p(hlo.exp(-abs(x)))
+    wide = hlo.widen(x)
+    return (hlo.maximum(wide, 0) + hlo.log1p(hlo.exp(-abs(wide)))).astype(x.dtype)
+
+
+@converter("onnx::Softsign")
+def softsign(x: Tensor) -> Tensor:
+    return x / (1 + abs(x))
+
+
+@converter("onnx::Mish", since=18)
+def mish(x: Tensor) -> Tensor:
+    return x * hlo.tanh(softplus(hlo.widen(x))).astype(x.dtype)
+
+
+@converter("onnx::Swish", since=24)
+def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return x * hlo.sigmoid(alpha * hlo.widen(x)).astype(x.dtype)
+
+
+def _log_softmax(x: Tensor, axes: int | range) -> Tensor:
+    """ONNX asks for logarithms near 0 in full, so the 1 of the largest element is kept apart."""
+    shifted = hlo.widen(x) - hlo.amax(hlo.widen(x), axes, keepdims=True)
+    ties = hlo.sum((shifted == 0).astype(shifted.dtype), axes, keepdims=True) - 1
+    others = hlo.sum(hlo.where(shifted == 0, 0, hlo.exp(shifted)), axes, keepdims=True)
+    return (shifted - hlo.log1p(others + ties)).astype(x.dtype)
 
 
 def _over_trailing_axes(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -60,7 +95,7 @@ def _over_one_axis(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, *, axis=-1: function(x, axis)
 
 
-for _name, _function in (("Softmax", hlo.softmax), ("LogSoftmax", hlo.log_softmax)):
+for _name, _function in (("Softmax", hlo.softmax), ("LogSoftmax", _log_softmax)):
     converter(f"onnx::{_name}")(_over_trailing_axes(_function))
     converter(f"onnx::{_name}", since=13)(_over_one_axis(_function))
 

@@ -7,6 +7,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 
+from .conventions import one_of
+
 
 @converter("onnx::Add", since=7)
 def add(a: Tensor, b: Tensor) -> Tensor:
@@ -36,7 +38,14 @@ def div(a: Tensor, b: Tensor) -> Tensor:
 
 @converter("onnx::Mod", since=10)
 def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
-    return hlo.fmod(a, _divisor(b)) if fmod else a % _divisor(b)
+    one_of("fmod", fmod, 0, 1)
+    if fmod:
+        return hlo.fmod(a, _divisor(b))
+    rest = a % _divisor(b)
+    if hlo.is_integer(a.dtype):
+        return rest
+    # Even a zero has the divisor's sign.
+    return hlo.where(rest == 0, hlo.where(b < 0, -abs(rest), abs(rest)), rest)
 
 
 @converter("onnx::Pow", since=7)
@@ -63,6 +72,11 @@ def total(*tensors: Tensor) -> Tensor:
     return reduce(hlo.add, tensors)
 
 
+@converter("onnx::Mean", since=6)
+def mean(*tensors: Tensor) -> Tensor:
+    return (total(*map(hlo.widen, tensors)) / len(tensors)).astype(tensors[0].dtype)
+
+
 @converter("onnx::Clip", since=6)
 def clip_6(x: Tensor, *, min: float = -3.402823466e38, max: float = 3.402823466e38) -> Tensor:
     return hlo.clamp(x, min, max)
@@ -70,9 +84,8 @@ def clip_6(x: Tensor, *, min: float = -3.402823466e38, max: float = 3.402823466e
 
 @converter("onnx::Clip", since=11)
 def clip(x: Tensor, low: Tensor | None, high: Tensor | None) -> Tensor:
-    return hlo.clamp(
-        x, *(None if bound is None else hlo.reshape(bound, []) for bound in (low, high))
-    )
+    bounds = (None if bound is None else hlo.reshape(bound, []) for bound in (low, high))
+    return hlo.clamp(x, *bounds)
 
 
 @converter("onnx::Erf", since=9)
@@ -84,21 +97,22 @@ def _unary(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
     return lambda x: function(x)
 
 
-for _name in (
-    "Abs",
-    "Ceil",
-    "Cos",
-    "Exp",
-    "Floor",
-    "Log",
-    "Sigmoid",
-    "Sign",
-    "Sin",
-    "Sqrt",
-    "Tan",
-    "Tanh",
+for _name, _since, _function in (
+    ("Abs", 6, hlo.abs),
+    ("Ceil", 6, hlo.ceil),
+    ("Cos", 7, hlo.cos),
+    ("Exp", 6, hlo.exp),
+    ("Floor", 6, hlo.floor),
+    ("Log", 6, hlo.log),
+    ("Neg", 6, hlo.negate),
+    ("Reciprocal", 6, lambda x: 1 / x),
+    ("Round", 11, hlo.round_even),
+    ("Sigmoid", 6, hlo.sigmoid),
+    ("Sign", 9, hlo.sign),
+    ("Sin", 7, hlo.sin),
+    ("Sqrt", 6, hlo.sqrt),
+    ("Tan", 7, hlo.tan),
+    ("Atan", 7, lambda x: hlo.atan2(x, 1)),
+    ("Tanh", 6, hlo.tanh),
 ):
-    converter(f"onnx::{_name}", since=6)(_unary(getattr(hlo, _name.lower())))
-converter("onnx::Neg", since=6)(_unary(hlo.negate))
-converter("onnx::Reciprocal", since=6)(_unary(lambda x: 1 / x))
-converter("onnx::Round", since=11)(_unary(hlo.round_even))
+    converter(f"onnx::{_name}", since=_since)(_unary(_function))

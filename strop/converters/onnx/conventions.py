@@ -5,13 +5,19 @@ from typing import Any
 import onnx
 
 from strop import mhlo_builder as hlo
+from strop.errors import ModelError
 
 
 def element_type(code: int) -> hlo.DType:
     try:
         return onnx.helper.tensor_dtype_to_np_dtype(code)
     except KeyError:
-        raise hlo.ShapeError(f"{code} is not one of ONNX's element types") from None
+        raise ModelError(f"{code} is not one of ONNX's element types") from None
+
+
+def one_of(name: str, given: Any, *choices: Any) -> None:
+    if given not in choices:
+        raise ModelError(f"the attribute {name} must be one of {list(choices)}, not {given!r}")
 
 
 def listed(given: hlo.Tensor | list[Any] | None) -> Any:

@@ -6,16 +6,18 @@ import numpy as np
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.errors import UnsupportedError
+from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Tensor
 
 from .conventions import element_type, listed, scalar
+
+_EXACT = 2**24  # float32 holds every integer below this
 
 
 @converter("onnx::Constant")
 def constant(**attributes: Any) -> Tensor:
     if len(attributes) != 1:
-        raise hlo.ShapeError(f"a constant needs exactly one attribute, but has {list(attributes)}")
+        raise ModelError(f"a constant needs exactly one attribute, but has {list(attributes)}")
     ((name, value),) = attributes.items()
     if name.startswith("value_string"):
         raise UnsupportedError("strings are not supported")
@@ -41,7 +43,16 @@ def size(x: Tensor) -> Tensor:
 @converter("onnx::Range", since=11)
 def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
     """The elements are computed in 64 bits, which is as precise as any `stash_type` asks for."""
-    return hlo.arange(scalar(start), scalar(limit), scalar(delta), start.dtype)
+    first, step = scalar(start), scalar(delta)
+    # A float range up to a size is counted in integers, so that the size stays free.
+    is_whole = limit.op == "convert" and limit.operands[0].dtype == hlo.int64
+    if is_whole and limit.dtype in (hlo.float32, hlo.float64) and first % 1 == step % 1 == 0:
+        last = scalar(limit.operands[0])
+        if isinstance(last, hlo.Size) and not hlo.is_zero(
+            hlo.max_size(_EXACT - hlo.max_size(last, -last), 0)
+        ):
+            return hlo.arange(int(first), last, int(step), start.dtype)
+    return hlo.arange(first, scalar(limit), step, start.dtype)
 
 
 @converter("onnx::Cast", since=6)

@@ -21,7 +21,8 @@ def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
 
 @converter("onnx::GatherND", since=11)
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
-    hlo.require_at_least(indices.ndim, batch_dims + 1, "the rank of the indices")
+    hlo.require_at_least(batch_dims, 0, "batch_dims")
+    hlo.require_at_least(min(x.ndim, indices.ndim), batch_dims + 1, "the rank of each input")
     *shape, count = indices.shape
     positions = [hlo.iota(shape, axis) for axis in range(batch_dims)]
     for axis in range(batch_dims):

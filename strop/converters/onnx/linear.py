@@ -1,7 +1,7 @@
 """Matrix products."""
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Tensor
 
 
@@ -21,10 +21,13 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    if a.ndim != 2 or b.ndim != 2:
+    if b.ndim != 2 or (a.ndim != 2 and (current_node().opset or 0) < 29):
         raise hlo.ShapeError(f"Gemm needs matrices, but got {a} and {b}")
-    y = hlo.dot_general(hlo.widen(a), hlo.widen(b), ([0 if transA else 1], [1 if transB else 0]))
-    if hlo.is_integer(y.dtype) and not (alpha.is_integer() and beta.is_integer()):
+    summed = [-2 if transA and a.ndim > 1 else -1], [1 if transB else 0]
+    y = hlo.dot_general(hlo.widen(a), hlo.widen(b), summed)
+    if hlo.is_integer(y.dtype) and alpha.is_integer() and beta.is_integer():
+        alpha, beta = int(alpha), int(beta)  # a negative one wraps into an unsigned type
+    elif hlo.is_integer(y.dtype):
         y = y.astype(hlo.float64)
     y = y * alpha
     if c is not None and beta != 0:

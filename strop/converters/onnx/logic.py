@@ -22,12 +22,16 @@ for _name, _since, _function in (
     ("And", 7, operator.and_),
     ("Or", 7, operator.or_),
     ("Xor", 7, operator.xor),
+    ("BitwiseAnd", 18, operator.and_),
+    ("BitwiseOr", 18, operator.or_),
+    ("BitwiseXor", 18, operator.xor),
 ):
     converter(f"onnx::{_name}", since=_since)(_binary(_function))
 
 
 @converter("onnx::Not")
-def logical_not(x: Tensor) -> Tensor:
+@converter("onnx::BitwiseNot", since=18)
+def invert(x: Tensor) -> Tensor:
     return ~x
 
 
@@ -48,6 +52,7 @@ def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 @converter("onnx::Trilu", since=14)
 def trilu(x: Tensor, k: Tensor | None, *, upper: int = 1) -> Tensor:
+    hlo.require_at_least(x.ndim, 2, "the rank of the input")
     above = hlo.iota(x.shape[-2:], 1) - hlo.iota(x.shape[-2:], 0)
     diagonal = 0 if k is None else hlo.reshape(k, [])
     return hlo.where(above >= diagonal if upper else above <= diagonal, x, 0)

@@ -6,7 +6,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
 
-from .conventions import listed
+from .conventions import listed, one_of
 
 Ints = Tensor | list[int] | None
 
@@ -43,6 +43,32 @@ def transpose(x: Tensor, *, perm: list[int] | None = None) -> Tensor:
     return hlo.transpose(x, range(x.ndim)[::-1] if perm is None else perm)
 
 
+@converter("onnx::DepthToSpace")
+def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    batch, channels, height, width = _image_shape(x, blocksize, mode)
+    depth, block = channels // blocksize**2, [blocksize, blocksize]
+    if mode == "DCR":
+        x = hlo.move_axes(hlo.reshape(x, [batch, *block, depth, height, width]), 3, 1)
+    x = hlo.transpose(hlo.reshape(x, [batch, depth, *block, height, width]), [0, 1, 4, 2, 5, 3])
+    return hlo.reshape(x, [batch, depth, height * blocksize, width * blocksize])
+
+
+@converter("onnx::SpaceToDepth")
+def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    batch, channels, height, width = _image_shape(x, blocksize, mode)
+    rows, columns = height // blocksize, width // blocksize
+    x = hlo.reshape(x, [batch, channels, rows, blocksize, columns, blocksize])
+    x = hlo.transpose(x, [0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4])
+    return hlo.reshape(x, [batch, channels * blocksize**2, rows, columns])
+
+
+def _image_shape(x: Tensor, blocksize: int, mode: str) -> Sequence[Dim]:
+    one_of("mode", mode, "DCR", "CRD")
+    hlo.require_at_least(blocksize, 1, "the block size")
+    hlo.require_equal(x.ndim, 4, "the input's rank and 4")
+    return x.shape
+
+
 @converter("onnx::Expand", since=8)
 def expand(x: Tensor, shape: Tensor) -> Tensor:
     return hlo.broadcast_to(x, hlo.broadcast_shapes(x.shape, listed(shape)))
@@ -62,14 +88,14 @@ def concat(*tensors: Tensor, axis: int) -> Tensor:
 def split(
     x: Tensor, split: Ints = None, *, axis: int = 0, num_outputs: int | None = None
 ) -> list[Tensor]:
+    count = current_node().outputs
     if not (lengths := listed(split)):
-        total, count = (
-            x.shape[hlo.normalize_axis(axis, x.ndim)],
-            num_outputs or current_node().outputs,
-        )
+        one_of("num_outputs", num_outputs, None, count)
+        total = x.shape[hlo.normalize_axis(axis, x.ndim)]
         part = hlo.ceil_divide(total, count)
         last = part if num_outputs is None else total - part * (count - 1)
         lengths = [*[part] * (count - 1), last]
+    hlo.require_equal(len(lengths), count, "the numbers of parts and of outputs")
     return hlo.split(x, lengths, axis)
 
 
@@ -81,9 +107,8 @@ def slice_(x: Tensor, starts: Ints, ends: Ints, axes: Ints = None, steps: Ints =
     if not len(firsts) == len(limits) == len(chosen) == len(strides):
         raise hlo.ShapeError("a slice's starts, ends, axes and steps differ in length")
     for axis, start, end, step in zip(chosen, firsts, limits, strides, strict=True):
-        if (
-            step < 0 and start < 0
-        ):  # unlike in Python, a start before the first element is the first
+        # Unlike in Python, a start before the first element is the first.
+        if step < 0 and start < 0:
             start = hlo.max_size(start + x.shape[axis], 0)
         x = hlo.slice_axis(x, axis, start, end, step)
     return x
@@ -98,16 +123,13 @@ def pad(
     *,
     mode: str = "constant",
 ) -> Tensor:
+    one_of("mode", mode, "constant", "edge", "reflect", "wrap")
     amounts, chosen = listed(pads), hlo.normalize_axes(listed(axes), x.ndim)
-    hlo.require_equal(
-        len(amounts), 2 * len(chosen), "the number of pads and twice that of the axes"
-    )
+    hlo.require_equal(len(amounts), 2 * len(chosen), "the numbers of pads and of the axes' ends")
     by_axis = {axis: (amounts[i], amounts[i + len(chosen)]) for i, axis in enumerate(chosen)}
     padding: Sequence[tuple[Dim, Dim]] = [by_axis.get(axis, (0, 0)) for axis in range(x.ndim)]
     if mode == "constant":
-        return hlo.pad(
-            x,
-            padding,
-            0 if value is None or (isinstance(value, Tensor) and value.size == 0) else value,
-        )
+        if value is None or (isinstance(value, Tensor) and value.size == 0):
+            value = 0
+        return hlo.pad(x, padding, value)
     return hlo.pad_from_edges(x, padding, mode, crop_first=True)

@@ -5,7 +5,12 @@ from strop.converters.registry import converter, current_node
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 
-from .conventions import element_type
+from .conventions import element_type, one_of
+
+
+def _stashed(x: Tensor, stash_type: int) -> Tensor:
+    """Statistics are never computed with less precision than float32, or than `x` has."""
+    return x.astype(hlo.float64) if element_type(stash_type) == hlo.float64 else hlo.widen(x)
 
 
 @converter("onnx::LayerNormalization", since=17)
@@ -18,9 +23,8 @@ def layer_normalization(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The statistics have `stash_type`, but are never computed with less precision than `x` has."""
     axes, stash = range(hlo.normalize_axis(axis, x.ndim), x.ndim), element_type(stash_type)
-    wide = x.astype(stash) if stash == hlo.float64 else hlo.widen(x)
+    wide, bias = _stashed(x, stash_type), None if bias is None else hlo.broadcast_to(bias, x.shape)
     y = hlo.layer_norm(wide, axes, hlo.broadcast_to(scale, x.shape), bias, epsilon)
     inverse_deviation = hlo.rsqrt(hlo.variance(wide, axes, True) + epsilon)
     return (
@@ -43,19 +47,23 @@ def batch_normalization(
     training_mode: int = 0,
     spatial: int = 1,
 ) -> tuple[Tensor, ...]:
-    if not spatial or (current_node().outputs > 1 and not training_mode):
-        raise UnsupportedError(
-            "statistics per element, and training before opset 14, are not supported"
+    if current_node().outputs > 1 and not training_mode:
+        raise UnsupportedError("statistics are given only with training_mode, from opset 14")
+    shape = x.shape
+    if x.ndim == 1 or not spatial:  # each element of a sample is a channel
+        x = hlo.reshape(x, [*shape[:1], hlo.product(shape[1:])])
+        scale, bias, mean, variance = (
+            hlo.reshape(p, [p.size]) for p in (scale, bias, mean, variance)
         )
     if not training_mode:
-        return (hlo.batch_norm(x, scale, bias, mean, variance, epsilon),)
+        return (hlo.reshape(hlo.batch_norm(x, scale, bias, mean, variance, epsilon), shape),)
     others = [axis for axis in range(x.ndim) if axis != 1]
     now = hlo.mean(hlo.widen(x), others), hlo.variance(hlo.widen(x), others)
     running = (
         old * momentum + new.astype(old.dtype) * (1 - momentum)
         for old, new in zip((mean, variance), now, strict=True)
     )
-    return hlo.batch_norm(x, scale, bias, *now, epsilon), *running
+    return hlo.reshape(hlo.batch_norm(x, scale, bias, *now, epsilon), shape), *running
 
 
 @converter("onnx::InstanceNormalization", since=6)
@@ -63,3 +71,33 @@ def instance_normalization(
     x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5
 ) -> Tensor:
     return hlo.group_norm(x, scale.size, scale, bias, epsilon)
+
+
+@converter("onnx::GroupNormalization", since=21)
+def group_normalization(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Tensor:
+    return hlo.group_norm(_stashed(x, stash_type), num_groups, scale, bias, epsilon).astype(x.dtype)
+
+
+@converter("onnx::RMSNormalization", since=23)
+def rms_normalization(
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Tensor:
+    wide, axes = _stashed(x, stash_type), range(hlo.normalize_axis(axis, x.ndim), x.ndim)
+    y = wide * hlo.rsqrt(hlo.mean(wide * wide, axes, True) + epsilon)
+    return y.astype(scale.dtype) * hlo.broadcast_to(scale, x.shape)
+
+
+@converter("onnx::LpNormalization")
+def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
+    one_of("p", p, 1, 2)
+    wide = hlo.widen(x)
+    norm = hlo.sum(abs(wide), axis, True) if p == 1 else hlo.sqrt(hlo.sum(wide * wide, axis, True))
+    return hlo.where(norm == 0, 0, wide / norm).astype(x.dtype)

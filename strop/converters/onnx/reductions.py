@@ -1,5 +1,6 @@
 """Reductions."""
 
+import math
 from collections.abc import Callable
 
 from strop import mhlo_builder as hlo
@@ -31,9 +32,31 @@ def _search(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return convert
 
 
+def _real(x: Tensor) -> Tensor:
+    return hlo.widen(x) if hlo.is_float(x.dtype) else x.astype(hlo.float64)
+
+
+def _sum_abs(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
+    return hlo.sum(abs(x), axes, keepdims)
+
+
+def _sum_square(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
+    return hlo.sum(hlo.widen(x) * hlo.widen(x), axes, keepdims).astype(x.dtype)
+
+
 def _norm(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
-    wide = hlo.widen(x) if hlo.is_float(x.dtype) else x.astype(hlo.float64)
-    return hlo.sqrt(hlo.sum(wide * wide, axes, keepdims)).astype(x.dtype)
+    return hlo.sqrt(_sum_square(_real(x), axes, keepdims)).astype(x.dtype)
+
+
+def _log_sum(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
+    return hlo.log(hlo.sum(_real(x), axes, keepdims)).astype(x.dtype)
+
+
+def _log_sum_exp(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
+    largest = hlo.amax(_real(x), axes, True)
+    shift = hlo.where(abs(largest) < math.inf, largest, 0)
+    y = _log_sum(hlo.exp(_real(x) - shift), axes, keepdims)
+    return (y + hlo.reshape(shift, y.shape)).astype(x.dtype)
 
 
 converter("onnx::ReduceSum")(_reduction(hlo.sum))
@@ -41,6 +64,10 @@ converter("onnx::ReduceMean")(_reduction(hlo.mean))
 converter("onnx::ReduceProd")(_reduction(hlo.prod))
 converter("onnx::ReduceMax")(_reduction(hlo.amax))
 converter("onnx::ReduceMin")(_reduction(hlo.amin))
+converter("onnx::ReduceL1")(_reduction(_sum_abs))
 converter("onnx::ReduceL2")(_reduction(_norm))
+converter("onnx::ReduceSumSquare")(_reduction(_sum_square))
+converter("onnx::ReduceLogSum")(_reduction(_log_sum))
+converter("onnx::ReduceLogSumExp")(_reduction(_log_sum_exp))
 converter("onnx::ArgMax")(_search(hlo.argmax))
 converter("onnx::ArgMin")(_search(hlo.argmin))

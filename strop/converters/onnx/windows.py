@@ -6,7 +6,17 @@ from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
+from strop.errors import ModelError
 from strop.mhlo_builder import Dim, Tensor
+
+from .conventions import one_of
+
+
+def _entries(name: str, given: Sequence[int], count: int, least: int) -> Sequence[int]:
+    """Return an attribute's list. Its least valid entry is also its default."""
+    if given and (len(given) != count or min(given) < least):
+        raise ModelError(f"{name} needs {count} entries of at least {least}, but is {given}")
+    return given or [least] * count
 
 
 def _window(
@@ -21,16 +31,19 @@ def _window(
 ) -> hlo.Window:
     rank = len(kernel_shape)
     hlo.require_equal(x.ndim, rank + 2, "the input's rank and the window's plus 2")
-    pads = pads if pads and auto_pad == "NOTSET" else [0] * 2 * rank
-    padding = list(zip(pads[: len(pads) // 2], pads[len(pads) // 2 :], strict=False))
-    rounds_up = bool(ceil_mode) and auto_pad == "NOTSET"
+    hlo.require_at_least(rank, 1, "the window's rank")
+    one_of("auto_pad", auto_pad or "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    is_explicit = auto_pad in ("", "NOTSET")
+    pads = _entries("pads", pads if is_explicit else (), 2 * rank, 0)
     window = hlo.Window(
-        kernel_shape, strides or [1] * rank, dilations or [1] * rank, padding, rounds_up
+        kernel_shape,
+        _entries("strides", strides, rank, 1),
+        _entries("dilations", dilations, rank, 1),
+        list(zip(pads[:rank], pads[rank:], strict=True)),
+        bool(ceil_mode) and is_explicit,
     )
-    if auto_pad in ("NOTSET", "VALID"):
+    if not auto_pad.startswith("SAME"):
         return window
-    if auto_pad not in ("SAME_UPPER", "SAME_LOWER"):
-        raise hlo.ShapeError(f"there is no auto_pad {auto_pad!r}")
     same = hlo.same_padding(x.shape[2:], kernel_shape, window.strides, window.dilations)
     return replace(window, padding=same if auto_pad == "SAME_UPPER" else [(b, a) for a, b in same])
 
@@ -45,9 +58,8 @@ def conv(
     kernel_shape: Sequence[int] = (),
     **options: Any,
 ) -> Tensor:
-    return hlo.convolution(
-        x, weight, bias, _window(x, kernel_shape or weight.shape[2:], **options), group
-    )
+    window = _window(x, kernel_shape or weight.shape[2:], **options)
+    return hlo.convolution(x, weight, bias, window, group)
 
 
 @converter("onnx::ConvTranspose")
@@ -63,15 +75,15 @@ def conv_transpose(
     output_shape: Sequence[int] = (),
     **options: Any,
 ) -> Tensor:
-    window = _window(x, kernel_shape or weight.shape[2:], **options)
-    padding = []
-    for axis, (size, stride, span) in enumerate(
-        zip(x.shape[2:], window.strides, window.spans, strict=True)
-    ):
+    window = _window(x, kernel_shape or weight.shape[2:], auto_pad=auto_pad, **options)
+    rank, padding = len(window.sizes), []
+    if output_shape and len(output_shape) not in (rank, rank + 2):
+        raise ModelError(f"output_shape needs {rank} entries, but is {output_shape}")
+    for axis, extra in enumerate(_entries("output_padding", output_padding, rank, 0)):
+        size, stride, span = x.shape[2 + axis], window.strides[axis], window.spans[axis]
         before, after = window.padding[axis]
-        extra = output_padding[axis] if output_padding else 0
         if output_shape or auto_pad.startswith("SAME"):
-            wanted = output_shape[axis - len(window.spans)] if output_shape else size * stride
+            wanted = output_shape[axis - rank] if output_shape else size * stride
             total = (size - 1) * stride + span + extra - wanted
             cut = hlo.max_size(total, 0)  # an output that is too small grows at its end
             before = cut // 2 if auto_pad == "SAME_UPPER" else cut - cut // 2

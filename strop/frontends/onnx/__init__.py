@@ -14,10 +14,11 @@ from strop.converters import registry
 from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.dtypes import supported
+from strop.mhlo_builder.dtypes import is_float, is_integer, supported
 
 from ..source import NO_CONVERTER, UNKNOWN, Built, Call, Conversion, Parameter, is_unknown
 from .graph import Graph, Operation, load
+from .validity import check_types
 
 
 class OnnxSource:
@@ -52,18 +53,18 @@ class OnnxSource:
 
 
 def _array(parameter: Parameter, value: Any) -> np.ndarray:
-    array = np.asarray(value, order="C")
-    if array.dtype != parameter.dtype:
-        assert parameter.dtype is not None
-        # Python's numbers have no width, so they take the input's.
-        if hasattr(value, "dtype") or not np.can_cast(array.dtype, parameter.dtype, "same_kind"):
-            raise InputError(
-                f"the input {parameter.name!r} must be {parameter.dtype}, but is {array.dtype}"
-            )
-        try:
-            array = np.asarray(value, parameter.dtype)
-        except OverflowError as error:
-            raise InputError(f"in the input {parameter.name!r}: {error}") from None
+    name, dtype = parameter.name, parameter.dtype
+    assert dtype is not None
+    try:
+        array = np.asarray(value, order="C")
+        if array.dtype != dtype:
+            # Python's numbers have no width, so they take the input's.
+            kinds = "biuf" if is_float(dtype) else "biu" if is_integer(dtype) else "b"
+            if hasattr(value, "dtype") or (array.size and array.dtype.kind not in kinds):
+                raise InputError(f"the input {name!r} must be {dtype}, but is {array.dtype}")
+            array = np.asarray(array.tolist(), dtype).reshape(array.shape)  # refuses to wrap
+    except (OverflowError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"the input {name!r} is not an array of {dtype}: {error}") from None
     return array if array.flags.aligned else array.copy()
 
 
@@ -101,6 +102,7 @@ def _convert(
         arguments = [value(name, node.place) if name else None for name in operation.inputs]
         if is_unknown(arguments):
             return UNKNOWN
+        check_types(node, arguments)
         parameters = converter.signature.parameters.values()
         needed = sum(
             p.kind <= p.POSITIONAL_OR_KEYWORD

@@ -1,5 +1,6 @@
 """Read an ONNX model into plain Python values, so that protobuf's copy of the weights can go."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,13 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, numpy_helper
 
+from strop.converters.onnx.conventions import element_type
 from strop.converters.registry import Node
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder.dtypes import supported
 
 from ..source import Parameter
+from .validity import check_node
 
 
 @dataclass(frozen=True)
@@ -41,16 +44,16 @@ def operator_key(node: onnx.NodeProto) -> str:
 
 
 def load(source: onnx.ModelProto | Path) -> tuple[Graph, list[Parameter]]:
-    model, folder = source, None
+    model, path = source, None
     if isinstance(source, Path):
         try:
-            model, folder = onnx.load(source, "protobuf", load_external_data=False), source.parent
+            model, path = onnx.load(source, "protobuf", load_external_data=False), source
         except (DecodeError, OSError) as error:
             raise ModelError(f"cannot read {str(source)!r} as an ONNX model: {error}") from error
     assert isinstance(model, onnx.ModelProto)
     if not model.graph.output:
         raise ModelError("the ONNX model has no outputs")
-    graph = _Reader(model, folder).graph(model.graph)
+    graph = _Reader(model, path).graph(model.graph)
     return graph, [_parameter(info) for info in model.graph.input if info.name in graph.inputs]
 
 
@@ -62,26 +65,29 @@ def _parameter(info: onnx.ValueInfoProto) -> Parameter:
         d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else None
         for d in tensor.shape.dim
     )
-    dtype = supported(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+    dtype = supported(element_type(tensor.elem_type))
     return Parameter(info.name, dtype, shape if tensor.HasField("shape") else None)
 
 
 class _Reader:
-    def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
-        self.folder = folder
+    def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
+        self.path = path
         self.opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
         if (version := self.opsets.get("", 1)) > (newest := onnx.defs.onnx_opset_version()):
             raise UnsupportedError(
                 f"the model has opset {version}, and the newest known is {newest}"
             )
-        self.context = onnx.checker.C.CheckerContext()
-        self.context.ir_version, self.context.opset_imports = onnx.IR_VERSION, self.opsets
 
     def graph(self, graph: onnx.GraphProto) -> Graph:
         weights = {tensor.name: self._array(tensor) for tensor in graph.initializer}
         weights |= {tensor.values.name: self._dense(tensor) for tensor in graph.sparse_initializer}
+        inputs = tuple(info.name for info in graph.input if info.name not in weights)
+        results = (name for node in graph.node for name in node.output if name)
+        for name, count in Counter([*inputs, *weights, *results]).items():
+            if count > 1:
+                raise ModelError(f"the model defines the tensor {name!r} {count} times")
         return Graph(
-            tuple(info.name for info in graph.input if info.name not in weights),
+            inputs,
             tuple(info.name for info in graph.output),
             weights,
             tuple(map(self._operation, graph.node)),
@@ -94,15 +100,9 @@ class _Reader:
             raise ModelError(
                 f"the model imports no opset for the domain {node.domain!r}, at {place}"
             )
-        attributes = {attribute.name: self._attribute(attribute) for attribute in node.attribute}
-        # The checker would look for outer names in a subgraph, and for files beside the process.
-        is_plain = not any(isinstance(value, Graph | np.ndarray) for value in attributes.values())
-        if is_plain and not node.domain and onnx.defs.has(node.op_type, self.opsets[domain]):
-            try:
-                onnx.checker.check_node(node, self.context)
-            except onnx.checker.ValidationError as error:
-                raise ModelError(f"{str(error).splitlines()[0]}, at {place}") from None
         described = Node(operator_key(node), place, len(_stated(node.output)), self.opsets[domain])
+        check_node(node, described)
+        attributes = {attribute.name: self._attribute(attribute) for attribute in node.attribute}
         return Operation(described, _stated(node.input), _stated(node.output), attributes)
 
     def _attribute(self, attribute: AttributeProto) -> Any:
@@ -117,24 +117,50 @@ class _Reader:
         def read(value: Any) -> Any:
             return readers[type(value)](value) if type(value) in readers else value
 
+        if attribute.ref_attr_name or not attribute.type:
+            raise ModelError(f"the attribute {attribute.name!r} has no value of a stated type")
         return read(onnx.helper.get_attribute_value(attribute))
 
     def _array(self, tensor: onnx.TensorProto) -> np.ndarray:
-        if onnx.external_data_helper.uses_external_data(tensor) and self.folder is None:
+        element_type(tensor.data_type)
+        try:
+            return numpy_helper.to_array(tensor, self._folder(tensor))
+        except (
+            onnx.checker.ValidationError,
+            OSError,
+            ValueError,
+            TypeError,
+            RuntimeError,
+        ) as error:
+            raise ModelError(f"cannot read the tensor {tensor.name!r}: {error}") from error
+
+    def _folder(self, tensor: onnx.TensorProto) -> str:
+        """Return the folder that the tensor's file must be in, if it has one."""
+        if not onnx.external_data_helper.uses_external_data(tensor):
+            return ""
+        if self.path is None:
             raise ModelError(
                 f"the tensor {tensor.name!r} is in a file of its own; compile the model's path"
             )
-        try:
-            return numpy_helper.to_array(tensor, str(self.folder))
-        except (onnx.checker.ValidationError, OSError, ValueError, TypeError) as error:
-            raise ModelError(f"cannot read the tensor {tensor.name!r}: {error}") from error
+        # Download caches link the model and its weights into one store, and onnx follows no links.
+        store = self.path.resolve().parent
+        for entry in tensor.external_data:
+            link = self.path.parent / entry.value
+            if entry.key == "location" and link.is_symlink() and link.resolve().parent == store:
+                entry.value = link.resolve().name
+                return str(store)
+        return str(self.path.parent)
 
     def _dense(self, tensor: onnx.SparseTensorProto) -> np.ndarray:
         values, positions = self._array(tensor.values), self._array(tensor.indices)
-        dense = np.zeros(tuple(tensor.dims), values.dtype)
-        (dense.reshape(-1) if positions.ndim == 1 else dense)[tuple(np.atleast_2d(positions.T))] = (
-            values
-        )
+        try:
+            dense = np.zeros(tuple(tensor.dims), values.dtype)
+            is_flat = positions.ndim == 1
+            dense.put(
+                positions if is_flat else np.ravel_multi_index(positions.T, dense.shape), values
+            )
+        except (IndexError, ValueError, TypeError) as error:
+            raise ModelError(f"cannot read the tensor {tensor.values.name!r}: {error}") from error
         return dense
 
 

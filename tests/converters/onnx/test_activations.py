@@ -1,0 +1,71 @@
+import math
+
+import numpy as np
+import pytest
+
+import strop
+from tests.onnx_models import SPECIAL, check, randn
+
+erf = np.vectorize(math.erf)
+
+
+@pytest.mark.parametrize(
+    ("op", "options", "formula"),
+    [
+        ("Relu", {}, lambda x: np.maximum(x, 0)),
+        ("LeakyRelu", {"alpha": 2.0}, lambda x: np.where(x < 0, 2 * x, x)),
+        ("Elu", {"alpha": 2.0}, lambda x: np.where(x < 0, 2 * np.expm1(x), x)),
+        ("Selu", {}, lambda x: 1.050701 * np.where(x < 0, 1.673263 * np.expm1(x), x)),
+        ("ThresholdedRelu", {"alpha": 0.5}, lambda x: np.where(x > 0.5, x, 0)),
+        ("Gelu", {}, lambda x: x * (1 + erf(x / 2**0.5)) / 2),
+        (
+            "Gelu",
+            {"approximate": "tanh"},
+            lambda x: x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2,
+        ),
+        ("HardSigmoid", {"beta": 0.25}, lambda x: np.clip(0.2 * x + 0.25, 0, 1)),
+        ("HardSwish", {}, lambda x: x * np.clip(x / 6 + 0.5, 0, 1)),
+        ("Softplus", {}, lambda x: np.logaddexp(x, 0)),
+        ("Softsign", {}, lambda x: x / (1 + abs(x))),
+        ("Mish", {}, lambda x: x * np.tanh(np.logaddexp(x, 0))),
+        ("Swish", {"alpha": 2.0}, lambda x: x / (1 + np.exp(-2 * x))),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_activation(op, options, formula, dtype):
+    x = SPECIAL.astype(dtype)
+    with np.errstate(all="ignore"):
+        expected = formula(x.astype(np.float64)).astype(dtype)
+    check(op, x, opset=24, expected=expected, **options)
+
+
+def test_prelu_broadcasts_its_slope():
+    check("PRelu", randn(2, 3, 4), randn(3, 1), free=True)
+    check("PRelu", np.int32([-2, 3]), np.int32(4), expected=np.int32([-8, 3]))
+
+
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
+@pytest.mark.parametrize(("opset", "axis"), [(7, None), (11, -2), (13, None), (13, 1)])
+def test_softmax_takes_all_trailing_axes_before_opset_13(op, opset, axis):
+    check(op, randn(2, 3, 2, 4) * 30, opset=opset, axis=axis, free=True)
+
+
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
+def test_softmax_of_nothing(op):
+    check(op, randn(2, 0), expected=randn(2, 0))
+
+
+def test_log_softmax_keeps_logarithms_near_zero():
+    x = np.float32([[0, -20, -np.inf], [1, 1, -np.inf], [0, np.nan, 1], [-np.inf] * 3])
+    half, nothing = [math.log(0.5)] * 2, [np.nan] * 3
+    fast = check("LogSoftmax", x, expected=np.float32([x[0], [*half, -np.inf], nothing, nothing]))
+    assert fast(x)[0, 0] == pytest.approx(-math.exp(-20), rel=1e-5, abs=0)
+
+
+def test_dropout_passes_its_input_on():
+    x = randn(2, 3)
+    check("Dropout", x, opset=7, outputs=2, ratio=0.25, expected=[x, np.ones_like(x)])
+    check("Dropout", x, np.float32(0), True, outputs=2, expected=[x, np.ones(x.shape, bool)])
+    fast = check("Dropout", x, None, np.array(False), expected=x)
+    with pytest.raises(strop.UnsupportedError, match="random"):
+        fast(x, True)

@@ -1,0 +1,139 @@
+import onnx
+import pytest
+import torch
+
+import strop
+from strop.testing import assert_converts
+from tests.onnx_models import check_calls, parse, randn
+
+X, W = randn(2, 16), randn(16, 32)
+
+
+def product():
+    return parse("(float[2, 16] x) => (y) { y = MatMul(x, w) }", w=W)
+
+
+@pytest.fixture
+def path(tmp_path):
+    """The path of a model whose weights are in a second file."""
+    (tmp_path / "model").mkdir()
+    path = tmp_path / "model" / "m.onnx"
+    onnx.save(product(), path, save_as_external_data=True, location="m.onnx.data")
+    return path
+
+
+def test_a_model_is_left_as_it_was():
+    model = product()
+    assert_converts(model, X, expected=X @ W)
+    assert model == product()
+
+
+def test_external_weights(path):
+    assert_converts(str(path), X, expected=X @ W)
+    with pytest.raises(strop.ModelError, match="compile the model's path"):
+        strop.compile(onnx.load(path, load_external_data=False))
+
+
+def test_files_linked_from_a_download_cache(path, tmp_path):
+    (tmp_path / "store").mkdir()
+    for number, file in enumerate(list(path.parent.iterdir())):
+        file.symlink_to(file.rename(tmp_path / "store" / str(number)))
+    assert_converts(path, X, expected=X @ W)
+
+
+def test_weights_outside_the_models_folder_are_not_read(path, tmp_path):
+    data = path.with_suffix(".onnx.data")
+    data.symlink_to(data.rename(tmp_path / "elsewhere"))
+    with pytest.raises(strop.ModelError, match="'w'"):
+        strop.compile(path)
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".onnx.data"])
+@pytest.mark.parametrize("length", [None, 0, 41])
+def test_missing_and_truncated_files(path, suffix, length):
+    file = path.with_suffix(suffix)
+    file.unlink() if length is None else file.write_bytes(file.read_bytes()[:length])
+    with pytest.raises(strop.ModelError):
+        strop.compile(path)
+
+
+def test_an_input_with_an_initializer_is_a_weight():
+    model = parse("(float[16, 32] w, float[2, 16] x) => (y) { y = MatMul(x, w) }", w=W)
+    assert_converts(model, X, expected=X @ W)
+
+
+def test_domains():
+    model = product()
+    model.graph.node[0].domain = "ai.onnx"
+    model.opset_import.add(domain="com.unused", version=1)
+    assert_converts(model, X, expected=X @ W)
+    model.graph.node[0].domain = "com.unknown"
+    with pytest.raises(strop.ModelError, match="imports no opset"):
+        strop.compile(model)
+
+
+def test_every_missing_operator_is_named_at_once():
+    model = parse("(float[2] x) => (y) { a = One(x)  b = Relu(a)  c = Two(b)  y = One(c) }")
+    with pytest.raises(strop.UnsupportedError) as caught:
+        strop.compile(model)
+    assert [(r.schema, r.count) for r in caught.value.refusals] == [
+        ("onnx::One", 2),
+        ("onnx::Two", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("signature", "opset", "message"),
+    [
+        ("float[2] x", 6, "for opset 6"),
+        ("float[2] x", 99, "newest known"),
+        ("seq(float[2]) x", 21, "not a tensor"),
+        ("complex64[2] x", 21, "complex64"),
+    ],
+)
+def test_unsupported_models(signature, opset, message):
+    with pytest.raises(strop.UnsupportedError, match=message):
+        strop.compile(parse(f"({signature}) => (y) {{ y = Add(x, x) }}", opset))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda graph: setattr(graph.input[0].type.tensor_type, "elem_type", 999),
+        lambda graph: setattr(graph.initializer[0], "data_type", 999),
+        lambda graph: setattr(graph.initializer[0], "raw_data", b"1234"),
+        lambda graph: graph.node[0].attribute.add(name="untyped"),
+        lambda graph: graph.ClearField("output"),
+        lambda graph: graph.sparse_initializer.add(
+            values=onnx.helper.make_tensor("s", 1, [1], [1]),
+            indices=onnx.helper.make_tensor("i", 7, [1], [5]),
+            dims=[2],
+        ),
+    ],
+)
+def test_damaged_models(damage):
+    model = product()
+    damage(model.graph)
+    with pytest.raises(strop.ModelError):
+        strop.compile(model)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("options", [{"dynamo": True}, {"dynamo": False, "opset_version": 11}])
+def test_pytorch_exports(tmp_path, options):
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv, self.norm = torch.nn.Conv1d(3, 32, 3, padding=1), torch.nn.LayerNorm(32)
+
+        def forward(self, x):
+            y = self.norm(torch.nn.functional.gelu(self.conv(x)).transpose(1, 2))
+            heads = y.reshape(*y.shape[:2], 4, -1).transpose(1, 2)
+            return (heads @ heads.transpose(2, 3)).softmax(-1)[:, :, -1]
+
+    path, axes = tmp_path / "net.onnx", {"x": {0: "batch", 2: "length"}}
+    example = (torch.randn(2, 3, 5),)
+    torch.onnx.export(Net().eval(), example, path, input_names=["x"], dynamic_axes=axes, **options)
+    fast = strop.compile(path)
+    check_calls(fast, path, (randn(1, 3, 1),), (randn(3, 3, 9),))
+    assert fast.report.compilations == 1
