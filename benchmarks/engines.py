@@ -68,6 +68,7 @@ def _inductor(job: Job) -> Run:
 
     # Not as options to `compile`: Dynamo reads `freezing` before those take effect.
     config.freezing = config.max_autotune = config.cpp_wrapper = True
+    config.autotune_num_choices_displayed, config.max_autotune_report_choices_stats = 0, False
     module = WORKLOADS[job.workload].module()
     return partial(torch.compile(module, dynamic=False), *_tensors(job))
 
