@@ -48,6 +48,17 @@ def _nearest(x: Tensor, axis: int, count: Dim, scale: float | None, offset: floa
     return hlo.take(x, positions.astype(hlo.int64), axis)
 
 
+def _ignores_scale(size: Dim, count: Dim, scale: float, counts: Sequence[Dim]) -> bool:
+    """PyTorch's kernel for small images goes by the sizes, if they stay or double."""
+    return (
+        len(counts) == 2
+        and 1 < scale < 3
+        and scale != 2
+        and (hlo.same_size(count, size) or hlo.same_size(count, 2 * size))
+        and counts[0] + counts[1] <= 128
+    )
+
+
 def _smooth(
     x: Tensor, axis: int, count: Dim, scale: float | None, corners: bool, cubic: bool
 ) -> Tensor:
@@ -82,6 +93,8 @@ def _resize(
         hlo.require_at_least(x.shape[axis], 1, "a resized axis")
         hlo.require_at_least(count, 1, "the size to resize to")
         scale = scales[axis - 2] if scales else None
+        if mode == "nearest" and scale and _ignores_scale(x.shape[axis], count, scale, counts):
+            scale = None
         if is_nearest:
             y = _nearest(y, axis, count, scale, 0 if mode == "nearest" else 0.5)
         else:

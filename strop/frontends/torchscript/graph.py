@@ -135,7 +135,15 @@ def _is_python_number(tensor: torch.Tensor) -> bool:
 
 def _named_tuple(tuple_type: Any) -> Any:
     match = re.fullmatch(r"(?:.*\.)?(\w+)", tuple_type.annotation_str)
-    return match and namedtuple(match[1], tuple_type.fieldNames(), rename=True)
+    if match is None:
+        return None
+    # Only the type's text has the names: "NamedTuple(a : Tensor, b : (int, int))".
+    text, fields = tuple_type.str().removeprefix("NamedTuple("), []
+    for element in tuple_type.elements():
+        field, _, text = text.partition(" : ")
+        fields.append(field)
+        text = text[len(element.str()) :].removeprefix(", ")
+    return namedtuple(match[1], fields, rename=True)
 
 
 def _place(node: Any) -> str:

@@ -26,7 +26,9 @@ def find_converter(operation: Operation) -> registry.Converter | None:
     overload = operation.schema.overload_name if operation.schema else ""
     found = registry.find(operation.kind, overload)
     if found is None and _writes_first(operation) and operation.kind.endswith("_"):
-        found = registry.find(operation.kind[:-1], overload)
+        # `transpose_` has one overload, which has a name in `transpose`.
+        pure = "int" if operation.kind == "aten::transpose_" else overload
+        found = registry.find(operation.kind[:-1], pure)
     # A bare name is about tensors: "aten::sqrt" does not mean the square root of an int.
     return None if found and found.overload is None and plain.is_arithmetic(operation) else found
 

@@ -1,0 +1,96 @@
+import pytest
+import torch
+from torch import randn, tensor
+
+from strop.testing import assert_converts
+from tests.converters.aten.checks import (
+    FLOATS,
+    NAN,
+    assert_both_raise,
+    assert_free,
+    awkward,
+    scripted,
+)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, torch.int32], ids=str)
+def test_functions_of_one_tensor(dtype):
+    names = "exp expm1 log log1p sqrt rsqrt sin cos tan tanh erf sigmoid reciprocal floor ceil"
+    names += " trunc round neg abs sign square"
+    x = awkward(dtype) if dtype.is_floating_point else torch.arange(-3, 9, dtype=dtype)
+    assert_converts(lambda x: [getattr(torch, name)(x) for name in names.split()], (x,))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_functions_of_two_tensors(dtype):
+    names = "add sub rsub mul div floor_divide remainder fmod pow maximum minimum atan2"
+    pair = awkward(dtype)[:, None], awkward(dtype)
+    assert_converts(lambda x, y: [getattr(torch, name)(x, y) for name in names.split()], pair)
+
+
+def test_numbers_as_operands():
+    body = """(torch.add(x, 2, 3), torch.sub(x, 1.5, 2), torch.rsub(x, 2, 3), x * 2, x / 4, x % -3,
+        torch.fmod(x, 2), torch.div(x, 2, rounding_mode='trunc'), torch.floor_divide(x, 0.1),
+        torch.remainder(5, x), x ** 2, x ** 0.5, x ** -0.5, x ** -1, x ** 0, x ** 1.7, 2 ** x)"""
+    assert_converts(scripted(" ".join(body.split())), (awkward(),))
+
+
+def test_numbers_and_tensors_without_axes_promote_only_by_category():
+    def f(x, wide, real):
+        kept = x + 1, x + wide, (x > 0) + (x > 2), x.half() * real, x.add(x, alpha=2)
+        return *kept, x * 0.25, x / 4, x * real, (x > 0) * 2, wide + real, x.byte() + x.char()
+
+    assert_converts(f, (tensor([-3, 0, 2, 9]).int(), tensor(6), tensor(1.5).double()))
+
+
+def test_integer_division_and_powers():
+    def f(a, b):
+        return (
+            a // b,
+            a.div(b, rounding_mode="trunc"),
+            a.div(b, rounding_mode="floor"),
+            a % b,
+            a.fmod(b),
+            a**b,
+            a**3,
+        )
+
+    assert_converts(f, (tensor([-11, 11, -11, 11, -12, 0, -1]), tensor([4, -4, -4, 4, 4, 5, -3])))
+
+
+def test_clamp_passes_a_nan_on():
+    def f(x, y):
+        return (
+            x.clamp(-1, 1),
+            x.clamp(2, 1),
+            x.clip(max=y),
+            x.clamp(y, y + 1),
+            x.clamp_min(0),
+            x.clamp_max(y),
+            x.clamp(NAN),
+        )
+
+    assert_converts(f, (awkward(), awkward().flip(0)))
+    assert_converts(lambda x: (x.clamp(0, 2), x.clamp(0.5)), (torch.arange(-2, 5),))
+
+
+def test_free_and_empty_sizes():
+    calls = [(randn(a, b), randn(b)) for a, b in [(3, 4), (1, 1), (0, 5)]]
+    assert_free(lambda x, y: x * y + x.shape[1], *calls)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "x // (x - 1)",
+        "x % 0",
+        "x ** -1",
+        "torch.add(x, x, alpha=0.5)",
+        "torch.div(x, x, rounding_mode='up')",
+        "torch.clamp(x)",
+        "(x > 0) - (x > 1)",
+        "x + torch.ones(2)",
+    ],
+)
+def test_errors(expression):
+    assert_both_raise(expression, tensor([1, 2, 3]))

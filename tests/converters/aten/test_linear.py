@@ -1,0 +1,102 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import randn, tensor
+
+from strop.testing import assert_converts
+from tests.converters.aten.checks import (
+    FLOATS,
+    INF,
+    NAN,
+    assert_both_raise,
+    assert_free,
+    assert_refused,
+)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, torch.int64], ids=str)
+def test_products(dtype):
+    def f(v, m, b):
+        broadcast = v @ v, m @ v, v @ b.mT, b @ m.t(), m @ b.mT, b[:, None] @ b.mT
+        return *broadcast, m.mm(m.t()), b.bmm(b.mT), v.outer(m[0]), m[:, :0] @ m[:, :0].t()
+
+    assert_converts(f, tuple((randn(s) * 3).to(dtype) for s in [(4,), (3, 4), (2, 5, 4)]))
+
+
+def test_linear():
+    def f(x, weight, bias):
+        return F.linear(x, weight, bias), F.linear(x[0, 0], weight), F.linear(x, weight[0])
+
+    assert_free(f, *[(randn(2, n, k), randn(5, k), randn(5)) for n, k in [(3, 4), (1, 19)]])
+
+
+def test_addmm_does_not_read_what_it_scales_by_zero():
+    def f(x, a, b):
+        return (
+            x.addmm(a[0], b[0]),
+            (x * NAN).addmm(a[0], b[0], beta=0),
+            x.baddbmm(a, b, beta=0.5, alpha=-2),
+        )
+
+    assert_converts(f, (randn(5), randn(2, 3, 4), randn(2, 4, 5)))
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("bhqd,bhkd->bhqk", [(2, 3, 4, 5), (2, 3, 6, 5)]),
+        ("kj, ji", [(2, 3), (3, 4)]),
+        ("...ij,...j->i...", [(2, 1, 3, 4), (5, 4)]),
+        ("ab,bc,bd->da", [(2, 3), (1, 4), (3, 5)]),
+        ("i,->i", [(3,), ()]),
+        ("aB...", [(2, 3, 4)]),
+        ("i...->", [(2, 3)]),
+    ],
+)
+def test_einsum(equation, shapes):
+    assert_converts(lambda *xs: torch.einsum(equation, *xs), tuple(map(randn, shapes)))
+
+
+def test_einsum_refuses_a_diagonal():
+    assert_refused(lambda x: torch.einsum("ii->i", x), (randn(3, 3),), "diagonal")
+
+
+def test_attention():
+    def f(q, k, v, bias):
+        attend = F.scaled_dot_product_attention
+        grouped = attend(q, k[:, :2], v[:, :2], enable_gqa=True)
+        return grouped, attend(q, k, v, is_causal=True), attend(q, k, v, bias, scale=0.3)
+
+    calls = [
+        (randn(2, 4, n, 8), randn(2, 4, m, 8), randn(2, 4, m, 6), randn(n, m))
+        for n, m in [(3, 5), (7, 2)]
+    ]
+    assert_free(f, *calls)
+
+
+def test_attention_gives_zeros_where_softmax_gives_nan():
+    def f(q, k, keep):
+        scores = (q @ k.mT).masked_fill(~keep, -INF)
+        return F.scaled_dot_product_attention(q, k, k, keep), scores.softmax(-1)
+
+    assert_converts(
+        f, (randn(1, 2, 2, 4), randn(1, 2, 3, 4), tensor([[0, 0, 0], [1, 0, 1]]).bool())
+    )
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "x @ x[0, :, :2].t()",
+        "x @ x.double()",
+        "x.mm(x[0])",
+        "x.bmm(x[:1])",
+        "x.outer(x)",
+        "torch.einsum('ij', [x])",
+        "torch.einsum('ijk->l', [x])",
+        "torch.einsum('ijk->ii', [x])",
+        "torch.einsum('ijk,jik', [x, x])",
+    ],
+)
+def test_errors(expression):
+    assert_both_raise(expression, randn(2, 3, 3))

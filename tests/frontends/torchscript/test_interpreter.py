@@ -1,0 +1,104 @@
+import pytest
+import torch
+from torch import nn, randn
+
+import strop
+from strop.testing import assert_converts
+from tests.converters.aten.checks import (
+    assert_both_raise,
+    assert_refused,
+    scripted,
+)
+
+
+def test_branches_and_loops_that_sizes_decide():
+    body = """
+        rows = []
+        for i in range(len(x) - 1, -1, -1):
+            if i == 1:
+                continue
+            rows.append(x[i] * i if x.dim() == 2 else x[i])
+        n = 1
+        while n < x.size(1):
+            n *= 2
+        return torch.stack(rows) / n ** 0.5
+    """
+    f = scripted(body)
+    model = assert_converts(f, (randn(3, 5),))
+    for x in (randn(4, 2), randn(1, 2, 3)):
+        torch.testing.assert_close(model(x), f(x))
+
+
+def test_containers():
+    body = """
+        items = [x] * 2
+        items += [x + 1]
+        items.extend([x + 2, x + 3])
+        items.insert(1, -x)
+        items[-1] = items.pop(0) * 3
+        items.reverse()
+        named = {"a": x}
+        named["b"] = items[0]
+        for key, value in named.items():
+            if key in named and len(named) == 2:
+                items.append(value)
+        return items[1:] + list(named.values()), len(named.keys())
+    """
+    assert_converts(scripted(body), (randn(2),))
+
+
+def test_a_raise_counts_only_where_it_is_reached():
+    body = """
+        if x.dim() != 1:
+            raise ValueError("got {} axes".format(x.dim()))
+        return -x
+    """
+    model = assert_converts(scripted(body), (randn(2),))
+    with pytest.raises(strop.InputError, match="got 2 axes"):
+        model(randn(2, 2))
+
+
+@pytest.mark.parametrize(
+    "statement", ["x = items[2]", "items[2] = x", "items.pop(2)", "x, y = items"]
+)
+def test_a_missing_item(statement):
+    assert_both_raise(f"items = x.unbind()\n{statement}\nreturn x", randn(1))
+
+
+def test_all_missing_operators_are_named_at_once():
+    with pytest.raises(strop.UnsupportedError) as error:
+        assert_converts(lambda x: x.digamma().lgamma().digamma() + x.erfinv(), (randn(2),))
+    counts = {r.schema.partition("(")[0]: r.count for r in error.value.refusals}
+    assert counts == {"aten::digamma": 2, "aten::lgamma": 1, "aten::erfinv": 1}
+
+
+def test_what_a_missing_operator_leaves_undone_is_no_input_error():
+    f = scripted("parts = []\nparts.append(x.digamma())\nreturn torch.cat(parts)")
+    assert_refused(f, (randn(2),), "aten::digamma")
+
+
+def test_changing_the_module_is_refused():
+    class Log(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.sizes = {"seen": [0]}
+
+        def forward(self, x):
+            self.sizes["seen"].append(len(x))
+            return x * len(self.sizes["seen"])
+
+    assert_refused(torch.jit.script(Log()), (randn(2),), "changes an attribute")
+
+
+@pytest.mark.parametrize("script", [False, True], ids=["traced", "scripted"])
+def test_a_transformer_layer(script):
+    class Layer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.attention, self.norm = nn.MultiheadAttention(8, 2), nn.LayerNorm(8)
+
+        def forward(self, x):
+            return self.norm(x + self.attention(x, x, x)[0])
+
+    layer = Layer().eval()
+    assert_converts(torch.jit.script(layer) if script else layer, (randn(3, 2, 8),))
