@@ -1,6 +1,7 @@
 """Read a StableHLO module into the builder's graph, deriving its sizes again."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import Any
 
 from strop.errors import UnsupportedError
@@ -136,7 +137,13 @@ def _operation(op: Any, operands: list[Tensor]) -> Tensor:
         case "reduce":
             return reduction.reduce(operands[0], _combiner(op), list(a["dimensions"]))
         case "reduce_window":
-            window = _window(a["window_dimensions"], a["window_strides"], a["window_dilations"])
+            axes = zip(
+                a["window_dimensions"], a["window_strides"], a["window_dilations"], strict=True
+            )
+            sliding = list(
+                dropwhile(lambda axis: axis == (1, 1, 1), axes)
+            )  # the others may be empty
+            window = _window(*([axis[field] for axis in sliding] for field in range(3)))
             return windows.reduce_window(operands[0], _combiner(op), window)
         case "dot_general":
             n = stablehlo.DotDimensionNumbers(a["dot_dimension_numbers"])

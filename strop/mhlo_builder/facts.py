@@ -36,8 +36,10 @@ class Facts:
 
     def resolve(self, size: Dim) -> Dim:
         """Return the one spelling that all sizes assumed equal to this one share."""
-        while self._solved and (simpler := sizes.substitute(size, self._solved)) != size:
-            size = simpler
+        for _ in self._solved:  # no more rounds than that, as equalities may lead in a circle
+            size, before = sizes.substitute(size, self._solved), size
+            if size == before:
+                break
         return size
 
     def decide(self, size: Dim) -> bool:

@@ -14,6 +14,7 @@ from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
 LARGEST_AXIS = 2**31 - 1  # StableHLO's get_dimension_size gives an i32
+_PROOF_STEPS = 24  # the search is exponential, and a failed proof costs only a simplification
 
 
 class Atom(str):
@@ -235,18 +236,27 @@ def bounds(size: Dim) -> tuple[int, int]:
 
 def nonnegative(size: Dim) -> bool:
     """Return whether `size >= 0` can be proved."""
-    low, high = bounds(size)
-    if low >= 0 or high < 0:
-        return low >= 0
-    # Intervals forget that `i < n` and `min(n, 8) <= n`: put such a bound in an atom's place.
+    claims = [size]  # any of them implies it
+    for _ in range(_PROOF_STEPS):
+        low, high = bounds(claim := claims.pop())
+        if low >= 0:
+            return True
+        claims += _lower_bounds(claim) if high >= 0 else []
+        if not claims:
+            break
+    return False
+
+
+def _lower_bounds(size: Dim) -> list[Dim]:
+    """Intervals forget that `i < n` and `min(n, 8) <= n`: put such a bound in an atom's place."""
     for monomial, factor in terms(size).items():
         for position, atom in enumerate(monomial):
             others = monomial[:position] + monomial[position + 1 :]
             ends = _above(atom) if factor < 0 else atom.operands if atom.kind == "max" else ()
             if ends and all(other.low >= 0 for other in others):
                 rest, scale = size - Size({monomial: factor}), polynomial([(others, factor)])
-                return any(nonnegative(rest + scale * end) for end in ends)
-    return False
+                return [rest + scale * end for end in ends]
+    return []
 
 
 def _above(atom: Atom) -> tuple[Dim, ...]:
@@ -314,7 +324,8 @@ def _floor_divide(size: Dim, divisor: Dim) -> Dim:
     if common > 1:
         return quotient + (rest // common) // (divisor // common)
     corners = [n // max(d, 1) for n in bounds(rest) for d in bounds(divisor)]
-    return quotient + _atom("div", rest, divisor, min(corners), max(corners))
+    low = max(min(corners), 0) if nonnegative(rest) else min(corners)
+    return quotient + _atom("div", rest, divisor, low, max(corners))
 
 
 def _remainder(size: Dim, divisor: Dim) -> Dim:

@@ -104,14 +104,13 @@ def dense_attribute(array: np.ndarray) -> Any:
 
 
 def dense_values(attribute: Any, dtype: DType) -> np.ndarray:
-    """Return the elements of a dense attribute."""
-    shape = attribute.type.shape
-    if dtype == dtypes.bfloat16:  # the buffer protocol has no such type
-        return np.array([attribute[i] for i in range(len(attribute))], dtype).reshape(shape)
-    return np.array(attribute, dtype).reshape(shape)
+    """Return the elements of a dense attribute of any type but bfloat16."""
+    return np.array(attribute, dtype).reshape(attribute.type.shape)
 
 
 def _constant(value: Any, dtype: DType) -> Any:
+    if dtype == dtypes.bfloat16:  # MLIR's bindings could not read it back
+        return _op("convert", _type(np.shape(value), dtype), _constant(value, dtypes.float32))
     elements = dense_attribute(np.array(value, dtype))
     return _op("constant", elements.type, value=elements)
 
@@ -179,12 +178,17 @@ class _Writer:
         if atom.kind == "symbol":
             return self._sizes[sizes.polynomial([((atom,), 1)])]
         a, b = atom.operands
-        if atom.kind in ("div", "mod") and not sizes.nonnegative(a):  # StableHLO truncates
-            floor = sizes.max_size(a, 0) // b - sizes.ceil_divide(sizes.max_size(-a, 0), b)
-            return self.size(floor if atom.kind == "div" else a - floor * b)
-        name = {"div": "divide", "mod": "remainder", "min": "minimum", "max": "maximum"}[atom.kind]
-        divides = atom.kind in ("div", "mod") and not sizes.nonnegative(b)
-        return self.size(a).apply(name, self.size(sizes.max_size(b, 1) if divides else b))
+        if atom.kind in ("min", "max"):
+            return self.size(a).apply(f"{atom.kind}imum", self.size(b))
+        divisor = self.size(b if sizes.nonnegative(b) else sizes.max_size(b, 1))
+        if sizes.nonnegative(a):
+            return self.size(a).apply("divide" if atom.kind == "div" else "remainder", divisor)
+        # StableHLO's division truncates, so each sign takes its own.
+        above, below = (self.size(sizes.max_size(part, 0)) for part in (a, -a))
+        floor = (
+            above.apply("divide", divisor) + (below + divisor + -1).apply("divide", divisor) * -1
+        )
+        return floor if atom.kind == "div" else self.size(a) + floor * divisor * -1
 
     def shape(self, shape: Sequence[Dim]) -> Any:
         """Return sizes as a `tensor<Nxi64>`."""

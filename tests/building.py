@@ -1,0 +1,54 @@
+"""Compile a function of builder tensors, with no frontend in between."""
+
+import numpy as np
+
+from strop.lowering import pipeline, target
+from strop.mhlo_builder import sizes
+from strop.mhlo_builder.builder import Builder
+from strop.mhlo_builder.writer import write
+from strop.runtime.executable import Executable
+
+
+def randn(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def build(function, *examples, free=()):
+    """Return the StableHLO of `function`. `free` lists the axes that are symbolic in each input."""
+    with Builder().active() as builder:
+        inputs = []
+        for number, x in enumerate(examples):
+            shape = [
+                sizes.symbol(f"n{number}_{axis}", example=size) if axis in free else size
+                for axis, size in enumerate(x.shape)
+            ]
+            inputs.append(builder.parameter(f"x{number}", shape, x.dtype))
+        results = function(*inputs)
+        return write(builder.finish(results if isinstance(results, tuple) else [results]))
+
+
+class Compiled:
+    def __init__(self, function, *examples, free=(), threads=2):
+        self.module = build(function, *examples, free=free)
+        self.program = pipeline.lower(self.module, target.host())
+        self.executable = Executable(self.program, threads)
+        self.kinds = [kernel.kind for kernel in self.program.kernels]
+
+    def plan(self, *inputs):
+        return self.executable.plan(tuple(x.shape for x in inputs))
+
+    def __call__(self, *inputs):
+        outputs = self.executable.run(self.plan(*inputs), inputs)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def run(function, *inputs, **options):
+    return Compiled(function, *inputs, **options)(*inputs)
+
+
+def assert_close(actual, desired):
+    """Compare to within float32 rounding of the largest element."""
+    desired = np.asarray(desired)
+    assert actual.shape == desired.shape
+    scale = np.abs(desired[np.isfinite(desired)]).max(initial=1)
+    np.testing.assert_allclose(actual, desired, rtol=0, atol=1e-5 * scale)

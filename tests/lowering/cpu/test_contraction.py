@@ -1,0 +1,76 @@
+"""Products and convolutions with every target's tiles, at sizes that do not divide them."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from strop import mhlo_builder as hlo
+from strop.testing import assert_converts
+from tests.building import Compiled, assert_close, randn, run
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"),
+    [(1, 1, 2), (1, 70, 131), (13, 5, 17), (251, 33, 47), (131, 2503, 150), (461, 700, 201)],
+)
+def test_product_with_an_epilogue(tiling, rows, depth, columns):
+    x, w, bias = randn(rows, depth), randn(depth, columns), randn(columns)
+    result = run(lambda x: hlo.maximum(x @ hlo.constant(w) + hlo.constant(bias), 0), x)
+    assert_close(result, np.maximum(x.astype(float) @ w + bias, 0))
+
+
+@pytest.mark.parametrize("depth", [19, 2100])
+def test_any_number_of_rows(tiling, depth):
+    w = randn(depth, 70)
+    compiled = Compiled(lambda x: x @ hlo.constant(w), randn(100, depth), free=(0,))
+    for rows in [*range(18), 23, 25, 217, 500]:
+        x = randn(rows, depth)
+        assert_close(compiled(x), x.astype(float) @ w)
+
+
+def test_every_size_free(tiling):
+    compiled = Compiled(hlo.matmul, randn(2, 9, 9), randn(2, 9, 9), free=(0, 1, 2))
+    for batch, rows, depth, columns in [
+        (1, 1, 1, 1),
+        (3, 29, 7, 67),
+        (2, 5, 0, 3),
+        (2, 5, 3, 0),
+        (0, 2, 2, 2),
+    ]:
+        x, y = randn(batch, rows, depth), randn(batch, depth, columns, seed=1)
+        assert_close(compiled(x, y), x @ y)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, np.int64, np.int8])
+def test_other_types(tiling, dtype):
+    x, y = (np.round(3 * randn(*shape)).astype(dtype) for shape in [(11, 9), (9, 21)])
+    np.testing.assert_array_equal(run(hlo.matmul, x, y), x @ y, strict=True)
+
+
+def test_an_infinity_does_not_leak_out_of_its_row(tiling):
+    x, y = np.ones((7, 3), np.float32), np.ones((3, 5), np.float32)
+    x[6, 1] = np.inf
+    np.testing.assert_array_equal(run(hlo.matmul, x, y, free=(0,)), x @ y)
+
+
+@pytest.mark.parametrize("dynamic", [None, [{0: "batch", 2: "height", 3: "width"}]])
+def test_convolutional_network(tiling, dynamic):
+    shapes = [(21, 3, 5, 5), (21, 1, 3, 3), (38, 21, 1, 1), (18, 19, 3, 3)]
+    stem, depthwise, pointwise, grouped = (torch.randn(shape) / 5 for shape in shapes)
+
+    def network(x):
+        x = F.max_pool2d(F.conv2d(x, stem, stride=2, padding=2).relu(), 3, 1, 1)
+        x = F.conv2d(F.conv2d(x, depthwise, padding=1, groups=21).tanh(), pointwise)
+        return F.conv2d(x, grouped, padding=2, dilation=2, groups=2)
+
+    assert_converts(network, (torch.randn(2, 3, 25, 21),), dynamic=dynamic, atol=1e-4)
+
+
+def test_attention_at_any_length(tiling):
+    compiled = Compiled(lambda *qkv: hlo.attention(*qkv), *[randn(2, 3, 40, 20)] * 3, free=(0, 2))
+    for batch, queries, keys in [(1, 1, 1), (2, 7, 131), (3, 53, 17)]:
+        qkv = [
+            randn(batch, 3, length, 20, seed=n) for n, length in enumerate([queries, keys, keys])
+        ]
+        assert_close(compiled(*qkv), F.scaled_dot_product_attention(*map(torch.tensor, qkv)))

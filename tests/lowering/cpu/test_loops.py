@@ -1,0 +1,48 @@
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+
+from strop import mhlo_builder as hlo
+from tests.building import Compiled, assert_close, randn, run
+
+
+def test_every_length(tiling):
+    compiled = Compiled(lambda x: hlo.tanh(x) + hlo.flip(x, 0), randn(9), free=(0,))
+    for length in [*range(70), 16383, 16385, 50_001]:
+        x = randn(length)
+        assert_close(compiled(x), np.tanh(x) + x[::-1])
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (37, 3), (3, 37), (301, 259)])
+def test_broadcast_and_transposed_operands(tiling, shape):
+    x, y, row = randn(*shape), randn(*shape[::-1], seed=1), randn(shape[1])
+    result = run(lambda x, y, row: x * hlo.swap_axes(y, 0, 1) + row, x, y, row)
+    assert_close(result, x * y.T + row)
+
+
+def fenced(x, at_end):
+    """Return a copy that has an unreadable page right after it, or right before it."""
+    pages = mmap.mmap(-1, 3 * mmap.PAGESIZE)
+    memory = np.frombuffer(pages, np.uint8)
+    for page in (0, 2):
+        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
+        assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
+    start = 2 * mmap.PAGESIZE - x.nbytes if at_end else mmap.PAGESIZE
+    copy = memory[start : start + x.nbytes].view(x.dtype).reshape(x.shape)
+    copy[...] = x
+    return copy
+
+
+@pytest.mark.parametrize("free", [(), (0, 1)])
+def test_no_kernel_reads_outside_its_input(tiling, free):
+    def function(x):
+        padded, far = hlo.pad(x, [(2, 1), (3, 9)]), hlo.take(x, hlo.constant([-50, 50]), 1)
+        return padded, far, hlo.softmax(x, 1), x @ hlo.swap_axes(x, 0, 1), hlo.sum(x, 0)
+
+    x = randn(7, 13)
+    compiled = Compiled(function, x, free=free)
+    for at_end in (False, True):
+        for actual, expected in zip(compiled(fenced(x, at_end)), compiled(x), strict=True):
+            np.testing.assert_array_equal(actual, expected)

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from strop import UnsupportedError
+from strop import mhlo_builder as hlo
+from strop.mhlo_builder.builder import Builder
+from strop.mhlo_builder.folding import known
+from strop.mhlo_builder.sizes import symbol
+
+
+@pytest.fixture
+def builder():
+    with Builder().active() as builder:
+        yield builder
+
+
+@pytest.fixture
+def x(builder):
+    return builder.parameter("x", [symbol("n", example=5), 4], hlo.float32)
+
+
+def test_an_operation_is_made_once(x):
+    assert hlo.exp(x + 1) is hlo.exp(x + 1)
+    assert x * 0.0 is not x * -0.0
+
+
+def test_scalars_are_weakly_typed(x):
+    assert (2 * x + x.shape[0]).dtype == hlo.float32
+    assert (np.float64(2) * x.astype(hlo.float16)).dtype == hlo.float16
+
+
+def test_element_types_must_agree(x):
+    with pytest.raises(hlo.ShapeError, match="float32 and int64"):
+        x + x.astype(hlo.int64)
+    with pytest.raises(hlo.ShapeError, match=r"0\.5 is not a value of int64"):
+        x.astype(hlo.int64) * 0.5
+
+
+def test_shape_errors_quote_the_example(x):
+    with pytest.raises(hlo.ShapeError, match=r"\[5, 4\] and \[3\] do not broadcast"):
+        x + hlo.constant([1.0, 2.0, 3.0])
+
+
+def test_a_tensor_has_no_truth_value(x):
+    with pytest.raises(TypeError, match=r"hlo\.where"):
+        bool(x > 0)
+
+
+def test_shape_arithmetic_stays_symbolic(builder, x):
+    shape = hlo.constant(x.shape)
+    grown = hlo.where(shape == -1, 1, shape * 2 + 1)
+    assert known(grown).tolist() == [2 * x.shape[0] + 1, 9]
+    assert hlo.value(hlo.prod(shape)) == 4 * x.shape[0]
+    assert builder.facts.assumptions == []
+
+
+def test_folded_integers_wrap(builder):
+    assert hlo.value(hlo.constant(127, hlo.int8) + 1) == -128
+    assert hlo.value(hlo.constant([-7, 7]) / 2) == [-3, 3]
+
+
+def test_a_refusal_rolls_back_checks_and_assumptions(builder, x):
+    with pytest.raises(UnsupportedError), builder.attempt("a node"):
+        hlo.check(x > 0, "negative")
+        hlo.fixed(x.shape[0])
+        raise UnsupportedError("no")
+    assert not builder.checks and not builder.facts.assumptions
+    assert isinstance(x.shape[0], hlo.Size)
+
+
+def test_functions_need_a_builder():
+    with pytest.raises(RuntimeError, match="inside a converter"):
+        hlo.constant(1)

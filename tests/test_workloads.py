@@ -1,0 +1,92 @@
+"""The benchmark models at full size, and the same architectures shrunk to run quickly."""
+
+import pytest
+import torch
+import transformers
+
+import strop
+from benchmarks import workloads
+from benchmarks.workloads import WORKLOADS
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+NAMES = [name for name in WORKLOADS if name != "lstm"]
+LAYERS = {
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "hidden_size": 36,
+    "intermediate_size": 50,
+}
+SMALL = {
+    "sentence-transformers/all-MiniLM-L6-v2": transformers.BertConfig(**LAYERS),
+    "distilbert/distilgpt2": transformers.GPT2Config(n_layer=1, n_head=2, n_embd=20),
+    "google/vit-base-patch16-224": transformers.ViTConfig(**LAYERS),
+    "microsoft/resnet-50": transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[16, 40], depths=[1, 2]
+    ),
+    "openai/whisper-tiny": transformers.WhisperConfig(
+        d_model=24, encoder_layers=1, decoder_layers=1, encoder_ffn_dim=40, decoder_ffn_dim=8
+    ),
+}
+
+
+@pytest.fixture
+def small(monkeypatch):
+    def random_model(auto_class, repo):
+        return getattr(transformers, auto_class).from_config(SMALL[repo])
+
+    monkeypatch.setattr(workloads, "_pretrained", random_model)
+
+
+def check(workload, frontend, folder, calls=({},)):
+    """Compile once, and compare each call with PyTorch."""
+    free = len(calls) > 1
+    if frontend == "onnx":
+        fast = strop.compile(workloads.onnx_path(workload, folder, free))
+    else:
+        dynamic = workload.dynamic_axes if free else None
+        fast = strop.compile(workloads.traced(workload), workload.inputs(), dynamic=dynamic)
+    module = workload.module()
+    for sizes in calls:
+        inputs = workload.inputs(**sizes)
+        actual, expected = (
+            y if isinstance(y, tuple) else (y,) for y in (fast(*inputs), module(*inputs))
+        )
+        for got, wanted in zip(actual, expected, strict=True):
+            tolerance = 1e-4 * wanted.abs().max().item()
+            torch.testing.assert_close(torch.as_tensor(got), wanted, rtol=0, atol=tolerance)
+    assert fast.report.compilations == 1
+
+
+def tokens(batches, lengths):
+    return [{"batch": b, "sequence": n} for b in batches for n in lengths]
+
+
+frontends = pytest.mark.parametrize("frontend", ["torchscript", "onnx"])
+
+
+@frontends
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "bert"])
+def test_small(small, name, frontend, tmp_path):
+    check(WORKLOADS[name], frontend, tmp_path)
+
+
+@frontends
+def test_small_minilm_with_free_sizes(small, frontend, tmp_path):
+    check(
+        WORKLOADS["minilm"], frontend, tmp_path, tokens([1, 2, 17], [1, 7, 16]) + tokens([1], [512])
+    )
+
+
+@pytest.mark.slow
+@frontends
+@pytest.mark.parametrize("name", NAMES)
+def test_pretrained(name, frontend, tmp_path):
+    check(WORKLOADS[name], frontend, tmp_path)
+
+
+@pytest.mark.slow
+@frontends
+def test_pretrained_minilm_with_free_sizes(frontend, tmp_path):
+    calls = tokens(range(1, 18), range(1, 17)) + tokens([1], [100, 511, 512])
+    check(WORKLOADS["minilm"], frontend, tmp_path, calls)
