@@ -9,7 +9,7 @@ from .builder import emit
 from .dtypes import bool_
 from .elementwise import widen
 from .facts import ShapeError
-from .movement import broadcast_to, reshape, transpose
+from .movement import broadcast_in_dim, broadcast_to, move_axes, reshape, transpose
 from .reduction import reduce
 from .shapes import broadcast_shapes, normalize_axes, require_equal, shown
 from .sizes import Dim
@@ -37,6 +37,10 @@ def dot_general(x: Tensor, y: Tensor, contract: AxisPairs, batch: AxisPairs = ((
         *(size for axis, size in enumerate(x.shape) if axis not in left),
         *(size for axis, size in enumerate(y.shape) if axis not in right),
     ]
+    if not contract[0]:  # with nothing to sum, it is element-wise and fuses as that
+        x, y = move_axes(x, left, range(count)), move_axes(y, right, range(count))
+        spread = broadcast_in_dim(y, shape, [*range(count), *range(x.ndim, len(shape))])
+        return broadcast_in_dim(x, shape, range(x.ndim)) * spread
     operands = widen(x), widen(y)
     axes = {"batch": (left[:count], right[:count]), "contract": (left[count:], right[count:])}
     return emit("dot_general", operands, shape, operands[0].dtype, **axes).astype(x.dtype)

@@ -7,6 +7,7 @@ from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
 
 from .conventions import axes_of, promoted
+from .scalars import to_int
 
 
 @converter("aten::view.default", "aten::reshape", "aten::_unsafe_view")
@@ -164,8 +165,9 @@ def slice_(x: Tensor, dim: int, start: Dim | None, end: Dim | None, step: Dim) -
     return hlo.slice_axis(x, dim, start, end, hlo.fixed(step))
 
 
-@converter("aten::narrow.default")
-def narrow(x: Tensor, dim: int, start: Dim, length: Dim) -> Tensor:
+@converter("aten::narrow.default", "aten::narrow.Tensor")
+def narrow(x: Tensor, dim: int, start: Dim | Tensor, length: Dim) -> Tensor:
+    start = to_int(start)
     size = x.shape[hlo.normalize_axis(dim, x.ndim)]
     return hlo.narrow(x, dim, start + size if start < 0 else start, length)
 

@@ -10,7 +10,6 @@ from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
 
 from .movement import repeat_interleave
-from .windows import adaptive_average_pool
 
 _OPERATORS = {  # their mode, and how many axes they resize
     **{f"upsample_nearest{rank}d": ("nearest", rank) for rank in (1, 2, 3)},
@@ -82,7 +81,7 @@ def _resize(
     corners: bool,
 ) -> Tensor:
     given: Any = scales if sizes is None else sizes
-    if (mode, x.ndim - 2) not in _OPERATORS.values() or given is None or len(given) != x.ndim - 2:
+    if given is None or len(given) != x.ndim - 2:
         raise hlo.ShapeError(f"cannot resize {x} by {given} in the mode {mode!r}")
     is_nearest = mode.startswith("nearest")
     if not is_nearest and not hlo.is_float(x.dtype):
@@ -105,7 +104,7 @@ def _resize(
 def _upsample(mode: str, rank: int) -> Callable[..., Tensor]:
     def convert(x: Tensor, sizes: Sequence[Dim] | None, *options: Any) -> Tensor:
         hlo.require_equal(x.ndim, rank + 2, f"the input's rank and {rank + 2}")
-        corners, *scales = (False, *options) if mode.startswith("nearest") else options
+        corners, scales = (False, options) if "nearest" in mode else (options[0], options[1:])
         is_listed = len(scales) == 1 and not isinstance(scales[0], float)
         return _resize(x, mode, sizes, scales[0] if is_listed else scales, corners)
 
@@ -114,28 +113,3 @@ def _upsample(mode: str, rank: int) -> Callable[..., Tensor]:
 
 for _name, (_mode, _rank) in _OPERATORS.items():
     converter(f"aten::{_name}.default", f"aten::{_name}.vec")(_upsample(_mode, _rank))
-
-
-@converter("aten::__interpolate")
-def interpolate(
-    x: Tensor,
-    size: Dim | list[Dim] | None,
-    scale: float | list[float] | None,
-    mode: str,
-    corners: bool | None,
-    recompute_scale: bool | None,
-    antialias: bool,
-) -> Tensor:
-    """The scripted form. Unlike the eager one, it recomputes the scale unless told not to."""
-    if antialias:
-        raise UnsupportedError("antialiasing is not supported")
-    if (size is None) == (scale is None):
-        raise hlo.ShapeError("exactly one of size and scale_factor must be given")
-    sizes: Any = size if isinstance(size, list | None) else [size] * (x.ndim - 2)
-    scales: Any = scale if isinstance(scale, list | None) else [scale] * (x.ndim - 2)
-    if sizes is None:
-        hlo.require_equal(len(scales), x.ndim - 2, "the numbers of scales and of resized axes")
-        sizes = list(map(_scaled, x.shape[2:], scales))
-    if mode == "area":
-        return adaptive_average_pool(x, sizes)
-    return _resize(x, mode, sizes, scales if recompute_scale is False else None, bool(corners))

@@ -18,7 +18,14 @@ from tests.converters.aten.checks import (
 def test_products(dtype):
     def f(v, m, b):
         broadcast = v @ v, m @ v, v @ b.mT, b @ m.t(), m @ b.mT, b[:, None] @ b.mT
-        return *broadcast, m.mm(m.t()), b.bmm(b.mT), v.outer(m[0]), m[:, :0] @ m[:, :0].t()
+        return (
+            *broadcast,
+            m.mm(m.t()),
+            b.bmm(b.mT),
+            v.outer(m[0]),
+            m[:, :1] @ m[:1],
+            m[:, :0] @ m[:, :0].t(),
+        )
 
     assert_converts(f, tuple((randn(s) * 3).to(dtype) for s in [(4,), (3, 4), (2, 5, 4)]))
 
@@ -48,6 +55,7 @@ def test_addmm_does_not_read_what_it_scales_by_zero():
         ("kj, ji", [(2, 3), (3, 4)]),
         ("...ij,...j->i...", [(2, 1, 3, 4), (5, 4)]),
         ("ab,bc,bd->da", [(2, 3), (1, 4), (3, 5)]),
+        ("ib,jb->bij", [(3, 2), (4, 2)]),
         ("i,->i", [(3,), ()]),
         ("aB...", [(2, 3, 4)]),
         ("i...->", [(2, 3)]),

@@ -83,6 +83,7 @@ def test_slices():
             x[:, 4:2],
             x[:, -99:99],
             x.narrow(2, -3, 2),
+            x.narrow(1, x.shape[0], 1),
             x[-1],
             x[:, : x.shape[0]],
         )

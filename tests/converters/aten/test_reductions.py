@@ -73,6 +73,7 @@ def test_norms(p):
     assert_converts(f, (randn(2, 3, 4),))
 
 
+@pytest.mark.filterwarnings("ignore:.*frobenius_norm is deprecated")
 def test_scripted_norms():
     assert_converts(
         scripted("torch.frobenius_norm(x, [0, 1]), x.norm(2), x.norm(1, [1], True)"), (randn(2, 3),)

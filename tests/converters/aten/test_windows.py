@@ -11,6 +11,7 @@ from tests.converters.aten.checks import (
 )
 
 
+@pytest.mark.filterwarnings("ignore:Using padding='same' with even")
 @pytest.mark.parametrize("script", [False, True], ids=["traced", "scripted"])
 @pytest.mark.parametrize(
     ("layer", "shape"),
