@@ -8,7 +8,7 @@ from .creation import full, iota
 from .facts import ShapeError
 from .indexing import take
 from .movement import narrow, reshape
-from .shapes import require_at_least
+from .shapes import is_zero, require_at_least
 from .sizes import Dim, max_size, nonnegative
 from .tensor import Operand, Tensor
 
@@ -29,7 +29,7 @@ def pad(
         return x
     fill = full([], reshape(value, []) if isinstance(value, Tensor) else value, x.dtype)
     shape = [
-        before + size + max_size(size - 1, 0) * gap + after
+        before + size + ((size - 1) * gap if gap and not is_zero(size) else 0) + after
         for before, size, gap, after in zip(low, x.shape, gaps, high, strict=True)
     ]
     for size in shape:

@@ -53,7 +53,8 @@ def _counts(x: Tensor, window: Window) -> list[Dim]:
     """Return how many windows fit on each axis of a tensor that is padded already."""
     counts = []
     for size, span, stride in zip(_spatial(x, window), window.spans, window.strides, strict=True):
-        require_at_least(size, span, "the padded input that a window slides over")
+        if span != 1:  # which also fits an empty axis, such as a batch's
+            require_at_least(size, span, "the padded input that a window slides over")
         counts.append((size - span) // stride + 1)
     return counts
 
@@ -85,6 +86,8 @@ def convolution(
     """Correlate `x` with a weight of (outputs, inputs / groups, *window)."""
     _check_operands(x, weight, window, groups)
     require_equal(x.shape[1], weight.shape[1] * groups, "the input's and the weight's channels")
+    if bias is not None:
+        require_equal(bias.size, weight.shape[0], "the bias's and the output's channels")
     padded = pad(widen(x), window.padding)
     shape = [x.shape[0], weight.shape[0], *_counts(padded, window)]
     operands = [padded, widen(weight)]
@@ -117,9 +120,11 @@ def _overhang(x: Tensor, window: Window) -> list[tuple[Dim, Dim]]:
     extra: list[tuple[Dim, Dim]] = []
     axes = zip(_spatial(x, window), window.spans, window.strides, window.padding, strict=True)
     for size, span, stride, (before, after) in axes:
-        room = before + size + after - span
-        last = min_size(ceil_divide(room, stride), (before + size - 1) // stride)
-        extra.append((0, max_size(last * stride - room, 0) if window.ceil_mode else 0))
+        # This is enough at any size, and too little for a window that starts past the input.
+        amount = min_size(stride - 1, span - 1 - after) if window.ceil_mode else 0
+        if isinstance(unused := (before + size + after + amount - span) % stride, int):
+            amount -= unused
+        extra.append((0, max_size(amount, 0)))
     return extra
 
 

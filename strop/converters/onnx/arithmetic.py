@@ -52,8 +52,10 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 def pow(base: Tensor, exponent: Tensor) -> Tensor:
     if hlo.is_integer(base.dtype):
         common = hlo.float64 if hlo.is_float(exponent.dtype) else hlo.int64
-    else:
+    elif hlo.is_float(exponent.dtype) or hlo.uniform_value(exponent) in range(-64, 65):
         common = hlo.float64 if exponent.dtype == hlo.float64 else hlo.compute_type(base.dtype)
+    else:
+        common = hlo.float64  # float32 would round a large odd exponent to an even one
     return (base.astype(common) ** exponent.astype(common)).astype(base.dtype)
 
 

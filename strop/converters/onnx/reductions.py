@@ -36,6 +36,11 @@ def _real(x: Tensor) -> Tensor:
     return hlo.widen(x) if hlo.is_float(x.dtype) else x.astype(hlo.float64)
 
 
+def _mean(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
+    is_short = x.dtype in (hlo.int32, hlo.uint32)  # their sum may not fit where their mean does
+    return hlo.mean(x.astype(hlo.int64) if is_short else x, axes, keepdims).astype(x.dtype)
+
+
 def _sum_abs(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
     return hlo.sum(abs(x), axes, keepdims)
 
@@ -60,7 +65,7 @@ def _log_sum_exp(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
 
 
 converter("onnx::ReduceSum")(_reduction(hlo.sum))
-converter("onnx::ReduceMean")(_reduction(hlo.mean))
+converter("onnx::ReduceMean")(_reduction(_mean))
 converter("onnx::ReduceProd")(_reduction(hlo.prod))
 converter("onnx::ReduceMax")(_reduction(hlo.amax))
 converter("onnx::ReduceMin")(_reduction(hlo.amin))

@@ -35,7 +35,7 @@ def check_node(proto: onnx.NodeProto, node: Node) -> None:
         for a in proto.attribute
     )
     context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": node.opset}
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": node.opset or 1}
     try:
         onnx.checker.check_node(bare, context)
     except onnx.checker.ValidationError as error:

@@ -88,6 +88,8 @@ def test_mod_is_exact_and_has_the_right_sign(fmod, function):
     ("base", "exponent", "expected"),
     [
         (np.float32([-2, -2, 0.5, 0]), np.int64([3, -2, -3, 0]), [-8, 0.25, 8, 1]),
+        (np.float32([-1]), np.int64([2**24 + 1]), [-1]),
+        (np.float32([-2]), np.int64(3), [-8]),
         (np.int32([4, 16, 7]), np.float32([1.5, 0.5, 2]), [8, 4, 49]),
         (np.int64([3, -1, 2, 1]), np.int32([39, -3, -1, -2]), [3**39, -1, 0, 1]),
         (np.float16([-3, 2]), np.float32(2), [9, 4]),

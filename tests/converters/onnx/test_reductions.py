@@ -37,6 +37,10 @@ def test_integers(name):
     check(f"Reduce{name}", np.int32([[-7, 2, 0], [5, 4, 4]]), [1])
 
 
+def test_a_mean_of_integers_does_not_overflow():
+    check("ReduceMean", np.int32([2**31 - 1] * 2))
+
+
 def test_extremes_of_nan_and_bool():
     check("ReduceMax", np.float32([1, np.nan, 2]), expected=np.float32([np.nan]))
     check("ReduceMin", np.array([[True, False], [True, True]]), [1])

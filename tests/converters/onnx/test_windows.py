@@ -40,6 +40,7 @@ def test_conv_with_weights_as_inputs_and_an_empty_auto_pad():
     [
         ((4, 3, 3), {"strides": [3], "pads": [3, 1], "output_padding": [2], "dilations": [2]}),
         ((4, 3, 2, 3), {"group": 2, "strides": [2, 1]}),
+        ((4, 1, 3, 3, 3), {"strides": [3, 2, 2], "pads": [3, 3, 3, 2, 1, 2]}),
         ((4, 1, 3, 3), {"strides": [2, 2], "auto_pad": "SAME_UPPER"}),
         ((4, 1, 3, 2), {"strides": [2, 1], "auto_pad": "SAME_LOWER"}),
     ],
@@ -58,7 +59,7 @@ POOLS = [
     {"kernel_shape": [3], "strides": [2], "pads": [1, 2], "ceil_mode": 1},
     {"kernel_shape": [2, 2], "strides": [3, 2], "dilations": [2, 1], "ceil_mode": 1},
     {"kernel_shape": [3, 2], "strides": [2, 1], "auto_pad": "SAME_LOWER"},
-    {"kernel_shape": [2, 1, 2], "pads": [1, 0, 0, 0, 0, 1]},
+    {"kernel_shape": [1, 3, 3], "strides": [3, 2, 2], "pads": [0, 2, 1, 0, 1, 1], "ceil_mode": 1},
 ]
 
 
@@ -81,6 +82,12 @@ def test_max_pool_never_takes_the_padding():
     x = np.float32([[[-np.inf, -np.inf, np.nan]]])
     expected = x[..., [0, 0, 2, 2]], np.int64([[[0, 0, 2, 2]]])
     check("MaxPool", x, kernel_shape=[2], pads=[1, 1], outputs=2, expected=expected)
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("free", [False, True])
+def test_pooling_an_empty_batch(op, free):
+    check(op, randn(0, 2, 4), kernel_shape=[2], free=free)
 
 
 def test_zeros_from_a_pad_count_in_a_pool():
@@ -114,3 +121,8 @@ def test_invalid_windows(op, options):
 def test_conv_transpose_needs_an_entry_per_axis(name):
     with pytest.raises(strop.ModelError, match=f"{name} needs 2"):
         check("ConvTranspose", randn(1, 1, 4, 4), randn(1, 1, 2, 2), expected=(), **{name: [1]})
+
+
+def test_conv_needs_a_bias_per_channel():
+    with pytest.raises(strop.StropError, match="bias"):
+        check("Conv", randn(1, 2, 4), randn(3, 2, 2), randn(1), expected=())
