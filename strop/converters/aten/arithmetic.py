@@ -53,7 +53,12 @@ def div(x: Operand, y: Operand, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode == "floor":
         return floor_divide(x, y)
     if rounding_mode == "trunc":
-        return _dividing(lambda a, b: hlo.trunc(a / b) if hlo.is_float(a.dtype) else a / b, x, y)
+        if not hlo.is_float(result_type(x, y)):
+            return _dividing(hlo.divide, x, y)
+        # PyTorch rounds a narrow quotient first, unless the divisor is a single number.
+        if isinstance(y, Tensor) and y.size != 1:
+            return hlo.trunc(div(x, y))
+        return _dividing(lambda a, b: hlo.trunc(a / b), x, y)
     if rounding_mode is not None:
         raise hlo.ShapeError(f"there is no rounding mode {rounding_mode!r}")
     dtype = float_type(x, y)

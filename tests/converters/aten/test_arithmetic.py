@@ -58,6 +58,13 @@ def test_integer_division_and_powers():
     assert_converts(f, (tensor([-11, 11, -11, 11, -12, 0, -1]), tensor([4, -4, -4, 4, 4, 5, -3])))
 
 
+def test_a_narrow_quotient_is_rounded_before_it_is_truncated():
+    def f(x, y):
+        return [x.div(divisor, rounding_mode="trunc") for divisor in (y, y[0], 0.10009765625)]
+
+    assert_converts(f, (tensor([1.5, -1.5]).bfloat16(), torch.full((2,), 0.1).bfloat16()))
+
+
 def test_clamp_passes_a_nan_on():
     def f(x, y):
         return (
