@@ -43,6 +43,7 @@ def check(workload, frontend, folder, calls=({},)):
     free = len(calls) > 1
     if frontend == "onnx":
         fast = strop.compile(workloads.onnx_path(workload, folder, free))
+        assert fast.report.compilations == 1
     else:
         dynamic = workload.dynamic_axes if free else None
         fast = strop.compile(workloads.traced(workload), workload.inputs(), dynamic=dynamic)

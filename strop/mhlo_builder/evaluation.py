@@ -8,6 +8,7 @@ from strop.errors import UnsupportedError
 
 from . import dtypes, sizes
 from .builder import Builder, current
+from .elementwise import widen
 from .facts import NeedsExample, ShapeError
 from .folding import SMALL, known
 from .mlir import ir, stablehlo
@@ -23,7 +24,7 @@ def value(x: Tensor) -> Any:
     specialized on their values.
     """
     values = known(x)
-    return (_evaluate(x) if values is None else values).tolist()
+    return (_evaluate(widen(x)) if values is None else values).tolist()
 
 
 def _evaluate(x: Tensor) -> np.ndarray:

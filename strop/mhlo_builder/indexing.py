@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from . import dtypes
-from .builder import emit
+from .builder import current, emit
 from .checks import check
 from .creation import iota
 from .elementwise import where
@@ -50,8 +50,8 @@ def take(x: Tensor, index: Tensor, axis: int) -> Tensor:
     """Replace an axis by the axes of `index`, as `numpy.take` does. Positions are clamped."""
     axis = normalize_axis(axis, x.ndim)
     if index.ndim == 0 and (values := known(index)) is not None:
-        position = values.item()
-        if isinstance(position, int) and 0 <= position < x.shape[axis]:
+        position, assume = values.item(), current().facts.assume
+        if isinstance(position, int) and position >= 0 and assume(x.shape[axis] - 1 - position):
             return squeeze(narrow(x, axis, position, 1), axis)
     return move_axes(gather(x, [index], [axis]), range(index.ndim), range(axis, axis + index.ndim))
 
