@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow lint demo bench
+.PHONY: test test-slow test-emulated lint demo bench
 
 test: .venv/dev
 	$(BIN)/pytest
 
 test-slow: .venv/dev
 	$(BIN)/pytest -m slow
+
+test-emulated: .venv/dev
+	$(BIN)/pytest tests/converters --arch sm_90 --all-converters
+	$(BIN)/pytest tests/converters --arch gfx942 --all-converters
 
 lint: .venv/dev
 	$(BIN)/ruff check .

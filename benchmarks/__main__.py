@@ -10,12 +10,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
+import torch
 import typer
 from typer import Argument, Option
 
 from benchmarks import machine
 from benchmarks.cases import TRANSFORMERS, Case
-from benchmarks.engines import ENGINES, Job, is_strop, switch_off_telemetry
+from benchmarks.engines import ENGINES, ON_GPUS, Job, is_strop, switch_off_telemetry
 from benchmarks.results import Comparison
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS
@@ -29,7 +30,8 @@ def main(
     workloads: Annotated[
         list[str] | None, Argument(help=f"Any of {', '.join(WORKLOADS)}. By default, all.")
     ] = None,
-    engines: Annotated[str, Option(help="Separated by commas.")] = ",".join(_CHOICES),
+    engines: Annotated[str | None, Option(help="Separated by commas. By default, all.")] = None,
+    target: Annotated[str, Option(help="cpu, cuda or rocm.")] = "cpu",
     threads: Annotated[int, Option(min=1, help="For every engine.")] = 2,
     batch: Annotated[int | None, Option(min=1, help="Instead of each workload's own.")] = None,
     sequence: Annotated[int | None, Option(min=1, help="Likewise, where there is one.")] = None,
@@ -41,23 +43,44 @@ def main(
 ) -> None:
     """Time the workloads with strop and its peers, and check every result against PyTorch's."""
     names = _checked(workloads or list(WORKLOADS), WORKLOADS)
-    chosen = _checked(engines.split(","), _CHOICES)
+    _checked([target], ["cpu", "cuda", "rocm"])
+    choices = _CHOICES if target == "cpu" else ON_GPUS
+    chosen = _checked(engines.split(",") if engines else choices, choices)
     sizes = {axis: size for axis, size in {"batch": batch, "sequence": sequence}.items() if size}
 
-    cpu, peak = machine.cpu_name(), machine.peak_multiply_adds(threads)
+    cpu, gpu = machine.cpu_name(), None if target == "cpu" else _gpu_name(target)
+    peak = None if gpu else machine.peak_multiply_adds(threads)
     if not as_json:
-        print(f"{cpu}, threads: {threads}, peak: {2 * peak / 1e9:.0f} GFLOP/s")
+        print(
+            f"{cpu}, threads: {threads}, peak: {2 * peak / 1e9:.0f} GFLOP/s"
+            if peak
+            else f"{gpu}, {cpu}"
+        )
         print(f"strop's sizes are {'free' if free else 'fixed'}.", flush=True)
     comparisons = []
     for name in names:
         case = Case(name, sizes, cache)
-        comparisons.append(_compare(case, chosen, threads, free, rounds, seconds).rated(peak))
+        comparisons.append(
+            _compare(case, chosen, target, threads, free, rounds, seconds).rated(peak)
+        )
         if not as_json:
             print(f"\n{comparisons[-1]}", flush=True)
     if as_json:
-        setting = {"cpu": cpu, "threads": threads, "free": free, "multiply_adds_per_second": peak}
+        setting = {
+            "cpu": cpu,
+            "gpu": gpu,
+            "threads": threads,
+            "free": free,
+            "multiply_adds_per_second": peak,
+        }
         print(json.dumps({**setting, "workloads": list(map(asdict, comparisons))}, indent=2))
     sys.exit(any(comparison.strop_failed for comparison in comparisons))
+
+
+def _gpu_name(target: str) -> str:
+    if not torch.cuda.is_available() or (target == "rocm") != bool(torch.version.hip):
+        raise typer.BadParameter(f"--target {target} needs such a GPU, and a PyTorch built for it")
+    return torch.cuda.get_device_name()
 
 
 def _checked(names: Sequence[str], known: Collection[str]) -> list[str]:
@@ -67,7 +90,13 @@ def _checked(names: Sequence[str], known: Collection[str]) -> list[str]:
 
 
 def _compare(
-    case: Case, chosen: Sequence[str], threads: int, free: bool, rounds: int, seconds: float
+    case: Case,
+    chosen: Sequence[str],
+    target: str,
+    threads: int,
+    free: bool,
+    rounds: int,
+    seconds: float,
 ) -> Comparison:
     name = case.workload.name
     if "onnxruntime" in chosen and name in TRANSFORMERS:
@@ -79,7 +108,7 @@ def _compare(
             axes = case.workload.dynamic_axes if free and is_strop(engine) else None
             file = case.file(ENGINES[engine].format, free=axes is not None)
             worker = Worker(
-                engine, Job(name, file, case.inputs, threads, axes), case.expected, seconds
+                engine, Job(name, file, case.inputs, threads, axes, target), case.expected, seconds
             )
             workers.append(stack.enter_context(closing(worker)))
             worker.step()

@@ -22,6 +22,12 @@ class Job:
     inputs: tuple[np.ndarray, ...]
     threads: int
     free_axes: tuple[Mapping[int, str], ...] | None
+    target: str = "cpu"
+
+    @property
+    def device(self) -> str:
+        """PyTorch's name for the target."""
+        return "cpu" if self.target == "cpu" else "cuda"
 
 
 @dataclass(frozen=True)
@@ -44,20 +50,21 @@ def _tensors(job: Job) -> tuple[Any, ...]:
 
     torch.set_num_threads(job.threads)
     torch.set_grad_enabled(False)
-    return tuple(torch.tensor(array) for array in job.inputs)
+    torch.backends.cudnn.allow_tf32 = False  # its default on a GPU is less than float32
+    return tuple(torch.tensor(array, device=job.device) for array in job.inputs)
 
 
 def _eager(job: Job) -> Run:
     from benchmarks.workloads import WORKLOADS
 
-    return partial(WORKLOADS[job.workload].module(), *_tensors(job))
+    return partial(WORKLOADS[job.workload].module().to(job.device), *_tensors(job))
 
 
 def _torchscript(job: Job) -> Run:
     import torch
 
     tensors = _tensors(job)
-    return partial(torch.jit.freeze(torch.jit.load(job.file)), *tensors)
+    return partial(torch.jit.freeze(torch.jit.load(job.file, job.device)), *tensors)
 
 
 def _inductor(job: Job) -> Run:
@@ -69,7 +76,7 @@ def _inductor(job: Job) -> Run:
     # Not as options to `compile`: Dynamo reads `freezing` before those take effect.
     config.freezing = config.max_autotune = config.cpp_wrapper = True
     config.autotune_num_choices_displayed, config.max_autotune_report_choices_stats = 0, False
-    module = WORKLOADS[job.workload].module()
+    module = WORKLOADS[job.workload].module().to(job.device)
     return partial(torch.compile(module, dynamic=False), *_tensors(job))
 
 
@@ -99,7 +106,12 @@ def _strop(job: Job, inputs: tuple[Any, ...]) -> Run:
     import strop
 
     fast = strop.compile(
-        job.file, inputs, dynamic=job.free_axes, threads=job.threads, fallback=False
+        job.file,
+        inputs,
+        dynamic=job.free_axes,
+        target=job.target,
+        threads=job.threads,
+        fallback=False,
     )
     return partial(fast, *inputs)
 
@@ -111,7 +123,9 @@ ENGINES = {
         ("torch", "strop.api", "strop.frontends.torchscript"),
     ),
     "strop-onnx": Engine(
-        lambda job: _strop(job, job.inputs), "onnx", ("strop.api", "strop.frontends.onnx")
+        lambda job: _strop(job, job.inputs if job.target == "cpu" else _tensors(job)),
+        "onnx",
+        ("strop.api", "strop.frontends.onnx"),
     ),
     "eager": Engine(_eager, None, ("torch", "transformers.modeling_utils")),
     "torchscript": Engine(_torchscript, "torchscript", ("torch",)),
@@ -122,6 +136,28 @@ ENGINES = {
     "onnxruntime-optimized": Engine(_onnxruntime, "optimized onnx", ("onnxruntime",)),
     "openvino": Engine(_openvino, "onnx", ("openvino",)),
 }
+
+
+ON_GPUS = ["strop-torchscript", "strop-onnx", "eager", "inductor"]
+
+
+def waiting(run: Run) -> Run:
+    """Return a call that ends only when the GPU has done its work."""
+    import torch
+
+    def call() -> Any:
+        outputs = run()
+        torch.cuda.synchronize()
+        return outputs
+
+    return call
+
+
+def on_host(outputs: Any) -> list[Any]:
+    return [
+        x.cpu() if hasattr(x, "cpu") else x
+        for x in (outputs if isinstance(outputs, tuple) else [outputs])
+    ]
 
 
 def is_strop(engine: str) -> bool:

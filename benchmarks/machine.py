@@ -1,6 +1,7 @@
 """This machine's name, and the most multiply-adds that it can do in a second."""
 
 import ctypes
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -32,9 +33,16 @@ def peak_multiply_adds(threads: int) -> float:
     library = Library(machine.emit_object(llvm.parse_assembly(_loop(lanes, sums))), ["spin"])
     spin = ctypes.CFUNCTYPE(None, ctypes.c_int64)(library["spin"])  # it releases the GIL
 
+    cpus = sorted(os.sched_getaffinity(0))
+
+    def pinned(number: int) -> None:
+        # The scheduler can leave threads that have just woken on one core for the whole loop.
+        os.sched_setaffinity(0, [cpus[number % len(cpus)]])
+        spin(_STEPS)
+
     def seconds() -> float:
         start = perf_counter()
-        list(pool.map(spin, [_STEPS] * threads))
+        list(pool.map(pinned, range(threads)))
         return perf_counter() - start
 
     with ThreadPoolExecutor(threads) as pool:

@@ -40,7 +40,7 @@ class Comparison:
     def strop_failed(self) -> bool:
         return any(is_strop(r.engine) and r.status in ("wrong", "failed") for r in self.results)
 
-    def rated(self, multiply_adds_per_second: float) -> "Comparison":
+    def rated(self, peak: float | None) -> "Comparison":
         """Fill in the ratios. A wrong answer gets none, and sets no mark for the others."""
         times = {r.engine: r.seconds for r in self.results if r.status == "ok" and r.seconds}
         peers = {engine: time for engine, time in times.items() if not is_strop(engine)}
@@ -53,7 +53,7 @@ class Comparison:
                 result,
                 ratio_to_onnxruntime=min(onnxruntime) / time if onnxruntime else None,
                 ratio_to_best_peer=min(peers.values()) / time if peers else None,
-                share_of_peak=self.multiply_adds / time / multiply_adds_per_second,
+                share_of_peak=self.multiply_adds / time / peak if peak else None,
             )
 
         return replace(self, results=list(map(rate, self.results)))

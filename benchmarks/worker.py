@@ -16,7 +16,7 @@ from time import perf_counter
 
 import numpy as np
 
-from benchmarks.engines import ENGINES, Job, switch_off_telemetry
+from benchmarks.engines import ENGINES, Job, on_host, switch_off_telemetry, waiting
 from benchmarks.results import Result
 from strop.cli.measuring import difference, median_seconds
 from strop.errors import UnsupportedError
@@ -94,10 +94,11 @@ def _measure(
 
     before, start = _memory("VmRSS"), perf_counter()
     run = ENGINES[engine].load(job)
+    run = run if job.target == "cpu" else waiting(run)
     outputs = run()  # some engines compile during the first call
     compile_seconds, peak = perf_counter() - start, _memory("VmHWM")
 
-    error = difference(outputs, expected)
+    error = difference(outputs if job.target == "cpu" else on_host(outputs), expected)
     del outputs
     # Comparing takes memory that is not the engine's, so start the high-water mark afresh.
     with suppress(OSError):

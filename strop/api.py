@@ -1,13 +1,18 @@
 """`strop.compile`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from strop.axes import parse_dynamic
-from strop.errors import StropError, UnsupportedError
+from strop.errors import DeviceError, StropError, UnsupportedError
 from strop.frontends import open_source
 from strop.lowering import target as targets
+from strop.mhlo_builder import bfloat16
 from strop.model import OnnxModel
+from strop.runtime.gpu.driver import real_device
 from strop.runtime.pool import MOST_THREADS, default_threads
 from strop.variants import Variants
 
@@ -20,6 +25,7 @@ def compile(
     target: str = "cpu",
     arch: str | None = None,
     threads: int | None = None,
+    precision: str | None = None,
     fallback: bool = False,
 ) -> Any:
     """Compile a model, and return a callable that gives the same answers.
@@ -30,32 +36,55 @@ def compile(
             call compiles.
         dynamic: Per input, by position or name: `{axis: name}` frees an axis, and
             `{axis: 576}` pins it.
-        target: "cpu".
-        arch: This machine's by default, or a name such as "x86-64-v3".
+        target: "cpu", "cuda" or "rocm".
+        arch: This machine's by default, or a name such as "x86-64-v3", "sm_90" or "gfx942".
         threads: By default the least of the CPU affinity, the container's quota and
             OMP_NUM_THREADS.
+        precision: The model's own by default. On a GPU, "bfloat16" lets products and convolutions
+            round their float32 operands.
         fallback: False: a model that cannot be compiled whole raises `UnsupportedError`.
     """
-    if target != "cpu":
-        raise UnsupportedError(f"the target {target!r} is not supported; the only one is 'cpu'")
     if fallback is not False:
         raise UnsupportedError("operators cannot be left in PyTorch; pass fallback=False")
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
         raise StropError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
-    machine = targets.host() if arch is None else targets.named(arch)
+    machine = _machine(target, arch, precision)
+    devices = partial(real_device, target) if machine.gpu else None
     opened: Any = open_source(source)
     variants = Variants(
-        opened, parse_dynamic(dynamic, opened.parameters), machine, threads or default_threads()
+        opened,
+        parse_dynamic(dynamic, opened.parameters),
+        machine,
+        threads or default_threads(),
+        devices,
     )
     if example_inputs is None:
         variants.compile_as_declared()
     else:
-        variants.compile_for(opened.bind(*split_examples(example_inputs)))
+        variants.compile_for(variants.bind(*split_examples(example_inputs)))
     if opened.framework == "onnx":
         return OnnxModel(variants, opened.graph.outputs)
     from strop.torch_model import TorchModel
 
     return TorchModel(variants, opened.script)
+
+
+def _machine(target: str, arch: str | None, precision: str | None) -> targets.Target:
+    if target not in ("cpu", "cuda", "rocm"):
+        raise UnsupportedError(f"the target {target!r} is not one of cpu, cuda, rocm")
+    if precision not in (None, "bfloat16") or (precision and target == "cpu"):
+        raise UnsupportedError(
+            f"the precision {precision!r} is not supported on the target {target!r}"
+        )
+    if target == "cpu":
+        return targets.host() if arch is None else targets.named(arch)
+    present = None
+    if arch is None:
+        with suppress(DeviceError):  # compiling needs no GPU
+            present = real_device(target, None).arch
+    return replace(
+        targets.with_gpu(target, arch, present), precision=bfloat16 if precision else None
+    )
 
 
 def split_examples(inputs: Any) -> tuple[tuple[Any, ...], Mapping[str, Any]]:

@@ -1,8 +1,9 @@
 """Compiled models, as users hold them."""
 
+import copy
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,8 +22,13 @@ class CompiledModel:
     def __init__(self, variants: Variants) -> None:
         self._variants = variants
 
+    def _with(self, variants: Variants) -> Self:
+        model = copy.copy(self)
+        model._variants = variants
+        return model
+
     def _call(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        call = self._variants.source.bind(arguments, keywords)
+        call = self._variants.bind(arguments, keywords)
         variant, plan = self._variants.select(call)
         return variant.pack(variant.executable.run(plan, call.arrays))
 
@@ -44,7 +50,7 @@ class CompiledModel:
 
     def profile(self, /, *arguments: Any, **keywords: Any) -> Profile:
         """Call the model a few times, and return how long each kernel took."""
-        call = self._variants.source.bind(arguments, keywords)
+        call = self._variants.bind(arguments, keywords)
         variant, plan = self._variants.select(call)
         runs = [variant.executable.time_launches(plan, call.arrays) for _ in range(_PROFILED_CALLS)]
         return Profile(

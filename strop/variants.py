@@ -3,13 +3,12 @@
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
 from strop.axes import Axes, check_declared, declared_shape
+from strop.devices import on_device
 from strop.errors import DeviceError, InputError, ModelError, StropError
 from strop.frontends.source import Call, Source
 from strop.lowering.pipeline import lower
@@ -18,7 +17,10 @@ from strop.mhlo_builder import DType, sizes
 from strop.mhlo_builder.builder import Builder
 from strop.mhlo_builder.facts import NeedsExample
 from strop.mhlo_builder.writer import Module, write
-from strop.runtime.executable import CallPlan, Executable
+from strop.runtime.executable import Executable
+from strop.runtime.gpu.driver import Devices
+from strop.runtime.gpu.executable import GpuExecutable
+from strop.runtime.host import CallPlan
 from strop.runtime.program import Program
 
 Shape = Sequence[int | None]  # None for a free axis
@@ -33,11 +35,14 @@ class Variant:
     module: Module
     program: Program
     threads: int
-    pack: Callable[[Sequence[np.ndarray]], Any]
+    devices: Devices | None
+    pack: Callable[[Sequence[Any]], Any]
 
     @cached_property
-    def executable(self) -> Executable:
-        return Executable(self.program, self.threads)
+    def executable(self) -> Executable | GpuExecutable:
+        if self.devices is None:
+            return Executable(self.program, self.threads)
+        return GpuExecutable(self.program, self.threads, self.devices)
 
     def plan(self, call: Call) -> CallPlan | None:
         """Return how to run the call, or None if it breaks an assumption."""
@@ -50,8 +55,19 @@ class Variant:
 
 
 class Variants:
-    def __init__(self, source: Source, axes: Sequence[Axes], target: Target, threads: int) -> None:
+    def __init__(
+        self,
+        source: Source,
+        axes: Sequence[Axes],
+        target: Target,
+        threads: int,
+        devices: Devices | None,
+    ) -> None:
         self.source, self.target, self._axes, self._threads = source, target, axes, threads
+        self._devices = devices
+        self._borrow = (
+            (lambda value: None) if devices is None else partial(on_device, devices=devices)
+        )
         self.compiled: list[Variant] = []
         self._lock = threading.Lock()
 
@@ -60,6 +76,15 @@ class Variants:
         if not self.compiled:
             raise StropError("nothing is compiled yet: give example inputs, or call the model")
         return self.compiled[-1]
+
+    def on(self, devices: Devices) -> "Variants":
+        """Return the same programs, to run through another driver."""
+        moved = Variants(self.source, self._axes, self.target, self._threads, devices)
+        moved.compiled = [replace(variant, devices=devices) for variant in self.compiled]
+        return moved
+
+    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Call:
+        return self.source.bind(arguments, keywords, self._borrow)
 
     def select(self, call: Call) -> tuple[Variant, CallPlan]:
         """Return the oldest variant that covers the call, compiling one if none does."""
@@ -142,7 +167,15 @@ class Variants:
         }
         program = lower(module, self.target)
         variant = Variant(
-            structure, dtypes, shapes, values, module, program, self._threads, built.pack
+            structure,
+            dtypes,
+            shapes,
+            values,
+            module,
+            program,
+            self._threads,
+            self._devices,
+            built.pack,
         )
         with suppress(DeviceError):  # a program for another machine fails only when it is called
             _ = variant.executable

@@ -7,6 +7,8 @@ from strop.mhlo_builder import sizes
 from strop.mhlo_builder.builder import Builder
 from strop.mhlo_builder.writer import write
 from strop.runtime.executable import Executable
+from strop.runtime.gpu.executable import GpuExecutable
+from strop.testing.emulator.device import emulated
 
 
 def randn(*shape, seed=0):
@@ -28,10 +30,15 @@ def build(function, *examples, free=()):
 
 
 class Compiled:
-    def __init__(self, function, *examples, free=(), threads=2):
+    def __init__(self, function, *examples, free=(), threads=2, gpu=None):
+        """With `gpu`, which is what the fixture of that name gives, the kernels are emulated."""
         self.module = build(function, *examples, free=free)
-        self.program = pipeline.lower(self.module, target.host())
-        self.executable = Executable(self.program, threads)
+        machine = target.with_gpu(gpu["target"], gpu["arch"]) if gpu else target.host()
+        self.program = pipeline.lower(self.module, machine)
+        if gpu:
+            self.executable = GpuExecutable(self.program, threads, lambda _: emulated(machine.gpu))
+        else:
+            self.executable = Executable(self.program, threads)
         self.kinds = [kernel.kind for kernel in self.program.kernels]
 
     def plan(self, *inputs):
@@ -52,3 +59,7 @@ def assert_close(actual, desired):
     assert actual.shape == desired.shape
     scale = np.abs(desired[np.isfinite(desired)]).max(initial=1)
     np.testing.assert_allclose(actual, desired, rtol=0, atol=1e-5 * scale)
+
+
+def gpu_options(arch):
+    return {"target": "cuda" if arch.startswith("sm_") else "rocm", "arch": arch}

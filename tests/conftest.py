@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from strop import api
 from strop.converters import registry
 from strop.lowering import target
+from strop.testing import emulate
+from tests.building import gpu_options
 
 _exercised = set()
 
@@ -44,7 +47,25 @@ def _seed():
     torch.manual_seed(0)
 
 
+@pytest.fixture(params=["sm_90", "gfx942"])
+def gpu(request):
+    """The options for each kind of GPU in turn."""
+    return gpu_options(request.param)
+
+
+@pytest.fixture(autouse=True)
+def _emulate_everything(request, monkeypatch):
+    if arch := request.config.option.arch:
+        compile = api.compile
+
+        def emulated(*arguments, **options):
+            return emulate(compile(*arguments, **gpu_options(arch) | options))
+
+        monkeypatch.setattr(api, "compile", emulated)
+
+
 def pytest_addoption(parser):
+    parser.addoption("--arch", help="compile for this GPU instead of the CPU, and emulate it")
     parser.addoption(
         "--all-converters",
         action="store_true",
@@ -56,7 +77,7 @@ def pytest_sessionfinish(session):
     config = session.config
     is_whole = (
         config.args_source != config.ArgsSource.ARGS
-        and config.option.markexpr == "not slow"
+        and config.option.markexpr == "not slow and not gpu"
         and not (config.option.keyword or config.option.collectonly or config.getoption("lf", None))
     )
     if session.exitstatus == 0 and (is_whole or config.option.all_converters):

@@ -79,6 +79,9 @@ def test_dynamic_frees_and_pins_axes():
         ({"threads": 0}, "threads must be"),
         ({"target": "abacus"}, "target 'abacus'"),
         ({"arch": "z80"}, "arch 'z80'"),
+        ({"target": "rocm", "arch": "sm_90"}, "arch 'sm_90' is not one of gfx90a"),
+        ({"precision": "bfloat16"}, "not supported on the target 'cpu'"),
+        ({"target": "cuda", "precision": "int4"}, "precision 'int4'"),
         ({"fallback": True}, "fallback=False"),
     ],
 )

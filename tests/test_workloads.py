@@ -7,6 +7,8 @@ import transformers
 import strop
 from benchmarks import workloads
 from benchmarks.workloads import WORKLOADS
+from tests.building import gpu_options
+from tests.vendor_tools import assert_accepted
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -38,15 +40,22 @@ def small(monkeypatch):
     monkeypatch.setattr(workloads, "_pretrained", random_model)
 
 
-def check(workload, frontend, folder, calls=({},)):
-    """Compile once, and compare each call with PyTorch."""
-    free = len(calls) > 1
+def compiled(workload, frontend, folder, free=False, **options):
     if frontend == "onnx":
-        fast = strop.compile(workloads.onnx_path(workload, folder, free))
-        assert fast.report.compilations == 1
+        fast = strop.compile(workloads.onnx_path(workload, folder, free), **options)
     else:
         dynamic = workload.dynamic_axes if free else None
-        fast = strop.compile(workloads.traced(workload), workload.inputs(), dynamic=dynamic)
+        fast = strop.compile(
+            workloads.traced(workload), workload.inputs(), dynamic=dynamic, **options
+        )
+    assert fast.report.compilations == 1
+    return fast
+
+
+def check(workload, frontend, folder, calls=({},), **gpu):
+    """Compile once, and compare each call with PyTorch."""
+    fast = compiled(workload, frontend, folder, len(calls) > 1, **gpu)
+    fast = strop.testing.emulate(fast) if gpu else fast
     module = workload.module()
     for sizes in calls:
         inputs = workload.inputs(**sizes)
@@ -91,3 +100,40 @@ def test_pretrained(name, frontend, tmp_path):
 def test_pretrained_minilm_with_free_sizes(frontend, tmp_path):
     calls = tokens(range(1, 18), range(1, 17)) + tokens([1], [100, 511, 512])
     check(WORKLOADS["minilm"], frontend, tmp_path, calls)
+
+
+@frontends
+def test_small_minilm_emulated(small, frontend, gpu, tmp_path):
+    check(WORKLOADS["minilm"], frontend, tmp_path, tokens([1, 3], [1, 37]), **gpu)
+
+
+@frontends
+@pytest.mark.parametrize("free", [False, True])
+def test_a_bert_layer_takes_at_most_ten_launches(small, monkeypatch, frontend, free, gpu, tmp_path):
+    launches = []
+    for layers in (1, 2):
+        config = transformers.BertConfig(num_hidden_layers=layers, vocab_size=30000)
+        monkeypatch.setitem(SMALL, "google-bert/bert-base-uncased", config)
+        fast = compiled(WORKLOADS["bert"], frontend, tmp_path / str(layers), free, **gpu)
+        launches.append(len(fast.report.kernels))
+    assert launches[1] - launches[0] <= 10
+    assert_accepted(fast, tmp_path)
+
+
+@pytest.mark.slow
+@frontends
+def test_pretrained_emulated(frontend, gpu, tmp_path):
+    check(
+        WORKLOADS["minilm"], frontend, tmp_path, tokens([1, 3], [1, 37]) + tokens([1], [128]), **gpu
+    )
+    check(WORKLOADS["mobilenet_v2"], frontend, tmp_path, **gpu)
+
+
+@pytest.mark.slow
+@frontends
+@pytest.mark.parametrize("name", NAMES)
+def test_pretrained_device_code(name, frontend, tmp_path):
+    for arch in ("sm_80", "sm_90", "gfx90a", "gfx942"):
+        assert_accepted(
+            compiled(WORKLOADS[name], frontend, tmp_path, **gpu_options(arch)), tmp_path
+        )

@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
-
-import numpy as np
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from strop.converters.registry import Node
 from strop.errors import InputError, Refusal, UnsupportedError
@@ -23,21 +21,25 @@ class Parameter:
 
 
 class Call(NamedTuple):
-    arrays: Sequence[np.ndarray]  # the tensors in the arguments, C-contiguous
+    arrays: Sequence[Any]  # the tensors in the arguments: C-contiguous numpy arrays, or borrowed
     owners: Sequence[int]  # for each, the position of the parameter that holds it
     structure: Hashable  # everything else about the arguments
 
 
 class Built(NamedTuple):
     results: Sequence[Tensor]
-    pack: Callable[[Sequence[np.ndarray]], Any]  # from the results' arrays to what a call returns
+    pack: Callable[[Sequence[Any]], Any]  # from the results' arrays to what a call returns
+
+
+# Returns a tensor that is on a GPU as something with a `shape` and a `dtype`, and else None.
+Borrow: TypeAlias = Callable[[Any], Any]
 
 
 class Source(Protocol):
     framework: str
     parameters: Sequence[Parameter]
 
-    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Call:
+    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
         """Take a call's arguments apart, or raise `InputError`."""
 
     def build(self, inputs: Sequence[Tensor], structure: Hashable) -> Built:

@@ -1,25 +1,45 @@
 """From the emitters' dialects to the LLVM dialect, and from there to machine code."""
 
-import re
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from strop.mhlo_builder.mlir import run_passes, translate_module_to_llvmir
+from strop.mhlo_builder.mlir import ir, run_passes, translate_module_to_llvmir
 
 from .bridge import downgrade
-from .target import Target
+from .target import Gpu, Target
 
-_TO_LLVM = "cse,convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts"
-_LEFTOVER = re.compile(r"(?<![\w.])(?:arith|math|scf|cf|vector|ub|builtin)\.\w+")
+_FLATTEN = "cse,convert-scf-to-cf"
+_FINISH = "convert-to-llvm,reconcile-unrealized-casts"
+_LOWERED = ("llvm.", "nvvm.", "rocdl.", "gpu.module", "builtin.module")
 
 
-def to_llvm_dialect(module: Any) -> None:
-    run_passes(module, _TO_LLVM)
+def to_llvm_dialect(module: Any, gpu: Gpu | None) -> None:
+    """Lower to the LLVM dialect, and for a GPU to NVVM or ROCDL beside it."""
+    if gpu is None:
+        run_passes(module, f"{_FLATTEN},{_FINISH}")
+    else:
+        vendor = "nvvm" if gpu.kind == "cuda" else f"rocdl{{chipset={gpu.cpu}}}"
+        run_passes(module, f"gpu.module({_FLATTEN},mem2reg,convert-gpu-to-{vendor},{_FINISH})")
     # Translating any other dialect would crash the process.
-    if leftover := _LEFTOVER.search(module.operation.get_asm(assume_verified=True)):
-        raise AssertionError(f"{leftover[0]} was not lowered")
+    names: set[str] = set()
+
+    def note(op: Any) -> Any:
+        names.add(op.name)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(note)
+    if leftovers := [name for name in names if not name.startswith(_LOWERED)]:
+        raise AssertionError(f"{leftovers} were not lowered")
+
+
+def llvm_ir(module: Any) -> str:
+    """Return the text that goes to the back end."""
+    first = module.body.operations[0].operation
+    return downgrade(
+        translate_module_to_llvmir(first if first.name == "gpu.module" else module.operation)
+    )
 
 
 @cache
@@ -28,12 +48,11 @@ def _initialize() -> None:
     llvm.initialize_all_asmprinters()
 
 
-def _optimized(module: Any, target: Target) -> tuple[Any, Any]:
+def _optimized(text: str, target: Target | Gpu) -> tuple[Any, Any]:
     _initialize()
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.flags, opt=2, reloc="pic", codemodel="default"
     )
-    text = downgrade(translate_module_to_llvmir(module.operation))
     parsed = llvm.parse_assembly(text, llvm.create_context())
     parsed.triple, parsed.data_layout = target.triple, str(machine.target_data)
     options = llvm.create_pipeline_tuning_options(speed_level=2)
@@ -48,11 +67,11 @@ def _optimized(module: Any, target: Target) -> tuple[Any, Any]:
     return machine, parsed
 
 
-def object_code(module: Any, target: Target) -> bytes:
-    machine, optimized = _optimized(module, target)
+def object_code(text: str, target: Target | Gpu) -> bytes:
+    machine, optimized = _optimized(text, target)
     return machine.emit_object(optimized)
 
 
-def assembly(module: Any, target: Target) -> str:
-    machine, optimized = _optimized(module, target)
+def assembly(text: str, target: Target | Gpu) -> str:
+    machine, optimized = _optimized(text, target)
     return machine.emit_assembly(optimized)

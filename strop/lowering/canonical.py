@@ -4,6 +4,7 @@ A window is a view, so a convolution needs no im2col, and pooling is a reduction
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder import reduction
@@ -13,18 +14,24 @@ from strop.mhlo_builder.tensor import Tensor
 
 from . import graph
 
-PanelWidth = Callable[[Dim, hlo.DType], int]
+
+@dataclass(frozen=True)
+class Packing:
+    """How the target wants a product's operands."""
+
+    width: Callable[[Dim, hlo.DType], int]  # of a panel, from the number of columns
+    narrowed: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # both, in the types to store
 
 
-def canonicalize(function: Function, panel_width: PanelWidth) -> Function:
+def canonicalize(function: Function, packing: Packing) -> Function:
     def rule(x: Tensor) -> Tensor:
         if (filled := _without_empty(x)) is not None:
             return filled
         match x.op:
             case "dot_general":
-                return _dot(x, panel_width)
+                return _dot(x, packing)
             case "convolution":
-                return _convolution(x, panel_width)
+                return _convolution(x, packing)
             case "reduce_window":
                 return _pool(x)
         return x
@@ -45,7 +52,7 @@ def _without_empty(x: Tensor) -> Tensor | None:
     )
 
 
-def _multiply(x: Tensor, y: Tensor, groups: int, depth: int, panel_width: PanelWidth) -> Tensor:
+def _multiply(x: Tensor, y: Tensor, groups: int, depth: int, packing: Packing) -> Tensor:
     """Multiply (*groups, *rows, *depth) by (*groups, *depth, *columns), packing the second."""
     lead, columns = y.shape[:groups], y.shape[groups + depth :]
     rows, count = x.shape[: x.ndim - depth], product(columns)
@@ -53,14 +60,15 @@ def _multiply(x: Tensor, y: Tensor, groups: int, depth: int, panel_width: PanelW
         spread = [*range(groups), *range(len(rows), x.ndim)]
         y = hlo.broadcast_in_dim(hlo.reshape(y, y.shape[: groups + depth]), x.shape, spread)
         return hlo.reshape(hlo.sum(x * y, range(len(rows), x.ndim)), [*rows, *columns])
-    width, total = panel_width(count, x.dtype), product(x.shape[len(rows) :])
+    x, y = packing.narrowed(x, y)
+    width, total = packing.width(count, hlo.compute_type(x.dtype)), product(x.shape[len(rows) :])
     panels = ceil_divide(count, width)
     y = hlo.pad(hlo.reshape(y, [*lead, total, count]), [(0, panels * width - count)])
     y = hlo.swap_axes(hlo.reshape(y, [*lead, total, panels, width]), -3, -2)
     return hlo.reshape(graph.contract(x, graph.copy(y), depth, count), [*rows, *columns])
 
 
-def _dot(dot: Tensor, panel_width: PanelWidth) -> Tensor:
+def _dot(dot: Tensor, packing: Packing) -> Tensor:
     (x, y), batch, depth = dot.operands, dot.attributes["batch"], dot.attributes["contract"]
 
     def others(z: Tensor, side: int) -> list[int]:
@@ -68,10 +76,10 @@ def _dot(dot: Tensor, panel_width: PanelWidth) -> Tensor:
 
     x = hlo.transpose(x, [*batch[0], *others(x, 0), *depth[0]])
     y = hlo.transpose(y, [*batch[1], *depth[1], *others(y, 1)])
-    return _multiply(x, y, len(batch[0]), len(depth[0]), panel_width)
+    return _multiply(x, y, len(batch[0]), len(depth[0]), packing)
 
 
-def _convolution(convolution: Tensor, panel_width: PanelWidth) -> Tensor:
+def _convolution(convolution: Tensor, packing: Packing) -> Tensor:
     (x, weight), a = convolution.operands, convolution.attributes
     groups, (outputs, inputs, *lengths) = a["groups"], weight.shape
     rank = len(lengths)
@@ -88,7 +96,7 @@ def _convolution(convolution: Tensor, panel_width: PanelWidth) -> Tensor:
 
     x = hlo.transpose(x, [1, 0, *positions, *depth(window)])
     weight = hlo.transpose(weight, [0, *depth(positions), 1])
-    y = _multiply(x, weight, 1, rank + 1, panel_width)
+    y = _multiply(x, weight, 1, rank + 1, packing)
     return hlo.reshape(hlo.transpose(y, [1, 0, rank + 2, *range(2, rank + 2)]), convolution.shape)
 
 

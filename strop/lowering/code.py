@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -20,6 +20,7 @@ class _Function:
     """The function being written. Constants and variables go to the top of its entry block."""
 
     entry: Any
+    on_gpu: bool
     constants: dict[Any, Value] = field(default_factory=dict)
     parsed: dict[str, Any] = field(default_factory=dict)
     scopes: list[object] = field(default_factory=lambda: [object()])  # one per open block
@@ -123,6 +124,14 @@ class Value:
         return Value(
             operation(name, type_of(dtype, self.lanes), *operands, **attributes), dtype, self.lanes
         )
+
+    def instruction(self, name: str) -> Value:
+        """Apply an LLVM intrinsic that every target has, such as "sqrt" or "floor"."""
+        # Not the math dialect's: on the way to a GPU those become calls to a vendor's library.
+        return Value(intrinsic(name, self.raw.type, self.raw), self.dtype, self.lanes)
+
+    def __abs__(self) -> Value:
+        return self.instruction("fabs") if self.dtype.kind == "f" else greatest(self, -self)
 
     def spread(self, lanes: int) -> Value:
         if lanes == self.lanes:
@@ -315,10 +324,22 @@ def when(condition: Value) -> Iterator[None]:
 
 
 @contextmanager
+def function_body(op: Any, parameters: Sequence[str], end: str) -> Iterator[Sequence[Any]]:
+    """Emit the body of a function operation, and give its raw arguments."""
+    entry = op.regions[0].blocks.append(*map(ir.Type.parse, parameters))
+    token = _function.set(_Function(entry, on_gpu=op.name == "gpu.func"))
+    try:
+        with ir.InsertionPoint(entry):
+            yield entry.arguments
+            operation(end, None)
+    finally:
+        _function.reset(token)
+
+
 def function(
     name: str, parameters: Sequence[str], *, exported: bool = False
-) -> Iterator[Sequence[Any]]:
-    """Emit a function that returns nothing, and give its raw arguments."""
+) -> AbstractContextManager[Sequence[Any]]:
+    """Emit a CPU function that returns nothing."""
     attributes = {
         "sym_name": ir.StringAttr.get(name),
         "function_type": ir.TypeAttr.get(
@@ -327,44 +348,34 @@ def function(
         "linkage": ir.Attribute.parse(f"#llvm.linkage<{'external' if exported else 'internal'}>"),
         "no_unwind": ir.UnitAttr.get(),
     }
-    op = ir.Operation.create("llvm.func", attributes=attributes, regions=1)
-    entry = op.regions[0].blocks.append(*map(ir.Type.parse, parameters))
-    token = _function.set(_Function(entry))
-    try:
-        with ir.InsertionPoint(entry):
-            yield entry.arguments
-            operation("llvm.return", None)
-    finally:
-        _function.reset(token)
-
-
-def call(callee: Any, *arguments: Any, result: Any = None) -> Any:
-    """Call a function by its name or its address."""
-    named = isinstance(callee, str)
-    operands = arguments if named else (callee, *arguments)
-    attributes = {
-        "operandSegmentSizes": ir.DenseI32ArrayAttr.get([len(operands), 0]),
-        "op_bundle_sizes": ir.DenseI32ArrayAttr.get([]),
-        **({"callee": ir.FlatSymbolRefAttr.get(callee)} if named else {}),
-    }
-    return operation("llvm.call", result, *operands, **attributes)
-
-
-def address_of(name: str) -> Any:
-    return operation(
-        "llvm.mlir.addressof", parsed("!llvm.ptr"), global_name=ir.FlatSymbolRefAttr.get(name)
+    return function_body(
+        ir.Operation.create("llvm.func", attributes=attributes, regions=1),
+        parameters,
+        "llvm.return",
     )
 
 
-def call_library(name: str, x: Value) -> Value:
-    """Apply one of the C library's functions to each lane."""
-    module = _function.get().entry.owner.operation.parent
-    scalar = type_of(x.dtype)
-    if name not in ir.SymbolTable(module):
-        signature = ir.TypeAttr.get(ir.Type.parse(f"!llvm.func<{scalar} ({scalar})>"))
-        attributes = {"sym_name": ir.StringAttr.get(name), "function_type": signature}
-        top = ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0])
-        ir.Operation.create("llvm.func", attributes=attributes, regions=1, ip=top)
-    return from_lanes(
-        [Value(call(name, x.lane(i).raw, result=scalar), x.dtype) for i in range(x.lanes)]
+def has_c_library() -> bool:
+    return not _function.get().on_gpu
+
+
+def call(address: Any, *arguments: Any) -> None:
+    operation("llvm.call", None, address, *arguments, **_call_attributes(1 + len(arguments)))
+
+
+def intrinsic(name: str, result: Any, *arguments: Any) -> Any:
+    attributes = {"intrin": ir.StringAttr.get(f"llvm.{name}"), **_call_attributes(len(arguments))}
+    return operation("llvm.call_intrinsic", result, *arguments, **attributes)
+
+
+def _call_attributes(operands: int) -> dict[str, Any]:
+    return {
+        "operandSegmentSizes": ir.DenseI32ArrayAttr.get([operands, 0]),
+        "op_bundle_sizes": ir.DenseI32ArrayAttr.get([]),
+    }
+
+
+def address_of(name: str, kind: str = "!llvm.ptr") -> Any:
+    return operation(
+        "llvm.mlir.addressof", parsed(kind), global_name=ir.FlatSymbolRefAttr.get(name)
     )

@@ -1,18 +1,20 @@
-"""The hot float32 functions as branch-free vector code, each good to a few units in the last place.
+"""The common functions as branch-free vector code, each good to a few units in the last place.
 
-The coefficients are fits for the least greatest relative error.
+The float32 coefficients are fits for the least greatest relative error. float64 takes plain series.
 """
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
-from strop.mhlo_builder.dtypes import float32, int32
+import numpy as np
 
-from .code import Value, greatest, least, select
+from strop.mhlo_builder.dtypes import DType, float32, int32, int64
+
+from .code import Value, Variable, greatest, least, loop, select
 
 _LN2_HIGH = 0.693359375  # nine bits, so that its multiples are exact
-_LN2_LOW = math.log(2) - _LN2_HIGH
-_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+_LN2_LOW = float(Fraction("0.693147180559945309417232121458") - Fraction(_LN2_HIGH))
 
 _EXP = (1, 1, 0.49999988, 0.16666518, 0.041669536, 0.008368948, 0.0013751314)
 _ERF = (
@@ -25,50 +27,87 @@ _TANH = (
 )
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     total = x * coefficients[-1] + coefficients[-2]
     for coefficient in reversed(coefficients[:-2]):
         total = total * x + coefficient
     return total
 
 
+def format_of(x: Value) -> tuple[DType, int, int]:
+    """Return the integer type of the same size, the mantissa's bits and the exponent's bias."""
+    return (int32, 23, 127) if x.dtype == float32 else (int64, 52, 1023)
+
+
+def _bits_of(number: float, like: Value) -> int:
+    return np.array(number, like.dtype).view(format_of(like)[0]).item()
+
+
 def _saturating(x: Value, limit: float, fit: tuple[Sequence[float], Sequence[float]]) -> Value:
     """Evaluate an odd rational function that reaches 1 at `limit`, and stay at 1 beyond it."""
     # Past the limit the numerator keeps growing with x, and the last clamp makes that exactly 1.
     square = least(x * x, limit * limit)
-    y = x * _polynomial(square, fit[0]) / _polynomial(square, fit[1])
+    y = x * polynomial(square, fit[0]) / polynomial(square, fit[1])
     return least(greatest(y, -1.0), 1.0)
 
 
 def erf(x: Value) -> Value:
-    return _saturating(x, 3.9, _ERF)
+    if x.dtype == float32:
+        return _saturating(x, 3.9, _ERF)
+    # exp(-x²) times the sum of x (2x²)ⁿ / (2n + 1)!!, whose terms all have one sign.
+    near = least(greatest(x, -6.0), 6.0)
+    term, total = Variable(near), Variable(near)
+    for odd in loop(3, 220, 2):
+        term.set(term.get() * (near * near * 2.0) / odd.to(x.dtype))
+        total.set(total.get() + term.get())
+    y = total.get() * exp(-near * near) * (2 / math.sqrt(math.pi))
+    return select(abs(x) >= 6.0, near / 6.0, least(greatest(y, -1.0), 1.0))
 
 
 def tanh(x: Value) -> Value:
-    return _saturating(x, 9.0, _TANH)
+    if x.dtype == float32:
+        return _saturating(x, 9.0, _TANH)
+    grown = expm1(least(x, 20.0) * 2.0)
+    return grown / (grown + 2.0)
 
 
 def exp(x: Value) -> Value:
-    # At -176 both scales below are exactly 0, so a masked score costs no slow underflow.
-    x = least(greatest(x, -176.0), 89.0)
-    shifted = x * math.log2(math.e) + _ROUNDER
-    whole = shifted - _ROUNDER
+    integer, mantissa, bias = format_of(x)
+    # At the lower limit both scales below are exactly 0, so a masked score costs no slow underflow.
+    x = least(greatest(x, -2 * bias * math.log(2)), (bias + 1.4) * math.log(2))
+    rounder = 1.5 * 2**mantissa  # adding it leaves the nearest integer in the low bits
+    shifted = x * math.log2(math.e) + rounder
+    whole = shifted - rounder
     rest = whole * -_LN2_LOW + (whole * -_LN2_HIGH + x)
     # 2**whole in two factors, so that overflow and subnormal results come out right.
-    biased = shifted.bits_as(int32) - (0x4B400000 - 2 * 127)
+    biased = shifted.bits_as(integer) - (_bits_of(rounder, x) - 2 * bias)
     half = biased >> 1
-    first, second = ((exponent << 23).bits_as(float32) for exponent in (half, biased - half))
-    return _polynomial(rest, _EXP) * first * second
+    first, second = ((part << mantissa).bits_as(x.dtype) for part in (half, biased - half))
+    series = _EXP if x.dtype == float32 else [1 / math.factorial(n) for n in range(14)]
+    return polynomial(rest, series) * first * second
 
 
 def log(x: Value) -> Value:
-    subnormal = x < 2.0**-126
-    bits = select(subnormal, x * 2.0**23, x).bits_as(int32)
-    exponent = (bits - 0x3F3504F3) >> 23  # leaves a mantissa between sqrt(1/2) and sqrt(2)
-    mantissa = (bits - (exponent << 23)).bits_as(float32)
-    whole = select(subnormal, exponent - 23, exponent).to(float32)
-    ratio = (mantissa - 1.0) / (mantissa + 1.0)  # log(m) is 2 atanh(ratio)
-    series = ratio * _polynomial(ratio * ratio, [2 / n for n in (1, 3, 5, 7, 9)])
+    integer, mantissa, bias = format_of(x)
+    subnormal = x < 2.0 ** (1 - bias)
+    bits = select(subnormal, x * 2.0**mantissa, x).bits_as(integer)
+    exponent = (bits - _bits_of(math.sqrt(0.5), x)) >> mantissa
+    near_one = (bits - (exponent << mantissa)).bits_as(x.dtype)  # from sqrt(1/2) to sqrt(2)
+    whole = select(subnormal, exponent - mantissa, exponent).to(x.dtype)
+    ratio = (near_one - 1.0) / (near_one + 1.0)  # log(m) is 2 atanh(ratio)
+    series = ratio * polynomial(ratio * ratio, [2 / n for n in range(1, mantissa // 2 - 1, 2)])
     y = whole * _LN2_HIGH + (whole * _LN2_LOW + series)
     special = select(x.equals(0.0), -math.inf, select(x < 0.0, math.nan, x))
     return select((x > 0.0) & (x < math.inf), y, special)
+
+
+def expm1(x: Value) -> Value:
+    """Kahan's formula: the error of `exp(x) - 1` cancels against that of its logarithm."""
+    grown = exp(x)
+    corrected = select(grown.equals(1.0), x, (grown - 1.0) * (x / log(grown)))
+    return select(abs(x) < 1.0, corrected, grown - 1.0)
+
+
+def log1p(x: Value) -> Value:
+    total = x + 1.0
+    return select(total.equals(1.0) | x.equals(math.inf), x, log(total) * (x / (total - 1.0)))

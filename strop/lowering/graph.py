@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from strop.mhlo_builder import sizes
 from strop.mhlo_builder.builder import Function, current, emit
+from strop.mhlo_builder.dtypes import compute_type
 from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor, ordered
 
@@ -32,9 +33,12 @@ def unfold(
 def contract(x: Tensor, panels: Tensor, depth_axes: int, columns: Dim) -> Tensor:
     """Multiply (*groups, *rows, *depth) by (*groups, panel, depth, width).
 
-    The result is (*groups, *rows, columns).
+    The result is (*groups, *rows, columns). Where the panels are narrower than `x`, a target may
+    round `x` to their type.
     """
-    return emit("contract", [x, panels], [*x.shape[: x.ndim - depth_axes], columns], x.dtype)
+    return emit(
+        "contract", [x, panels], [*x.shape[: x.ndim - depth_axes], columns], compute_type(x.dtype)
+    )
 
 
 def copy(x: Tensor) -> Tensor:

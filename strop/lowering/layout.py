@@ -41,13 +41,10 @@ def choose_layout(stages: Sequence[Stage], results: Iterable[Tensor]) -> Layout:
     settled = set(results)
     multiplied: dict[Tensor, tuple[Stage, Access]] = {}
     for stage in reversed(stages):
-        if stage.dominant is not None and stage.kind == "contract":
-            x, panels = stage.dominant.operands
-            access = stage.through_views(
-                x, stage.operand_index(stage.variables, stage.depth_variables)
-            )
+        if stage.kind == "contract":
+            access = stage.multiplied(stage.variables, stage.depth_variables)
             multiplied[access.buffer] = stage, access
-            settled.add(panels)
+            settled.add(stage.panels)
     for stage in stages:
         loops = _natural_loops(stage, layout)
         if stage.output not in settled:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 from strop.mhlo_builder.sizes import Dim, ceil_divide, max_size
 from strop.mhlo_builder.tensor import Tensor
@@ -20,12 +20,24 @@ def aligned(size: Dim) -> Dim:
 class MemoryPlan:
     """Slots that lie one after the other. Each is as large as the largest buffer that it holds."""
 
-    slots: tuple[Dim, ...]  # bytes
+    sizes: tuple[Dim, ...]  # bytes
     slot_of: Mapping[Tensor, int]
 
+    @cached_property
+    def slots(self) -> tuple[Dim, ...]:
+        """The sizes, rounded up so that each slot is aligned."""
+        return tuple(map(aligned, self.sizes))
 
-def plan_memory(steps: Sequence[Sequence[Tensor]], nbytes: Mapping[Tensor, Dim]) -> MemoryPlan:
-    """Place the buffers in `nbytes`, given the buffers that each step touches."""
+
+def plan_memory(
+    steps: Sequence[Sequence[Tensor]],
+    nbytes: Mapping[Tensor, Dim],
+    overwrites: Mapping[Tensor, Sequence[Tensor]],
+) -> MemoryPlan:
+    """Place the buffers in `nbytes`, given the buffers that each step touches.
+
+    A buffer takes the place of one that it may overwrite, if its step is the last to read that.
+    """
     last_use = {x: number for number, step in enumerate(steps) for x in step}
     held: list[dict[Dim, None]] = []
     room: list[int] = []
@@ -35,6 +47,11 @@ def plan_memory(steps: Sequence[Sequence[Tensor]], nbytes: Mapping[Tensor, Dim])
         touched = [x for x in dict.fromkeys(step) if x in nbytes]
         for x in touched:
             if x in slot_of:
+                continue
+            dying = [y for y in overwrites.get(x, ()) if y in slot_of and last_use[y] == number]
+            if dying:
+                slot_of[x] = slot_of[dying[0]]
+                last_use[dying[0]] = -1  # its slot stays taken
                 continue
             need = estimate(nbytes[x])
             if not free:
@@ -46,4 +63,4 @@ def plan_memory(steps: Sequence[Sequence[Tensor]], nbytes: Mapping[Tensor, Dim])
             slot_of[x], room[slot] = slot, max(room[slot], need)
             held[slot][nbytes[x]] = None
         free[:0] = [slot_of[x] for x in touched if last_use[x] == number]
-    return MemoryPlan(tuple(aligned(reduce(max_size, sizes)) for sizes in held), slot_of)
+    return MemoryPlan(tuple(reduce(max_size, sizes) for sizes in held), slot_of)

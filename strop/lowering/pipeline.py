@@ -1,37 +1,61 @@
 """The steps from a StableHLO module to a program."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import dtypes
 from strop.mhlo_builder.builder import Builder, Function
 from strop.mhlo_builder.mlir import ir, new_context
+from strop.mhlo_builder.sizes import Dim
+from strop.mhlo_builder.tensor import Tensor
 from strop.mhlo_builder.writer import Module
 from strop.runtime import program
 
-from . import backend, graph, host
+from . import backend, graph
 from . import target as targets
+from .arguments import Signature
 from .assembling import assemble_buffers
-from .canonical import canonicalize
-from .cpu.kernel import emit_kernel
-from .cpu.schedule import PARALLEL_WORK, Schedule, can_stitch, schedule
-from .cpu.tiles import choose_tile
+from .canonical import Packing, canonicalize
+from .cpu.kernel import CpuKernels
 from .fusion import fuse
+from .gpu import threads
+from .gpu.kernel import GpuKernels
+from .grid import Grid
+from .host import Host, Launch
 from .identity import structure
-from .layout import choose_layout
+from .layout import Layout, choose_layout
 from .memory import plan_memory
+from .narrowing import narrowed
 from .preparing import split_preparation
 from .reader import read
+from .stage import Stage
 from .stitching import Kernel, stitch
 from .target import Target
 
 
+class Kernels(Protocol):
+    """All that differs between kinds of target."""
+
+    def panel_width(self, columns: Dim, dtype: dtypes.DType) -> int:
+        """Return how many columns of a product's second operand are packed side by side."""
+
+    def can_stitch(self, stage: Stage, rows: Dim, members: Sequence[Stage]) -> bool:
+        """Return whether the stage may run in blocks of its rows, beside these others."""
+
+    def fitted(self, kernel: Kernel, layout: Layout) -> Kernel:
+        """Return the kernel without local values that a task has no room for."""
+
+    def emit(self, name: str, signature: Signature, layout: Layout) -> Grid:
+        """Emit the kernel's function, and return how to launch it."""
+
+
 @dataclass(frozen=True)
 class _Emitted:
-    module: Any  # MLIR
+    host: Any  # an MLIR module
+    device: Any  # another, or None on a CPU
     description: program.Program  # without its code
 
 
@@ -40,18 +64,25 @@ def lower(module: Module, target: Target) -> program.Program:
         preparation, main = _split(module, target)
         prepared = None
         if preparation.results or preparation.checks:
-            here = replace(targets.host(), tiling=target.tiling)
-            prepared = _finish(_emit(preparation, here), here)
+            with Builder().active():  # it has no sizes to assume anything of
+                prepared = _finish(_emit(preparation, targets.host()), targets.host())
         return replace(_finish(_emit(main, target), target), preparation=prepared)
 
 
 def text(module: Module, target: Target, stage: str) -> str:
-    """Return the program at one of the stages "kernels", "llvm" and "asm"."""
+    """Return the kernels at one of the stages "kernels", "llvm" and "asm"."""
     with Builder().active():
-        emitted = _emit(_split(module, target)[1], target).module
+        emitted = _emit(_split(module, target)[1], target)
+    kernels = emitted.device if target.gpu else emitted.host
     if stage != "kernels":
-        backend.to_llvm_dialect(emitted)
-    return backend.assembly(emitted, target) if stage == "asm" else str(emitted)
+        backend.to_llvm_dialect(kernels, target.gpu)
+    if stage == "asm":
+        return backend.assembly(backend.llvm_ir(kernels), target.gpu or target)
+    return str(kernels)
+
+
+def _kernels(target: Target) -> Kernels:
+    return GpuKernels(target.gpu) if target.gpu else CpuKernels(target.tiling)
 
 
 def _split(module: Module, target: Target) -> tuple[Function, Function]:
@@ -60,22 +91,33 @@ def _split(module: Module, target: Target) -> tuple[Function, Function]:
         x.dtype == dtypes.float16 for x in graph.nodes(function)
     ):
         raise UnsupportedError(f"float16 needs conversion instructions that {target.cpu} lacks")
-    tile = partial(choose_tile, tiling=target.tiling)
-    return split_preparation(
-        canonicalize(function, lambda columns, dtype: tile(columns, dtype).width)
-    )
+    narrow = partial(narrowed, precision=target.precision) if target.gpu else lambda x, y: (x, y)
+    return split_preparation(canonicalize(function, Packing(_kernels(target).panel_width, narrow)))
 
 
 def _finish(emitted: _Emitted, target: Target) -> program.Program:
-    backend.to_llvm_dialect(emitted.module)
-    return replace(emitted.description, code=backend.object_code(emitted.module, target))
+    backend.to_llvm_dialect(emitted.host, None)
+    code, device = backend.object_code(backend.llvm_ir(emitted.host), target), None
+    if gpu := target.gpu:
+        backend.to_llvm_dialect(emitted.device, gpu)
+        source = backend.llvm_ir(emitted.device)
+        image = (
+            backend.assembly(source, gpu).encode()
+            if gpu.kind == "cuda"
+            else backend.object_code(source, gpu)
+        )
+        device = program.DeviceCode(gpu.kind, gpu.cpu, source, image, threads.COUNT)
+    return replace(emitted.description, code=code, device=device)
 
 
 def _emit(function: Function, target: Target) -> _Emitted:
-    function = assemble_buffers(function)
+    emitter, function = _kernels(target), assemble_buffers(function)
     stages = fuse(function)
     layout = choose_layout(stages, function.results)
-    kernels = stitch(stages, function.results, layout, partial(can_stitch, target.tiling))
+    kernels = [
+        emitter.fitted(k, layout)
+        for k in stitch(stages, function.results, layout, emitter.can_stitch)
+    ]
 
     buffers = dict.fromkeys(x for kernel in kernels for x in kernel.buffers)
     leaves = (x for x in graph.nodes(function) if x.op == "prepared")
@@ -83,38 +125,34 @@ def _emit(function: Function, target: Target) -> _Emitted:
     constants = [x for x in buffers if x.op == "constant"]
     outside = {*function.parameters, *function.results, *prepared, *constants}
     nbytes = {x: x.size * x.dtype.itemsize for x in buffers if x not in outside}
-    arena = plan_memory([kernel.buffers for kernel in kernels], nbytes)
-    inputs = tuple(
-        program.Input(
-            x.attributes["name"],
-            x.dtype,
-            tuple(s if isinstance(s, int) else str(s) for s in x.stated_shape),
-        )
-        for x in function.parameters
-    )
+    arena = plan_memory([kernel.buffers for kernel in kernels], nbytes, {})
+    inputs = tuple(map(_input, function.parameters))
     symbols = [size for given in inputs for size in given.shape if isinstance(size, str)]
     checks = {x: number for number, x in enumerate(function.checks, 1)}
 
-    emitted: dict[Hashable, tuple[str, Schedule]] = {}
+    emitted: dict[Hashable, tuple[str, Grid]] = {}
     launches, described = [], []
     with new_context(), ir.Location.unknown():
-        module = ir.Module.create()
-        with ir.InsertionPoint(module.body):
+        host = ir.Module.create()
+        device, body = threads.new_module() if target.gpu else (None, host.body)
+        with ir.InsertionPoint(body):
             for kernel in kernels:
+                signature, kind = Signature(symbols, kernel), _kind(kernel, layout)
                 if (key := structure(kernel, layout)) not in emitted:
-                    plan = schedule(kernel, layout, target.tiling)
-                    name = f"strop_{_kind(plan)}_{len(emitted)}"
-                    emit_kernel(name, kernel, plan, layout, symbols, target.tiling.lanes)
-                    emitted[key] = name, plan
-                name, plan = emitted[key]
-                check = checks.get(kernel.stages[0].root, 0)
-                spare = plan.work - PARALLEL_WORK
+                    name = f"strop_{kind}_{len(emitted)}"
+                    emitted[key] = name, emitter.emit(name, signature, layout)
+                name, grid = emitted[key]
                 launches.append(
-                    host.Launch(name, kernel.buffers, plan.tasks, spare, plan.thread_bytes, check)
+                    Launch(name, grid, kernel.buffers, checks.get(kernel.stages[0].root, 0))
                 )
-                described.append(_describe(name, kernel, plan))
-            host.emit_plan(function, symbols, launches, arena)
-            host.emit_run(function, symbols, launches, arena, [*prepared, *constants])
+                result = repr(kernel.stages[-1].output)
+                described.append(
+                    program.Kernel(name, kind, result, _places(kernel), len(signature.types))
+                )
+        with ir.InsertionPoint(host.body):
+            Host(
+                function, symbols, launches, arena, [*prepared, *constants], bool(target.gpu)
+            ).emit()
     description = program.Program(
         code=b"",
         triple=target.triple,
@@ -122,24 +160,26 @@ def _emit(function: Function, target: Target) -> _Emitted:
         inputs=inputs,
         outputs=tuple(program.Output(x.dtype, x.ndim) for x in function.results),
         constants=tuple(x.attributes["value"] for x in constants),
-        preparation=None,
         checks=tuple(program.Check(x.attributes["message"], x.place) for x in checks),
         kernels=tuple(described),
     )
-    return _Emitted(module, description)
+    return _Emitted(host, device, description)
 
 
-def _kind(plan: Schedule) -> str:
-    kinds = {nest.stage.kind for nest in plan.nests}
+def _input(x: Tensor) -> program.Input:
+    shape = tuple(size if isinstance(size, int) else str(size) for size in x.stated_shape)
+    return program.Input(x.attributes["name"], x.dtype, shape)
+
+
+def _kind(kernel: Kernel, layout: Layout) -> str:
+    kinds = {stage.kind for stage in kernel.stages}
     if "contract" in kinds:
         return "contraction"
     if "reduce" in kinds:
-        return "rows" if any(nest.along_depth for nest in plan.nests) else "window"
+        return "rows" if any(layout.loops[s].along_depth for s in kernel.stages) else "window"
     return kinds.pop()
 
 
-def _describe(name: str, kernel: Kernel, plan: Schedule) -> program.Kernel:
-    last = kernel.stages[-1]
+def _places(kernel: Kernel) -> tuple[str, ...]:
     worked = [x for s in kernel.stages for x in s.body if x.operands and x.op not in graph.VIEWS]
-    places = dict.fromkeys(x.place for x in worked or [last.root])
-    return program.Kernel(name, _kind(plan), repr(last.output), tuple(places))
+    return tuple(dict.fromkeys(x.place for x in worked or [kernel.stages[-1].root]))

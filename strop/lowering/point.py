@@ -37,12 +37,16 @@ class Point:
     along: str | None = None
     lanes: int = 1
     mask: Value | None = None
+    alignment: int = 1  # bytes that every buffer's address is a multiple of, where that matters
     _done: Cache = field(default_factory=Cache)
 
     def at(self, variable: Dim, value: Value, lanes: int = 1, mask: Value | None = None) -> Point:
         """Give a symbol its value. With `lanes`, it is the one that runs along them."""
         point = replace(self, values={**self.values, str(variable): value}, _done=Cache())
         return point if lanes == 1 else replace(point, along=str(variable), lanes=lanes, mask=mask)
+
+    def reading(self, buffers: Mapping[Tensor, Pointer]) -> Point:
+        return replace(self, buffers=buffers, _done=Cache())
 
     def knowing(self, x: Tensor, value: Value) -> Point:
         return replace(self, given={x: value}, _done=Cache())
@@ -94,7 +98,7 @@ class Point:
         if step == 0:
             return (base + self.number(offset)).load()
         if step == 1:
-            return (base + self.number(offset)).load(self.lanes, self.mask)
+            return self._first(base, offset).load(self.lanes, self.mask)
         if step is not None and self.mask is None:
             return from_lanes([address.load() for address in self._strided(base, offset, step)])
         return (base + self.number(offset, every_lane=True)).load(self.lanes, self.mask)
@@ -103,13 +107,21 @@ class Point:
         base, offset = self.buffers[access.buffer], self.layout.offset(access)
         step = self.step(offset)
         if self.lanes == 1 or step == 1:
-            (base + self.number(offset)).store(value.spread(self.lanes), self.mask)
+            self._first(base, offset).store(value.spread(self.lanes), self.mask)
         elif step is not None and self.mask is None:
             for lane, address in enumerate(self._strided(base, offset, step)):
                 address.store(value.lane(lane))
         else:
             addresses = base + self.number(offset, every_lane=True).spread(self.lanes)
             addresses.store(value.spread(self.lanes), self.mask)
+
+    def _first(self, base: Pointer, offset: Dim) -> Pointer:
+        """Return the address of a contiguous vector, with what is known of its alignment."""
+        address = base + self.number(offset)
+        rest = sizes.polynomial(t for t in sizes.terms(offset).items() if t[0] != (self.along,))
+        if self.alignment == 1 or rest % self.lanes != 0:
+            return address
+        return address.aligned(min(self.alignment, self.lanes * base.dtype.itemsize))
 
     def _strided(self, base: Pointer, offset: Dim, step: Dim) -> list[Pointer]:
         addresses = [base + self.number(offset)]

@@ -60,6 +60,7 @@ class Pointer:
     raw: Any
     dtype: DType
     lanes: int = 1
+    alignment: int = 1  # bytes, where it is more than an element's size
 
     def __add__(self, elements: Number) -> Pointer:
         (count,) = alike(elements)
@@ -74,25 +75,30 @@ class Pointer:
     def of(self, dtype: DType) -> Pointer:
         return Pointer(self.raw, dtype)
 
+    def aligned(self, alignment: int) -> Pointer:
+        return Pointer(self.raw, self.dtype, self.lanes, alignment)
+
     def load(self, lanes: int = 1, mask: Value | None = None) -> Value:
         """Load consecutive elements, or one per address. Lanes outside the mask are 0."""
         stored = _storage(self.dtype)
         result = type_of(stored, lanes)
         if mask is None and self.lanes == 1:
-            raw = operation("llvm.load", result, self.raw, alignment=integer(stored.itemsize))
+            raw = operation("llvm.load", result, self.raw, **self._alignment(int64))
         else:
             others = constant(0, stored).spread(lanes).raw
             name = "llvm.intr.masked.load" if self.lanes == 1 else "llvm.intr.masked.gather"
-            raw = operation(name, result, self.raw, self._mask(mask), others, **self._alignment())
+            raw = operation(
+                name, result, self.raw, self._mask(mask), others, **self._alignment(int32)
+            )
         return _unpacked(Value(raw, stored, lanes), self.dtype)
 
     def store(self, value: Value, mask: Value | None = None) -> None:
         raw = _packed(value, self.dtype).raw
         if mask is None and self.lanes == 1:
-            operation("llvm.store", None, raw, self.raw, alignment=integer(self.dtype.itemsize))
+            operation("llvm.store", None, raw, self.raw, **self._alignment(int64))
         else:
             name = "llvm.intr.masked.store" if self.lanes == 1 else "llvm.intr.masked.scatter"
-            operation(name, None, raw, self.raw, self._mask(mask), **self._alignment())
+            operation(name, None, raw, self.raw, self._mask(mask), **self._alignment(int32))
 
     def load_address(self, dtype: DType = int64) -> Pointer:
         return Pointer(operation("llvm.load", parsed("!llvm.ptr"), self.raw), dtype)
@@ -108,5 +114,5 @@ class Pointer:
     def _mask(self, mask: Value | None) -> Any:
         return (constant(True, bool_).spread(self.lanes) if mask is None else mask).raw
 
-    def _alignment(self) -> dict[str, Any]:
-        return {"alignment": integer(self.dtype.itemsize, int32)}
+    def _alignment(self, kind: DType) -> dict[str, Any]:
+        return {"alignment": integer(max(self.dtype.itemsize, self.alignment), kind)}

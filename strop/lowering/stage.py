@@ -32,6 +32,11 @@ class Stage:
     def output(self) -> Tensor:
         return self.home[0]
 
+    @property
+    def leader(self) -> Tensor:
+        """The value whose elements the loops run over."""
+        return self.root if self.dominant is None else self.dominant
+
     @cached_property
     def kind(self) -> str:
         """Return "contract", "reduce", "check" or "loop"."""
@@ -42,7 +47,7 @@ class Stage:
     @cached_property
     def space(self) -> Shape:
         """The extents of the loops that each produce an element."""
-        return (self.root if self.dominant is None else self.dominant).shape
+        return self.leader.shape
 
     @cached_property
     def depth(self) -> Shape:
@@ -61,8 +66,12 @@ class Stage:
     @property
     def panels(self) -> Tensor:
         """A contraction's packed operand, of (*groups, panel, depth, width)."""
-        assert self.dominant is not None
-        return self.dominant.operands[1]
+        return self.leader.operands[1]
+
+    @property
+    def panel_bytes(self) -> int:
+        """An estimate of the size of one group's panels."""
+        return graph.estimate(product(self.panels.shape[-3:])) * self.panels.dtype.itemsize
 
     @cached_property
     def run_length(self) -> Dim | None:
@@ -93,13 +102,13 @@ class Stage:
 
     def operand_index(self, index: Index, inner: Index) -> Index:
         """Return the index into the dominant operation's first operand."""
-        assert self.dominant is not None
         if self.kind == "contract":
             return index[:-1] + inner
-        return indices.reduced_index(self.dominant, index, inner)
+        return indices.reduced_index(self.leader, index, inner)
 
-    def through_views(self, x: Tensor, index: Index) -> Access:
-        """Follow a view of one of the inputs back to it."""
+    def multiplied(self, index: Index, inner: Index) -> Access:
+        """Return where a contraction finds an element of its first operand, which is a view."""
+        x, index = self.leader.operands[0], self.operand_index(index, inner)
         while x not in set(self.inputs):
             x, index = x.operands[0], indices.operand_index(x, index)
         return Access(x, index)

@@ -1,11 +1,12 @@
 """What the emitters need to know of a machine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import llvmlite.binding as llvm
 
 from strop.errors import UnsupportedError
+from strop.mhlo_builder.dtypes import DType
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,47 @@ TILINGS = {
 
 
 @dataclass(frozen=True)
+class Gpu:
+    kind: str  # "cuda" or "rocm"
+    cpu: str  # LLVM's word for any processor
+    shared_bytes: int  # that one block may have
+
+    @property
+    def warp(self) -> int:
+        """The threads that run in step."""
+        return 32 if self.kind == "cuda" else 64
+
+    @property
+    def triple(self) -> str:
+        return "nvptx64-nvidia-cuda" if self.kind == "cuda" else "amdgcn-amd-amdhsa"
+
+    @property
+    def flags(self) -> str:
+        return "+ptx80" if self.kind == "cuda" else ""
+
+
+# The oldest of each kind comes first. PTX also runs on every later GPU that has the memory.
+_GPUS = [
+    Gpu("cuda", "sm_80", 163 << 10),
+    Gpu("cuda", "sm_86", 99 << 10),
+    Gpu("cuda", "sm_89", 99 << 10),
+    Gpu("cuda", "sm_90", 227 << 10),
+    Gpu("rocm", "gfx90a", 64 << 10),
+    Gpu("rocm", "gfx942", 64 << 10),
+]
+
+
+@dataclass(frozen=True)
 class Target:
+    """A CPU, and the GPU that it sends the kernels to, if any."""
+
     triple: str
     cpu: str
     features: frozenset[str]  # what a machine must have to run the code
     tiling: Tiling
     flags: str = ""  # LLVM's feature string, where the CPU's name does not say it all
+    gpu: Gpu | None = None
+    precision: DType | None = None  # what a GPU's products may round their float32 operands to
 
     @property
     def converts_float16(self) -> bool:
@@ -72,3 +108,20 @@ def named(arch: str) -> Target:
         raise UnsupportedError(f"the arch {arch!r} is not one of {', '.join(_NAMED)}")
     triple, features = _NAMED[arch]
     return Target(triple, arch, features, _tiling(features))
+
+
+def with_gpu(kind: str, arch: str | None, present: str | None = None) -> Target:
+    """Describe this machine with a GPU: `arch`, or else the one `present`, or else the oldest."""
+    known = {gpu.cpu: gpu for gpu in _GPUS if gpu.kind == kind}
+    if (
+        arch is None
+        and kind == "cuda"
+        and present
+        and present not in known
+        and int(present[3:]) > 80
+    ):
+        present = "sm_86"  # its PTX runs on later GPUs, and none has less shared memory
+    name = arch or present or next(iter(known))
+    if name not in known:
+        raise UnsupportedError(f"the arch {name!r} is not one of {', '.join(known)}")
+    return replace(host(), gpu=known[name])

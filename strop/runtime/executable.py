@@ -1,62 +1,39 @@
-"""A loaded program, ready to be called from any number of threads."""
+"""A program loaded for the CPU, ready to be called from any number of threads."""
 
 import ctypes
+import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from itertools import accumulate
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 
-from strop.errors import DeviceError, InputError
-
 from . import pool
-from .loader import Library
-from .program import PLAN_FUNCTION, RUN_FUNCTION, TABLE_VERSION, Frame, Input, Plan, Program
+from .host import CallPlan, HostProgram, Word, words
+from .program import FAILURE_WORDS, TABLE_VERSION, Argument, Frame, Program, Table
 
-Shapes = tuple[tuple[int, ...], ...]
-_Words = ctypes.c_int64
-_PARALLEL_FOR = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(_Words), _Words, _Words)
+_PARALLEL_FOR = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(Word), Word, Word)
 _ALIGNMENT = 64
-
-
-@dataclass(frozen=True)
-class CallPlan:
-    """What follows from the shapes of a call's inputs."""
-
-    sizes: tuple[int, ...]
-    arena_bytes: int
-    outputs: tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
 
 
 class _Lease:
     """The memory that one call in progress has to itself."""
 
-    def __init__(self, words: int) -> None:
-        self.frame = (_Words * words)()
+    def __init__(self, host: HostProgram, constants: Any) -> None:
+        self.failure = (Word * FAILURE_WORDS)()
+        self.frame = host.new_frame(constants, ctypes.addressof(self.failure))
         self.arena = np.empty(0, np.uint8)
 
 
 class Executable:
     def __init__(self, program: Program, threads: int) -> None:
-        _check_machine(program)
+        self._host = HostProgram(program, threads)
+        self.plan = self._host.plan
         self._checks, self._launches = program.checks, len(program.kernels)
-        self._library = Library(program.code, [PLAN_FUNCTION, RUN_FUNCTION])
-        self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library[RUN_FUNCTION])
-        native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(
-            self._library[PLAN_FUNCTION]
-        )
-        # Returns the plan for inputs of these shapes, or None if the program does not cover them.
-        self.plan = lru_cache(256)(partial(_plan, native, program.inputs, program.outputs, threads))
-        prepared = [] if program.preparation is None else _prepare(program.preparation, threads)
-        self._constants = [*prepared, *map(np.ascontiguousarray, program.constants)]
-        self._addresses = (_Words * len(self._constants))(*(x.ctypes.data for x in self._constants))
-        self._table = (_Words * 2)(TABLE_VERSION, pool.parallel_for())
-        free_axes = sum(isinstance(size, str) for given in program.inputs for size in given.shape)
-        self._words = Frame.SIZES + free_axes + len(program.inputs) + len(program.outputs)
-        self._threads = threads
+        self._constants = load_constants(program, threads)
+        self._addresses = words([x.ctypes.data for x in self._constants])
+        self._table = words([TABLE_VERSION, pool.parallel_for(), 0])
         self._idle: list[_Lease] = []
 
     def run(self, plan: CallPlan, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -67,15 +44,15 @@ class Executable:
 
     def time_launches(self, plan: CallPlan, inputs: Sequence[np.ndarray]) -> list[float]:
         """Make a call, and return the seconds that each of the program's kernels took."""
-        seconds, launch = [0.0] * self._launches, _PARALLEL_FOR(self._table[1])
+        seconds, launch = [0.0] * self._launches, _PARALLEL_FOR(self._table[Table.PARALLEL_FOR])
 
         @_PARALLEL_FOR
         def timed(kernel: int, arguments: Any, tasks: int, threads: int) -> None:
             start = time.perf_counter()
             launch(kernel, arguments, tasks, threads)
-            seconds[arguments[0]] += time.perf_counter() - start
+            seconds[arguments[Argument.LAUNCH]] += time.perf_counter() - start
 
-        table = (_Words * 2)(TABLE_VERSION, ctypes.cast(timed, ctypes.c_void_p).value or 0)
+        table = words([TABLE_VERSION, ctypes.cast(timed, ctypes.c_void_p).value or 0, 0])
         self._call(
             plan, [*inputs, *(np.empty(shape, dtype) for shape, dtype in plan.outputs)], table
         )
@@ -85,51 +62,17 @@ class Executable:
         try:
             lease = self._idle.pop()
         except IndexError:
-            lease = _Lease(self._words)
-            lease.frame[Frame.CONSTANTS] = ctypes.addressof(self._addresses)
-            lease.frame[Frame.THREADS] = self._threads
+            lease = _Lease(self._host, self._addresses)
         frame = lease.frame
         if lease.arena.size < plan.arena_bytes:
             lease.arena = _aligned(plan.arena_bytes)
             frame[Frame.ARENA] = lease.arena.ctypes.data
         frame[Frame.TABLE] = ctypes.addressof(table)
         frame[Frame.SIZES :] = [*plan.sizes, *[array.ctypes.data for array in arrays]]
-        self._run(frame)
-        failed, *values = frame[Frame.FAILED_CHECK : Frame.SIZES]
+        self._host.run(frame)
+        if failed := lease.failure[0]:  # the lease goes with its record
+            raise self._checks[failed - 1].error(lease.failure[1:])
         self._idle.append(lease)
-        if failed:
-            check = self._checks[failed - 1]
-            message = check.message
-            for value in values:
-                message = message.replace("{}", str(value), 1)
-            raise InputError(f"{message}, at {check.place}")
-
-
-def _plan(
-    native: Any, inputs: Sequence[Input], outputs: Sequence[Any], threads: int, shapes: Shapes
-) -> CallPlan | None:
-    sizes = []
-    for given, shape in zip(inputs, shapes, strict=True):
-        if len(shape) != len(given.shape):
-            return None
-        for stated, size in zip(given.shape, shape, strict=True):
-            if isinstance(stated, str):
-                sizes.append(size)
-            elif stated != size:
-                return None
-    if max(sizes, default=0) >= 2**31:
-        raise InputError(f"a free axis has {max(sizes)} elements, and the limit is 2**31 - 1")
-    words = (_Words * (Plan.OUTPUT_SIZES + sum(output.rank for output in outputs)))()
-    native((_Words * len(sizes))(*sizes), words)
-    if not words[Plan.VALID]:
-        return None
-    lengths = iter(words[Plan.OUTPUT_SIZES :])
-    results = tuple(
-        (tuple(next(lengths) for _ in range(output.rank)), output.dtype) for output in outputs
-    )
-    return CallPlan(
-        tuple(sizes), words[Plan.ARENA_BYTES] + threads * words[Plan.THREAD_BYTES], results
-    )
 
 
 def _aligned(nbytes: int) -> np.ndarray:
@@ -137,25 +80,18 @@ def _aligned(nbytes: int) -> np.ndarray:
     return memory[-memory.ctypes.data % _ALIGNMENT :][:nbytes]
 
 
-def _prepare(program: Program, threads: int) -> list[np.ndarray]:
-    """Run the work on weights. The results share one block, large enough to get huge pages."""
-    executable = Executable(program, threads)
+def load_constants(program: Program, threads: int) -> list[np.ndarray]:
+    """Run the work on weights, and return the bytes of all that the kernels read."""
+    constants = [np.ascontiguousarray(array) for array in program.constants]
+    if program.preparation is None:
+        return constants
+    executable = Executable(program.preparation, threads)
     plan = executable.plan(())
     assert plan is not None
-    lengths = [int(np.prod(shape)) * dtype.itemsize for shape, dtype in plan.outputs]
-    ends = np.cumsum([0, *(-(-length // _ALIGNMENT) * _ALIGNMENT for length in lengths)])
-    block = _aligned(ends[-1])
-    results = [block[start:] for start in ends[:-1]]
+    # The results share one block, large enough to get huge pages.
+    lengths = [math.prod(shape) * dtype.itemsize for shape, dtype in plan.outputs]
+    *starts, total = accumulate((-(-n // _ALIGNMENT) * _ALIGNMENT for n in lengths), initial=0)
+    block = _aligned(total)
+    results = [block[start : start + length] for start, length in zip(starts, lengths, strict=True)]
     executable._call(plan, results, executable._table)
-    return results
-
-
-def _check_machine(program: Program) -> None:
-    wanted, here = program.triple.split("-")[0], llvm.get_process_triple().split("-")[0]
-    if wanted != here:
-        raise DeviceError(f"the program is compiled for {wanted}, but this machine is {here}")
-    present = llvm.get_host_cpu_features()
-    if missing := sorted(name for name in program.features if not present.get(name)):
-        raise DeviceError(
-            f"the program needs CPU features that this machine lacks: {', '.join(missing)}"
-        )
+    return results + constants

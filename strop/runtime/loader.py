@@ -1,6 +1,6 @@
 """Link an object file into this process."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -15,11 +15,15 @@ def initialize() -> None:
 class Library:
     """Loaded code. It is unloaded when this object goes."""
 
-    def __init__(self, code: bytes, exports: Iterable[str]) -> None:
+    def __init__(
+        self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None
+    ) -> None:
         initialize()
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in exports:
             builder.export_symbol(name)
+        for name, address in (imports or {}).items():
+            builder.import_symbol(name, address)
         self._jit = llvm.create_lljit_compiler()  # a shared one would leak with each library
         self._symbols = builder.link(self._jit, "strop")
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
+
+from strop.errors import InputError
 
 # void strop_plan(const int64 *sizes, int64 *plan) fills in a Plan, followed by the outputs' sizes.
 PLAN_FUNCTION = "strop_plan"
@@ -15,6 +18,7 @@ PLAN_FUNCTION = "strop_plan"
 RUN_FUNCTION = "strop_run"
 
 TABLE_VERSION = 1
+DEVICE_ALIGNMENT = 16  # bytes that a GPU buffer's address must be a multiple of
 
 
 class Table(IntEnum):
@@ -22,8 +26,24 @@ class Table(IntEnum):
 
     VERSION = 0
     # void (kernel, int64 *arguments, int64 tasks, int64 threads) calls
-    # kernel(arguments, task, worker) for each task. The first argument is the launch's number.
+    # kernel(arguments, task, worker) for each task.
     PARALLEL_FOR = 1
+    # void (int64 *arguments, int64 blocks, int64 shared bytes) starts a GPU kernel, which takes
+    # the arguments one by one.
+    LAUNCH = 2
+
+
+class Argument(IntEnum):
+    """The first of a kernel's words. The call's sizes follow, and then its buffers' addresses."""
+
+    LAUNCH = 0  # its position in `Program.kernels`
+    CHECK = 1  # the number to report a failure by
+    FAILURE = 2
+    TASK_MEMORY = 3  # on a CPU, where the threads' own memory starts
+    SIZES = 4
+
+
+FAILURE_WORDS = 5  # 0 or the failed check's number from 1 on, and the values for its message
 
 
 class Plan(IntEnum):
@@ -38,9 +58,8 @@ class Frame(IntEnum):
     CONSTANTS = 1  # the address of their addresses
     ARENA = 2
     THREADS = 3
-    FAILED_CHECK = 4  # 0, or the number of the check from 1 on
-    QUOTED_VALUES = 5  # four words for the failed check's message
-    SIZES = 9
+    FAILURE = 4  # the address of FAILURE_WORDS, which start as 0, in the kernels' memory
+    SIZES = 5
 
 
 @dataclass(frozen=True)
@@ -61,6 +80,12 @@ class Check:
     message: str
     place: str
 
+    def error(self, values: Sequence[int]) -> InputError:
+        message = self.message
+        for value in values:
+            message = message.replace("{}", str(value), 1)
+        return InputError(f"{message}, at {self.place}")
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -70,6 +95,18 @@ class Kernel:
     kind: str  # "loop", "rows", "window", "contraction" or "check"
     result: str
     places: tuple[str, ...]  # the source nodes that it computes
+    words: int  # of arguments
+
+
+@dataclass(frozen=True)
+class DeviceCode:
+    """The kernels of a program for a GPU."""
+
+    kind: str  # "cuda" or "rocm"
+    arch: str
+    llvm_ir: str  # what the back end compiled, and what the emulator runs
+    image: bytes  # PTX, or an object file for AMD's linker
+    threads: int  # in a block
 
 
 @dataclass(frozen=True)
@@ -80,6 +117,7 @@ class Program:
     inputs: tuple[Input, ...]
     outputs: tuple[Output, ...]
     constants: tuple[np.ndarray, ...]
-    preparation: Program | None  # runs once; its outputs come before `constants`
     checks: tuple[Check, ...]
     kernels: tuple[Kernel, ...]
+    preparation: Program | None = None  # runs once, on the CPU; its outputs precede `constants`
+    device: DeviceCode | None = None

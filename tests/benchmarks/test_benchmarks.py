@@ -64,7 +64,7 @@ def test_ratios_are_to_the_fastest_peers_that_are_right():
         Result("onnxruntime-optimized", seconds=3),
         Result("openvino", seconds=2),
         Result("inductor", "wrong", seconds=0.5),
-    ).rated(multiply_adds_per_second=100)
+    ).rated(peak=100)
     ours = rated.results[0]
     assert (ours.ratio_to_onnxruntime, ours.ratio_to_best_peer, ours.share_of_peak) == (3, 2, 0.5)
     assert "50%" in str(rated)

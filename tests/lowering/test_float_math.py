@@ -34,3 +34,13 @@ def test_saturation_is_exact():
     x = np.array([-1e30, -20, 20, np.inf], np.float32)
     for result in run(lambda x: (hlo.tanh(x), hlo.erf(x)), x):
         assert result.tolist() == [-1, -1, 1, 1]
+
+
+@pytest.mark.parametrize("number", range(len(FUNCTIONS)))
+def test_float64(number):
+    function, exact = list(FUNCTIONS.items())[number]
+    every_magnitude = np.frombuffer(np.random.default_rng(0).bytes(80_000), np.float64)
+    edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 709.78, 709.79, -745.0, -746.0, 1.0, -1.0, 5e-324]
+    x = np.concatenate([every_magnitude, np.linspace(-40, 40, 20_001), edges])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(run(function, x), exact(x), rtol=5e-15, atol=2.0**-1022)

@@ -29,15 +29,15 @@ def element_type(code: int | None, default: hlo.DType) -> hlo.DType:
     return default if code is None else SCALAR_TYPES[code]
 
 
-def require_dense_cpu(
+def require_dense(
     layout: int | None = None,
     device: str | None = None,
     pin_memory: bool | None = None,
     memory_format: int | None = None,
 ) -> None:
-    """Take a factory's options. Pinning and the memory format cannot change a value."""
-    if layout not in (None, 0) or not (device or "cpu").startswith("cpu"):
-        raise UnsupportedError("only dense tensors on the CPU are supported")
+    """Take a factory's options. The target decides the device, and the rest changes no value."""
+    if layout not in (None, 0) or (device or "").startswith("meta"):
+        raise UnsupportedError("only dense tensors with data are supported")
 
 
 def _category(dtype: hlo.DType) -> int:

@@ -8,11 +8,11 @@ from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Scalar, Tensor
 
-from .conventions import cast, element_type, require_dense_cpu, result_type
+from .conventions import cast, element_type, require_dense, result_type
 
 
 def _type(default: hlo.DType, dtype: int | None = None, **options: Any) -> hlo.DType:
-    require_dense_cpu(**options)
+    require_dense(**options)
     return element_type(dtype, default)
 
 

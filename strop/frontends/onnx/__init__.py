@@ -16,7 +16,7 @@ from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.dtypes import is_float, is_integer, supported
 
-from ..source import NO_CONVERTER, UNKNOWN, Built, Call, Conversion, Parameter, is_unknown
+from ..source import NO_CONVERTER, UNKNOWN, Borrow, Built, Call, Conversion, Parameter, is_unknown
 from .graph import Graph, Operation, load
 from .validity import check_types
 
@@ -28,7 +28,7 @@ class OnnxSource:
     def __init__(self, source: onnx.ModelProto | Path) -> None:
         self.graph, self.parameters = load(source)
 
-    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Call:
+    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
         names = self.graph.inputs
         if keywords or len(arguments) != len(names):
             given = [*names[: len(arguments)], *keywords]
@@ -36,7 +36,10 @@ class OnnxSource:
                 got = f"{len(arguments)} by position and {list(keywords)} by name"
                 raise InputError(f"the model takes the inputs {list(names)}, but got {got}")
             arguments = [*arguments, *(keywords[name] for name in names[len(arguments) :])]
-        return Call(list(map(_array, self.parameters, arguments)), range(len(names)), ())
+        arrays = [
+            _array(p, value, borrow) for p, value in zip(self.parameters, arguments, strict=True)
+        ]
+        return Call(arrays, range(len(names)), ())
 
     def build(self, inputs: Sequence[Tensor], structure: Hashable) -> Built:
         conversion = Conversion()
@@ -52,9 +55,13 @@ class OnnxSource:
         return Counter(node.schema for node in nodes), conversion.refusals
 
 
-def _array(parameter: Parameter, value: Any) -> np.ndarray:
+def _array(parameter: Parameter, value: Any, borrow: Borrow) -> Any:
     name, dtype = parameter.name, parameter.dtype
     assert dtype is not None
+    if (borrowed := borrow(value)) is not None:
+        if borrowed.dtype != dtype:
+            raise InputError(f"the input {name!r} must be {dtype}, but is {borrowed.dtype}")
+        return borrowed
     try:
         array = np.asarray(value, order="C")
         if array.dtype != dtype:

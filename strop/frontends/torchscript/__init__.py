@@ -14,7 +14,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import Node
 from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 
-from ..source import NO_CONVERTER, Built, Call, Conversion, Parameter
+from ..source import NO_CONVERTER, Borrow, Built, Call, Conversion, Parameter
 from . import graph, plain
 from .aliases import Reference, Storage, mapped
 from .arrays import to_array, to_tensor
@@ -42,9 +42,10 @@ class TorchScriptSource:
             [_python_parameter(n, a) for n, a in enumerate(arguments)]
         )
         self._types = [argument.type for argument in arguments]
-        self._body, self._known = graph.read(self.script)
+        # Nobody else holds a module that came from a file, so its weights need no copy.
+        self._body, self._known = graph.read(self.script, copy=not isinstance(source, Path))
 
-    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Call:
+    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
         if keywords or len(arguments) != len(self.parameters):
             try:
                 bound = self.signature.bind(*arguments, **keywords)
@@ -56,7 +57,7 @@ class TorchScriptSource:
         owners: list[int] = []
         structure = []
         for position, value in enumerate(arguments):
-            structure.append(_take_apart(value, arrays, self.parameters[position].name))
+            structure.append(_take_apart(value, arrays, self.parameters[position].name, borrow))
             owners += [position] * (len(arrays) - len(owners))
         return Call(arrays, owners, tuple(structure))
 
@@ -99,7 +100,11 @@ class _Output:
         self.position, self.is_tensor = position, is_tensor
 
     def pick(self, arrays: Sequence[np.ndarray]) -> Any:
-        return to_tensor(arrays[self.position]) if self.is_tensor else arrays[self.position].item()
+        return (
+            to_tensor(arrays[self.position])
+            if self.is_tensor
+            else np.asarray(arrays[self.position]).item()
+        )
 
 
 def _load(path: Path) -> Any:
@@ -120,21 +125,26 @@ def _python_parameter(position: int, argument: Any) -> inspect.Parameter:
     return inspect.Parameter(name, kind, default=default)
 
 
-def _take_apart(value: Any, arrays: list[np.ndarray], name: str) -> Hashable:
+def _take_apart(value: Any, arrays: list[np.ndarray], name: str, borrow: Borrow) -> Hashable:
     """Move the tensors to `arrays`, and return the rest in a form that can be compared."""
+    if (borrowed := borrow(value)) is not None:
+        arrays.append(borrowed)
+        return ("tensor",)
     if isinstance(value, torch.Tensor):
         if not value.is_cpu:
-            raise InputError(f"the input {name!r} is on {value.device}, not on the CPU")
+            raise InputError(f"the input {name!r} is on {value.device}, which is not the target")
         try:
             arrays.append(to_array(value))
         except TypeError as error:
             raise InputError(f"cannot take the input {name!r}: {error}") from None
         return ("tensor",)
     if isinstance(value, Mapping):
-        return "dict", tuple((key, _take_apart(item, arrays, name)) for key, item in value.items())
+        return "dict", tuple(
+            (key, _take_apart(item, arrays, name, borrow)) for key, item in value.items()
+        )
     if isinstance(value, list | tuple):
         return "list" if isinstance(value, list) else "tuple", tuple(
-            _take_apart(item, arrays, name) for item in value
+            _take_apart(item, arrays, name, borrow) for item in value
         )
     if isinstance(value, float):
         return "float", value.hex()  # tells -0.0 from 0.0, and makes NaN equal to itself

@@ -1,5 +1,7 @@
 """Share memory between PyTorch's tensors and numpy's arrays."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -13,7 +15,9 @@ def to_array(tensor: torch.Tensor) -> np.ndarray:
     return np.asarray(tensor.numpy(force=True), order="C")
 
 
-def to_tensor(array: np.ndarray) -> torch.Tensor:
+def to_tensor(array: Any) -> torch.Tensor:
+    if not isinstance(array, np.ndarray):  # it is on a GPU
+        return torch.from_dlpack(array)
     if array.dtype == bfloat16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)

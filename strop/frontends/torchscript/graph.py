@@ -54,9 +54,9 @@ def schema_text(node: torch.Node) -> str:
     return node.kind() if schema == "(no schema)" else schema
 
 
-def read(script: Any) -> tuple[Block, dict[int, Any]]:
+def read(script: Any, *, copy: bool) -> tuple[Block, dict[int, Any]]:
     """Return the body of a module's `forward` or of a function, and the values known up front."""
-    graph, reader = script.inlined_graph, _Reader()
+    graph, reader = script.inlined_graph, _Reader(copy)
     inputs = list(graph.inputs())
     if isinstance(script, torch.jit.ScriptModule):
         reader.known[inputs.pop(0).unique()] = script._c
@@ -64,7 +64,8 @@ def read(script: Any) -> tuple[Block, dict[int, Any]]:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, copy: bool) -> None:
+        self._copy = copy
         self.known: dict[int, Any] = {}
         self._weights: dict[Any, Weight] = {}
         self._schemas: dict[str, Any] = {"(no schema)": None}
@@ -115,7 +116,7 @@ class _Reader:
         try:
             key = value.data_ptr(), value.shape, value.stride(), value.dtype  # tied weights are one
             if key not in self._weights:
-                self._weights[key] = Weight(name, to_array(value).copy())
+                self._weights[key] = Weight(name, np.array(to_array(value), copy=self._copy))
         except (TypeError, RuntimeError) as error:
             raise UnsupportedError(f"cannot take the model's tensor {name!r}: {error}") from error
         return self._weights[key]

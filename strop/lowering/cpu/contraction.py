@@ -11,35 +11,34 @@ from strop.mhlo_builder.dtypes import uint8
 from strop.mhlo_builder.sizes import Dim, max_size, polynomial, product, symbol, symbols, terms
 
 from ..code import Value, Variable, constant, least, loop, select, when
+from ..grid import Block, Nest, with_position
 from ..indices import Index, flatten
 from ..layout import Order
 from ..point import Point
 from ..pointer import Pointer
-from .loops import Block, vectors, with_position
-from .schedule import Nest
+from .loops import vectors
+from .tiles import Blocks
 
 
-def emit_contraction(nest: Nest, block: Block, rows: Dim, scratch: Pointer) -> None:
+def emit_contraction(nest: Nest, block: Block, blocks: Blocks, rows: Dim, scratch: Pointer) -> None:
     """`rows` is the number of rows in a group."""
     stage, point = nest.stage, block.point
-    assert nest.blocks is not None and stage.dominant is not None
-    width, count = nest.blocks.columns, stage.space[-1]
+    width, count = blocks.columns, stage.space[-1]
     first, end = block.columns or (constant(0), point.number(count))
-    sums = scratch.of(stage.panels.dtype)
+    sums = scratch.of(stage.leader.dtype)
     column = symbol("column", limit=count)
     index = (*block.row_index(nest)[:-1], column)
-    wide = 2 * block.lanes if width % (2 * block.lanes) == 0 else nest.blocks.tile.lanes
+    lanes = blocks.tile.lanes
+    wide = lanes if width % (2 * lanes) else 2 * lanes
     for start in loop(first, end, width):
         stop = least(start + width, end)
-        _Product(nest, block, rows, sums).accumulate(start, stop)
+        _Product(nest, block, blocks, rows, sums).accumulate(start, stop)
         for row in loop(*block.rows):
             line = sums + ((row - block.rows[0]) * width - start)
             at_row = point.at(block.row, row)
-            for inside in vectors(
-                at_row, column, count, (start, stop), nest.blocks.tile.lanes, wide
-            ):
+            for inside in vectors(at_row, column, count, (start, stop), lanes, wide):
                 total = (line + inside.number(column)).load(inside.lanes)
-                inside.knowing(stage.dominant, total).produce(stage, index)
+                inside.knowing(stage.leader, total).produce(stage, index)
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,8 @@ class _Pass:
 
 
 class _Product:
-    def __init__(self, nest: Nest, block: Block, rows: Dim, sums: Pointer) -> None:
-        assert nest.blocks is not None and nest.stage.dominant is not None
-        self.block, self.rows, self.sums, self.blocks = block, rows, sums, nest.blocks
+    def __init__(self, nest: Nest, block: Block, blocks: Blocks, rows: Dim, sums: Pointer) -> None:
+        self.block, self.rows, self.sums, self.blocks = block, rows, sums, blocks
         stage = self.stage = nest.stage
         self.runs: Sequence[Order] = nest.depth or [(0,)]
         self.extents = [product(stage.depth[axis] for axis in run) for run in self.runs]
@@ -64,9 +62,7 @@ class _Product:
         for run, variable in zip(self.runs, self.variables, strict=True):
             inner = with_position(inner, stage.depth, run, variable)
         index = block.row_index(nest)
-        access = stage.through_views(
-            nest.stage.dominant.operands[0], stage.operand_index(index, inner)
-        )
+        access = stage.multiplied(index, inner)
         self.source = block.point.buffers[access.buffer]
         # The part of an element's offset that the depth does not change is computed once per tile.
         offset, depth = (

@@ -1,40 +1,16 @@
 """Loop nests over a block of a stage, with the innermost loop in vectors."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from strop.mhlo_builder.dtypes import int32
 from strop.mhlo_builder.sizes import Dim, product, symbol
 
 from ..code import Number, Value, constant, loop
-from ..indices import Index, unflatten
+from ..grid import Block, Nest, with_position
+from ..indices import Index
 from ..layout import Order
 from ..point import Point
 from ..stage import Stage
-from .schedule import Nest
-
-
-@dataclass(frozen=True)
-class Block:
-    """The part of a kernel that one task computes."""
-
-    point: Point
-    group_start: Dim  # how many rows come before this group's
-    row: Dim  # the symbol that counts rows within the group
-    rows: tuple[Value, Value]
-    columns: tuple[Value, Value] | None
-    lanes: int
-
-    def row_index(self, nest: Nest) -> Index:
-        """Return the index of the current row's first element."""
-        space = nest.stage.space
-        return with_position((0,) * len(space), space, nest.rows, self.group_start + self.row)
-
-
-def with_position(index: Index, shape: Sequence[Dim], axes: Order, position: Dim) -> Index:
-    """Return the index with these axes set from one position that counts through them all."""
-    parts = dict(zip(axes, unflatten(position, [shape[axis] for axis in axes]), strict=True))
-    return tuple(parts.get(axis, old) for axis, old in enumerate(index))
 
 
 def vectors(
@@ -65,9 +41,9 @@ def vectors(
         yield point.at(variable, i, lanes, constant(range(lanes), int32) < left)
 
 
-def elements(nest: Nest, block: Block) -> Iterator[tuple[Point, Index]]:
+def elements(nest: Nest, block: Block, lanes: int) -> Iterator[tuple[Point, Index]]:
     """Loop over the block's elements."""
-    lanes = 1 if nest.along_depth or nest.stage.kind == "check" else block.lanes
+    lanes = 1 if nest.along_depth or nest.stage.kind == "check" else lanes
     for row in loop(*block.rows):
         point = block.point.at(block.row, row)
         yield from _inner(

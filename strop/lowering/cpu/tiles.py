@@ -1,5 +1,6 @@
 """Register tiles and cache blocks for a contraction, from the description of the target."""
 
+import math
 from dataclasses import dataclass
 
 from strop.mhlo_builder.dtypes import DType
@@ -24,21 +25,26 @@ class Tile:
         return self.vectors * self.lanes
 
 
+def _tallest(vectors: int, lanes: int, tiling: Tiling) -> Tile:
+    # Beside the sums, one row of the panel and one broadcast element need registers.
+    room = (tiling.registers - vectors - 1) // vectors
+    return Tile(max((rows for rows in (4, 6, 8) if rows <= room), default=2), vectors, lanes)
+
+
+def _lanes(dtype: DType, tiling: Tiling) -> int:
+    return min(tiling.vector_bytes // dtype.itemsize, tiling.lanes)
+
+
 def choose_tile(columns: Dim, dtype: DType, tiling: Tiling) -> Tile:
     """Return the tile that wastes least on these columns, and does most per load."""
-    lanes = min(tiling.vector_bytes // dtype.itemsize, tiling.lanes)
-
-    def tallest(vectors: int) -> Tile:
-        # Beside the sums, one row of the panel and one broadcast element need registers.
-        room = (tiling.registers - vectors - 1) // vectors
-        return Tile(max(rows for rows in (4, 6, 8) if rows <= room), vectors, lanes)
 
     def cost(tile: Tile) -> float:
         padded = ceil_divide(columns, tile.width) * tile.width if isinstance(columns, int) else 1
         loads_per_sum = (tile.rows + tile.vectors) / (tile.rows * tile.vectors)
         return estimate(padded) * (1 + loads_per_sum / 2) * (1 + (tile.vectors == 1) / 4)
 
-    return min(map(tallest, range(1, tiling.registers // 8 + 1)), key=cost)
+    counts = range(1, tiling.registers // 8 + 1)
+    return min((_tallest(vectors, _lanes(dtype, tiling), tiling) for vectors in counts), key=cost)
 
 
 @dataclass(frozen=True)
@@ -52,13 +58,11 @@ class Blocks:
     streams: bool  # the panels do not stay in the cache
 
 
-def panel_bytes(stage: Stage) -> int:
-    """Estimate the size of one group's packed operand."""
-    return estimate(product(stage.panels.shape[-3:])) * stage.panels.dtype.itemsize
-
-
 def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
-    tile = choose_tile(stage.space[-1], stage.panels.dtype, tiling)
+    # A preparing program may get panels that were packed for another target.
+    packed = estimate(stage.panels.shape[-1])
+    lanes = math.gcd(packed, _lanes(stage.leader.dtype, tiling))
+    tile = _tallest(packed // lanes, lanes, tiling)
     rows = stage.run_length if stage.run_length is not None else product(stage.space[:-1])
     panels, depth = estimate(stage.panels.shape[-3]), estimate(stage.panels.shape[-2])
     outermost = next((size for size in stage.depth if size != 1), 1)
@@ -71,7 +75,7 @@ def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
         return tile.width * (-(-panels // -(-panels // most)) if is_known else most)
 
     plenty = groups * estimate(rows) >= 8 * ROW_MULTIPLE
-    if stitched or (panel_bytes(stage) <= tiling.l2_bytes // 2 and plenty):
+    if stitched or (stage.panel_bytes <= tiling.l2_bytes // 2 and plenty):
         return Blocks(
             tile, ROW_MULTIPLE, width(128 // tile.width), max_size(outermost, 1), streams=False
         )

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from strop import api
+from strop.errors import DeviceError
 from strop.frontends import is_onnx
 from strop.mhlo_builder import dtypes
+from strop.runtime.gpu.driver import real_device
 
-__all__ = ["assert_converts"]
+from .emulator import emulate
 
 _TOLERANCES = {  # relative and absolute
     dtypes.bfloat16: (2e-2, 1e-2),
@@ -34,6 +36,7 @@ def assert_converts(
 
     A plain `nn.Module` or function is traced first. Without `expected`, the answer is PyTorch's, or
     that of ONNX's reference evaluator. The options go to `strop.compile`, whose result is returned.
+    For a GPU that this machine lacks, the kernels are emulated.
     """
     arguments, keywords = api.split_examples(inputs)
     if is_onnx(source):
@@ -42,11 +45,22 @@ def assert_converts(
     else:
         source, expected = _traced(source, arguments, keywords, expected)
     model = api.compile(source, inputs, **{"fallback": False, **options})
+    if (target := options.get("target", "cpu")) != "cpu" and not _has_device(
+        target, options.get("arch")
+    ):
+        model = emulate(model)
     got, wanted = list(_leaves(model(*arguments, **keywords))), list(_leaves(expected))
     assert len(got) == len(wanted), f"got {len(got)} outputs, expected {len(wanted)}"
     for number, (actual, desired) in enumerate(zip(got, wanted, strict=True)):
         _assert_same(actual, desired, rtol, atol, f"output {number}")
     return model
+
+
+def _has_device(target: str, arch: str | None) -> bool:
+    try:
+        return arch in (real_device(target, None).arch, None)
+    except DeviceError:
+        return False
 
 
 def _onnx_answer(source: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:

@@ -1,0 +1,1 @@
+"""Schedules and emitters for NVIDIA and AMD GPUs."""

@@ -1,0 +1,67 @@
+"""A GPU as a back end. A block of threads takes a task, with a barrier between its stages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from strop.errors import UnsupportedError
+from strop.mhlo_builder.dtypes import DType
+from strop.mhlo_builder.sizes import Dim
+from strop.runtime.program import DEVICE_ALIGNMENT
+
+from ..arguments import Signature
+from ..grid import Grid, stage_blocks
+from ..layout import Layout
+from ..stage import Stage
+from ..stitching import Kernel
+from ..target import Gpu
+from . import schedule, threads
+from .contraction import emit_contraction
+from .loops import Elements
+from .reduction import emit_check, emit_reduction
+
+_MOST_WORDS = 448  # parameters get 4 kB, and HIP adds some of its own
+
+
+@dataclass(frozen=True)
+class GpuKernels:
+    gpu: Gpu
+
+    def panel_width(self, columns: Dim, dtype: DType) -> int:
+        return schedule.panel_width(columns)
+
+    def can_stitch(self, stage: Stage, rows: Dim, members: Sequence[Stage]) -> bool:
+        return schedule.can_stitch(stage, rows, members)
+
+    def fitted(self, kernel: Kernel, layout: Layout) -> Kernel:
+        return schedule.fitted(kernel, layout, self.gpu)
+
+    def emit(self, name: str, signature: Signature, layout: Layout) -> Grid:
+        kernel, gpu = signature.kernel, self.gpu
+        if len(signature.types) > _MOST_WORDS:
+            place = kernel.stages[-1].root.place
+            raise UnsupportedError(
+                f"a GPU kernel would need more than {_MOST_WORDS} arguments, at {place}"
+            )
+        grid = schedule.schedule(kernel, layout, gpu)
+        # Left to itself, ptxas would rather spill a tile's registers than run fewer blocks.
+        has_tiles = gpu.kind == "cuda" and any(s.kind == "contract" for s in kernel.stages)
+        with threads.kernel(name, signature.types, 2 if has_tiles else None) as words:
+            given, shared = signature.receive(words.__getitem__, layout), threads.shared_memory()
+            point = replace(given.point, alignment=DEVICE_ALIGNMENT)
+            for nest, block in stage_blocks(grid, point, threads.block(), shared):
+                stage = nest.stage
+                match stage.kind:
+                    case "contract":
+                        tile = schedule.choose_tile(stage, kernel.row_axes is not None)
+                        emit_contraction(nest, block, tile, shared, gpu)
+                    case "reduce":
+                        emit_reduction(nest, block, grid.row_block, shared, gpu)
+                    case "check":
+                        emit_check(nest, block, given, shared, gpu)
+                    case _:
+                        elements = Elements(nest, block, vectors=True)
+                        for inside in elements.own():
+                            inside.produce(stage, elements.index)
+                if stage is not kernel.stages[-1]:
+                    threads.barrier()
+        return grid

@@ -1,0 +1,94 @@
+"""The emitters' vocabulary for a block of threads, in MLIR's gpu dialect."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from strop.mhlo_builder.dtypes import bool_, int32, int64, uint8, uint32, uint64
+from strop.mhlo_builder.mlir import ir
+from strop.runtime.program import DEVICE_ALIGNMENT
+
+from ..code import Value, address_of, constant, function_body, operation, parsed, type_of
+from ..pointer import Pointer
+
+COUNT = 256  # threads in a block
+_SHARED = "strop_shared"
+
+
+def new_module() -> tuple[Any, Any]:
+    """Return a module for kernels, and the block to emit them into."""
+    ir.Context.current.get_dialect_descriptor("gpu")  # loads it
+    module = ir.Module.create()
+    module.operation.attributes["gpu.container_module"] = ir.UnitAttr.get()
+    name = {"sym_name": ir.StringAttr.get("kernels")}
+    kernels = ir.Operation.create(
+        "gpu.module", attributes=name, regions=1, ip=ir.InsertionPoint(module.body)
+    )
+    body = kernels.regions[0].blocks.append()
+    shared = {  # it has no size: each launch says how much it needs
+        "sym_name": ir.StringAttr.get(_SHARED),
+        "global_type": ir.TypeAttr.get(ir.Type.parse("!llvm.array<0 x i8>")),
+        "linkage": ir.Attribute.parse("#llvm.linkage<external>"),
+        "addr_space": ir.Attribute.parse("3 : i32"),
+        "alignment": ir.Attribute.parse(f"{DEVICE_ALIGNMENT} : i64"),
+    }
+    ir.Operation.create(
+        "llvm.mlir.global", attributes=shared, regions=1, ip=ir.InsertionPoint(body)
+    )
+    return module, body
+
+
+def kernel(
+    name: str, parameters: Sequence[str], fewest_blocks: int | None
+) -> AbstractContextManager[Sequence[Any]]:
+    """`fewest_blocks` lets ptxas take the registers that leave room for only so many at once."""
+    attributes = {
+        "sym_name": ir.StringAttr.get(name),
+        "function_type": ir.TypeAttr.get(
+            ir.FunctionType.get([*map(ir.Type.parse, parameters)], [])
+        ),
+        "kernel": ir.UnitAttr.get(),
+        "known_block_size": ir.DenseI32ArrayAttr.get([COUNT, 1, 1]),
+    }
+    if fewest_blocks:
+        attributes["nvvm.minctasm"] = ir.Attribute.parse(f"{fewest_blocks} : i32")
+    op = ir.Operation.create("gpu.func", attributes=attributes, regions=1)
+    return function_body(op, parameters, "gpu.return")
+
+
+def _position(name: str) -> Value:
+    index = operation(name, parsed("index"), dimension=parsed("#gpu<dim x>"))
+    return Value(operation("arith.index_cast", type_of(int64), index), int64)
+
+
+def thread() -> Value:
+    return _position("gpu.thread_id")
+
+
+def block() -> Value:
+    return _position("gpu.block_id")
+
+
+def shared_memory() -> Pointer:
+    address = address_of(_SHARED, "!llvm.ptr<3>")
+    return Pointer(operation("llvm.addrspacecast", parsed("!llvm.ptr"), address), uint8)
+
+
+def barrier() -> None:
+    operation("gpu.barrier", None)
+
+
+def exchange(x: Value, distance: int, warp: int) -> Value:
+    """Return the value of the thread whose number differs from this one's in the bit `distance`."""
+    if x.dtype.itemsize == 8:  # a shuffle moves 32 bits
+        bits = x.bits_as(uint64)
+        high, low = (
+            exchange(half.to(uint32), distance, warp).to(uint64) for half in (bits >> 32, bits)
+        )
+        return (high << 32 | low).bits_as(x.dtype)
+    if x.dtype.itemsize < 4:
+        return exchange(x.to(int32), distance, warp).to(x.dtype)
+    operands = [x.bits_as(int32).raw, constant(distance, int32).raw, constant(warp, int32).raw]
+    mode = {"mode": parsed("#gpu<shuffle_mode xor>")}
+    shuffle = ir.Operation.create("gpu.shuffle", [type_of(int32), type_of(bool_)], operands, mode)
+    return Value(shuffle.results[0], int32).bits_as(x.dtype)

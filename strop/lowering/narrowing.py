@@ -1,0 +1,32 @@
+"""Give a product the 16-bit operands that matrix instructions take, where that is allowed."""
+
+from dataclasses import replace
+
+from strop import mhlo_builder as hlo
+from strop.mhlo_builder.tensor import Tensor
+
+from . import graph
+
+
+def narrowed(x: Tensor, y: Tensor, precision: hlo.DType | None) -> tuple[Tensor, Tensor]:
+    """Return the operands as they were before widening, or else `y` rounded to `precision`."""
+    a, b = _before_widening(x), _before_widening(y)
+    if a is not None and b is not None and a.dtype == b.dtype:
+        return a, b
+    return (x, y.astype(precision)) if precision and x.dtype == hlo.float32 else (x, y)
+
+
+def _before_widening(x: Tensor) -> Tensor | None:
+    """If `x` only rearranges a widened narrow float, return the same view of the original."""
+    views = []
+    while x.op in graph.VIEWS or (x.op == "pad" and hlo.uniform_value(x.operands[1]) == 0):
+        views.append(x)
+        x = x.operands[0]
+    if x.op != "convert" or x.dtype != hlo.float32:
+        return None
+    if (source := x.operands[0]).dtype not in (hlo.float16, hlo.bfloat16):
+        return None
+    for view in reversed(views):
+        fill = [operand.astype(source.dtype) for operand in view.operands[1:]]
+        source = replace(view, operands=(source, *fill), dtype=source.dtype)
+    return source

@@ -1,0 +1,149 @@
+"""Tensors in a GPU's memory, which come and go through DLPack without a copy."""
+
+import ctypes
+import math
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from strop.errors import InputError
+
+from .driver import Device, Devices, Stream
+
+KINDS = {2: "cuda", 10: "rocm"}  # DLDeviceType
+_TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}  # DLDataTypeCode
+_BFLOAT, _BOOL = 4, 6
+
+
+class _Header(ctypes.Structure):
+    """DLTensor, with which a DLManagedTensor starts."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+_get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _header(capsule: Any) -> _Header:
+    return _Header.from_address(_get_pointer(capsule, b"dltensor"))
+
+
+def _protocol_stream(kind: str, stream: Stream) -> int:
+    """DLPack calls CUDA's default stream 1, and ROCm's 0."""
+    return 1 if kind == "cuda" and stream == 0 else stream
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceArray:
+    """A C-contiguous tensor, ready once its stream's work so far is done."""
+
+    address: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    device: Device
+    stream: Stream
+    owner: Any  # keeps the memory alive
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def tobytes(self) -> bytes:
+        return np.asarray(self).tobytes()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """Copy it to the host."""
+        if copy is False:
+            raise ValueError("a DeviceArray cannot reach the host without a copy")
+        array = np.empty(self.shape, self.dtype)
+        with self.device.current():
+            if self.nbytes:
+                self.device.copy(array.ctypes.data, self.address, self.nbytes, self.stream)
+            self.device.synchronize(self.stream)
+        return np.asarray(array, dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return next(
+            code for code, kind in KINDS.items() if kind == self.device.kind
+        ), self.device.number
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        copy: bool | None = None,
+        dl_device: Any = None,
+        **_: Any,
+    ) -> Any:
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a DeviceArray is shared only as it is")
+        ours = _protocol_stream(self.device.kind, self.stream)
+        if _protocol_stream(self.device.kind, stream or 0) not in (ours, -1):
+            with self.device.current():
+                self.device.synchronize(self.stream)
+        # numpy makes the capsule and its deleter. It never reads the memory.
+        interface = {
+            "data": (self.address, False),
+            "shape": self.shape,
+            "typestr": f"u{self.dtype.itemsize}",
+            "version": 3,
+        }
+        capsule = np.asarray(
+            SimpleNamespace(__array_interface__=interface, owner=self)
+        ).__dlpack__()
+        header = _header(capsule)
+        header.device_type, header.device_id = self.__dlpack_device__()
+        header.code = {"i": 0, "u": 1, "f": 2, "b": _BOOL}.get(self.dtype.kind, _BFLOAT)
+        return capsule
+
+
+def is_on_gpu(value: Any) -> bool:
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in KINDS
+
+
+def take(value: Any, devices: Devices, stream: Stream | None = None) -> DeviceArray:
+    """Borrow a tensor for work on `stream`: by default the tensor's own, if it names one."""
+    code, number = value.__dlpack_device__()
+    kind, device = KINDS[code], devices(number)
+    if kind != device.kind:
+        raise InputError(f"an input is on a {kind} device, but the target is {device.kind}")
+    if isinstance(value, DeviceArray) and value.device is device:
+        return value
+    if stream is None:
+        stream = getattr(value, "__cuda_array_interface__", {}).get("stream") or 0
+    # The capsule stays unconsumed, so it gives the tensor back when it goes.
+    capsule = value.__dlpack__(stream=_protocol_stream(kind, stream))
+    header = _header(capsule)
+    shape = tuple(header.shape[: header.ndim])
+    if (
+        header.strides
+        and 0 not in shape
+        and any(
+            size > 1 and header.strides[axis] != math.prod(shape[axis + 1 :])
+            for axis, size in enumerate(shape)
+        )
+    ):
+        raise InputError(
+            f"a tensor on the GPU must be contiguous, "
+            f"but has the strides {header.strides[: header.ndim]}"
+        )
+    if header.lanes != 1 or (header.code != _BOOL and header.code not in _TYPE_NAMES):
+        raise InputError(f"DLPack's element type {header.code} is not supported")
+    dtype = np.dtype("bool" if header.code == _BOOL else f"{_TYPE_NAMES[header.code]}{header.bits}")
+    address = (header.data or 0) + header.byte_offset
+    return DeviceArray(address, shape, dtype, device, stream, capsule)

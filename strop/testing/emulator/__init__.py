@@ -1,0 +1,19 @@
+"""Run a model's GPU kernels on the CPU."""
+
+from typing import Any
+
+from strop.errors import StropError
+from strop.model import CompiledModel
+
+
+def emulate(model: Any) -> Any:
+    """Return a model that runs the same GPU kernels on the CPU, and checks what they do.
+
+    An access out of bounds or misaligned, a read of memory never written, a race in shared memory
+    and a barrier that not all threads reach each raise `DeviceError`.
+    """
+    from .device import emulated
+
+    if not isinstance(model, CompiledModel) or (gpu := model._variants.target.gpu) is None:
+        raise StropError("only a model that was compiled for a GPU target can be emulated")
+    return model._with(model._variants.on(lambda number: emulated(gpu)))

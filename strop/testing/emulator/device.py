@@ -1,0 +1,72 @@
+"""The emulator in a driver's place. All work is done at once, whatever its stream."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from strop.lowering import backend, target
+from strop.runtime.gpu.driver import Stream
+from strop.runtime.loader import Library
+from strop.runtime.program import DeviceCode
+
+from .collectives import COLLECTIVES
+from .machine import machine
+from .translation import translate
+
+
+class EmulatedGpu:
+    number = 0
+    most_blocks = 2**31 - 1
+
+    def __init__(self, gpu: target.Gpu) -> None:
+        self.kind, self.arch, self.shared_bytes = gpu.kind, gpu.cpu, gpu.shared_bytes
+        self.most_threads = 2**32 - 1 if gpu.kind == "rocm" else 1024 * self.most_blocks
+        self._machine = machine()
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        with self._machine.lock:
+            yield
+
+    def load(self, code: DeviceCode, names: Sequence[str]) -> tuple[Any, list[Any]]:
+        if not names:
+            return None, []
+        text, pauses = translate(code.llvm_ir)
+        entries = [f"{name}.entry" for name in names]
+        library = Library(backend.object_code(text, target.host()), entries, self._machine.imports)
+        return library, [(name, library[f"{name}.entry"], pauses[name]) for name in names]
+
+    def unload(self, module: Any) -> None:
+        """The library goes with its last reference."""
+
+    def launch(
+        self,
+        function: Any,
+        blocks: int,
+        threads: int,
+        shared_bytes: int,
+        stream: Stream,
+        parameters: int,
+    ) -> None:
+        name, entry, pauses = function
+        self._machine.launch(
+            name, entry, pauses, list(COLLECTIVES.values()), blocks, shared_bytes, parameters
+        )
+
+    def allocate(self, nbytes: int, stream: Stream) -> int:
+        return self._machine.allocate(nbytes)
+
+    def free(self, address: int, stream: Stream) -> None:
+        self._machine.free(address)
+
+    def copy(self, destination: int, source: int, nbytes: int, stream: Stream) -> None:
+        self._machine.copy(destination, source, nbytes)
+
+    def synchronize(self, stream: Stream) -> None:
+        """Nothing is ever pending."""
+
+
+@cache
+def emulated(gpu: target.Gpu) -> EmulatedGpu:
+    return EmulatedGpu(gpu)

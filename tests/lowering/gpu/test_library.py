@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from strop import mhlo_builder as hlo
+from tests.building import run
+
+GPU = {"target": "cuda", "arch": "sm_90"}
+EDGES = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, 1.5, 1e-40, np.inf, -np.inf, np.nan]
+TOLERANCES = {np.float32: 2e-7, np.float64: 1e-15}
+
+
+def every_magnitude(dtype, count, seed=0):
+    bits = np.random.default_rng(seed).bytes(count * np.dtype(dtype).itemsize)
+    return np.frombuffer(bits, dtype)
+
+
+def pairs(dtype):
+    a, b = (x.ravel() for x in np.meshgrid(EDGES, EDGES))
+    moderate = np.random.default_rng(0).standard_normal((2, 500)) * 4
+    return [
+        np.concatenate([edges, some, every_magnitude(dtype, 500, seed)], dtype=dtype)
+        for seed, (edges, some) in enumerate(zip((a, b), moderate, strict=True))
+    ]
+
+
+@pytest.fixture(autouse=True)
+def _quiet():
+    with np.errstate(all="ignore"):
+        yield
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
+def test_angles_of_any_size(name, dtype):
+    x = np.concatenate(
+        [EDGES, np.arange(-99, 99) * np.pi / 4, every_magnitude(dtype, 3000)], dtype=dtype
+    )
+    expected = getattr(np, name)(x.astype(np.float64))
+    np.testing.assert_allclose(
+        run(getattr(hlo, name), x, gpu=GPU), expected, rtol=TOLERANCES[dtype]
+    )
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_two_operands(dtype):
+    a, b = pairs(dtype)
+    angle, power, rest = run(lambda a, b: (hlo.atan2(a, b), a**b, hlo.fmod(a, b)), a, b, gpu=GPU)
+    wide, tiny = (a.astype(np.float64), b.astype(np.float64)), np.finfo(dtype).smallest_normal
+    np.testing.assert_allclose(angle, np.arctan2(*wide), rtol=TOLERANCES[dtype], atol=tiny)
+    np.testing.assert_allclose(
+        power, np.power(*wide).astype(dtype), rtol=max(TOLERANCES[dtype], 2e-13), atol=tiny
+    )
+    np.testing.assert_array_equal(rest, np.fmod(a, b))
+
+
+def test_exact_powers_are_exact():
+    base, exponent = np.array([4.0, 16, 7, 10, 3, 125]), np.array([1.5, 0.5, 2, 13, 20, 1])
+    assert run(hlo.power, base, exponent, gpu=GPU).tolist() == [8, 4, 49, 1e13, 3**20, 125]

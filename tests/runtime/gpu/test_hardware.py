@@ -1,0 +1,56 @@
+"""Checks for a machine with a GPU: `pytest -m gpu`. Each skips a vendor that is absent."""
+
+import pytest
+import torch
+
+import strop
+from strop.runtime.gpu.driver import real_device
+from strop.testing import assert_converts
+from tests.lowering.random_graphs import random_graph
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(params=["cuda", "rocm"])
+def target(request):
+    try:
+        real_device(request.param, None)
+    except strop.DeviceError as error:
+        pytest.skip(str(error))
+    return request.param
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_graph(target, seed):
+    function, x, free = random_graph(seed)
+    assert_converts(function, (x,), dynamic=[dict.fromkeys(free, "n")], atol=1e-4, target=target)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("rows", [5, 70, 9000])
+def test_matrix_instructions(target, dtype, rows):
+    assert_converts(
+        torch.nn.Linear(75, 300).to(dtype), (torch.randn(rows, 75).to(dtype),), target=target
+    )
+
+
+def test_attention_with_more_than_48_kb_of_shared_memory(target):
+    qkv = tuple(torch.randn(1, 4, 1500, 64) for _ in range(3))
+    assert_converts(torch.nn.functional.scaled_dot_product_attention, qkv, target=target)
+
+
+def test_an_index_out_of_range(target):
+    fast = assert_converts(torch.nn.Embedding(10, 8), (torch.tensor([1, 2]),), target=target)
+    with pytest.raises(strop.InputError, match="index 10 is out of range"):
+        fast(torch.tensor([1, 10]))
+    assert fast(torch.tensor([1, 2])).shape == (2, 8)
+
+
+def test_pytorchs_tensors_stay_on_the_device_and_on_their_stream(target):
+    if not torch.cuda.is_available():
+        pytest.skip("needs a PyTorch built for this GPU")
+    layer = torch.nn.Linear(64, 64).cuda()
+    fast = strop.compile(torch.jit.trace(layer, torch.randn(8, 64).cuda()), target=target)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x = torch.randn(64, 5000, device="cuda").T
+        torch.testing.assert_close(fast(x), layer(x), rtol=1e-4, atol=1e-4)
