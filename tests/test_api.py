@@ -11,6 +11,7 @@ from torch import nn
 
 import strop
 from tests.building import randn
+from tests.onnx_models import parse
 
 
 def onnx_model(text):
@@ -195,3 +196,21 @@ def test_no_framework_is_imported_without_need(tmp_path, code, absent):
     onnx.save(SUM, tmp_path / "sum.onnx")
     check = f"{code}; import sys; assert not sys.modules.keys() & {absent}"
     subprocess.run([sys.executable, "-c", check], cwd=tmp_path, check=True)
+
+
+def test_assumptions_are_checked_when_python_drops_its_assertions(tmp_path):
+    text = "(float[N] x) => (float[?] a, float[?] b) { a, b = Split(x, lengths) }"
+    onnx.save(parse(text, lengths=[2, 2]), tmp_path / "split.onnx")
+    code = "import strop; strop.compile('split.onnx')([1.0])"
+    done = subprocess.run([sys.executable, "-O", "-c", code], cwd=tmp_path, capture_output=True)
+    assert b"InputError" in done.stderr
+
+
+def test_dividing_by_a_size_of_zero_raises():
+    function = torch.jit.CompilationUnit(
+        "def f(x):\n  return torch.ones(x.size(0) // x.size(1))\n"
+    ).f
+    fast = strop.compile(function, (torch.ones(6, 2),), dynamic=[{0: "n", 1: "m"}])
+    with pytest.raises(strop.InputError, match="by zero"):
+        fast(torch.ones(6, 0))
+    assert fast(torch.ones(9, 3)).shape == (3,) and fast.report.compilations == 1

@@ -43,7 +43,7 @@ def contract(x: Tensor, panels: Tensor, depth_axes: int, columns: Dim) -> Tensor
 
 def copy(x: Tensor) -> Tensor:
     """Return a value of its own with the same elements, to store where `x` cannot be."""
-    return Tensor("copy", (x,), {}, x.dtype, x.shape, x.place, x.builder)
+    return Tensor("copy", (x,), {}, x.dtype, x.shape, x.place or current().place, x.builder)
 
 
 def assemble(whole: Tensor, pieces: Sequence[tuple[Tensor, Sequence[Dim]]]) -> Tensor:

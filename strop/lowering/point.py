@@ -87,10 +87,13 @@ class Point:
         a, b = atom.operands
         steps = self.step(a), self.step(b)
         if atom.kind == "div" and steps == (1, 0):  # no vector straddles a multiple of the divisor
-            return (
-                b % self.lanes == 0 and sizes.substitute(a, {str(self.along): 0}) % self.lanes == 0
-            )
+            return b % self.lanes == 0 and self._starts_aligned(a)
         return steps == (0, 0)
+
+    def _starts_aligned(self, size: Dim) -> bool:
+        """Return whether an index that steps by 1 is a multiple of `lanes` in the first lane."""
+        rest = sizes.polynomial(t for t in sizes.terms(size).items() if t[0] != (self.along,))
+        return rest % self.lanes == 0
 
     def load(self, access: Access) -> Value:
         base, offset = self.buffers[access.buffer], self.layout.offset(access)
@@ -118,8 +121,7 @@ class Point:
     def _first(self, base: Pointer, offset: Dim) -> Pointer:
         """Return the address of a contiguous vector, with what is known of its alignment."""
         address = base + self.number(offset)
-        rest = sizes.polynomial(t for t in sizes.terms(offset).items() if t[0] != (self.along,))
-        if self.alignment == 1 or rest % self.lanes != 0:
+        if self.alignment == 1 or not self._starts_aligned(offset):
             return address
         return address.aligned(min(self.alignment, self.lanes * base.dtype.itemsize))
 

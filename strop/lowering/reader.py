@@ -85,7 +85,8 @@ def _effect(op: Any, values: dict[Any, Tensor]) -> None:
     comparison, facts = op.operands[0].owner.operation, current().facts
     (low,), (high,) = (_sizes(values[operand]) for operand in comparison.operands)
     exact = _direction(comparison) == "EQ"
-    assert facts.assume_equal(high, low) if exact else facts.assume(high - low)
+    if not (facts.assume_equal(high, low) if exact else facts.assume(high - low)):
+        raise AssertionError(f"the module's example breaks its assumption about {high}")
 
 
 def _operation(op: Any, operands: list[Tensor]) -> Tensor:

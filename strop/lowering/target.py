@@ -52,7 +52,7 @@ class Gpu:
 
 # The oldest of each kind comes first. PTX also runs on every later GPU that has the memory.
 _GPUS = [
-    Gpu("cuda", "sm_80", 163 << 10),
+    Gpu("cuda", "sm_80", 99 << 10),  # it has more, but its code should run on the next two
     Gpu("cuda", "sm_86", 99 << 10),
     Gpu("cuda", "sm_89", 99 << 10),
     Gpu("cuda", "sm_90", 227 << 10),

@@ -15,7 +15,8 @@ def same_size(a: Dim, b: Dim) -> bool:
 
 def is_zero(size: Dim) -> bool:
     """Like `same_size(size, 0)`, but with no example to go by, assume that it is not."""
-    return not current().facts.assume(sizes.max_size(size, -size) - 1)
+    facts = current().facts
+    return not facts.assume(sizes.max_size(size, -size) - 1) and facts.assume_equal(size, 0)
 
 
 def fixed(size: Dim) -> int:

@@ -179,8 +179,8 @@ def max_size(a: Dim, b: Dim) -> Dim:
 
 
 OPERATIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
-    # A divisor is never negative, and is 0 only where the result is of no use.
-    "div": lambda a, b: 0 if b == 0 else a // b,
+    # A divisor is never negative. It is 0 only where the result is of no use, and then counts as 1.
+    "div": lambda a, b: a if b == 0 else a // b,
     "mod": lambda a, b: 0 if b == 0 else a % b,
     "min": min_size,
     "max": max_size,

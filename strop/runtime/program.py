@@ -24,7 +24,7 @@ DEVICE_ALIGNMENT = 16  # bytes that a GPU buffer's address must be a multiple of
 class Table(IntEnum):
     """The words of the table through which a program reaches the outside."""
 
-    VERSION = 0
+    VERSION = 0  # TABLE_VERSION
     # void (kernel, int64 *arguments, int64 tasks, int64 threads) calls
     # kernel(arguments, task, worker) for each task.
     PARALLEL_FOR = 1

@@ -71,3 +71,9 @@ def test_a_refusal_rolls_back_checks_and_assumptions(builder, x):
 def test_functions_need_a_builder():
     with pytest.raises(RuntimeError, match="inside a converter"):
         hlo.constant(1)
+
+
+@pytest.mark.parametrize("example", [0, 3])
+def test_either_answer_of_is_zero_is_assumed(builder, example):
+    assert hlo.is_zero(symbol("n", example=example)) == (example == 0)
+    assert len(builder.facts.assumptions) == 1

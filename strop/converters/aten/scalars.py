@@ -92,12 +92,19 @@ def _on_sizes(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *sizes: function(*sizes)
 
 
+def _divisor(size: Dim) -> Dim:
+    if hlo.is_zero(size):
+        raise hlo.ShapeError("integer division by zero")
+    return size
+
+
 _SIZE_FUNCTIONS = {
     **{
         name: getattr(operator, name)
-        for name in ("add", "sub", "mul", "floordiv", "neg", "lt", "le", "gt", "ge")
+        for name in ("add", "sub", "mul", "neg", "lt", "le", "gt", "ge")
     },
-    "remainder": operator.mod,
+    "floordiv": lambda a, b: a // _divisor(b),
+    "remainder": lambda a, b: a % _divisor(b),
     "eq": hlo.same_size,
     "ne": lambda a, b: not hlo.same_size(a, b),
 }

@@ -75,7 +75,8 @@ class _Product:
         self.row_offset = offset - self.moving
         groups = stage.panels.shape[:-3]
         self.group_offset = flatten(index[: len(groups)], groups) * product(stage.panels.shape[-3:])
-        self.step = self.blocks.depth * product(stage.depth[axis] for axis in self.runs[0][1:])
+        merged = product(stage.depth[axis] for axis in self.runs[0][1:])
+        self.step = max_size(self.blocks.depth * merged, 1)
 
     def accumulate(self, start: Value, stop: Value) -> None:
         """Fill the sums for the block's rows and these columns."""

@@ -58,15 +58,20 @@ class Blocks:
     streams: bool  # the panels do not stay in the cache
 
 
+def _likely(size: Dim) -> int:
+    """Return an estimate that can be divided by."""
+    return max(estimate(size), 1)
+
+
 def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
     # A preparing program may get panels that were packed for another target.
     packed = estimate(stage.panels.shape[-1])
     lanes = math.gcd(packed, _lanes(stage.leader.dtype, tiling))
     tile = _tallest(packed // lanes, lanes, tiling)
     rows = stage.run_length if stage.run_length is not None else product(stage.space[:-1])
-    panels, depth = estimate(stage.panels.shape[-3]), estimate(stage.panels.shape[-2])
+    panels, depth = _likely(stage.panels.shape[-3]), _likely(stage.panels.shape[-2])
     outermost = next((size for size in stage.depth if size != 1), 1)
-    groups = estimate(product(stage.panels.shape[:-3]))
+    groups = _likely(product(stage.panels.shape[:-3]))
 
     def width(most: int) -> int:
         """Return the columns in each of the fewest equal blocks of at most so many panels."""
@@ -85,7 +90,7 @@ def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
     block_rows = max_size(ceil_divide(ceil_divide(rows, row_blocks), tile.rows), 1) * tile.rows
     block_bytes = max(estimate(block_rows), 64) * depth * stage.panels.dtype.itemsize
     passes = ceil_divide(block_bytes, tiling.l2_bytes // 2)
-    steps = max_size(ceil_divide(outermost, min_size(passes, estimate(outermost))), 1)
+    steps = max_size(ceil_divide(outermost, min_size(passes, _likely(outermost))), 1)
     wanted = max(_TASKS // (groups * estimate(row_blocks)), 1)
     return Blocks(
         tile, block_rows, width(min(panels // wanted, 128 // tile.width)), steps, streams=True

@@ -15,6 +15,7 @@ from .driver import Device, Devices, Stream
 KINDS = {2: "cuda", 10: "rocm"}  # DLDeviceType
 _TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}  # DLDataTypeCode
 _BFLOAT, _BOOL = 4, 6
+_PER_THREAD_STREAM = 2  # a different stream in each thread
 
 
 class _Header(ctypes.Structure):
@@ -58,6 +59,7 @@ class DeviceArray:
     device: Device
     stream: Stream
     owner: Any  # keeps the memory alive
+    ordered: bool = True  # the owner reuses the memory only after the stream's work
 
     @property
     def nbytes(self) -> int:
@@ -125,7 +127,8 @@ def take(value: Any, devices: Devices, stream: Stream | None = None) -> DeviceAr
     if isinstance(value, DeviceArray) and value.device is device:
         return value
     if stream is None:
-        stream = getattr(value, "__cuda_array_interface__", {}).get("stream") or 0
+        stream = getattr(value, "__cuda_array_interface__", {}).get("stream")
+    ordered, stream = stream not in (None, _PER_THREAD_STREAM), stream or 0
     # The capsule stays unconsumed, so it gives the tensor back when it goes.
     capsule = value.__dlpack__(stream=_protocol_stream(kind, stream))
     header = _header(capsule)
@@ -146,4 +149,4 @@ def take(value: Any, devices: Devices, stream: Stream | None = None) -> DeviceAr
         raise InputError(f"DLPack's element type {header.code} is not supported")
     dtype = np.dtype("bool" if header.code == _BOOL else f"{_TYPE_NAMES[header.code]}{header.bits}")
     address = (header.data or 0) + header.byte_offset
-    return DeviceArray(address, shape, dtype, device, stream, capsule)
+    return DeviceArray(address, shape, dtype, device, stream, capsule, ordered)

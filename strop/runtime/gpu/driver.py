@@ -93,5 +93,5 @@ class Memory:
     """Device memory, which is freed in its stream's order."""
 
     def __init__(self, device: Device, nbytes: int, stream: Stream) -> None:
-        self.nbytes, self.address = nbytes, device.allocate(max(nbytes, 1), stream)
+        self.address = device.allocate(max(nbytes, 1), stream)
         release_with(self, device, device.free, self.address, stream)

@@ -4,7 +4,6 @@ import ctypes
 import math
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +19,7 @@ from .driver import Device, Devices, Memory, Stream, release_with
 
 Array = np.ndarray | DeviceArray
 _LAUNCH = ctypes.CFUNCTYPE(None, ctypes.POINTER(Word), Word, Word)
+_NO_FAILURE = np.zeros(FAILURE_WORDS, np.int64)
 
 
 class GpuExecutable:
@@ -72,7 +72,8 @@ class GpuExecutable:
             self._residents[device].run(
                 plan, [x.address for x in (*staged, *outputs)], stream, mark
             )
-            if len(given) < len(inputs):  # the caller may change or free its host arrays
+            # The caller may free its inputs next, which is safe only in this stream's order.
+            if sum(x.stream == stream and x.ordered for x in given) < len(inputs):
                 device.synchronize(stream)
             return [x if given else np.asarray(x) for x in outputs]
 
@@ -99,17 +100,6 @@ def _on_device(x: Array, device: Device, stream: Stream) -> DeviceArray:
     return copy
 
 
-class _Lease:
-    """The memory that one call has to itself. Its stream's order keeps the next call off it."""
-
-    def __init__(self, host: HostProgram, constants: Any, device: Device, stream: Stream) -> None:
-        clear = np.zeros(FAILURE_WORDS, np.int64)
-        self.failure = _on_device(clear, device, stream)
-        device.synchronize(stream)
-        self.frame = host.new_frame(constants, self.failure.address)
-        self.arena = Memory(device, 0, stream)
-
-
 class _Resident:
     """The program's code and weights on one device."""
 
@@ -130,7 +120,6 @@ class _Resident:
         self._constants = [_on_device(array, device, 0) for array in constants]
         device.synchronize(0)
         self._addresses = words([x.address for x in self._constants])
-        self._idle: dict[Stream, list[_Lease]] = defaultdict(list)
 
     def run(
         self,
@@ -140,12 +129,9 @@ class _Resident:
         mark: Callable[[int, Callable[[], None]], None],
     ) -> None:
         device, errors = self._device, list[BaseException]()
-        try:
-            lease = self._idle[stream].pop()
-        except IndexError:
-            lease = _Lease(self._host, self._addresses, device, stream)
-        if lease.arena.nbytes < plan.arena_bytes:
-            lease.arena = Memory(device, plan.arena_bytes, stream)
+        # Both are freed in the stream's order, so the next call may have them and no other stream.
+        arena = Memory(device, plan.arena_bytes, stream)
+        failure = _on_device(_NO_FAILURE, device, stream) if self._program.checks else None
 
         def wait() -> None:
             device.synchronize(stream)
@@ -160,18 +146,15 @@ class _Resident:
                 errors.append(error)
 
         table = words([TABLE_VERSION, 0, ctypes.cast(launch, ctypes.c_void_p).value or 0])
-        frame = lease.frame
-        frame[Frame.TABLE], frame[Frame.ARENA] = ctypes.addressof(table), lease.arena.address
+        frame = self._host.new_frame(self._addresses, failure.address if failure else 0)
+        frame[Frame.TABLE], frame[Frame.ARENA] = ctypes.addressof(table), arena.address
         frame[Frame.SIZES :] = [*plan.sizes, *tensors]
         mark(-1, wait)
         self._host.run(frame)
         if errors:
             raise errors.pop()
-        if self._program.checks:
-            record = np.asarray(lease.failure)
-            if record[0]:  # the lease goes with its record
-                raise self._program.checks[record[0] - 1].error(record[1:].tolist())
-        self._idle[stream].append(lease)
+        if failure and (record := np.asarray(failure).tolist())[0]:
+            raise self._program.checks[record[0] - 1].error(record[1:])
 
     def _launch(self, arguments: Any, blocks: int, shared_bytes: int, stream: Stream) -> None:
         device, kernel = self._device, self._program.kernels[arguments[Argument.LAUNCH]]

@@ -74,3 +74,21 @@ def test_attention_at_any_length(tiling):
             randn(batch, 3, length, 20, seed=n) for n, length in enumerate([queries, keys, keys])
         ]
         assert_close(compiled(*qkv), F.scaled_dot_product_attention(*map(torch.tensor, qkv)))
+
+
+def test_an_inner_depth_axis_may_turn_out_empty():
+    def function(x, y):
+        return hlo.dot_general(x, y, ([1, 2], [1, 2]))
+
+    compiled = Compiled(function, randn(4, 3, 5), randn(6, 3, 5), free=(2,))
+    assert_close(compiled(randn(4, 3, 0), randn(6, 3, 0)), np.zeros((4, 6)))
+
+
+@pytest.mark.parametrize("shape", [(1, 8), (1, 3, 8)])
+def test_the_example_may_leave_nothing_to_multiply(shape):
+    def function(x):
+        rest = hlo.slice_axis(x, 0, 1)
+        return hlo.swap_axes(rest, -1, -2) @ rest
+
+    x = randn(5, *shape[1:])
+    assert_close(Compiled(function, randn(*shape), free=(0,))(x), x[1:].swapaxes(-1, -2) @ x[1:])

@@ -46,3 +46,12 @@ def test_no_kernel_reads_outside_its_input(tiling, free):
     for at_end in (False, True):
         for actual, expected in zip(compiled(fenced(x, at_end)), compiled(x), strict=True):
             np.testing.assert_array_equal(actual, expected)
+
+
+def test_an_index_that_changes_within_a_vector_is_not_taken_for_shared(tiling):
+    def function(x):
+        rows = hlo.reshape(hlo.broadcast_in_dim(x, [19, 32], [0]), [16, 38])
+        return hlo.reshape(hlo.slice_axis(rows, 1, 0, 32), [512])
+
+    x = np.arange(19, dtype=np.float32)
+    assert_close(run(function, x), np.repeat(x, 32).reshape(16, 38)[:, :32].ravel())

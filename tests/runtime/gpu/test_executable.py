@@ -148,3 +148,12 @@ def test_calls_may_overlap(fast):
     with ThreadPoolExecutor(4) as callers:
         for x, y in zip(inputs, callers.map(fast, inputs), strict=True):
             assert_close(y, x @ W)
+
+
+@pytest.mark.parametrize("stream", [None, 2])
+def test_a_call_waits_if_the_inputs_owner_might_reuse_it_too_early(fast, device, stream):
+    tensor = Foreign(_on_device(randn(5, 8), device, stream or 0), stream)
+    fast(tensor)
+    with spy(device, "synchronize") as wait:
+        fast(tensor)
+    assert wait.called
