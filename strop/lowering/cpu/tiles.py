@@ -11,6 +11,7 @@ from ..stage import Stage
 from ..target import Tiling
 
 ROW_MULTIPLE = 24  # every tile's rows divide it
+_BLOCK_COLUMNS = 144
 _TASKS = 16  # enough to even out the threads' loads
 
 
@@ -38,12 +39,14 @@ def _lanes(dtype: DType, tiling: Tiling) -> int:
 def choose_tile(columns: Dim, dtype: DType, tiling: Tiling) -> Tile:
     """Return the tile that wastes least on these columns, and does most per load."""
 
-    def cost(tile: Tile) -> float:
-        padded = ceil_divide(columns, tile.width) * tile.width if isinstance(columns, int) else 1
-        loads_per_sum = (tile.rows + tile.vectors) / (tile.rows * tile.vectors)
-        return estimate(padded) * (1 + loads_per_sum / 2) * (1 + (tile.vectors == 1) / 4)
+    likely = columns if isinstance(columns, int) else 128
 
-    counts = range(1, tiling.registers // 8 + 1)
+    def cost(tile: Tile) -> float:
+        padded = ceil_divide(likely, tile.width) * tile.width
+        loads_per_sum = (tile.rows + tile.vectors) / (tile.rows * tile.vectors)
+        return padded * (1 + loads_per_sum / 2) * (1 + (tile.vectors == 1) / 4)
+
+    counts = range(1, 5 if tiling.registers >= 32 else 4)
     return min((_tallest(vectors, _lanes(dtype, tiling), tiling) for vectors in counts), key=cost)
 
 
@@ -82,7 +85,11 @@ def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
     plenty = groups * estimate(rows) >= 8 * ROW_MULTIPLE
     if stitched or (stage.panel_bytes <= tiling.l2_bytes // 2 and plenty):
         return Blocks(
-            tile, ROW_MULTIPLE, width(128 // tile.width), max_size(outermost, 1), streams=False
+            tile,
+            ROW_MULTIPLE,
+            width(_BLOCK_COLUMNS // tile.width),
+            max_size(outermost, 1),
+            streams=False,
         )
 
     # A block of rows stays in the second-level cache while the panels stream past it.
@@ -93,5 +100,9 @@ def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
     steps = max_size(ceil_divide(outermost, min_size(passes, _likely(outermost))), 1)
     wanted = max(_TASKS // (groups * estimate(row_blocks)), 1)
     return Blocks(
-        tile, block_rows, width(min(panels // wanted, 128 // tile.width)), steps, streams=True
+        tile,
+        block_rows,
+        width(min(panels // wanted, _BLOCK_COLUMNS // tile.width)),
+        steps,
+        streams=True,
     )
