@@ -42,7 +42,7 @@ def choose_tile(columns: Dim, dtype: DType, tiling: Tiling) -> Tile:
     likely = columns if isinstance(columns, int) else 128
 
     def cost(tile: Tile) -> float:
-        padded = ceil_divide(likely, tile.width) * tile.width
+        padded = math.ceil(likely / tile.width) * tile.width
         loads_per_sum = (tile.rows + tile.vectors) / (tile.rows * tile.vectors)
         return padded * (1 + loads_per_sum / 2) * (1 + (tile.vectors == 1) / 4)
 
