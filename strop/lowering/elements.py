@@ -9,11 +9,13 @@ from strop.mhlo_builder.tensor import Tensor
 from . import float_math
 from .code import Value, Variable, alike, greatest, has_c_library, least, loop, select
 from .gpu import library as gpu_math
-from .pointer import rounded
+from .pointer import reinterpreted, rounded
 
 
 def element(x: Tensor, operands: list[Value]) -> Value:
     """Apply the primitive that made `x`. A narrow float is rounded after each one."""
+    if x.op == "bitcast_convert":
+        return reinterpreted(operands[0], x.operands[0].dtype, x.dtype)
     return rounded(FUNCTIONS[x.op](*operands, **x.attributes), x.dtype)
 
 
@@ -61,6 +63,17 @@ def _power(base: Value, exponent: Value) -> Value:
     return select((exponent < 0) & ~abs(base).equals(1), 0, result.get())
 
 
+def _shift(move: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    """LLVM leaves a shift by the width or more undefined, so that one is made in two steps."""
+
+    def apply(x: Value, bits: Value) -> Value:
+        most = 8 * x.dtype.itemsize - 1
+        too_far = (bits < 0) | (bits > most)
+        return move(move(x, select(too_far, most, bits)), too_far.to(x.dtype))
+
+    return apply
+
+
 _COMPARISONS = {"EQ": Value.equals, "LT": operator.lt, "LE": operator.le}
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
@@ -83,6 +96,9 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
+    "shift_left": _shift(operator.lshift),
+    "shift_right_logical": _shift(operator.rshift),  # the builder picks by the type's sign
+    "shift_right_arithmetic": _shift(operator.rshift),
     "floor": lambda x: x.instruction("floor"),
     "ceil": lambda x: x.instruction("ceil"),
     "round_nearest_even": lambda x: x.instruction("roundeven"),

@@ -53,6 +53,11 @@ def rounded(x: Value, dtype: DType) -> Value:
     )
 
 
+def reinterpreted(x: Value, old: DType, new: DType) -> Value:
+    """Return the value as it would be after a store with one type and a load with another."""
+    return _unpacked(_packed(x, old).bits_as(_storage(new)), new)
+
+
 @dataclass(frozen=True)
 class Pointer:
     """The address of an element. Adding a vector gives an address per lane."""

@@ -112,6 +112,8 @@ def _operation(op: Any, operands: list[Tensor]) -> Tensor:
             return elementwise.where(*operands)
         case "convert":
             return operands[0].astype(_dtype(result))
+        case "bitcast_convert":
+            return elementwise.bitcast(operands[0], _dtype(result))
         case _ if name in elementwise.KINDS:
             return elementwise.apply(name, *operands)
         case "iota" | "dynamic_iota":

@@ -22,8 +22,9 @@ KINDS = {
     **dict.fromkeys(["negate", "abs", "sign", "subtract", "divide", "remainder", "power"], "if"),
     **dict.fromkeys(["add", "multiply", "maximum", "minimum", "compare"], "bif"),
     **dict.fromkeys(["not", "and", "or", "xor"], "bi"),
+    **dict.fromkeys(["shift_left", "shift_right_logical", "shift_right_arithmetic"], "i"),
 }
-ELEMENTWISE = {*KINDS, "select", "convert"}
+ELEMENTWISE = {*KINDS, "select", "convert", "bitcast_convert"}
 
 
 def _kind(dtype: DType) -> str:
@@ -107,6 +108,26 @@ def convert(x: Tensor, dtype: DType) -> Tensor:
     """Change the element type. Floats truncate to integers, and integers wrap."""
     dtype = dtypes.supported(dtype)
     return x if x.dtype == dtype else emit("convert", [x], x.shape, dtype)
+
+
+def bitcast(x: Tensor, dtype: DType) -> Tensor:
+    """Read each element's bits as another type of the same width."""
+    if x.dtype == dtype:
+        return x
+    if x.dtype.itemsize != dtypes.supported(dtype).itemsize or dtypes.bool_ in (x.dtype, dtype):
+        raise ShapeError(f"cannot read the bits of {x.dtype} as {dtype}")
+    return emit("bitcast_convert", [x], x.shape, dtype)
+
+
+def shift_left(x: Operand, bits: Operand) -> Tensor:
+    """Shifting by the type's width or more, or by a negative amount, shifts every bit out."""
+    return apply("shift_left", x, bits)
+
+
+def shift_right(x: Operand, bits: Operand) -> Tensor:
+    """Like `shift_left`. A signed type keeps its sign."""
+    x, bits = _tensors(x, bits)
+    return apply(f"shift_right_{'arithmetic' if x.dtype.kind == 'i' else 'logical'}", x, bits)
 
 
 def widen(x: Tensor) -> Tensor:

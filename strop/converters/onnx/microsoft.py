@@ -1,0 +1,1 @@
+"""ONNX Runtime's own operators, in the domain com.microsoft."""

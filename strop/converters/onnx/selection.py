@@ -1,0 +1,1 @@
+"""Sorting, and results whose size depends on the data."""

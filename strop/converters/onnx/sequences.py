@@ -1,0 +1,1 @@
+"""Sequences and optionals, whose structure is known when the model is compiled."""
