@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-emulated lint demo bench
+.PHONY: test test-slow test-emulated test-onnx lint demo bench
 
 test: .venv/dev
 	$(BIN)/pytest
@@ -12,6 +12,9 @@ test-slow: .venv/dev
 test-emulated: .venv/dev
 	$(BIN)/pytest tests/converters --arch sm_90 --all-converters
 	$(BIN)/pytest tests/converters --arch gfx942 --all-converters
+
+test-onnx: .venv/dev
+	$(BIN)/python -m conformance.onnx $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

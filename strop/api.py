@@ -1,14 +1,17 @@
 """`strop.compile`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from strop.axes import parse_dynamic
-from strop.errors import DeviceError, StropError, UnsupportedError
-from strop.frontends import open_source
+from strop.errors import DeviceError, InputError, StropError, UnsupportedError
+from strop.frontends import is_onnx, open_source
+from strop.frontends.source import Source
 from strop.lowering import target as targets
 from strop.mhlo_builder import bfloat16
 from strop.model import OnnxModel
@@ -27,6 +30,7 @@ def compile(
     threads: int | None = None,
     precision: str | None = None,
     fallback: bool = False,
+    outputs: Sequence[str] | None = None,
 ) -> Any:
     """Compile a model, and return a callable that gives the same answers.
 
@@ -43,6 +47,8 @@ def compile(
         precision: The model's own by default. On a GPU, "bfloat16" lets products and convolutions
             round their float32 operands.
         fallback: False: a model that cannot be compiled whole raises `UnsupportedError`.
+        outputs: For ONNX, the names of the tensors to compute, inner ones included. The model
+            then takes only the inputs that they need.
     """
     if fallback is not False:
         raise UnsupportedError("operators cannot be left in PyTorch; pass fallback=False")
@@ -50,7 +56,7 @@ def compile(
         raise StropError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
     machine = _machine(target, arch, precision)
     devices = partial(real_device, target) if machine.gpu else None
-    opened: Any = open_source(source)
+    opened: Any = open_source(source) if outputs is None else _open_part(source, outputs)
     variants = Variants(
         opened,
         parse_dynamic(dynamic, opened.parameters),
@@ -67,6 +73,17 @@ def compile(
     from strop.torch_model import TorchModel
 
     return TorchModel(variants, opened.script)
+
+
+def _open_part(source: Any, outputs: Any) -> Source:
+    if not is_onnx(source):
+        raise UnsupportedError("only an ONNX model's outputs can be chosen")
+    names = [outputs] if isinstance(outputs, str) else outputs
+    if not (isinstance(names, Sequence) and names and all(isinstance(n, str) for n in names)):
+        raise InputError(f"outputs must be a list of tensors' names, not {outputs!r}")
+    from strop.frontends.onnx import OnnxSource
+
+    return OnnxSource(Path(source) if isinstance(source, str | PathLike) else source, names)
 
 
 def _machine(target: str, arch: str | None, precision: str | None) -> targets.Target:

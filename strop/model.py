@@ -27,9 +27,13 @@ class CompiledModel:
         model._variants = variants
         return model
 
+    def _variants_for(self, keywords: Mapping[str, Any]) -> Variants:
+        return self._variants
+
     def _call(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        call = self._variants.bind(arguments, keywords)
-        variant, plan = self._variants.select(call)
+        variants = self._variants_for(keywords)
+        call = variants.bind(arguments, keywords)
+        variant, plan = variants.select(call)
         return variant.pack(variant.executable.run(plan, call.arrays))
 
     @property
@@ -50,8 +54,9 @@ class CompiledModel:
 
     def profile(self, /, *arguments: Any, **keywords: Any) -> Profile:
         """Call the model a few times, and return how long each kernel took."""
-        call = self._variants.bind(arguments, keywords)
-        variant, plan = self._variants.select(call)
+        variants = self._variants_for(keywords)
+        call = variants.bind(arguments, keywords)
+        variant, plan = variants.select(call)
         runs = [variant.executable.time_launches(plan, call.arrays) for _ in range(_PROFILED_CALLS)]
         return Profile(
             list(variant.program.kernels),
@@ -64,7 +69,26 @@ class OnnxModel(CompiledModel):
 
     def __init__(self, variants: Variants, output_names: Sequence[str]) -> None:
         super().__init__(variants)
-        self._output_names = list(output_names)
+        self.output_names = list(output_names)
+        self._feeding: dict[tuple[str, ...], Variants] = {}
+
+    def _with(self, variants: Variants) -> Self:
+        model = super()._with(variants)
+        model._feeding = {}
+        return model
+
+    def _variants_for(self, keywords: Mapping[str, Any]) -> Variants:
+        """A call that replaces weights needs programs in which those are inputs."""
+        own = self._variants
+        source: Any = own.source
+        if not (names := tuple(n for n in getattr(source, "overridable", ()) if n in keywords)):
+            return own
+        if names not in self._feeding:
+            axes = [*own._axes, *({} for _ in names)]
+            self._feeding[names] = Variants(
+                source.feeding(names), axes, own.target, own._threads, own._devices
+            )
+        return self._feeding[names]
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         outputs = self._call(arguments, keywords)
@@ -74,7 +98,7 @@ class OnnxModel(CompiledModel):
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]
     ) -> list[np.ndarray]:
         """Return the named outputs, or all, as onnxruntime's `InferenceSession.run` does."""
-        known = self._output_names
+        known = self.output_names
         if unknown := [name for name in output_names or () if name not in known]:
             raise InputError(f"the model has the outputs {known}, but not {unknown}")
         outputs = self._call((), input_feed)

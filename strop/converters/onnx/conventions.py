@@ -1,11 +1,16 @@
 """ONNX's conventions for element types, and for options that may be attributes or inputs."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import onnx
 
 from strop import mhlo_builder as hlo
-from strop.errors import ModelError
+from strop.errors import ModelError, UnsupportedError
+from strop.mhlo_builder.dtypes import supported
+
+# A sequence is a list, and an optional is its content or None. Both are known while compiling.
+# A converter returns either inside a list of its outputs, even where that is the only one.
+Value: TypeAlias = hlo.Tensor | list[hlo.Tensor] | None
 
 
 def element_type(code: int) -> hlo.DType:
@@ -13,6 +18,13 @@ def element_type(code: int) -> hlo.DType:
         return onnx.helper.tensor_dtype_to_np_dtype(code)
     except KeyError:
         raise ModelError(f"{code} is not one of ONNX's element types") from None
+
+
+def tensor_type(dtype: hlo.DType) -> hlo.DType:
+    """Return the element type of an input or a weight, or refuse it."""
+    if dtype.hasobject:
+        raise UnsupportedError("strings are not supported")
+    return supported(dtype)
 
 
 def one_of(name: str, given: Any, *choices: Any) -> None:

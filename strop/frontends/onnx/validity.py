@@ -1,4 +1,4 @@
-"""Hold the nodes of ONNX's own domain to their schemas, so that converters need not."""
+"""Hold the nodes of ONNX's own domains to their schemas, so that converters need not."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -7,6 +7,7 @@ import onnx
 from onnx import AttributeProto, TensorProto
 from onnx.defs import OpSchema
 
+from strop.converters.onnx.conventions import Value
 from strop.converters.registry import Node
 from strop.errors import ModelError
 from strop.mhlo_builder import DType, Tensor
@@ -17,25 +18,32 @@ _PLACEHOLDERS = {
 }
 
 
+def find_schema(node: Node) -> OpSchema | None:
+    return _schema(node.schema, node.opset)
+
+
 @cache
 def _schema(key: str, opset: int) -> OpSchema | None:
     domain, _, name = key.partition("::")
-    exists = domain == "onnx" and onnx.defs.has(name, opset)
-    return onnx.defs.get_schema(name, opset) if exists else None
+    domain = "" if domain == "onnx" else domain
+    exists = onnx.defs.has(name, opset, domain)
+    return onnx.defs.get_schema(name, opset, domain) if exists else None
 
 
 def check_node(proto: onnx.NodeProto, node: Node) -> None:
     """Check the attributes, and which inputs and outputs there are."""
-    if (schema := _schema(node.schema, node.opset)) is None:
+    if (schema := find_schema(node)) is None:
         return
     # The checker would look for outer names in a subgraph, and for files beside the process.
-    bare = onnx.helper.make_node(proto.op_type, proto.input, proto.output, proto.name)
+    bare = onnx.helper.make_node(
+        proto.op_type, proto.input, proto.output, proto.name, domain=schema.domain
+    )
     bare.attribute.extend(
         onnx.helper.make_attribute(a.name, _PLACEHOLDERS[a.type]) if a.type in _PLACEHOLDERS else a
         for a in proto.attribute
     )
     context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": node.opset or 1}
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {schema.domain: node.opset or 1}
     try:
         onnx.checker.check_node(bare, context)
     except onnx.checker.ValidationError as error:
@@ -45,22 +53,34 @@ def check_node(proto: onnx.NodeProto, node: Node) -> None:
         raise ModelError(f"an input has no name, at {node.place}")
 
 
-def check_types(node: Node, arguments: Sequence[Tensor | None]) -> None:
-    """Check the inputs' element types."""
-    if (schema := _schema(node.schema, node.opset)) is None:
+def check_types(node: Node, names: Sequence[str], arguments: Sequence[Value]) -> None:
+    """Check the types of the inputs, of which those without a name are omitted."""
+    if (schema := find_schema(node)) is None:
         return
     formals, bound = schema.inputs, dict[str, DType]()
-    for number, x in enumerate(arguments):
-        if x is None:
+    for number, (name, x) in enumerate(zip(names, arguments, strict=True)):
+        if not name:
             continue
         formal = formals[min(number, len(formals) - 1)]
-        name = TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(x.dtype))
-        if f"tensor({name.lower()})" not in formal.types:
+        spelled, shown = _spell(x)
+        if not any(each.startswith((spelled, f"optional({spelled}")) for each in formal.types):
             raise ModelError(
-                f"{formal.name} cannot be {x.dtype} in opset {node.opset}, at {node.place}"
+                f"{formal.name} cannot be {shown} in opset {node.opset}, at {node.place}"
             )
         if (
-            formal.is_homogeneous
+            isinstance(x, Tensor)
+            and formal.is_homogeneous
             and (other := bound.setdefault(formal.type_str, x.dtype)) != x.dtype
         ):
             raise ModelError(f"the element types {other} and {x.dtype} differ, at {node.place}")
+
+
+def _spell(x: Value) -> tuple[str, str]:
+    """Return what is known of the value's type, as a schema begins it and as errors say it."""
+    if x is None:
+        return "optional(", "an empty optional"
+    if isinstance(x, list):
+        spelled, shown = _spell(x[0]) if x else ("", "no tensors")
+        return f"seq({spelled}", f"a sequence of {shown}"
+    name = TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(x.dtype))
+    return f"tensor({name.lower()})", str(x.dtype)

@@ -19,8 +19,8 @@ from tests.onnx_models import parse
         ("y = Cast<to = 999>(x)", "999"),
         ('y = Gelu<approximate = "fast">(x)', "'fast'"),
         ('y = Pad<mode = "mirror">(x, i)', "'mirror'"),
-        ("y = Relu(z)", "'z' is used before"),
-        ("z = Relu(x)", "'y' is used before"),
+        ("y = Relu(z)", "'z' is used but never defined"),
+        ("z = Relu(x)", "'y' is used but never defined"),
         ("y = Relu(x)  y = Neg(x)", "'y' 2 times"),
     ],
 )

@@ -1,0 +1,1 @@
+"""Run the frameworks' own test suites on strop."""

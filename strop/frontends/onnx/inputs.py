@@ -1,0 +1,74 @@
+"""A model's inputs as it declares them, and a caller's values as arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+from strop.converters.onnx.conventions import element_type, tensor_type
+from strop.errors import InputError, UnsupportedError
+from strop.mhlo_builder.dtypes import is_float, is_integer
+
+from ..source import Borrow, Parameter
+
+
+@dataclass(frozen=True)
+class Input(Parameter):
+    """For a sequence, the element type is its tensors', and they may have any shapes."""
+
+    is_sequence: bool = False
+    is_optional: bool = False
+
+
+def declared_input(info: onnx.ValueInfoProto) -> Input:
+    declared = info.type
+    if is_optional := declared.HasField("optional_type"):
+        declared = declared.optional_type.elem_type
+    if is_sequence := declared.HasField("sequence_type"):
+        declared = declared.sequence_type.elem_type
+    tensor = declared.tensor_type
+    if not tensor.elem_type:
+        raise UnsupportedError(
+            f"the input {info.name!r} is not a tensor of a stated type, or a sequence of such"
+        )
+    shape = tuple(
+        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else None
+        for d in tensor.shape.dim
+    )
+    dtype = tensor_type(element_type(tensor.elem_type))
+    has_shape = tensor.HasField("shape") and not is_sequence
+    return Input(info.name, dtype, shape if has_shape else None, is_sequence, is_optional)
+
+
+def to_arrays(declared: Input, value: Any, borrow: Borrow) -> Any:
+    """Return an array, a list of them for a sequence, or None for an empty optional."""
+    if value is None and declared.is_optional:
+        return None
+    if not declared.is_sequence:
+        return _array(declared, value, borrow)
+    if not isinstance(value, list | tuple):
+        raise InputError(
+            f"the input {declared.name!r} must be a list of arrays, not {type(value).__name__}"
+        )
+    return [_array(declared, item, borrow) for item in value]
+
+
+def _array(parameter: Parameter, value: Any, borrow: Borrow) -> Any:
+    name, dtype = parameter.name, parameter.dtype
+    assert dtype is not None
+    if (borrowed := borrow(value)) is not None:
+        if borrowed.dtype != dtype:
+            raise InputError(f"the input {name!r} must be {dtype}, but is {borrowed.dtype}")
+        return borrowed
+    try:
+        array = np.asarray(value, order="C")
+        if array.dtype != dtype:
+            # Python's numbers have no width, so they take the input's.
+            kinds = "biuf" if is_float(dtype) else "biu" if is_integer(dtype) else "b"
+            if hasattr(value, "dtype") or (array.size and array.dtype.kind not in kinds):
+                raise InputError(f"the input {name!r} must be {dtype}, but is {array.dtype}")
+            array = np.asarray(array.tolist(), dtype).reshape(array.shape)  # refuses to wrap
+    except (OverflowError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"the input {name!r} is not an array of {dtype}: {error}") from None
+    return array if array.flags.aligned else array.copy()

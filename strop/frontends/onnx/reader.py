@@ -1,0 +1,182 @@
+"""Read an ONNX model into plain Python values, so that protobuf's copy of the weights can go."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import AttributeProto, FunctionProto, NodeProto
+
+from strop.converters.registry import Node
+from strop.errors import InputError, ModelError, UnsupportedError
+
+from .functions import all_nodes, has_body, instantiate, standard_function
+from .graph import Graph, Operation, domain_of, in_order, operator_key, pruned
+from .validity import check_node, find_schema
+from .weights import read_tensor
+
+FunctionKey: TypeAlias = tuple[str, str, str]  # domain, name and overload
+
+
+def read_file(path: Path) -> onnx.ModelProto:
+    """Return the model without the weights that are in other files."""
+    try:
+        return onnx.load(path, "protobuf", load_external_data=False)
+    except DecodeError as error:
+        raise ModelError(
+            f"{str(path)!r} is truncated, damaged or not an ONNX model: {error}"
+        ) from error
+    except OSError as error:
+        raise ModelError(f"cannot read {str(path)!r}: {error}") from error
+
+
+def read_graph(model: onnx.ModelProto, path: Path | None, outputs: Sequence[str] | None) -> Graph:
+    """Return what computes these tensors, by default the model's outputs."""
+    if not model.HasField("graph") or not model.opset_import:
+        lack = "imports no opset" if model.HasField("graph") else "has no graph"
+        raise ModelError(f"the model {lack}: it is truncated, or not an ONNX model")
+    if not model.graph.output and outputs is None:
+        raise ModelError("the ONNX model has no outputs")
+    functions = {(domain_of(f.domain), f.name, f.overload): deepcopy(f) for f in model.functions}
+    if len(functions) < len(model.functions):
+        raise ModelError("the model defines two functions with one name and overload")
+    if outputs and (unknown := set(outputs).difference(_defined(model.graph))):
+        raise InputError(f"outputs names {sorted(unknown)}, but the model has no such tensor")
+    reader = _Reader(path, _opsets(model.opset_import), functions)
+    return reader.graph(model.graph, frozenset(), outputs)
+
+
+def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    opsets = {domain_of(entry.domain): entry.version for entry in imports}
+    if (version := opsets.get("", 1)) > (newest := onnx.defs.onnx_opset_version()):
+        raise UnsupportedError(f"the model has opset {version}, and the newest known is {newest}")
+    return opsets
+
+
+def _stored(graph: onnx.GraphProto) -> dict[str, Any]:
+    dense = {tensor.name: tensor for tensor in graph.initializer}
+    return dense | {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+
+
+def _defined(graph: onnx.GraphProto) -> Counter[str]:
+    stored = _stored(graph)
+    inputs = (info.name for info in graph.input if info.name not in stored)
+    return Counter([*inputs, *stored, *(n for node in graph.node for n in node.output if n)])
+
+
+@dataclass(frozen=True)
+class _Reader:
+    path: Path | None
+    opsets: Mapping[str, int]
+    functions: Mapping[FunctionKey, FunctionProto]
+    callers: tuple[FunctionKey, ...] = ()
+    bodies: dict[Hashable, Graph] = field(default_factory=dict)  # equal calls share their weights
+
+    def graph(
+        self, graph: onnx.GraphProto, outer: Set[str], outputs: Sequence[str] | None = None
+    ) -> Graph:
+        """Read a graph that may use the `outer` names."""
+        defined, stored = _defined(graph), _stored(graph)
+        for name, count in defined.items():
+            if count > 1:
+                raise ModelError(f"the model defines the tensor {name!r} {count} times")
+        visible = {*outer, *defined}
+        outputs = outputs or [info.name for info in graph.output]
+        _check_defined(outputs, visible, "the graph's outputs")
+        return pruned(
+            Graph(
+                tuple(info.name for info in graph.input if info.name not in stored),
+                tuple(outputs),
+                {name: read_tensor(tensor, self.path) for name, tensor in stored.items()},
+                in_order([self._operation(node, visible) for node in graph.node]),
+            )
+        )
+
+    def _operation(self, proto: NodeProto, visible: Set[str]) -> Operation:
+        domain = domain_of(proto.domain)
+        place = f"{proto.op_type} {proto.name or next(filter(None, proto.output), '')!r}"
+        if domain not in self.opsets:
+            raise ModelError(
+                f"the model imports no opset for the domain {proto.domain!r}, at {place}"
+            )
+        inputs, outputs = _stated(proto.input), _stated(proto.output)
+        node = Node(operator_key(proto), place, len(outputs), self.opsets[domain])
+        check_node(proto, node)
+        _check_defined(filter(None, inputs), visible, place)
+        attributes = {each.name: self._attribute(each, visible) for each in proto.attribute}
+        operation = Operation(node, inputs, outputs, attributes)
+        if has_body(find_schema(node)):
+            return replace(operation, body=partial(self._standard, operation, deepcopy(proto)))
+        if (key := (domain, proto.op_type, proto.overload)) in self.functions:
+            return replace(operation, body=self._local(operation, proto, key))
+        return operation
+
+    def _attribute(self, attribute: AttributeProto, visible: Set[str]) -> Any:
+        def read(value: Any) -> Any:
+            match value:
+                case bytes():
+                    return value.decode(errors="replace")
+                case list():
+                    return [read(item) for item in value]
+                case onnx.TensorProto() | onnx.SparseTensorProto():
+                    return read_tensor(value, self.path)
+                case onnx.GraphProto():
+                    return self.graph(value, visible)
+                case onnx.TypeProto():
+                    return deepcopy(value)
+            return value
+
+        if attribute.ref_attr_name or not attribute.type:
+            raise ModelError(f"the attribute {attribute.name!r} has no value of a stated type")
+        return read(onnx.helper.get_attribute_value(attribute))
+
+    def _standard(
+        self, operation: Operation, call: NodeProto, types: Sequence[onnx.TypeProto]
+    ) -> Graph:
+        schema, opset = find_schema(operation.node), operation.node.opset
+        assert schema is not None and opset is not None
+        try:
+            return self._body(standard_function(schema, opset, call, types), operation, call)
+        except ModelError as error:
+            raise UnsupportedError(f"ONNX's function body is not valid here: {error}") from None
+
+    def _local(self, operation: Operation, call: NodeProto, key: FunctionKey) -> Graph:
+        if key in self.callers:
+            raise ModelError(f"the function {operation.node.schema} calls itself")
+        given = (tuple(map(bool, names)) for names in (operation.inputs, operation.outputs))
+        signature = (key, *given, *(each.SerializeToString() for each in call.attribute))
+        if signature not in self.bodies:
+            inner = replace(self, callers=(*self.callers, key))
+            try:
+                self.bodies[signature] = inner._body(self.functions[key], operation, call)
+            except ModelError as error:
+                raise ModelError(f"{error} in {operation.node.place}") from None
+        return self.bodies[signature]
+
+    def _body(self, function: FunctionProto, operation: Operation, call: NodeProto) -> Graph:
+        own = {*function.input, *(n for node in all_nodes(function.node) for n in node.output)}
+        if hidden := sorted(own & operation.captured):
+            raise UnsupportedError(
+                f"a graph attribute reads {hidden[0]!r}, and the function has a tensor of that name"
+            )
+        inner = replace(self, opsets={**self.opsets, **_opsets(function.opset_import)})
+        return inner.graph(instantiate(function, call), operation.captured)
+
+
+def _check_defined(names: Iterable[str], visible: Set[str], place: str) -> None:
+    for name in names:
+        if name not in visible:
+            raise ModelError(f"the tensor {name!r} is used but never defined, at {place}")
+
+
+def _stated(names: Iterable[str]) -> tuple[str, ...]:
+    """Return the names without the omitted ones at the end."""
+    stated = list(names)
+    while stated and not stated[-1]:
+        stated.pop()
+    return tuple(stated)
