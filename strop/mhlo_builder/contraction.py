@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from strop.errors import UnsupportedError
-
 from .builder import emit
+from .creation import iota
 from .dtypes import bool_
 from .elementwise import widen
 from .facts import ShapeError
+from .indexing import gather
 from .movement import broadcast_in_dim, broadcast_to, move_axes, reshape, transpose
 from .reduction import reduce
 from .shapes import broadcast_shapes, normalize_axes, require_equal, shown
@@ -63,6 +63,7 @@ def matmul(x: Tensor, y: Tensor) -> Tensor:
 def einsum(equation: str, tensors: Sequence[Tensor]) -> Tensor:
     """Contract as `numpy.einsum` does, from left to right."""
     terms, output = _subscripts(equation, tensors)
+    terms, tensors = zip(*map(_diagonals, terms, tensors), strict=True)
     sizes: dict[str, tuple[Dim, ...]] = {}
     for term, x in zip(terms, tensors, strict=True):
         for label, size in zip(term, x.shape, strict=True):
@@ -86,7 +87,19 @@ def einsum(equation: str, tensors: Sequence[Tensor]) -> Tensor:
     return transpose(result, [*map(kept.index, output)]).astype(tensors[0].dtype)
 
 
-def _subscripts(equation: str, tensors: Sequence[Tensor]) -> tuple[list[str], str]:
+def _diagonals(term: str, x: Tensor) -> tuple[str, Tensor]:
+    """Merge the axes that have the same label."""
+    for label in dict.fromkeys(term):
+        axes = [axis for axis, other in enumerate(term) if other == label]
+        if len(axes) > 1:
+            for axis in axes:
+                require_equal(x.shape[axis], x.shape[axes[0]], f"the sizes labelled {label!r}")
+            x = gather(x, [iota([x.shape[axes[0]]])] * len(axes), axes)
+            term = label + term.replace(label, "")
+    return term, x
+
+
+def _subscripts(equation: str, tensors: Sequence[Tensor]) -> tuple[Sequence[str], str]:
     """Return a label per axis of each operand and of the result. An ellipsis gets digits."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     parts, misfit = left.split(","), ShapeError(f"{equation!r} does not fit {list(tensors)}")
@@ -101,6 +114,4 @@ def _subscripts(equation: str, tensors: Sequence[Tensor]) -> tuple[list[str], st
         raise misfit
     if len(set(output) & set("".join(terms))) < len(output):
         raise misfit
-    if any(len(set(term)) < len(term) for term in terms):
-        raise UnsupportedError(f"{equation!r} takes a diagonal")
     return terms, output

@@ -7,6 +7,7 @@ from .builder import current, emit
 from .facts import ShapeError
 from .shapes import (
     broadcast_shapes,
+    fixed,
     normalize_axes,
     normalize_axis,
     require_at_least,
@@ -190,6 +191,12 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
 def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
     """Join tensors along a new axis."""
     return concatenate([expand_dims(part, axis) for part in parts], axis)
+
+
+def unstack(x: Tensor, axis: int) -> list[Tensor]:
+    """Return the slices along an axis, without it. The program is specialized on their number."""
+    count = fixed(x.shape[normalize_axis(axis, x.ndim)])
+    return [squeeze(narrow(x, axis, position, 1), axis) for position in range(count)]
 
 
 def tile(x: Tensor, repeats: Sequence[Dim]) -> Tensor:

@@ -1,13 +1,38 @@
 """Reading an axis between its elements. Beyond its ends, the edge goes on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from . import dtypes
-from .elementwise import floor, widen
+from . import dtypes, reduction
+from .creation import iota
+from .elementwise import floor, maximum, where, widen
 from .indexing import take
-from .movement import broadcast_in_dim
+from .movement import broadcast_in_dim, expand_dims
 from .shapes import normalize_axis
+from .sizes import Dim
 from .tensor import Tensor
+
+
+def linear_filter(distance: Tensor) -> Tensor:
+    """Return the weight of an element at this distance, which is 0 from 1 on."""
+    return maximum(1 - distance, 0)
+
+
+def cubic_filter(distance: Tensor, a: float = -0.75) -> Tensor:
+    """Return the weight in Keys' cubic convolution with the coefficient `a`: 0 from 2 on."""
+    return where(distance <= 1, _near(distance, a), where(distance < 2, _far(distance, a), 0))
+
+
+def _near(distance: Tensor, a: float) -> Tensor:
+    return ((a + 2) * distance - (a + 3)) * distance * distance + 1
+
+
+def _far(distance: Tensor, a: float) -> Tensor:
+    return ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
+
+
+def cubic_weights(t: Tensor, a: float = -0.75) -> list[Tensor]:
+    """Return the weights of the elements -1, 0, 1 and 2 for a position `t` between 0 and 1."""
+    return [_far(t + 1, a), _near(t, a), _near(1 - t, a), _far(2 - t, a)]
 
 
 def sample_linear(x: Tensor, positions: Tensor, axis: int) -> Tensor:
@@ -18,15 +43,29 @@ def sample_linear(x: Tensor, positions: Tensor, axis: int) -> Tensor:
 
 def sample_cubic(x: Tensor, positions: Tensor, axis: int, a: float = -0.75) -> Tensor:
     """Like `sample_linear`, by Keys' cubic convolution with the coefficient `a`."""
+    return _weighted(x, floor(positions) - 1, cubic_weights(positions - floor(positions), a), axis)
 
-    def near(distance: Tensor) -> Tensor:
-        return ((a + 2) * distance - (a + 3)) * distance * distance + 1
 
-    def far(distance: Tensor) -> Tensor:
-        return ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
-
-    t = positions - floor(positions)
-    return _weighted(x, floor(positions) - 1, [far(t + 1), near(t), near(1 - t), far(2 - t)], axis)
+def sample_filtered(
+    x: Tensor,
+    positions: Tensor,
+    axis: int,
+    weigh: Callable[[Tensor], Tensor],
+    reach: Dim,
+    *,
+    exclude_outside: bool,
+) -> Tensor:
+    """Like `sample_linear`, averaging the elements within `reach` by `weigh` of their distance."""
+    axis, centers = normalize_axis(axis, x.ndim), expand_dims(positions, 1)
+    places = floor(centers) + (iota([2 * reach]) + 1 - reach).astype(centers.dtype)
+    weights = weigh(abs(places - centers))
+    if exclude_outside:
+        weights = where((places >= 0) & (places < x.shape[axis]), weights, 0)
+    total = reduction.sum(weights, 1, keepdims=True)
+    picked = take(widen(x), places.astype(dtypes.int64), axis)
+    shares = (weights / where(total == 0, 1, total)).astype(picked.dtype)
+    spread = broadcast_in_dim(shares, picked.shape, [axis, axis + 1])
+    return reduction.sum(picked * spread, axis + 1).astype(x.dtype)
 
 
 def _weighted(x: Tensor, first: Tensor, weights: Sequence[Tensor], axis: int) -> Tensor:

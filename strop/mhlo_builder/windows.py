@@ -1,11 +1,11 @@
 """Convolution and pooling, on tensors laid out as (batch, channels, *spatial)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from . import dtypes
 from .builder import emit
-from .creation import constant, full
+from .creation import constant, full, iota
 from .elementwise import widen
 from .facts import ShapeError
 from .movement import broadcast_in_dim, flip, reshape, swap_axes
@@ -37,6 +37,28 @@ class Window:
         """The distance that a window covers on each axis."""
         return [(size - 1) * gap + 1 for size, gap in zip(self.sizes, self.dilations, strict=True)]
 
+    def counts(self, spatial: Sequence[Dim]) -> list[Dim]:
+        """Return how many whole windows fit on each axis, once it is padded."""
+        counts = []
+        for size, span, stride, (before, after) in zip(
+            spatial, self.spans, self.strides, self.padding, strict=True
+        ):
+            padded = before + size + after
+            if span != 1:  # which also fits an empty axis, such as a batch's
+                require_at_least(padded, span, "the padded input that a window slides over")
+            counts.append((padded - span) // stride + 1)
+        return counts
+
+    def coordinates(self, counts: Sequence[Dim]) -> list[Tensor]:
+        """Return where each window's elements lie on each axis, as (*counts, *sizes)."""
+        grid, rank = [*counts, *self.sizes], len(self.sizes)
+        return [
+            iota(grid, axis) * self.strides[axis]
+            + iota(grid, rank + axis) * self.dilations[axis]
+            - self.padding[axis][0]
+            for axis in range(rank)
+        ]
+
 
 def same_padding(
     shape: Sequence[Dim], sizes: Sequence[Dim], strides: Sequence[int], dilations: Sequence[int]
@@ -51,12 +73,7 @@ def same_padding(
 
 def _counts(x: Tensor, window: Window) -> list[Dim]:
     """Return how many windows fit on each axis of a tensor that is padded already."""
-    counts = []
-    for size, span, stride in zip(_spatial(x, window), window.spans, window.strides, strict=True):
-        if span != 1:  # which also fits an empty axis, such as a batch's
-            require_at_least(size, span, "the padded input that a window slides over")
-        counts.append((size - span) // stride + 1)
-    return counts
+    return replace(window, padding=[(0, 0)] * len(window.sizes)).counts(_spatial(x, window))
 
 
 def _spatial(x: Tensor, window: Window) -> Sequence[Dim]:

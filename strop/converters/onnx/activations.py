@@ -30,6 +30,12 @@ def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return hlo.where(x < 0, alpha * hlo.expm1(x), x)
 
 
+@converter("onnx::Celu", since=12)
+def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    """The function body subtracts 1 from an exponential, which loses the digits near 0."""
+    return hlo.where(x < 0, (alpha * hlo.expm1(hlo.widen(x) / alpha)).astype(x.dtype), x)
+
+
 @converter("onnx::Selu", since=6)
 def selu(
     x: Tensor, *, alpha: float = 1.67326319217681885, gamma: float = 1.05070102214813232
@@ -87,6 +93,18 @@ def _log_softmax(x: Tensor, axes: int | range) -> Tensor:
     return (shifted - hlo.log1p(others + ties)).astype(x.dtype)
 
 
+def _hardmax(x: Tensor, axes: int | range) -> Tensor:
+    """Mark the first greatest element along adjacent axes."""
+    first, *others = hlo.normalize_axes(axes, x.ndim)
+    stop = first + 1 + len(others)
+    length = hlo.product(x.shape[first:stop])
+    if hlo.is_zero(length):
+        return x
+    merged = hlo.reshape(x, [*x.shape[:first], length, *x.shape[stop:]])
+    marks = hlo.iota(merged.shape, first) == hlo.argmax(merged, first, keepdims=True)
+    return hlo.reshape(marks.astype(x.dtype), x.shape)
+
+
 def _over_trailing_axes(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, *, axis=1: function(x, range(hlo.normalize_axis(axis, x.ndim), x.ndim))
 
@@ -95,7 +113,11 @@ def _over_one_axis(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, *, axis=-1: function(x, axis)
 
 
-for _name, _function in (("Softmax", hlo.softmax), ("LogSoftmax", _log_softmax)):
+for _name, _function in (
+    ("Softmax", hlo.softmax),
+    ("LogSoftmax", _log_softmax),
+    ("Hardmax", _hardmax),
+):
     converter(f"onnx::{_name}")(_over_trailing_axes(_function))
     converter(f"onnx::{_name}", since=13)(_over_one_axis(_function))
 

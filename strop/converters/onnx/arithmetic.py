@@ -5,7 +5,7 @@ from functools import reduce
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.mhlo_builder import Tensor
+from strop.mhlo_builder import Tensor, trigonometry
 
 from .conventions import one_of
 
@@ -101,20 +101,29 @@ def _unary(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
 
 for _name, _since, _function in (
     ("Abs", 6, hlo.abs),
+    ("Acos", 7, trigonometry.acos),
+    ("Acosh", 9, trigonometry.acosh),
+    ("Asin", 7, trigonometry.asin),
+    ("Asinh", 9, trigonometry.asinh),
+    ("Atan", 7, lambda x: hlo.atan2(x, 1)),
+    ("Atanh", 9, trigonometry.atanh),
     ("Ceil", 6, hlo.ceil),
     ("Cos", 7, hlo.cos),
+    ("Cosh", 9, trigonometry.cosh),
     ("Exp", 6, hlo.exp),
+    ("Expm1", 29, hlo.expm1),
     ("Floor", 6, hlo.floor),
     ("Log", 6, hlo.log),
+    ("Log1p", 29, hlo.log1p),
     ("Neg", 6, hlo.negate),
     ("Reciprocal", 6, lambda x: 1 / x),
     ("Round", 11, hlo.round_even),
     ("Sigmoid", 6, hlo.sigmoid),
     ("Sign", 9, hlo.sign),
     ("Sin", 7, hlo.sin),
+    ("Sinh", 9, trigonometry.sinh),
     ("Sqrt", 6, hlo.sqrt),
     ("Tan", 7, hlo.tan),
-    ("Atan", 7, lambda x: hlo.atan2(x, 1)),
     ("Tanh", 6, hlo.tanh),
 ):
     converter(f"onnx::{_name}", since=_since)(_unary(_function))

@@ -10,6 +10,11 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return a @ b
 
 
+@converter("onnx::Einsum", since=12)
+def einsum(*tensors: Tensor, equation: str) -> Tensor:
+    return hlo.einsum(equation, tensors)
+
+
 @converter("onnx::Gemm", since=7)
 def gemm(
     a: Tensor,

@@ -1,5 +1,7 @@
 """Normalization layers."""
 
+from collections.abc import Sequence
+
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import UnsupportedError
@@ -73,6 +75,17 @@ def instance_normalization(
     return hlo.group_norm(x, scale.size, scale, bias, epsilon)
 
 
+@converter("onnx::GroupNormalization", since=18)
+def group_normalization_18(
+    x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5
+) -> Tensor:
+    """The scale and the bias have an entry per group, not per channel."""
+    hlo.require_at_least(x.ndim, 2, "the rank of the input")
+    hlo.require_at_least(num_groups, 1, "num_groups")
+    grouped = hlo.reshape(x, [x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]])
+    return hlo.reshape(hlo.group_norm(grouped, num_groups, scale, bias, epsilon), x.shape)
+
+
 @converter("onnx::GroupNormalization", since=21)
 def group_normalization(
     x: Tensor,
@@ -101,3 +114,23 @@ def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     wide = hlo.widen(x)
     norm = hlo.sum(abs(wide), axis, True) if p == 1 else hlo.sqrt(hlo.sum(wide * wide, axis, True))
     return hlo.where(norm == 0, 0, wide / norm).astype(x.dtype)
+
+
+@converter("onnx::MeanVarianceNormalization", since=9)
+def mean_variance_normalization(
+    x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
+) -> Tensor:
+    """The older function bodies take the variance in one pass, which a large mean ruins."""
+    wide, over = hlo.widen(x), axes or None
+    deviation = hlo.sqrt(hlo.variance(wide, over, True))
+    return ((wide - hlo.mean(wide, over, True)) / (deviation + epsilon)).astype(x.dtype)
+
+
+@converter("onnx::LRN")
+def local_response_normalization(
+    x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Tensor:
+    wide = hlo.move_axes(hlo.widen(x), 1, -1)
+    window = hlo.Window([size], [1], [1], [((size - 1) // 2, size // 2)])
+    energy = hlo.reduce_window(wide * wide, "add", window)
+    return hlo.move_axes(wide / (bias + alpha / size * energy) ** beta, -1, 1).astype(x.dtype)

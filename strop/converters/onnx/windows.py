@@ -1,5 +1,6 @@
 """Convolution and pooling."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
-from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder import Dim, Tensor, patches
 
 from .conventions import one_of
 
@@ -92,6 +93,24 @@ def conv_transpose(
     return hlo.transposed_convolution(x, weight, bias, replace(window, padding=padding), group)
 
 
+@converter("onnx::DeformConv", since=19)
+def deform_conv(
+    x: Tensor,
+    weight: Tensor,
+    offset: Tensor,
+    bias: Tensor | None,
+    mask: Tensor | None,
+    *,
+    group: int = 1,
+    kernel_shape: Sequence[int] = (),
+    offset_group: int = 1,
+    **options: Any,
+) -> Tensor:
+    window = _window(x, kernel_shape or weight.shape[2:], **options)
+    columns = patches.displaced(x, offset, mask, window, offset_group)
+    return patches.convolve(columns, weight, bias, group)
+
+
 @converter("onnx::MaxPool")
 def max_pool(
     x: Tensor, *, storage_order: int = 0, **options: Any
@@ -104,13 +123,7 @@ def max_pool(
 def _positions(x: Tensor, largest: Tensor, window: hlo.Window, column_major: bool) -> Tensor:
     """Return where in the flattened input each window first has its largest element."""
     rank, spatial = len(window.sizes), x.shape[2:]
-    grid = [*largest.shape[2:], *window.sizes]
-    coordinates = [
-        hlo.iota(grid, axis) * window.strides[axis]
-        + hlo.iota(grid, rank + axis) * window.dilations[axis]
-        - window.padding[axis][0]
-        for axis in range(rank)
-    ]
+    coordinates = window.coordinates(largest.shape[2:])
     candidates = hlo.move_axes(hlo.gather(x, coordinates, range(2, x.ndim)), [-2, -1], [0, 1])
     found = (candidates == hlo.expand_dims(largest, range(-rank, 0))) | hlo.is_nan(candidates)
     position = hlo.constant(0)
@@ -141,3 +154,27 @@ def global_average_pool(x: Tensor) -> Tensor:
 @converter("onnx::GlobalMaxPool")
 def global_max_pool(x: Tensor) -> Tensor:
     return hlo.amax(x, range(2, x.ndim), keepdims=True)
+
+
+@converter("onnx::LpPool", since=2)
+def lp_pool(x: Tensor, *, p: int = 2, **options: Any) -> Tensor:
+    powers = _powers(hlo.widen(x) if p <= 2 else x.astype(hlo.float64), p)
+    return _root(hlo.reduce_window(powers, "add", _window(x, **options)), p).astype(x.dtype)
+
+
+@converter("onnx::GlobalLpPool", since=2)
+def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
+    """The powers are taken of shares of the largest element, so that they cannot overflow."""
+    wide, axes = hlo.widen(x), range(2, x.ndim)
+    largest = hlo.amax(abs(wide), axes, keepdims=True)
+    unit = hlo.where((largest > 0) & (largest < math.inf), largest, 1)
+    return (unit * _root(hlo.sum(_powers(wide / unit, p), axes, keepdims=True), p)).astype(x.dtype)
+
+
+def _powers(x: Tensor, p: int) -> Tensor:
+    hlo.require_at_least(p, 1, "the attribute p")
+    return abs(x) ** p
+
+
+def _root(x: Tensor, p: int) -> Tensor:
+    return hlo.sqrt(x) if p == 2 else x ** (1 / p)

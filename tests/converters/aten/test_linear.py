@@ -10,7 +10,6 @@ from tests.converters.aten.checks import (
     NAN,
     assert_both_raise,
     assert_free,
-    assert_refused,
 )
 
 
@@ -59,14 +58,11 @@ def test_addmm_does_not_read_what_it_scales_by_zero():
         ("i,->i", [(3,), ()]),
         ("aB...", [(2, 3, 4)]),
         ("i...->", [(2, 3)]),
+        ("iji,jj->i", [(3, 2, 3), (2, 2)]),
     ],
 )
 def test_einsum(equation, shapes):
     assert_converts(lambda *xs: torch.einsum(equation, *xs), tuple(map(randn, shapes)))
-
-
-def test_einsum_refuses_a_diagonal():
-    assert_refused(lambda x: torch.einsum("ii->i", x), (randn(3, 3),), "diagonal")
 
 
 def test_attention():

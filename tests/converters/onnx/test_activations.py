@@ -69,3 +69,14 @@ def test_dropout_passes_its_input_on():
     fast = check("Dropout", x, None, np.array(False), expected=x)
     with pytest.raises(strop.UnsupportedError, match="random"):
         fast(x, True)
+
+
+def test_celu_keeps_the_digits_near_zero():
+    x = np.float32([-1e-7, -3, 2, np.nan])
+    got = check("Celu", x, alpha=2.0, expected=np.where(x < 0, 2 * np.expm1(x / 2), x))(x)
+    np.testing.assert_allclose(got[0], x[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("opset", [11, 13])
+def test_hardmax_marks_the_first_of_equals(opset):
+    check("Hardmax", randn(2, 3, 4).round(), axis=1, opset=opset, free=True)

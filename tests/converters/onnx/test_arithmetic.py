@@ -105,3 +105,21 @@ def test_clip():
     check("Clip", x, None, np.array(one), expected=np.minimum(x, 1))
     check("Clip", x, one, -one, expected=x.clip(-1, -1))
     check("Clip", np.int8([-128, 5]), np.int8(-3))
+
+
+@pytest.mark.parametrize(
+    "op", ["Asin", "Acos", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Log1p", "Expm1"]
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_accuracy_over_the_whole_range(op, dtype):
+    limits = np.finfo(dtype)
+    small = np.geomspace(1e-30, 1, 200)
+    edges = [0, limits.max, np.log(limits.max) + 0.5, np.inf, np.nan]
+    x = np.concatenate([small, 1 - small, 1 + small, 1 / small, edges]).astype(dtype)
+    x = np.concatenate([x, -x])
+    name = "arc" + op[1:] if op.startswith("A") else op.lower()
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x.astype(np.float64)).astype(dtype)
+    got = check(op, x, opset=29, expected=expected)(x)
+    np.testing.assert_allclose(got, expected, rtol=6 * limits.eps)
+    assert (np.signbit(got) == np.signbit(expected))[~np.isnan(expected)].all()

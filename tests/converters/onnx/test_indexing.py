@@ -38,3 +38,11 @@ def test_an_index_out_of_range_raises(op):
         with pytest.raises(strop.InputError, match=f"index {index} is out of range"):
             fast(x, [index])
     assert fast(x, [-3]) == x[0]
+
+
+@pytest.mark.parametrize("time", [0, 1])
+def test_reverse_sequence(time):
+    x, lengths = randn(4, 4, 2), np.int64([3, 0, 4, 1])
+    fast = check("ReverseSequence", x, lengths, time_axis=time, batch_axis=1 - time, free=True)
+    with pytest.raises(strop.InputError, match="length is 5"):
+        fast(x, lengths + 1)

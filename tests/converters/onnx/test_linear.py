@@ -52,3 +52,11 @@ def test_integer_products_are_exact():
         beta=-1.0,
         expected=np.uint32([[6]]),
     )
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"), [("bij, bjk", [(2, 3, 4), (2, 4, 5)]), ("...ii->...i", [(2, 3, 3)])]
+)
+def test_einsum(equation, shapes):
+    tensors = [randn(*shape) for shape in shapes]
+    check("Einsum", *tensors, equation=equation, free=True, expected=np.einsum(equation, *tensors))

@@ -63,3 +63,21 @@ def test_rms_normalization(axis):
 @pytest.mark.parametrize(("p", "axis"), [(1, 0), (2, -1)])
 def test_lp_normalization_leaves_zeros(p, axis):
     check("LpNormalization", np.float32([[0, 0, 0], [0, -3, 4], [0, 1, 2]]), p=p, axis=axis)
+
+
+def test_group_normalization_18_scales_whole_groups():
+    x, scale, bias = randn(2, 6, 3), randn(2), randn(2) + 1
+    repeated = scale.repeat(3), bias.repeat(3)
+    expected = check("GroupNormalization", x, *repeated, num_groups=2)(x, *repeated)
+    check("GroupNormalization", x, scale, bias, num_groups=2, opset=18, expected=expected)
+
+
+def test_mean_variance_normalization_with_a_large_mean():
+    x = np.float32([[4095, 4097], [1, 5]])
+    check("MeanVarianceNormalization", x, axes=[1], expected=np.float32([[-1, 1], [-1, 1]]))
+
+
+def test_local_response_normalization():
+    check("LRN", randn(2, 5, 3, 4), size=3, alpha=0.5, free=True)
+    x = np.float32([[3, 4]])  # an even window reaches further ahead than back
+    check("LRN", x, size=2, alpha=2.0, beta=0.5, bias=0.0, expected=np.float32([[0.6, 1]]))

@@ -126,3 +126,26 @@ def test_conv_transpose_needs_an_entry_per_axis(name):
 def test_conv_needs_a_bias_per_channel():
     with pytest.raises(strop.StropError, match="bias"):
         check("Conv", randn(1, 2, 4), randn(3, 2, 2), randn(1), expected=())
+
+
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_lp_pools(p):
+    x = randn(2, 3, 6, 5)
+    check("LpPool", x, p=p, kernel_shape=[2, 3], strides=[2, 1], pads=[1, 0, 0, 1], free=True)
+    check("GlobalLpPool", x, p=p)
+
+
+def test_deform_conv():
+    x, weight = randn(2, 4, 5, 6), randn(6, 2, 2, 3)
+    offset, mask = randn(2, 24, 3, 3), randn(2, 12, 3, 3)
+    options = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 0, 1], "group": 2}
+    model, inputs = one_node(
+        "DeformConv", x, weight, offset, randn(6), mask, offset_group=2, **options
+    )
+    assert_converts(model, inputs)
+
+
+def test_deform_conv_without_offsets_is_conv():
+    x, weight = randn(1, 2, 7), randn(3, 2, 3)
+    expected = check("Conv", x, weight)(x, weight)
+    check("DeformConv", x, weight, np.zeros((1, 3, 5), np.float32), free=True, expected=expected)

@@ -1,0 +1,61 @@
+"""An image's windows as a tensor of their own: (batch, channels, *counts, *window)."""
+
+from .contraction import dot_general
+from .creation import iota
+from .elementwise import widen
+from .facts import ShapeError
+from .movement import broadcast_in_dim, move_axes, reshape, unstack
+from .sampling import Sampler
+from .shapes import require_at_least, require_equal, shown
+from .sizes import product
+from .tensor import Tensor
+from .windows import Window
+
+
+def displaced(
+    x: Tensor, offsets: Tensor, mask: Tensor | None, window: Window, groups: int
+) -> Tensor:
+    """Return the windows of a deformable convolution: each element is read off its place.
+
+    `offsets` is (batch, groups * window * axes, *counts), and `mask` scales what is read. It lacks
+    the factor of the axes. Each of the groups of channels has its own offsets and mask.
+    """
+    require_at_least(groups, 1, "the number of offset groups")
+    batch, channels, *spatial = x.shape
+    counts, rank, images = window.counts(spatial), len(spatial), batch * groups
+
+    def per_element(given: Tensor, entries: int) -> list[Tensor]:
+        wanted = [batch, groups * product(window.sizes) * entries, *counts]
+        if given.ndim != len(wanted):
+            raise ShapeError(f"the offsets or the mask must be {shown(wanted)}, but got {given}")
+        for size, needed in zip(given.shape, wanted, strict=True):
+            require_equal(size, needed, f"the sizes of {shown(given.shape)} and {shown(wanted)}")
+        table = reshape(widen(given), [images, *window.sizes, entries, *counts])
+        return unstack(move_axes(table, range(-rank, 0), range(1, rank + 1)), -1)
+
+    positions = [
+        shift + place.astype(shift.dtype)
+        for shift, place in zip(per_element(offsets, rank), window.coordinates(counts), strict=True)
+    ]
+    grouped = reshape(widen(x), [images, channels // groups, *spatial])
+    y = move_axes(Sampler()(grouped, iota(positions[0].shape), positions), -1, 1)
+    if mask is not None:
+        y = y * broadcast_in_dim(per_element(mask, 1)[0], y.shape, [0, *range(2, y.ndim)])
+    return reshape(y, [batch, channels, *counts, *window.sizes]).astype(x.dtype)
+
+
+def convolve(patches: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> Tensor:
+    """Multiply each window with a weight of (outputs, inputs / groups, *window)."""
+    require_at_least(groups, 1, "the number of groups")
+    (batch, channels, *rest), (outputs, inputs, *sizes) = patches.shape, weight.shape
+    require_equal(channels, inputs * groups, "the input's and the weight's channels")
+    rank = len(sizes)
+    left = reshape(widen(patches), [batch, groups, inputs, *rest])
+    right = reshape(widen(weight), [groups, outputs // groups, inputs, *sizes])
+    summed = [2, *range(-rank, 0)]
+    y = move_axes(dot_general(left, right, (summed, summed), ([1], [0])), [0, -1], [1, 2])
+    y = reshape(y, [batch, outputs, *rest[:rank]])
+    if bias is not None:
+        require_equal(bias.size, outputs, "the bias's and the output's channels")
+        y = y + broadcast_in_dim(widen(bias), y.shape, [1])
+    return y.astype(patches.dtype)

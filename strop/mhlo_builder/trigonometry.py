@@ -1,0 +1,73 @@
+"""Inverse and hyperbolic functions, spelled so that nothing cancels or overflows early."""
+
+import math
+from collections.abc import Callable
+from functools import wraps
+
+from .elementwise import atan2, exp, expm1, log, log1p, sqrt, where, widen
+from .tensor import Tensor
+
+Function = Callable[[Tensor], Tensor]
+
+_HUGE = 2.0**28  # from here on, 1 is lost beside the square even in float64
+
+
+def _widened(function: Function) -> Function:
+    return wraps(function)(lambda x: function(widen(x)).astype(x.dtype))
+
+
+def _odd(function: Function) -> Function:
+    """Extend a function of positive numbers to the others. A zero keeps its sign."""
+
+    @wraps(function)
+    def extended(x: Tensor) -> Tensor:
+        y = function(abs(x))
+        return where(x == 0, x, where(x < 0, -y, y))
+
+    return extended
+
+
+@_widened
+def asin(x: Tensor) -> Tensor:
+    return atan2(x, sqrt((1 - x) * (1 + x)))
+
+
+@_widened
+def acos(x: Tensor) -> Tensor:
+    return atan2(sqrt((1 - x) * (1 + x)), x)
+
+
+def _half_exp(x: Tensor) -> Tensor:
+    """Return `exp(x) / 2`, which is finite a little further than `exp(x)`."""
+    root = exp(x * 0.5)
+    return root * 0.5 * root
+
+
+@_widened
+@_odd
+def sinh(x: Tensor) -> Tensor:
+    grown = expm1(x)
+    return where(x < 40, (grown + grown / (grown + 1)) * 0.5, _half_exp(x))
+
+
+@_widened
+def cosh(x: Tensor) -> Tensor:
+    half = _half_exp(abs(x))
+    return half + 0.25 / half
+
+
+@_widened
+@_odd
+def asinh(x: Tensor) -> Tensor:
+    return where(x < _HUGE, log1p(x + x * x / (1 + sqrt(1 + x * x))), log(x) + math.log(2))
+
+
+@_widened
+def acosh(x: Tensor) -> Tensor:
+    return where(x < _HUGE, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)), log(x) + math.log(2))
+
+
+@_widened
+@_odd
+def atanh(x: Tensor) -> Tensor:
+    return log1p(2 * (x / (1 - x))) * 0.5
