@@ -52,18 +52,8 @@ def compile(
     """
     if fallback is not False:
         raise UnsupportedError("operators cannot be left in PyTorch; pass fallback=False")
-    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
-        raise StropError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
-    machine = _machine(target, arch, precision)
-    devices = partial(real_device, target) if machine.gpu else None
     opened: Any = open_source(source) if outputs is None else _open_part(source, outputs)
-    variants = Variants(
-        opened,
-        parse_dynamic(dynamic, opened.parameters),
-        machine,
-        threads or default_threads(),
-        devices,
-    )
+    variants = variants_of(opened, dynamic, target, arch, threads, precision)
     if example_inputs is None:
         variants.compile_as_declared()
     else:
@@ -73,6 +63,23 @@ def compile(
     from strop.torch_model import TorchModel
 
     return TorchModel(variants, opened.script)
+
+
+def variants_of(
+    source: Source,
+    dynamic: Any,
+    target: str,
+    arch: str | None,
+    threads: int | None,
+    precision: str | None,
+) -> Variants:
+    """Check the options, and return what will compile the source with them."""
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
+        raise StropError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
+    machine = _machine(target, arch, precision)
+    devices = partial(real_device, target) if machine.gpu else None
+    axes = parse_dynamic(dynamic, source.parameters)
+    return Variants(source, axes, machine, threads or default_threads(), devices)
 
 
 def _open_part(source: Any, outputs: Any) -> Source:

@@ -2,8 +2,10 @@
 
 import copy
 import statistics
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -14,6 +16,19 @@ from strop.variants import Variants
 
 _STAGES = ("stablehlo", "kernels", "llvm", "asm")
 _PROFILED_CALLS = 5
+
+Redirect: TypeAlias = Callable[[Variants, Sequence[Any], Mapping[str, Any]], Any]
+_redirect: ContextVar[Redirect | None] = ContextVar("redirect", default=None)
+
+
+@contextmanager
+def calls_redirected(redirect: Redirect) -> Iterator[None]:
+    """Have this thread's calls of compiled models go to `redirect`, and run no program."""
+    token = _redirect.set(redirect)
+    try:
+        yield
+    finally:
+        _redirect.reset(token)
 
 
 class CompiledModel:
@@ -32,6 +47,8 @@ class CompiledModel:
 
     def _call(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         variants = self._variants_for(keywords)
+        if redirect := _redirect.get():
+            return redirect(variants, arguments, keywords)
         call = variants.bind(arguments, keywords)
         variant, plan = variants.select(call)
         return variant.pack(variant.executable.run(plan, call.arrays))
@@ -98,8 +115,11 @@ class OnnxModel(CompiledModel):
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]
     ) -> list[np.ndarray]:
         """Return the named outputs, or all, as onnxruntime's `InferenceSession.run` does."""
-        known = self.output_names
-        if unknown := [name for name in output_names or () if name not in known]:
-            raise InputError(f"the model has the outputs {known}, but not {unknown}")
-        outputs = self._call((), input_feed)
-        return [outputs[known.index(name)] for name in output_names] if output_names else outputs
+        return select_outputs(output_names, self.output_names, self._call((), input_feed))
+
+
+def select_outputs(names: Sequence[str] | None, known: list[str], outputs: list[Any]) -> list[Any]:
+    """Return the outputs with these names, or all of them."""
+    if unknown := [name for name in names or () if name not in known]:
+        raise InputError(f"the model has the outputs {known}, but not {unknown}")
+    return [outputs[known.index(name)] for name in names] if names else outputs

@@ -17,6 +17,7 @@ from strop.mhlo_builder import Tensor
 from ..source import Borrow, Built, Call
 from .graph import pruned
 from .inputs import declared_input, to_arrays
+from .outline import outline
 from .reader import read_file, read_graph
 from .walk import Walk, every_node
 
@@ -39,6 +40,7 @@ class OnnxSource:
             self.graph = graph = replace(
                 graph, inputs=tuple(filter(needed.__contains__, graph.inputs))
             )
+        self.outline = outline(model)
         declared = {info.name: info for info in model.graph.input}
         self.parameters = [declared_input(declared[name]) for name in graph.inputs]
         # The inputs that have an initializer, which a call may replace.

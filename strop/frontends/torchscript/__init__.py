@@ -99,12 +99,11 @@ class _Output:
     def __init__(self, position: int, is_tensor: bool) -> None:
         self.position, self.is_tensor = position, is_tensor
 
-    def pick(self, arrays: Sequence[np.ndarray]) -> Any:
-        return (
-            to_tensor(arrays[self.position])
-            if self.is_tensor
-            else np.asarray(arrays[self.position]).item()
-        )
+    def pick(self, arrays: Sequence[Any]) -> Any:
+        result = arrays[self.position]
+        if isinstance(result, hlo.Tensor):  # the model is a part of a composed one
+            return result if self.is_tensor else hlo.value(result)
+        return to_tensor(result) if self.is_tensor else np.asarray(result).item()
 
 
 def _load(path: Path) -> Any:
