@@ -1,4 +1,4 @@
-"""Loads and stores. In registers a bool is one bit and a narrow float is a float32."""
+"""Loads and stores. In registers a bool is one bit, and any other type its compute type."""
 
 from __future__ import annotations
 
@@ -19,17 +19,20 @@ from strop.mhlo_builder.dtypes import (
 )
 from strop.mhlo_builder.mlir import ir
 
+from . import narrow_types
 from .code import Number, Value, alike, constant, integer, operation, parsed, select, type_of
 
 _RUN_TIME_INDEX = -(2**31)  # how llvm.getelementptr marks an index that is an operand
 
 
 def _storage(dtype: DType) -> DType:
-    return {bool_: uint8, bfloat16: uint16}.get(dtype, dtype)
+    return uint8 if dtype in dtypes.NARROW else {bool_: uint8, bfloat16: uint16}.get(dtype, dtype)
 
 
 def _packed(x: Value, dtype: DType) -> Value:
     """Return the value in the form that an element of this type has in memory."""
+    if dtype in dtypes.NARROW:
+        return narrow_types.encode(x, dtype)
     if dtype != bfloat16:
         return (x.to(float32) if dtype == dtypes.float16 else x).to(_storage(dtype))
     x = x.to(float32)
@@ -39,6 +42,8 @@ def _packed(x: Value, dtype: DType) -> Value:
 
 
 def _unpacked(x: Value, dtype: DType) -> Value:
+    if dtype in dtypes.NARROW:
+        return narrow_types.decode(x, dtype)
     return (
         (x.to(uint32) << 16).bits_as(float32)
         if dtype == bfloat16

@@ -1,14 +1,24 @@
-"""Scaled dot-product attention."""
+"""Scaled dot-product attention, and the steps that its variants are made of."""
 
 import math
 
 from . import dtypes
 from .creation import constant, iota
-from .elementwise import exp, rsqrt, where, widen
+from .elementwise import exp, maximum, rsqrt, tanh, where, widen
 from .facts import ShapeError
-from .movement import broadcast_in_dim, broadcast_to, reshape, swap_axes
+from .indexing import take_along_axis
+from .movement import (
+    broadcast_in_dim,
+    broadcast_to,
+    concatenate,
+    expand_dims,
+    flip,
+    reshape,
+    split,
+    swap_axes,
+)
 from .reduction import amax, sum
-from .shapes import require_equal
+from .shapes import require_at_least, require_equal
 from .sizes import Dim
 from .tensor import Tensor
 
@@ -26,24 +36,75 @@ def attention(
 
     A bool mask keeps the keys where it is true, and any other is added to the scores.
     """
-    if min(query.ndim, key.ndim, value.ndim) < 2 or not query.dtype == key.dtype == value.dtype:
+    if value.ndim < 2 or value.dtype != query.dtype:
         raise ShapeError(f"cannot attend with {query}, {key} and {value}")
+    scores = attention_scores(query, key, scale)
+    if causal:
+        square = scores.shape[-2:]
+        scores = where(iota(square, 1) <= iota(square, 0), scores, -math.inf)
+    return attend(masked(scores, mask), value).astype(query.dtype)
+
+
+def attention_scores(query: Tensor, key: Tensor, scale: float | None) -> Tensor:
+    """Return the scaled products of each query with each key, in the compute type."""
+    if min(query.ndim, key.ndim) < 2 or query.dtype != key.dtype:
+        raise ShapeError(f"cannot score the keys {key} for the queries {query}")
     scores = widen(query) @ swap_axes(widen(key), -1, -2)
     features = query.shape[-1]
     if scale is None and isinstance(features, int) and features:
         scale = 1 / math.sqrt(features)
-    scores = scores * (rsqrt(constant(features, scores.dtype)) if scale is None else scale)
-    if causal:
-        square = scores.shape[-2:]
-        scores = where(iota(square, 1) <= iota(square, 0), scores, -math.inf)
-    if mask is not None:  # added, not selected with: a masked NaN spreads in the frameworks too
-        zero = constant(0, scores.dtype)
-        bias = where(mask, zero, -math.inf) if mask.dtype == dtypes.bool_ else mask
-        scores = scores + broadcast_to(bias.astype(scores.dtype), scores.shape)
+    return scores * (rsqrt(constant(features, scores.dtype)) if scale is None else scale)
+
+
+def soft_cap(scores: Tensor, limit: float) -> Tensor:
+    """Squeeze the scores smoothly into the limit, if it is positive."""
+    return tanh(scores / limit) * limit if limit > 0 else scores
+
+
+def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
+    """Add a mask. It is not selected with, as a masked NaN spreads in the frameworks too."""
+    if mask is None:
+        return scores
+    zero = constant(0, scores.dtype)
+    bias = where(mask, zero, -math.inf) if mask.dtype == dtypes.bool_ else mask
+    return scores + broadcast_to(bias.astype(scores.dtype), scores.shape)
+
+
+def _weights(scores: Tensor, sink: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Return a softmax's numerators, and the inverse of its denominator."""
     top = amax(scores, -1, keepdims=True)
-    weights = exp(scores - where(top == -math.inf, 0, top))
+    top = where(top == -math.inf, 0, top) if sink is None else maximum(top, sink)
+    weights = exp(scores - top)
     total = sum(weights, -1, keepdims=True)
-    return ((weights @ widen(value)) * where(total == 0, 0, 1 / total)).astype(query.dtype)
+    total = total if sink is None else total + exp(sink - top)
+    return weights, where(total == 0, 0, 1 / total)
+
+
+def attention_weights(scores: Tensor) -> Tensor:
+    """Return the softmax of the scores, with zeros for a query that may see no key."""
+    weights, factor = _weights(scores, None)
+    return weights * factor
+
+
+def attend(scores: Tensor, value: Tensor, sink: Tensor | None = None) -> Tensor:
+    """Average the values by `attention_weights`. A sink is the score of one more value, of 0."""
+    weights, factor = _weights(scores, sink)
+    return (weights @ value.astype(scores.dtype)) * factor
+
+
+def split_heads(x: Tensor, heads: Dim) -> Tensor:
+    """Turn (batch, positions, heads * features) into (batch, heads, positions, features)."""
+    require_equal(x.ndim, 3, "the rank of a tensor with merged heads and 3")
+    require_at_least(heads, 1, "the number of heads")
+    batch, positions, width = x.shape
+    require_equal(width % heads, 0, "the features left over by the heads and 0")
+    return swap_axes(reshape(x, [batch, positions, heads, width // heads]), 1, 2)
+
+
+def merge_heads(x: Tensor) -> Tensor:
+    """Undo `split_heads`."""
+    batch, heads, positions, features = x.shape
+    return reshape(swap_axes(x, 1, 2), [batch, positions, heads * features])
 
 
 def repeat_heads(x: Tensor, heads: Dim) -> Tensor:
@@ -55,3 +116,26 @@ def repeat_heads(x: Tensor, heads: Dim) -> Tensor:
     shape = [*batch, groups, heads // groups, positions, features]
     copies = broadcast_in_dim(x, shape, [*range(x.ndim - 2), x.ndim - 1, x.ndim])
     return reshape(copies, [*batch, heads, positions, features])
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool) -> Tensor:
+    """Turn the first pairs of features, as many as there are angles on the last axis.
+
+    A pair is two neighbours if `interleaved`, and else one feature from each half.
+    """
+    *rows, features = x.shape
+    count, axis = cos.shape[-1], -1 if interleaved else -2
+    turned, kept = split(widen(x), [2 * count, features - 2 * count], -1)
+    pairs = reshape(turned, [*rows, count, 2] if interleaved else [*rows, 2, count])
+    cos, sin = (expand_dims(broadcast_to(widen(y), [*rows, count]), axis) for y in (cos, sin))
+    pairs = pairs * cos + flip(pairs, axis) * where(iota(pairs.shape, axis) == 0, -sin, sin)
+    return concatenate([reshape(pairs, turned.shape), kept], -1).astype(x.dtype)
+
+
+def write_cache(cache: Tensor, new: Tensor, start: Tensor) -> Tensor:
+    """Overwrite positions of (batch, heads, positions, features), from a start per sample."""
+    offset = iota(cache.shape, 2) - reshape(start, [start.size, 1, 1, 1]).astype(dtypes.int64)
+    for axis in (0, 1, 3):
+        require_equal(cache.shape[axis], new.shape[axis], f"the cache's and the new axis {axis}")
+    is_new = (offset >= 0) & (offset < new.shape[2])
+    return where(is_new, take_along_axis(new, offset, 2), cache)

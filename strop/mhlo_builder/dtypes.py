@@ -1,4 +1,4 @@
-"""Element types, which are numpy's."""
+"""Element types, which are numpy's and those of ml_dtypes."""
 
 from typing import Any, TypeAlias
 
@@ -22,6 +22,22 @@ float16: DType = np.dtype(np.float16)
 bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
 float32: DType = np.dtype(np.float32)
 float64: DType = np.dtype(np.float64)
+float8_e8m0fnu: DType = np.dtype(ml_dtypes.float8_e8m0fnu)
+
+# Types of 8 bits or fewer, stored one element per byte. Their `kind` says nothing useful.
+_NARROW_FLOATS = {
+    np.dtype(ml_dtypes.float8_e4m3fn): "f8E4M3FN",
+    np.dtype(ml_dtypes.float8_e4m3fnuz): "f8E4M3FNUZ",
+    np.dtype(ml_dtypes.float8_e5m2): "f8E5M2",
+    np.dtype(ml_dtypes.float8_e5m2fnuz): "f8E5M2FNUZ",
+    float8_e8m0fnu: "f8E8M0FNU",
+    np.dtype(ml_dtypes.float6_e2m3fn): "f6E2M3FN",
+    np.dtype(ml_dtypes.float6_e3m2fn): "f6E3M2FN",
+    np.dtype(ml_dtypes.float4_e2m1fn): "f4E2M1FN",
+}
+_NARROW_SIGNED = {np.dtype(ml_dtypes.int4): "i4", np.dtype(ml_dtypes.int2): "i2"}
+_NARROW_UNSIGNED = {np.dtype(ml_dtypes.uint4): "ui4", np.dtype(ml_dtypes.uint2): "ui2"}
+NARROW: dict[DType, str] = _NARROW_FLOATS | _NARROW_SIGNED | _NARROW_UNSIGNED
 
 MLIR_NAMES = {
     bool_: "i1",
@@ -29,6 +45,7 @@ MLIR_NAMES = {
     **{dtype: f"ui{8 * dtype.itemsize}" for dtype in (uint8, uint16, uint32, uint64)},
     **{dtype: f"f{8 * dtype.itemsize}" for dtype in (float16, float32, float64)},
     bfloat16: "bf16",
+    **NARROW,
 }
 
 
@@ -40,20 +57,33 @@ def supported(dtype: Any) -> DType:
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype.kind == "f" or dtype == bfloat16
+    return dtype.kind == "f" or dtype == bfloat16 or dtype in _NARROW_FLOATS
 
 
 def is_integer(dtype: DType) -> bool:
-    return dtype.kind in "iu"
+    return dtype.kind == "i" or dtype in _NARROW_SIGNED or is_unsigned(dtype)
+
+
+def is_unsigned(dtype: DType) -> bool:
+    return dtype.kind == "u" or dtype in _NARROW_UNSIGNED
+
+
+def bit_width(dtype: DType) -> int:
+    """Return how many bits of an element's bytes count. All 8 of a bool's do."""
+    if dtype not in NARROW:
+        return 8 * dtype.itemsize
+    return (ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo)(dtype).bits
 
 
 def compute_type(dtype: DType) -> DType:
-    """Return the type to compute in: floats narrower than float32 are only for storage."""
-    return float32 if is_float(dtype) and dtype.itemsize < 4 else dtype
+    """Return the type to compute in: those below float32 and int8 are only for storage."""
+    if is_float(dtype):
+        return float32 if dtype.itemsize < 4 else dtype
+    return int8 if dtype in _NARROW_SIGNED else uint8 if dtype in _NARROW_UNSIGNED else dtype
 
 
 def extremes(dtype: DType) -> tuple[Any, Any]:
     """Return the type's least and greatest values, infinities included."""
     if is_integer(dtype):
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
+        return ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max
     return (False, True) if dtype == bool_ else (-np.inf, np.inf)

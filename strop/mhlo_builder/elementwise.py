@@ -96,26 +96,33 @@ negate = _unary("negate")
 
 
 def abs(x: Tensor) -> Tensor:
-    return x if x.dtype.kind == "u" else apply("abs", x)
+    return x if dtypes.is_unsigned(x.dtype) else apply("abs", x)
 
 
 def sign(x: Tensor) -> Tensor:
     """Return -1, 0 or 1, and NaN for a NaN."""
-    return minimum(x, 1) if x.dtype.kind == "u" else apply("sign", x)
+    return minimum(x, 1) if dtypes.is_unsigned(x.dtype) else apply("sign", x)
 
 
 def convert(x: Tensor, dtype: DType) -> Tensor:
     """Change the element type. Floats truncate to integers, and integers wrap."""
     dtype = dtypes.supported(dtype)
-    return x if x.dtype == dtype else emit("convert", [x], x.shape, dtype)
+    if x.dtype == dtype:
+        return x
+    if x.dtype in dtypes.NARROW and dtype != dtypes.compute_type(x.dtype):
+        return convert(widen(x), dtype)  # numpy, which folds, lacks some of the direct casts
+    return emit("convert", [x], x.shape, dtype)
 
 
 def bitcast(x: Tensor, dtype: DType) -> Tensor:
     """Read each element's bits as another type of the same width."""
     if x.dtype == dtype:
         return x
-    if x.dtype.itemsize != dtypes.supported(dtype).itemsize or dtypes.bool_ in (x.dtype, dtype):
+    is_as_wide = dtypes.bit_width(x.dtype) == dtypes.bit_width(dtypes.supported(dtype))
+    if not is_as_wide or dtypes.bool_ in (x.dtype, dtype):
         raise ShapeError(f"cannot read the bits of {x.dtype} as {dtype}")
+    if x.op == "bitcast_convert":  # a float below 32 bits would lose a NaN's payload on the way
+        return bitcast(x.operands[0], dtype)
     return emit("bitcast_convert", [x], x.shape, dtype)
 
 
@@ -127,11 +134,13 @@ def shift_left(x: Operand, bits: Operand) -> Tensor:
 def shift_right(x: Operand, bits: Operand) -> Tensor:
     """Like `shift_left`. A signed type keeps its sign."""
     x, bits = _tensors(x, bits)
-    return apply(f"shift_right_{'arithmetic' if x.dtype.kind == 'i' else 'logical'}", x, bits)
+    return apply(
+        f"shift_right_{'logical' if dtypes.is_unsigned(x.dtype) else 'arithmetic'}", x, bits
+    )
 
 
 def widen(x: Tensor) -> Tensor:
-    """Return a narrow float as float32, so that a composite rounds only once, at its end."""
+    """Return `x` in its compute type, so that a composite rounds only once, at its end."""
     return convert(x, dtypes.compute_type(x.dtype))
 
 

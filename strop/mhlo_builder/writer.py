@@ -104,13 +104,14 @@ def dense_attribute(array: np.ndarray) -> Any:
 
 
 def dense_values(attribute: Any, dtype: DType) -> np.ndarray:
-    """Return the elements of a dense attribute of any type but bfloat16."""
+    """Return the elements of a dense attribute of any of numpy's own types."""
     return np.array(attribute, dtype).reshape(attribute.type.shape)
 
 
 def _constant(value: Any, dtype: DType) -> Any:
-    if dtype == dtypes.bfloat16:  # MLIR's bindings could not read it back
-        return _op("convert", _type(np.shape(value), dtype), _constant(value, dtypes.float32))
+    if dtype == dtypes.bfloat16 or dtype in dtypes.NARROW:  # MLIR's bindings cannot read it back
+        wide = _constant(value, dtypes.compute_type(dtype))
+        return _op("convert", _type(np.shape(value), dtype), wide)
     elements = dense_attribute(np.array(value, dtype))
     return _op("constant", elements.type, value=elements)
 

@@ -111,6 +111,10 @@ def _assert_same(
 ) -> None:
     got, wanted = (f"{x.dtype}{list(x.shape)}" for x in (actual, desired))
     assert got == wanted, f"{what} is {got}, expected {wanted}"
+    if actual.dtype in dtypes.NARROW:  # numpy does not know their NaNs
+        actual, desired = actual.astype(np.float64), desired.astype(np.float64)
+        np.testing.assert_allclose(actual, desired, rtol or 0, atol or 0, err_msg=what)
+        return
     if actual.dtype not in _TOLERANCES and rtol is None and atol is None:
         np.testing.assert_array_equal(actual, desired, err_msg=what)
         return

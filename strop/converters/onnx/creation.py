@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, current_node
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import Tensor
+from strop.mhlo_builder import Tensor, dtypes, quantization
 
-from .conventions import element_type, listed, scalar
+from .conventions import element_type, listed, one_of, scalar
 
 _EXACT = 2**24  # float32 holds every integer below this
 
@@ -57,13 +57,51 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
 
 @converter("onnx::Cast", since=6)
 def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    """`saturate` and `round_mode` concern only 8-bit floats, which are refused."""
-    return x.astype(element_type(to))
+    return _cast(x, element_type(to), saturate, round_mode)
 
 
 @converter("onnx::CastLike", since=15)
 def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return x.astype(like.dtype)
+    return _cast(x, like.dtype, saturate, round_mode)
+
+
+def _cast(x: Tensor, dtype: hlo.DType, saturate: int, round_mode: str) -> Tensor:
+    if dtype == dtypes.float8_e8m0fnu:
+        return _power_of_two(x, saturate, round_mode)
+    if saturate and dtype in dtypes.NARROW and hlo.is_float(dtype):
+        return quantization.saturate(x, dtype)
+    return x.astype(dtype)
+
+
+def _power_of_two(x: Tensor, saturate: int, round_mode: str) -> Tensor:
+    """Round to an e8m0, which is an exponent alone. Every one is a normal float64."""
+    carries = {"up": 2**52 - 1, "nearest": 2**51, "down": 0}
+    one_of("round_mode", round_mode, *carries)
+    magnitude, nan = abs(x.astype(hlo.float64)), 255
+    bits = hlo.bitcast(magnitude, hlo.int64) + carries[round_mode]
+    code = hlo.shift_right(bits, 52) - (1023 - 127)
+    code = hlo.clamp(code, 0, nan - 1) if saturate else hlo.where(code < 0, nan, code)
+    code = hlo.where(hlo.is_nan(magnitude), nan, hlo.minimum(code, nan))
+    return hlo.bitcast(code.astype(hlo.uint8), dtypes.float8_e8m0fnu)
+
+
+@converter("onnx::EyeLike", since=9)
+def eye_like(x: Tensor, *, dtype: int | None = None, k: int = 0) -> Tensor:
+    hlo.require_equal(x.ndim, 2, "the input's rank and 2")
+    diagonal = hlo.iota(x.shape, 1) - hlo.iota(x.shape, 0) == k
+    return diagonal.astype(x.dtype if dtype is None else element_type(dtype))
+
+
+@converter("onnx::OneHot", since=9)
+def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> Tensor:
+    count, axis = scalar(depth.astype(hlo.int64)), hlo.normalize_axis(axis, indices.ndim + 1)
+    hlo.require_at_least(count, 1, "the depth")
+    index = hlo.expand_dims(indices.astype(hlo.int64), axis)
+    if (current_node().opset or 0) >= 11:
+        index = hlo.where(index < 0, index + count, index)
+    off, on = (hlo.reshape(value, []) for value in hlo.split(values, [1, 1], 0))
+    shape = [*indices.shape[:axis], count, *indices.shape[axis:]]
+    return hlo.where(index == hlo.iota(shape, axis), on, off)
 
 
 @converter("onnx::Identity")

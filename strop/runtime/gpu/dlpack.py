@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from strop.errors import InputError
@@ -13,8 +14,20 @@ from strop.errors import InputError
 from .driver import Device, Devices, Stream
 
 KINDS = {2: "cuda", 10: "rocm"}  # DLDeviceType
-_TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}  # DLDataTypeCode
-_BFLOAT, _BOOL = 4, 6
+# DLDataTypeCode and bits. Types below 8 bits are left out: DLPack packs them, and we do not.
+_TYPES: dict[tuple[int, int], np.dtype[Any]] = {
+    **{(0, bits): np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{(1, bits): np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+    **{(2, bits): np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    (4, 16): np.dtype(ml_dtypes.bfloat16),
+    (6, 8): np.dtype(np.bool_),
+    (10, 8): np.dtype(ml_dtypes.float8_e4m3fn),
+    (11, 8): np.dtype(ml_dtypes.float8_e4m3fnuz),
+    (12, 8): np.dtype(ml_dtypes.float8_e5m2),
+    (13, 8): np.dtype(ml_dtypes.float8_e5m2fnuz),
+    (14, 8): np.dtype(ml_dtypes.float8_e8m0fnu),
+}
+_CODES = {dtype: code for (code, _), dtype in _TYPES.items()}
 _PER_THREAD_STREAM = 2  # a different stream in each thread
 
 
@@ -94,6 +107,8 @@ class DeviceArray:
     ) -> Any:
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a DeviceArray is shared only as it is")
+        if self.dtype not in _CODES:
+            raise BufferError(f"DLPack packs {self.dtype}, but here each element has a byte")
         ours = _protocol_stream(self.device.kind, self.stream)
         if _protocol_stream(self.device.kind, stream or 0) not in (ours, -1):
             with self.device.current():
@@ -110,7 +125,7 @@ class DeviceArray:
         ).__dlpack__()
         header = _header(capsule)
         header.device_type, header.device_id = self.__dlpack_device__()
-        header.code = {"i": 0, "u": 1, "f": 2, "b": _BOOL}.get(self.dtype.kind, _BFLOAT)
+        header.code = _CODES[self.dtype]
         return capsule
 
 
@@ -145,8 +160,10 @@ def take(value: Any, devices: Devices, stream: Stream | None = None) -> DeviceAr
             f"a tensor on the GPU must be contiguous, "
             f"but has the strides {header.strides[: header.ndim]}"
         )
-    if header.lanes != 1 or (header.code != _BOOL and header.code not in _TYPE_NAMES):
-        raise InputError(f"DLPack's element type {header.code} is not supported")
-    dtype = np.dtype("bool" if header.code == _BOOL else f"{_TYPE_NAMES[header.code]}{header.bits}")
+    if header.lanes != 1 or (header.code, header.bits) not in _TYPES:
+        raise InputError(
+            f"DLPack's element type {header.code} of {header.bits} bits is not supported"
+        )
+    dtype = _TYPES[header.code, header.bits]
     address = (header.data or 0) + header.byte_offset
     return DeviceArray(address, shape, dtype, device, stream, capsule, ordered)

@@ -1,1 +1,0 @@
-"""ONNX Runtime's own operators, in the domain com.microsoft."""

@@ -1,0 +1,205 @@
+"""Attention with a head of keys for each head of queries, and rotary position embeddings."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter, current_node
+from strop.errors import ModelError, UnsupportedError
+from strop.mhlo_builder import Dim, Operand, Tensor
+from strop.mhlo_builder.attention import (
+    attend,
+    attention_scores,
+    masked,
+    merge_heads,
+    rotate,
+    split_heads,
+    write_cache,
+)
+
+from ..attention import after_past, per_sample, rotary_embedding, with_heads, within
+
+_ROTARY_BASE = 10000.0
+
+
+def _visible(mask: Tensor, scores: Tensor, past: Operand) -> Tensor:
+    """Return which keys each query may see, from any form of mask."""
+    batch, _, positions, total = scores.shape
+    if mask.ndim == 4:  # a square for the longest sequence
+        hlo.require_at_least(mask.shape[2], total, "the mask's size")
+        return hlo.take(hlo.narrow(mask, 3, 0, total), hlo.iota([positions]) + past, 2) > 0
+    if mask.ndim in (2, 3):
+        if isinstance(past, Tensor):  # the keys fill only a part of their buffer
+            mask = hlo.pad(mask, [(0, total - mask.shape[-1])])
+        return hlo.expand_dims(mask > 0, [1, 2] if mask.ndim == 2 else [1])
+    hlo.require_equal(mask.ndim, 1, "the rank of a mask of lengths and 1")
+    key, ends = hlo.iota([total]), per_sample(hlo.narrow(mask, 0, 0, batch), batch)
+    if hlo.same_size(mask.size, batch) or hlo.same_size(mask.size, 3 * batch + 2):
+        return key < ends
+    hlo.require_equal(mask.size, 2 * batch, "the mask's size and twice the batch")
+    return (key < ends) & (key >= per_sample(hlo.narrow(mask, 0, batch, batch), batch))
+
+
+def _attend(
+    heads: Sequence[Tensor],
+    mask: Tensor | None,
+    bias: Tensor | None,
+    past_key: Tensor | None,
+    past_value: Tensor | None,
+    filled: Tensor | None,
+    *,
+    mask_filter_value: float = -10000.0,
+    scale: float = 0.0,
+    unidirectional: int = 0,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Return the result, all keys, all values and the scores.
+
+    With `filled`, the past is a buffer that holds so many positions, and it keeps its size.
+    """
+    query, key, value = heads
+    past, count = _past_length(past_key, filled), key.shape[2]
+    if filled is None:
+        key, value = after_past(key, value, past_key, past_value)
+    elif past_key is None or past_value is None:
+        raise ModelError("a shared buffer needs past keys and past values")
+    else:
+        room = past_key.shape[2] - count
+        hlo.check(
+            (filled >= 0) & (filled <= room), "the past length {} is not in 0..{}", filled, room
+        )
+        key, value = write_cache(past_key, key, filled), write_cache(past_value, value, filled)
+    scores, total = attention_scores(query, key, scale or None), key.shape[2]
+    if filled is not None:
+        bias = None if bias is None else hlo.pad(bias, [(0, total - bias.shape[-1])])
+        scores = hlo.where(
+            hlo.iota([total]) < hlo.full([], past, hlo.int64) + count, scores, -math.inf
+        )
+    scores = masked(scores, bias)
+    if mask is not None:
+        zero = hlo.constant(0, scores.dtype)
+        scores = masked(scores, hlo.where(_visible(mask, scores, past), zero, mask_filter_value))
+    if unidirectional:
+        if not hlo.same_size(query.shape[2], count):
+            raise UnsupportedError("unidirectional attention needs as many new keys as queries")
+        scores = within(scores, past, -1, 0)
+    y = merge_heads(attend(scores, value).astype(query.dtype))
+    return y, key, value, scores.astype(query.dtype)
+
+
+def _past_length(past_key: Tensor | None, filled: Tensor | None) -> Operand:
+    if filled is not None:
+        return hlo.reshape(filled, []).astype(hlo.int64)
+    return 0 if past_key is None else past_key.shape[2]
+
+
+def _rotated(x: Tensor, past: Operand, features: Dim) -> Tensor:
+    steps = hlo.iota([features // 2], 0, hlo.float32) * 2 / hlo.constant(features, hlo.float32)
+    angles = (hlo.iota([x.shape[2], 1]) + past).astype(hlo.float32) / _ROTARY_BASE**steps
+    return rotate(x, hlo.cos(angles), hlo.sin(angles), interleaved=False)
+
+
+@converter("com.microsoft::Attention")
+def attention(
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None,
+    mask: Tensor | None,
+    past: Tensor | None,
+    attention_bias: Tensor | None,
+    filled: Tensor | None,
+    *,
+    num_heads: int,
+    do_rotary: int = 0,
+    past_present_share_buffer: int = 0,
+    qkv_hidden_sizes: Sequence[Dim] = (),
+    rotary_embedding_dim: int = 0,
+    **options: Any,
+) -> tuple[Tensor, ...]:
+    hlo.require_equal(weights.ndim, 2, "the rank of the weights and 2")
+    widths = qkv_hidden_sizes or [weights.shape[1] // 3] * 3
+    hlo.require_equal(len(widths), 3, "the number of qkv_hidden_sizes and 3")
+    projections = [hlo.widen(x) @ hlo.widen(part) for part in hlo.split(weights, widths, 1)]
+    query, key, value = (
+        split_heads(y.astype(x.dtype), num_heads) for y in _biased(projections, bias)
+    )
+    past_key, past_value = (None, None) if past is None else _unstacked(past, 0, 2)
+    if past_present_share_buffer and filled is None:
+        raise ModelError("past_present_share_buffer needs the input past_sequence_length")
+    filled = filled if past_present_share_buffer else None
+    if do_rotary:
+        start, features = _past_length(past_key, filled), rotary_embedding_dim or query.shape[3]
+        query, key = _rotated(query, start, features), _rotated(key, start, features)
+    heads = query, key, value
+    y, key, value, _ = _attend(heads, mask, attention_bias, past_key, past_value, filled, **options)
+    return (y,) if current_node().outputs == 1 else (y, hlo.stack([key, value], 0))
+
+
+def _biased(projections: Sequence[Tensor], bias: Tensor | None) -> Sequence[Tensor]:
+    """Add its share of one bias to each. Keys and values in heads have had theirs already."""
+    if bias is None:
+        return projections
+    widths = [x.shape[2] if x.ndim == 3 else x.shape[1] * x.shape[3] for x in projections]
+    shares = zip(projections, hlo.split(bias, widths, 0), strict=True)
+    return [x + share.astype(x.dtype) if x.ndim == 3 else x for x, share in shares]
+
+
+def _unstacked(x: Tensor, axis: int, count: int) -> list[Tensor]:
+    hlo.require_equal(x.ndim, 5, "the rank of stacked keys and values and 5")
+    return [hlo.squeeze(part, axis) for part in hlo.split(x, [1] * count, axis)]
+
+
+def _unpacked(x: Tensor, count: int) -> list[Tensor]:
+    """Cut (batch, positions, heads, count, features) into tensors with merged heads."""
+    return [merge_heads(hlo.swap_axes(part, 1, 2)) for part in _unstacked(x, 3, count)]
+
+
+@converter("com.microsoft::MultiHeadAttention")
+def multi_head_attention(
+    query: Tensor,
+    key: Tensor | None,
+    value: Tensor | None,
+    bias: Tensor | None,
+    mask: Tensor | None,
+    attention_bias: Tensor | None,
+    past_key: Tensor | None,
+    past_value: Tensor | None,
+    filled: Tensor | None,
+    beams: Tensor | None,
+    *,
+    num_heads: int,
+    **options: Any,
+) -> tuple[Tensor, ...]:
+    if beams is not None:
+        raise UnsupportedError("cache_indirection is not supported")
+    if key is None:
+        query, key, value = _unpacked(query, 3)
+    elif value is None:
+        key, value = _unpacked(key, 2)
+    heads = [with_heads(x, num_heads) for x in _biased([query, key, value], bias)]
+    filled = None if past_key is None else filled
+    return _attend(heads, mask, attention_bias, past_key, past_value, filled, **options)
+
+
+@converter("com.microsoft::RotaryEmbedding")
+def rotary(
+    x: Tensor,
+    positions: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    interleaved: int = 0,
+    is_packed_batching: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1.0,
+) -> Tensor:
+    """`is_packed_batching` only lifts a check in ONNX Runtime, and `scale` has no effect there."""
+    hlo.require_at_least(x.ndim, 3, "the input's rank")
+    hlo.require_equal(cos.ndim, 2, "the rank of cos_cache and 2")
+    if positions.ndim < 2:  # the first position
+        positions = hlo.reshape(positions, []) + hlo.iota([1, x.shape[-2]], 1)
+    if x.ndim == 3 and not num_heads:
+        num_heads = hlo.fixed(x.shape[2] // (2 * cos.shape[1]))
+    options = {"num_heads": num_heads, "rotary_embedding_dim": rotary_embedding_dim}
+    return rotary_embedding(x, cos, sin, positions, interleaved=interleaved, **options)

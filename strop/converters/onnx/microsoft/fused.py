@@ -1,0 +1,117 @@
+"""Activations, and products and convolutions with a neighbour folded in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.errors import UnsupportedError
+from strop.mhlo_builder import Tensor
+
+from .. import activations
+from ..linear import gemm
+from ..windows import conv
+
+
+def _biased(x: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return hlo.widen(x)
+    return hlo.widen(x) + hlo.broadcast_to(hlo.widen(bias), x.shape)
+
+
+@converter("com.microsoft::Gelu", "com.microsoft::BiasGelu")
+def gelu(x: Tensor, bias: Tensor | None) -> Tensor:
+    return hlo.gelu(_biased(x, bias)).astype(x.dtype)
+
+
+@converter("com.microsoft::FastGelu")
+def fast_gelu(x: Tensor, bias: Tensor | None) -> Tensor:
+    return hlo.gelu(_biased(x, bias), approximate=True).astype(x.dtype)
+
+
+@converter("com.microsoft::QuickGelu")
+def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
+    return activations.swish(x, alpha=alpha)
+
+
+def _transposed(x: Tensor, matrix: int, batch: int) -> Tensor:
+    """With `batch`, the first axis is the matrix's rows."""
+    x = hlo.move_axes(x, 0, -2) if batch else x
+    return hlo.swap_axes(x, -1, -2) if matrix and x.ndim > 1 else x
+
+
+@converter("com.microsoft::FusedMatMul", "com.microsoft::TransposeMatMul")
+def fused_matmul(
+    a: Tensor,
+    b: Tensor,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    transBatchA: int = 0,
+    transBatchB: int = 0,
+) -> Tensor:
+    left, right = _transposed(a, transA, transBatchA), _transposed(b, transB, transBatchB)
+    return (hlo.widen(left) @ hlo.widen(right) * alpha).astype(a.dtype)
+
+
+def _activated(x: Tensor, name: str, parameters: Sequence[float]) -> Tensor:
+    match name, *parameters:
+        case "", *_:
+            return x
+        case "Relu", *_:
+            return activations.relu(x)
+        case "Tanh", *_:
+            return hlo.tanh(x)
+        case "Sigmoid", *_:
+            return hlo.sigmoid(x)
+        case "Softplus", *_:
+            return activations.softplus(x)
+        case "Softsign", *_:
+            return activations.softsign(x)
+        case "HardSwish", *_:
+            return activations.hard_swish(x)
+        case "LeakyRelu", alpha:
+            return activations.leaky_relu(x, alpha=alpha)
+        case "Elu", alpha:
+            return activations.elu(x, alpha=alpha)
+        case "ThresholdedRelu", alpha:
+            return activations.thresholded_relu(x, alpha=alpha)
+        case "Selu", alpha, gamma:
+            return activations.selu(x, alpha=alpha, gamma=gamma)
+        case "HardSigmoid", alpha, beta:
+            return activations.hard_sigmoid(x, alpha=alpha, beta=beta)
+        case "Clip", low, high:
+            return hlo.clamp(x, low, high)
+    raise UnsupportedError(f"the activation {name} with {list(parameters)} is not supported")
+
+
+@converter("com.microsoft::FusedGemm")
+def fused_gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None,
+    *,
+    activation: str = "",
+    activation_alpha: float | None = None,
+    activation_beta: float | None = None,
+    activation_gamma: float | None = None,
+    **options: Any,
+) -> Tensor:
+    given = [p for p in (activation_alpha, activation_beta, activation_gamma) if p is not None]
+    return _activated(gemm(a, b, c, **options), activation, given)
+
+
+@converter("com.microsoft::FusedConv")
+def fused_conv(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    *,
+    activation: str = "",
+    activation_params: Sequence[float] = (),
+    **options: Any,
+) -> Tensor:
+    y = _biased(conv(x, weight, bias, **options), residual)
+    return _activated(y, activation, activation_params).astype(x.dtype)

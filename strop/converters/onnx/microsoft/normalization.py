@@ -1,0 +1,94 @@
+"""Layer normalization, alone or fused with the sum before it."""
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.errors import ModelError
+from strop.mhlo_builder import Tensor
+
+from ..conventions import element_type
+from ..normalization import layer_normalization
+
+_EPSILON = 1e-12
+
+# ONNX Runtime had these two in the default domain before ONNX had either.
+converter("onnx::LayerNormalization")(layer_normalization)
+
+
+@converter("onnx::SimplifiedLayerNormalization")
+def simplified_layer_normalization(
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> tuple[Tensor, Tensor]:
+    wide, axes = hlo.widen(x), range(hlo.normalize_axis(axis, x.ndim), x.ndim)
+    inverse = hlo.rsqrt(hlo.mean(wide * wide, axes, True) + epsilon)
+    y = wide * inverse * hlo.broadcast_to(scale.astype(wide.dtype), x.shape)
+    return y.astype(scale.dtype), inverse.astype(element_type(stash_type))
+
+
+def _sum(x: Tensor, *others: Tensor | None) -> Tensor:
+    total = hlo.widen(x)
+    for other in others:
+        total = total if other is None else total + hlo.broadcast_to(hlo.widen(other), x.shape)
+    return total
+
+
+@converter("com.microsoft::SkipLayerNormalization")
+def skip_layer_normalization(
+    x: Tensor,
+    skip: Tensor,
+    scale: Tensor,
+    shift: Tensor | None,
+    bias: Tensor | None,
+    *,
+    epsilon: float = _EPSILON,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    total = _sum(x, skip, bias)
+    y, mean, inverse = layer_normalization(total, scale, shift, epsilon=epsilon)
+    return y.astype(x.dtype), mean, inverse, total.astype(x.dtype)
+
+
+@converter("com.microsoft::SkipSimplifiedLayerNormalization")
+def skip_simplified_layer_normalization(
+    x: Tensor, skip: Tensor, scale: Tensor, bias: Tensor | None, *, epsilon: float = _EPSILON
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    total = _sum(x, skip, bias)
+    y, inverse = simplified_layer_normalization(total, scale, epsilon=epsilon)
+    return y, hlo.full(inverse.shape, 0, inverse.dtype), inverse, total.astype(x.dtype)
+
+
+def _rows(table: Tensor, ids: Tensor) -> Tensor:
+    return hlo.take(table, hlo.checked_index(ids, table.shape[0], wrap=False), 0)
+
+
+@converter("com.microsoft::EmbedLayerNormalization")
+def embed_layer_normalization(
+    word_ids: Tensor,
+    segment_ids: Tensor | None,
+    words: Tensor,
+    positions: Tensor,
+    segments: Tensor | None,
+    scale: Tensor,
+    shift: Tensor,
+    mask: Tensor | None,
+    position_ids: Tensor | None,
+    *,
+    epsilon: float = _EPSILON,
+    mask_index_type: int = 1,
+) -> tuple[Tensor, Tensor, Tensor]:
+    hlo.require_equal(word_ids.ndim, 2, "the rank of input_ids and 2")
+    batch, length = word_ids.shape
+    terms = [
+        hlo.narrow(positions, 0, 0, length)
+        if position_ids is None
+        else _rows(positions, position_ids)
+    ]
+    if segments is not None and segment_ids is not None:
+        terms.append(_rows(segments, segment_ids))
+    elif segments is not None or segment_ids is not None:
+        raise ModelError("segment_ids and segment_embedding must come together")
+    total = _sum(_rows(words, word_ids), *terms)
+    y, _, _ = layer_normalization(total, scale, shift, epsilon=epsilon)
+    if mask is None:
+        lengths = hlo.full([batch], 0, hlo.int32)
+    else:
+        lengths = hlo.sum((hlo.broadcast_to(mask, word_ids.shape) == 1).astype(hlo.int32), 1)
+    return y.astype(words.dtype), lengths, total.astype(words.dtype)

@@ -1,0 +1,91 @@
+"""The QLinear operators: dequantize each input, apply a float operator, and quantize the result."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.quantization import dequantize, to_codes
+
+from .. import activations, windows
+
+
+def _scalar(x: Tensor | None) -> Tensor | None:
+    return None if x is None else hlo.reshape(x, [])
+
+
+def _numbers(codes: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
+    return dequantize(codes, hlo.reshape(scale, []), _scalar(zero))
+
+
+def _codes(x: Tensor, scale: Tensor, zero: Tensor | None, dtype: hlo.DType) -> Tensor:
+    return to_codes(x / hlo.reshape(scale, []), _scalar(zero), dtype)
+
+
+def _unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def convert(
+        x: Tensor,
+        x_scale: Tensor,
+        x_zero: Tensor | None,
+        scale: Tensor,
+        zero: Tensor | None,
+        **options: Any,
+    ) -> Tensor:
+        return _codes(function(_numbers(x, x_scale, x_zero), **options), scale, zero, x.dtype)
+
+    return convert
+
+
+def _binary(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    def convert(
+        a: Tensor,
+        a_scale: Tensor,
+        a_zero: Tensor | None,
+        b: Tensor,
+        b_scale: Tensor,
+        b_zero: Tensor | None,
+        scale: Tensor,
+        zero: Tensor | None,
+    ) -> Tensor:
+        y = function(_numbers(a, a_scale, a_zero), _numbers(b, b_scale, b_zero))
+        return _codes(y, scale, zero, a.dtype)
+
+    return convert
+
+
+def _in_either_layout(pool: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def apply(x: Tensor, *, channels_last: int = 0, **options: Any) -> Tensor:
+        axis = -1 if channels_last else 1
+        return hlo.move_axes(pool(hlo.move_axes(x, axis, 1), **options), 1, axis)
+
+    return apply
+
+
+def _softmax(x: Tensor, *, opset: int, axis: int = -1) -> Tensor:
+    return hlo.softmax(x, axis if opset >= 13 else range(hlo.normalize_axis(axis, x.ndim), x.ndim))
+
+
+for _name, _function in {
+    "Add": _binary(operator.add),
+    "Mul": _binary(operator.mul),
+    "Sigmoid": _unary(hlo.sigmoid),
+    "LeakyRelu": _unary(activations.leaky_relu),
+    "Softmax": _unary(_softmax),
+    "AveragePool": _unary(_in_either_layout(windows.average_pool)),
+    "GlobalAveragePool": _unary(_in_either_layout(windows.global_average_pool)),
+}.items():
+    converter(f"com.microsoft::QLinear{_name}")(_function)
+
+
+@converter("com.microsoft::QLinearConcat")
+def concat(scale: Tensor, zero: Tensor, *inputs: Tensor, axis: int) -> Tensor:
+    hlo.require_equal(len(inputs) % 3, 0, "the inputs without a scale and a zero point and 0")
+    parts = [_numbers(*inputs[first : first + 3]) for first in range(0, len(inputs), 3)]
+    return _codes(hlo.concatenate(parts, axis), scale, zero, zero.dtype)
+
+
+@converter("com.microsoft::QLinearWhere")
+def where(condition: Tensor, *inputs: Tensor) -> Tensor:
+    return _binary(lambda a, b: hlo.where(condition, a, b))(*inputs)

@@ -1,0 +1,161 @@
+"""Products and lookups with quantized weights."""
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.errors import UnsupportedError
+from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.bit_fields import regroup_bits
+from strop.mhlo_builder.quantization import (
+    centered_matmul,
+    dequantize,
+    quantize_to_fit,
+    repeat_blocks,
+    to_codes,
+)
+
+from ..conventions import one_of
+from ..quantization import dequantize_linear, matmul_integer, product_scale, quantize_linear
+
+converter("com.microsoft::QuantizeLinear")(quantize_linear)
+converter("com.microsoft::DequantizeLinear")(dequantize_linear)
+
+
+def _fields(x: Tensor, bits: int, count: Dim) -> Tensor:
+    """Unpack the last axis's bytes, which must be just enough."""
+    hlo.require_equal(x.shape[-1], hlo.ceil_divide(count * bits, 8), "the given and needed bytes")
+    return regroup_bits(x, 8, bits, count)
+
+
+@converter("com.microsoft::MatMulNBits")
+def matmul_n_bits(
+    a: Tensor,
+    packed: Tensor,
+    scales: Tensor,
+    zeros: Tensor | None,
+    groups: Tensor | None,
+    bias: Tensor | None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    accuracy_level: int = 0,
+    bits: int = 4,
+    weight_prepacked: int = 0,
+) -> Tensor:
+    """`accuracy_level` is a minimum, and the product has float32's."""
+    if weight_prepacked:
+        raise UnsupportedError("weights that are packed for one kind of GPU are not supported")
+    one_of("bits", bits, *range(2, 9))
+    hlo.require_at_least(block_size, 16, "block_size")
+    if hlo.is_zero(packed.size):  # an omitted projection
+        weights = hlo.full([N, K], 0, hlo.float32)
+    else:
+        blocks = hlo.ceil_divide(K, block_size)
+        stream = hlo.reshape(packed, [N, blocks * block_size * bits // 8])
+        if zeros is None:
+            zeros = hlo.full([N, blocks], 2 ** (bits - 1), hlo.uint8)
+        elif zeros.dtype == hlo.uint8:
+            zeros = _fields(hlo.reshape(zeros, [N, -1]), bits, blocks)
+
+        def per_weight(x: Tensor) -> Tensor:
+            x = hlo.reshape(x, [N, blocks]).astype(hlo.float32)
+            if groups is None:
+                return repeat_blocks(x, 1, block_size, K)
+            return hlo.take(
+                x, hlo.checked_index(hlo.narrow(groups, 0, 0, K), blocks, wrap=False), 1
+            )
+
+        codes = regroup_bits(stream, 8, bits, K).astype(hlo.float32)
+        weights = dequantize(codes, per_weight(scales), per_weight(zeros))
+    y = hlo.widen(a) @ hlo.swap_axes(weights, 0, 1)
+    return (y if bias is None else y + hlo.reshape(hlo.widen(bias), [N])).astype(a.dtype)
+
+
+@converter("com.microsoft::GatherBlockQuantized")
+def gather_block_quantized(
+    data: Tensor,
+    indices: Tensor,
+    scales: Tensor,
+    zeros: Tensor | None,
+    *,
+    bits: int = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Tensor:
+    """The rows are picked first, so that the whole table is never held as floats."""
+    axis, blocked = (hlo.normalize_axis(a, data.ndim) for a in (gather_axis, quantize_axis))
+    hlo.require_equal(scales.ndim, data.ndim, "the ranks of the scales and the data")
+    shape, is_packed = list(data.shape), data.dtype == hlo.uint8
+    if is_packed:
+        one_of("bits", bits, 2, 4, 8)
+        if bits < 8 and (axis == data.ndim - 1 or (zeros is not None and blocked != data.ndim - 1)):
+            raise UnsupportedError("packed data must be gathered and blocked along other axes")
+        shape[-1] *= 8 // bits
+    index = indices.astype(hlo.int64)
+    index = hlo.where(index < 0, index + shape[axis], index)
+    block = block_size or shape[blocked]
+
+    def picked(x: Tensor, *, has_fields: bool = False) -> Tensor:
+        """Return a block's parameter for each element of the result."""
+        rows = hlo.take(x, index / block if axis == blocked else index, axis)
+        rows = _fields(rows, bits, scales.shape[-1]) if has_fields else rows
+        place = blocked if blocked < axis else blocked + index.ndim - 1
+        return rows if axis == blocked else repeat_blocks(rows, place, block, shape[blocked])
+
+    codes, has_fields = hlo.take(data, index, axis), is_packed and bits < 8
+    codes = _fields(codes, bits, shape[-1]) if has_fields else codes
+    zero = hlo.constant(2 ** (bits - 1) if is_packed else 0)
+    zero = zero if zeros is None else picked(zeros, has_fields=has_fields)
+    y = dequantize(codes, hlo.broadcast_to(picked(scales), codes.shape), zero)
+    inside = (index >= 0) & (index < shape[axis])
+    inside = hlo.broadcast_in_dim(inside, y.shape, range(axis, axis + index.ndim))
+    return hlo.where(inside, y, 0).astype(scales.dtype)
+
+
+@converter("com.microsoft::MatMulIntegerToFloat")
+def matmul_integer_to_float(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero: Tensor | None,
+    b_zero: Tensor | None,
+    bias: Tensor | None,
+) -> Tensor:
+    total = matmul_integer(a, b, a_zero, b_zero).astype(hlo.float32)
+    y = total * hlo.broadcast_to(product_scale(a, a_scale, b, b_scale), total.shape)
+    return (y if bias is None else y + hlo.widen(bias)).astype(a_scale.dtype)
+
+
+@converter("com.microsoft::DynamicQuantizeMatMul")
+def dynamic_quantize_matmul(
+    a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None, bias: Tensor | None
+) -> Tensor:
+    codes, scale, zero = quantize_to_fit(a)
+    return matmul_integer_to_float(codes, b, scale, b_scale, zero, b_zero, bias)
+
+
+@converter("com.microsoft::QGemm")
+def qgemm(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    c: Tensor | None,
+    scale: Tensor | None,
+    zero: Tensor | None,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    a, b = (hlo.transpose(x, [1, 0] if swap else [0, 1]) for x, swap in ((a, transA), (b, transB)))
+    total = centered_matmul(a, hlo.reshape(a_zero, []), b, b_zero)
+    total = total if c is None else total + hlo.broadcast_to(c, total.shape)
+    factor = hlo.reshape(a_scale, []) * b_scale * alpha
+    if scale is None or zero is None:
+        return total.astype(hlo.float32) * factor
+    return to_codes(total.astype(hlo.float32) * (factor / hlo.reshape(scale, [])), zero, zero.dtype)
