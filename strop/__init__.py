@@ -8,6 +8,7 @@ from strop.errors import DeviceError, InputError, ModelError, StropError, Unsupp
 if TYPE_CHECKING:
     from strop import mhlo_builder, testing
     from strop.api import compile
+    from strop.composing import compose
     from strop.converters.registry import converter, current_node
     from strop.frontends import node_schema_str
 
@@ -18,6 +19,7 @@ __all__ = [
     "StropError",
     "UnsupportedError",
     "compile",
+    "compose",
     "converter",
     "current_node",
     "mhlo_builder",
@@ -28,6 +30,7 @@ __all__ = [
 # Loaded on first use, so that the runtime can be imported without the compiler.
 _HOMES = {
     "compile": "strop.api",
+    "compose": "strop.composing",
     "converter": "strop.converters.registry",
     "current_node": "strop.converters.registry",
     "node_schema_str": "strop.frontends",

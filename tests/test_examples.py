@@ -1,5 +1,6 @@
 """The examples, run as a user runs them."""
 
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -21,3 +22,9 @@ def test_semantic_search():
     assert "speeds up inference" in ranking[1]
     differences = [float(line.split()[-1]) for line in comparison if "strop" in line]
     assert len(differences) == 2 and max(differences) < 1e-5
+
+
+def test_compose(capsys):
+    runpy.run_path(str(EXAMPLES / "compose.py"))
+    printed = capsys.readouterr().out.splitlines()
+    assert printed == ["kernels: 1", "strop: 204317.0", "onnxruntime: 204317.0"]

@@ -1,0 +1,57 @@
+"""`strop.compose`: compile a function that calls compiled models, as one program."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from strop import api
+from strop.model import CompiledModel, select_outputs
+from strop.variants import Variants
+
+from . import trees
+from .source import ComposedSource
+
+if TYPE_CHECKING:
+    import onnx
+
+
+def compose(
+    fn: Callable[..., Any],
+    example_inputs: Any = None,
+    *,
+    dynamic: Any = None,
+    target: str = "cpu",
+    arch: str | None = None,
+    threads: int | None = None,
+    precision: str | None = None,
+) -> "ComposedModel":
+    """Compile `fn`, which calls compiled models and `mhlo_builder` on symbolic tensors.
+
+    The other arguments are those of `strop.compile`. The parts' own options do not carry over.
+    """
+    source = ComposedSource(fn)
+    variants = api.variants_of(source, dynamic, target, arch, threads, precision)
+    if example_inputs is not None:
+        variants.compile_for(variants.bind(*api.split_examples(example_inputs)))
+    return ComposedModel(variants, source)
+
+
+class ComposedModel(CompiledModel):
+    """Has the function's signature and output structure, with numpy arrays for its tensors."""
+
+    def __init__(self, variants: Variants, source: ComposedSource) -> None:
+        super().__init__(variants)
+        self._source = source
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._call(arguments, keywords)
+
+    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
+        """Return the named outputs, or all, as onnxruntime's `InferenceSession.run` does."""
+        outputs = trees.named_outputs(self._call((), input_feed))
+        return select_outputs(output_names, list(outputs), list(outputs.values()))
+
+    def to_onnx(self) -> "onnx.ModelProto":
+        """Return one ONNX model, if the function only wires ONNX models together."""
+        from .wiring import to_onnx
+
+        return to_onnx(self._source, self._variants.latest.structure)

@@ -1,0 +1,54 @@
+"""onnxruntime's Python interface: `import strop.ort as onnxruntime`."""
+
+from strop.ort.options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
+from strop.ort.providers import get_all_providers, get_available_providers, get_device
+from strop.ort.session import InferenceSession
+from strop.ort.signature import ModelMetadata, NodeArg
+from strop.ort.values import IOBinding, OrtValue
+
+__all__ = [
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "OrtValue",
+    "RunOptions",
+    "SessionOptions",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_build_info",
+    "get_device",
+    "get_version_string",
+    "preload_dlls",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+]
+
+__version__ = "1.32.0"  # of the interface, which callers compare with what they need
+
+
+def get_version_string() -> str:
+    return __version__
+
+
+def get_build_info() -> str:
+    return f"strop, with the interface of onnxruntime {__version__}"
+
+
+def _ignore(*arguments: object, **keywords: object) -> None:
+    """Do nothing: strop has no log, no telemetry and no libraries to load."""
+
+
+set_default_logger_severity = set_default_logger_verbosity = preload_dlls = _ignore
+disable_telemetry_events = enable_telemetry_events = _ignore

@@ -1,0 +1,1 @@
+"""The inner modules of onnxruntime that its callers import from."""

@@ -1,0 +1,55 @@
+"""Execution providers, which stand for strop's targets."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from strop.errors import DeviceError
+from strop.runtime.gpu.driver import real_device
+
+CPU = "CPUExecutionProvider"
+TARGETS = {"CUDAExecutionProvider": "cuda", "ROCMExecutionProvider": "rocm", CPU: "cpu"}
+
+Providers: TypeAlias = Sequence[str | tuple[str, Mapping[Any, Any]]] | None
+ProviderOptions: TypeAlias = Sequence[Mapping[Any, Any]] | None
+
+
+def get_all_providers() -> list[str]:
+    return list(TARGETS)
+
+
+def get_available_providers() -> list[str]:
+    return list(filter(_is_available, TARGETS))
+
+
+def get_device() -> str:
+    return "CPU" if get_available_providers() == [CPU] else "GPU"
+
+
+def usable(providers: Providers, options: ProviderOptions) -> dict[str, dict[str, str]]:
+    """Return the providers to try in turn, with their options. The CPU's is always among them."""
+    entries: Sequence[Any] = providers or ()
+    if isinstance(entries, str) or not isinstance(entries, Sequence):
+        raise ValueError(f"providers must be a sequence, not {providers!r}")
+    if entries and options is not None:
+        if len(options) != len(entries):
+            raise ValueError("providers and provider_options must have the same length")
+        entries = list(zip(entries, options, strict=True))
+    chosen: dict[str, dict[str, str]] = {}
+    for entry in entries:
+        match (entry, {}) if isinstance(entry, str) else entry:
+            case str(name), Mapping() as given if _is_available(name):
+                chosen.setdefault(name, {str(key): str(value) for key, value in given.items()})
+            case str(name), Mapping():
+                warnings.warn(f"the provider {name!r} is not available", stacklevel=3)
+            case _:
+                raise ValueError(f"a provider is a name, or a name and a dict, not {entry!r}")
+    chosen.setdefault(CPU, {})
+    return chosen
+
+
+def _is_available(name: str) -> bool:
+    try:
+        return name == CPU or (name in TARGETS and real_device(TARGETS[name], None) is not None)
+    except DeviceError:
+        return False

@@ -1,0 +1,193 @@
+"""`InferenceSession`."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from strop import api
+from strop.errors import InputError, ModelError, StropError, UnsupportedError
+from strop.frontends import is_onnx, open_source
+from strop.ort import signature
+from strop.ort.options import RunOptions, SessionOptions
+from strop.ort.providers import CPU, TARGETS, ProviderOptions, Providers, usable
+from strop.ort.signature import ModelMetadata, NodeArg
+from strop.ort.values import IOBinding, OrtValue
+from strop.runtime.pool import MOST_THREADS
+
+Names = Sequence[str] | None
+
+
+class InferenceSession:
+    """A compiled ONNX model. Any number of threads may run one."""
+
+    def __init__(
+        self,
+        path_or_bytes: str | bytes | os.PathLike[str],
+        sess_options: SessionOptions | None = None,
+        providers: Providers = None,
+        provider_options: ProviderOptions = None,
+        **ignored: Any,
+    ) -> None:
+        # Libraries read these attributes of onnxruntime's sessions, private though they are.
+        self._model_path, self._model_bytes = None, None
+        self._sess_options = sess_options or SessionOptions()
+        if isinstance(path_or_bytes, bytes):
+            self._model_bytes = path_or_bytes
+        elif isinstance(path_or_bytes, str | os.PathLike):
+            self._model_path = os.fspath(path_or_bytes)
+        else:
+            raise TypeError(f"a model is a path or bytes, not a {type(path_or_bytes).__name__}")
+        if path := self._sess_options.optimized_model_filepath:
+            warnings.warn(f"strop makes no optimized ONNX model to write to {path!r}", stacklevel=2)
+        self._providers: list[str] = []
+        self._use(usable(providers, provider_options))
+
+    def run(
+        self,
+        output_names: Names,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        if run_options is not None and run_options.terminate:
+            raise StropError("the run's options say to terminate")
+        feeds = {n: x.numpy() if isinstance(x, OrtValue) else x for n, x in input_feed.items()}
+        for name, sizes in self._sizes.items():
+            shape = dict(enumerate(np.shape(feeds.get(name, 0))))
+            if shape and not sizes.items() <= shape.items():
+                raise InputError(
+                    f"the options give the axes of {name!r} the sizes {sizes}, "
+                    f"but its shape is {list(shape.values())}"
+                )
+        try:
+            return self._model.run(output_names, feeds)
+        except InputError as error:
+            if any(argument.name not in feeds for argument in self.get_inputs()):
+                raise _MissingInput(str(error)) from None
+            raise
+
+    def run_with_ort_values(
+        self,
+        output_names: Names,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def run_async(
+        self,
+        output_names: Names,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], None],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Run on another thread, and call `callback(outputs, user_data, error)` there."""
+        feeds = dict(input_feed)
+
+        def work() -> None:
+            try:
+                outputs, problem = self.run(output_names, feeds, run_options), ""
+            except Exception as error:
+                outputs, problem = [], str(error)
+            callback(outputs, user_data, problem)
+
+        threading.Thread(target=work).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if not iobinding._places:
+            raise InputError("no output is bound")
+        iobinding._deliver(self.run(list(iobinding._places), iobinding._inputs, run_options))
+
+    def get_inputs(self) -> list[NodeArg]:
+        return self._arguments(0)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return self._arguments(1)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return self._arguments(2)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return signature.metadata(self._model._variants.source.outline)
+
+    def get_session_options(self) -> SessionOptions:
+        return self._sess_options
+
+    def get_providers(self) -> list[str]:
+        return list(self._providers)
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return self._provider_options
+
+    def set_providers(
+        self, providers: Providers = None, provider_options: ProviderOptions = None
+    ) -> None:
+        self._use(usable(providers, provider_options))
+
+    def end_profiling(self) -> str:
+        """Return the profile's path, which is empty: strop writes none."""
+        return ""
+
+    def enable_fallback(self) -> None:
+        """Do nothing: the provider is chosen when the model is compiled."""
+
+    disable_fallback = enable_fallback
+
+    @cached_property
+    def _signature(self) -> tuple[list[NodeArg], ...]:
+        return signature.described(self._model._variants.source.outline, self._sizes)
+
+    def _arguments(self, kind: int) -> list[NodeArg]:
+        """Callers write their own sizes into the shapes that they get, so each gets a copy."""
+        return [NodeArg(a.name, a.type, list(a.shape)) for a in self._signature[kind]]
+
+    def _use(self, providers: dict[str, dict[str, str]]) -> None:
+        """Compile for the first provider that can run the model, unless that is done."""
+        while (first := next(iter(providers))) not in self._providers[:1]:
+            try:
+                self._compile(TARGETS[first])
+                break
+            except UnsupportedError as error:
+                if first == CPU:
+                    raise
+                warnings.warn(f"{first} cannot run the model: {error}", stacklevel=3)
+                del providers[first]
+        self._providers, self._provider_options = list(providers), providers
+
+    def _compile(self, target: str) -> None:
+        source, options = self._source(), self._sess_options
+        self._sizes: dict[str, dict[int, int]] = {}
+        if options._sizes_by_name or options._sizes_by_denotation:
+            opened: Any = open_source(source)
+            self._sizes = signature.overridden(opened.outline, options)
+        threads = min(max(options.intra_op_num_threads, 0), MOST_THREADS)
+        self._model = api.compile(
+            source, dynamic=self._sizes, target=target, threads=threads or None
+        )
+
+    def _source(self) -> Path | onnx.ModelProto:
+        if self._model_path is not None:
+            if not is_onnx(self._model_path):
+                raise ModelError(f"{self._model_path!r} is not an ONNX model")
+            return Path(self._model_path)
+        try:
+            return onnx.ModelProto.FromString(self._model_bytes or b"")
+        except DecodeError as error:
+            raise ModelError(f"cannot read the bytes as an ONNX model: {error}") from error
+
+
+class _MissingInput(InputError, ValueError):
+    """onnxruntime raises `ValueError` for this one mistake."""
