@@ -2,8 +2,15 @@
 
 import math
 
-from .elementwise import erf, sigmoid, widen
+from . import dtypes
+from .elementwise import erf, exp, sigmoid, where, widen
 from .tensor import Tensor
+
+# log(erfc(x / sqrt(2))) / x, highest power first: a weighted minimax fit for x from 0 to 7.
+_LOG_TAIL = [
+    *(-1.50273449e-08, 4.79990217e-07, -6.49671506e-06, 4.73200819e-05, -1.76812516e-04),
+    *(-3.06306425e-05, 4.84765677e-03, -3.63685141e-02, -3.18302277e-01, -7.97885135e-01),
+]
 
 
 def gelu(x: Tensor, *, approximate: bool = False) -> Tensor:
@@ -14,3 +21,16 @@ def gelu(x: Tensor, *, approximate: bool = False) -> Tensor:
     else:
         share = erf(wide * math.sqrt(0.5)) * 0.5 + 0.5
     return (wide * share).astype(x.dtype)
+
+
+def gelu_with_tail(x: Tensor) -> Tensor:
+    """Like `gelu`, but with 4 digits down to -6. In float32, `1 + erf` has lost them by -3.5."""
+    wide = widen(x)
+    if wide.dtype != dtypes.float32:
+        return gelu(x)
+    distance = abs(wide)
+    exponent = distance * _LOG_TAIL[0]
+    for coefficient in _LOG_TAIL[1:]:
+        exponent = (exponent + coefficient) * distance
+    tail = exp(exponent) * 0.5
+    return (wide * where(wide < 0, tail, 1 - tail)).astype(x.dtype)

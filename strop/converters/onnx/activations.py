@@ -6,6 +6,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.activations import gelu_with_tail
 
 from .conventions import one_of, scalar
 
@@ -51,7 +52,7 @@ def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 @converter("onnx::Gelu", since=20)
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     one_of("approximate", approximate, "none", "tanh")
-    return hlo.gelu(x, approximate=approximate == "tanh")
+    return hlo.gelu(x, approximate=True) if approximate == "tanh" else gelu_with_tail(x)
 
 
 @converter("onnx::HardSigmoid", since=6)

@@ -80,3 +80,11 @@ def test_celu_keeps_the_digits_near_zero():
 @pytest.mark.parametrize("opset", [11, 13])
 def test_hardmax_marks_the_first_of_equals(opset):
     check("Hardmax", randn(2, 3, 4).round(), axis=1, opset=opset, free=True)
+
+
+def test_gelu_keeps_its_negative_tail():
+    x = np.linspace(-6, 6, 999, dtype=np.float32)
+    expected = np.float32([v * math.erfc(-v / math.sqrt(2)) / 2 for v in x.tolist()])
+    got = check("Gelu", x, expected=expected)(x)
+    np.testing.assert_allclose(got, expected, rtol=1e-4)
+    np.testing.assert_allclose(got, expected, rtol=3e-7, atol=1e-7)
