@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -98,14 +99,22 @@ class OnnxModel(CompiledModel):
         """A call that replaces weights needs programs in which those are inputs."""
         own = self._variants
         source: Any = own.source
-        if not (names := tuple(n for n in getattr(source, "overridable", ()) if n in keywords)):
+        if not keywords or source.overridable.keys().isdisjoint(keywords):
             return own
+        names = tuple(name for name in source.overridable if name in keywords)
         if names not in self._feeding:
             axes = [*own._axes, *({} for _ in names)]
             self._feeding[names] = Variants(
                 source.feeding(names), axes, own.target, own._threads, own._devices
             )
         return self._feeding[names]
+
+    @property
+    def report(self) -> Report:
+        report, others = super().report, self._feeding.values()
+        return replace(
+            report, compilations=report.compilations + sum(len(v.compiled) for v in others)
+        )
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         outputs = self._call(arguments, keywords)

@@ -81,6 +81,20 @@ def test_inspect_shows_absent_converters_and_those_that_refuse(run, own_registry
     assert "no converter is registered (once, at Absent 'y')" in printed
 
 
+def test_inspect_knows_function_bodies_and_sequences(run):
+    save_onnx(
+        "local.onnx",
+        """local (seq(float[]) s) => (y) {
+            x = ConcatFromSequence<axis = 0>(s)
+            y = com.example.F(x)
+        }
+        <domain: "com.example", opset_import: ["" : 17]> F (a) => (b) { b = Neg(a) }""",
+    )
+    code, printed = run("inspect local.onnx")
+    assert code == 0 and "sequence of float32[...]" in printed and "onnx::Neg" in printed
+    assert "Nothing is missing" in run("inspect local.onnx -i s=2x3")[1]
+
+
 def test_inspect_converts_torchscript_only_when_given_inputs(run):
     code, printed = run("inspect scaled.pt")
     assert code == 0 and "aten::relu" in printed and "Give --input" in printed

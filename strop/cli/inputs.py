@@ -38,9 +38,10 @@ def gather(source: Source, archive: Path | None, specs: Sequence[str]) -> dict[s
 
 
 def as_arguments(source: Source, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """Return the arrays as the source's framework takes them."""
+    """Return the arrays as the source's framework takes them: for a sequence, as its only one."""
     if source.framework == "onnx":
-        return dict(arrays)
+        sequences = {p.name for p in source.parameters if getattr(p, "is_sequence", False)}
+        return {name: [x] if name in sequences else x for name, x in arrays.items()}
     from strop.frontends.torchscript.arrays import to_tensor
 
     return {name: to_tensor(array) for name, array in arrays.items()}

@@ -6,6 +6,7 @@ from pathlib import Path
 import strop
 from strop.errors import Refusal, UnsupportedError
 from strop.frontends import open_source
+from strop.frontends.source import Parameter
 from strop.report import table
 
 from .inputs import as_arguments, gather, spell
@@ -16,7 +17,7 @@ def inspect(model: Path, archive: Path | None, specs: Sequence[str]) -> bool:
     source = open_source(model)
     examples = as_arguments(source, gather(source, archive, specs)) if archive or specs else None
     counts, missing = source.census()
-    inputs = [(p.name, spell(p.dtype, p.shape)) for p in source.parameters]
+    inputs = [(p.name, _declared(p)) for p in source.parameters]
     print(table(["input", "type"], inputs), end="\n\n")
     print(table(["count", "operator"], ((n, key) for key, n in counts.most_common())), end="\n\n")
 
@@ -33,9 +34,15 @@ def inspect(model: Path, archive: Path | None, specs: Sequence[str]) -> bool:
     if missing:
         _print_missing(missing)
     else:
-        print("Every operator has a converter.")
+        print("Every operator has a converter or a function body.")
     print("Give --input or --inputs to see whether the converters take these nodes.")
     return not missing
+
+
+def _declared(parameter: Parameter) -> str:
+    kinds = {"is_optional": "optional ", "is_sequence": "sequence of "}
+    around = "".join(text for kind, text in kinds.items() if getattr(parameter, kind, False))
+    return around + spell(parameter.dtype, parameter.shape)
 
 
 def _print_missing(refusals: Sequence[Refusal]) -> None:

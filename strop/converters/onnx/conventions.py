@@ -6,25 +6,21 @@ import onnx
 
 from strop import mhlo_builder as hlo
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder.dtypes import supported
 
 # A sequence is a list, and an optional is its content or None. Both are known while compiling.
 # A converter returns either inside a list of its outputs, even where that is the only one.
 Value: TypeAlias = hlo.Tensor | list[hlo.Tensor] | None
 
+NO_STRINGS = "strings are not supported"
+
 
 def element_type(code: int) -> hlo.DType:
+    if code == onnx.TensorProto.STRING:
+        raise UnsupportedError(NO_STRINGS)
     try:
         return onnx.helper.tensor_dtype_to_np_dtype(code)
     except KeyError:
         raise ModelError(f"{code} is not one of ONNX's element types") from None
-
-
-def tensor_type(dtype: hlo.DType) -> hlo.DType:
-    """Return the element type of an input or a weight, or refuse it."""
-    if dtype.hasobject:
-        raise UnsupportedError("strings are not supported")
-    return supported(dtype)
 
 
 def one_of(name: str, given: Any, *choices: Any) -> None:

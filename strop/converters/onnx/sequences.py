@@ -36,7 +36,7 @@ def sequence_length(sequence: Tensors) -> Tensor:
 
 @converter("onnx::SequenceAt", since=11)
 def sequence_at(sequence: Tensors, position: Tensor) -> Tensor:
-    """The position may depend on data only if the tensors all have one shape."""
+    """Limit: The position may depend on data only if the tensors all have one shape."""
     values = known(position)
     if (values is None or values.dtype == object) and len({x.shape for x in sequence}) == 1:
         index = hlo.checked_index(hlo.reshape(position, []), len(sequence), wrap=True)
@@ -46,7 +46,7 @@ def sequence_at(sequence: Tensors, position: Tensor) -> Tensor:
 
 @converter("onnx::SequenceInsert", since=11)
 def sequence_insert(sequence: Tensors, x: Tensor, position: Tensor | None) -> list[Tensors]:
-    """The position cannot depend on data."""
+    """Limit: The position cannot depend on data."""
     if sequence and sequence[0].dtype != x.dtype:
         raise ModelError(
             f"a sequence of {sequence[0].dtype} cannot take {x.dtype}, at {current_node().place}"
@@ -58,7 +58,7 @@ def sequence_insert(sequence: Tensors, x: Tensor, position: Tensor | None) -> li
 
 @converter("onnx::SequenceErase", since=11)
 def sequence_erase(sequence: Tensors, position: Tensor | None) -> list[Tensors]:
-    """The position cannot depend on data."""
+    """Limit: The position cannot depend on data."""
     position = hlo.constant(-1, hlo.int64) if position is None else position
     index = _index(position, len(sequence), len(sequence) - 1)
     return [sequence[:index] + sequence[index + 1 :]]
@@ -75,7 +75,7 @@ def _index(position: Tensor, length: int, last: int) -> int:
 def split_to_sequence(
     x: Tensor, split: Tensor | None, *, axis: int = 0, keepdims: int = 1
 ) -> list[Tensors]:
-    """Each number of parts compiles its own variant."""
+    """Limit: Each number of parts compiles its own variant."""
     if split is not None and split.ndim > 0:
         hlo.require_equal(split.ndim, 1, "the rank of the parts' lengths and 1")
         return [hlo.split(x, listed(split), axis)]
@@ -98,7 +98,7 @@ def concat_from_sequence(sequence: Tensors, *, axis: int, new_axis: int = 0) -> 
 def sequence_map(
     sequence: Tensors, *others: Tensor | Tensors, body: Callable[..., Tensors]
 ) -> list[Tensors]:
-    """The body is compiled once for each element."""
+    """Limit: The body is compiled once for each element."""
     columns = [x if isinstance(x, list) else [x] * len(sequence) for x in others]
     for column in columns:
         hlo.require_equal(len(column), len(sequence), "the sequences' lengths")

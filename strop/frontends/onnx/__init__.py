@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias
 import onnx
 
 import strop.converters.onnx  # noqa: F401
-from strop.errors import InputError, Refusal
+from strop.errors import InputError, ModelError, Refusal
 from strop.mhlo_builder import Tensor
 
 from ..source import Borrow, Built, Call
@@ -34,13 +34,16 @@ class OnnxSource:
     ) -> None:
         """With `outputs`, compute only those tensors, from only the inputs that they need."""
         model, path = (read_file(source), source) if isinstance(source, Path) else (source, None)
-        self.graph = graph = read_graph(model, path, outputs)
+        try:
+            self.outline = outline(model)
+            self.graph = graph = read_graph(model, path, outputs)
+        except UnicodeDecodeError as error:
+            raise ModelError(f"the model is damaged: a name is not UTF-8: {error}") from None
         if outputs is not None:
             needed = pruned(replace(graph, inputs=())).captured
             self.graph = graph = replace(
                 graph, inputs=tuple(filter(needed.__contains__, graph.inputs))
             )
-        self.outline = outline(model)
         declared = {info.name: info for info in model.graph.input}
         self.parameters = [declared_input(declared[name]) for name in graph.inputs]
         # The inputs that have an initializer, which a call may replace.

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from strop.converters.onnx.conventions import element_type, tensor_type
+from strop.converters.onnx.conventions import element_type
 from strop.errors import InputError, UnsupportedError
-from strop.mhlo_builder.dtypes import is_float, is_integer
+from strop.mhlo_builder.dtypes import is_float, is_integer, supported
 
 from ..source import Borrow, Parameter
 
@@ -36,7 +36,10 @@ def declared_input(info: onnx.ValueInfoProto) -> Input:
         d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else None
         for d in tensor.shape.dim
     )
-    dtype = tensor_type(element_type(tensor.elem_type))
+    try:
+        dtype = supported(element_type(tensor.elem_type))
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{error}, at the input {info.name!r}") from None
     has_shape = tensor.HasField("shape") and not is_sequence
     return Input(info.name, dtype, shape if has_shape else None, is_sequence, is_optional)
 

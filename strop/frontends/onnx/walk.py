@@ -10,11 +10,12 @@ import numpy as np
 import onnx
 
 from strop.converters import registry
-from strop.converters.onnx.conventions import Value, tensor_type
+from strop.converters.onnx.conventions import NO_STRINGS, Value
 from strop.converters.registry import Converter, Node
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.dtypes import supported
 
 from ..source import NO_CONVERTER, UNKNOWN, Conversion, is_unknown
 from .graph import Graph, Operation
@@ -60,10 +61,11 @@ class Walk(Conversion):
 
     def refuse_missing(self, operations: Iterator[tuple[Operation, Node]]) -> None:
         """Refuse the nodes that have neither a converter nor a body, unless that is done."""
-        done = {place for refusal in self.refusals for place in refusal.places}
-        for operation, node in operations:
-            if _is_missing(operation) and node.place not in done:
-                self.refuse(node, _why_missing(node))
+        if missing := [node for operation, node in operations if _is_missing(operation)]:
+            done = {place for refusal in self.refusals for place in refusal.places}
+            for node in missing:
+                if node.place not in done:
+                    self.refuse(node, _why_missing(node))
 
     def _apply(self, operation: Operation, scope: Scope, within: str) -> Any:
         node = _located(operation, within)
@@ -106,8 +108,10 @@ class Walk(Conversion):
     def _value(self, scope: Scope, name: str) -> Any:
         if not isinstance(value := scope[name], np.ndarray):
             return value
+        if value.dtype.hasobject:
+            raise UnsupportedError(NO_STRINGS)
         if id(value) not in self._constants:  # the array is kept, so that its id stays its own
-            constant = current().constant(value, tensor_type(value.dtype), name)
+            constant = current().constant(value, supported(value.dtype), name)
             self._constants[id(value)] = value, constant
         return self._constants[id(value)][1]
 

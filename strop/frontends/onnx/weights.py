@@ -14,7 +14,8 @@ def read_tensor(tensor: onnx.TensorProto | onnx.SparseTensorProto, path: Path | 
     """Return the tensor's elements. `path` is the model's, if it came from a file."""
     if isinstance(tensor, onnx.SparseTensorProto):
         return _dense(tensor, path)
-    element_type(tensor.data_type)
+    if tensor.data_type != tensor.STRING:  # those are refused only where they are used
+        element_type(tensor.data_type)
     try:
         return numpy_helper.to_array(tensor, _folder(tensor, path))
     except (onnx.checker.ValidationError, OSError, ValueError, TypeError, RuntimeError) as error:
@@ -32,8 +33,13 @@ def _folder(tensor: onnx.TensorProto, path: Path | None) -> str:
     # Download caches link the model and its weights into one store, and onnx follows no links.
     store = path.resolve().parent
     for entry in tensor.external_data:
-        link = path.parent / entry.value
-        if entry.key == "location" and link.is_symlink() and link.resolve().parent == store:
+        if entry.key != "location":
+            continue
+        if not (link := path.parent / entry.value).exists():
+            raise ModelError(
+                f"cannot read the tensor {tensor.name!r}: its file {str(link)!r} is missing"
+            )
+        if link.is_symlink() and link.resolve().parent == store:
             entry.value = link.resolve().name
             return str(store)
     return str(path.parent)

@@ -1,3 +1,4 @@
+import numpy as np
 import onnx
 import pytest
 import torch
@@ -48,18 +49,102 @@ def test_weights_outside_the_models_folder_are_not_read(path, tmp_path):
         strop.compile(path)
 
 
-@pytest.mark.parametrize("suffix", [".onnx", ".onnx.data"])
-@pytest.mark.parametrize("length", [None, 0, 41])
-def test_missing_and_truncated_files(path, suffix, length):
-    file = path.with_suffix(suffix)
-    file.unlink() if length is None else file.write_bytes(file.read_bytes()[:length])
-    with pytest.raises(strop.ModelError):
+@pytest.mark.parametrize(
+    "location", ["../outside", "{}/outside", "link/outside", "a/../../outside"]
+)
+def test_locations_outside_the_models_folder_are_not_read(path, tmp_path, location):
+    path.with_suffix(".onnx.data").rename(tmp_path / "outside")
+    (path.parent / "link").symlink_to(tmp_path)
+    (path.parent / "a").mkdir()
+    relocate(path, location.format(tmp_path))
+    with pytest.raises(strop.ModelError, match="cannot read the tensor 'w'"):
         strop.compile(path)
 
 
-def test_an_input_with_an_initializer_is_a_weight():
+def test_weights_in_a_subfolder(path):
+    (path.parent / "a").mkdir()
+    path.with_suffix(".onnx.data").rename(path.parent / "a" / "w")
+    relocate(path, "a/w")
+    assert_converts(path, X, expected=X @ W)
+
+
+def relocate(path, location):
+    model = onnx.load(path, load_external_data=False)
+    (entry,) = (e for e in model.graph.initializer[0].external_data if e.key == "location")
+    entry.value = location
+    path.write_bytes(model.SerializeToString())
+
+
+@pytest.mark.parametrize(
+    ("suffix", "length", "message"),
+    [
+        (".onnx", None, "there is no file"),
+        (".onnx.data", None, r"'w'.*m\.onnx\.data.* is missing"),
+        (".onnx.data", 0, r"'w'.*exceeds"),
+        (".onnx.data", 41, r"'w'.*exceeds"),
+    ],
+)
+def test_missing_files_and_truncated_weights(path, suffix, length, message):
+    file = path.with_suffix(suffix)
+    file.unlink() if length is None else file.write_bytes(file.read_bytes()[:length])
+    with pytest.raises(strop.ModelError, match=message):
+        strop.compile(path)
+
+
+def test_a_file_truncated_anywhere(path):
+    whole = path.read_bytes()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        with pytest.raises(strop.ModelError, match="truncated"):
+            strop.compile(path)
+
+
+def test_a_name_that_is_not_text(path):
+    path.write_bytes(path.read_bytes().replace(b"\n\x01x", b"\n\x01\xff"))
+    with pytest.raises(strop.ModelError, match="damaged"):
+        strop.compile(path)
+
+
+def test_an_input_with_an_initializer_is_a_weight_unless_it_is_fed():
     model = parse("(float[16, 32] w, float[2, 16] x) => (y) { y = MatMul(x, w) }", w=W)
-    assert_converts(model, X, expected=X @ W)
+    fast = assert_converts(model, X, expected=X @ W)
+    np.testing.assert_allclose(fast(X, w=-W), -X @ W, atol=1e-5)
+    np.testing.assert_allclose(fast.run(None, {"w": 2 * W, "x": X})[0], 2 * X @ W, atol=1e-5)
+    np.testing.assert_allclose(fast(X), X @ W, atol=1e-5)
+    assert fast.report.compilations == 2
+    with pytest.raises(strop.InputError, match="'w' must have shape"):
+        fast(X, w=W[:, :1])
+    with pytest.raises(strop.InputError, match="takes the inputs"):
+        strop.compile(product())(X, w=W)
+
+
+def test_nodes_may_come_in_any_order():
+    model = parse("(float[2, 16] x) => (y) { y = Sub(b, a)  b = Add(a, a)  a = Neg(x) }")
+    assert_converts(model, X, expected=-X)
+
+
+def test_dead_nodes_are_not_converted():
+    model = parse("(float[2, 16] x, int64 unused) => (y) { a = Unknown(x)  y = Neg(x) }")
+    assert_converts(model, (X, np.int64(0)), expected=-X)
+
+
+def test_chosen_outputs_need_only_their_own_nodes_and_inputs():
+    model = parse(
+        """(string[1] text, float[2, 16] x) => (y) {
+            a = MatMul(x, w)
+            b = Relu(a)
+            y = Unknown(b, text)
+        }""",
+        w=W,
+    )
+    fast = assert_converts(model, X, outputs=["b", "x", "w"], expected=[(X @ W).clip(0), X, W])
+    np.testing.assert_array_equal(fast.run(["x"], {"x": X, "text": ["ignored"]}), [X])
+
+
+@pytest.mark.parametrize("outputs", [["y", "z"], [], [0], 3, [""]])
+def test_wrong_outputs(outputs):
+    with pytest.raises(strop.InputError, match="outputs"):
+        strop.compile(product(), outputs=outputs)
 
 
 def test_domains():
