@@ -1,7 +1,7 @@
 """Convert a graph's nodes in turn, with the subgraphs and function bodies inside them."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,12 +13,12 @@ from strop.converters import registry
 from strop.converters.onnx.conventions import NO_STRINGS, Value
 from strop.converters.registry import Converter, Node
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import Tensor
+from strop.mhlo_builder import Dim, Tensor, fixed
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.dtypes import supported
 
 from ..source import NO_CONVERTER, UNKNOWN, Conversion, is_unknown
-from .graph import Graph, Operation
+from .graph import Graph, Operation, StandardBody
 from .validity import check_types
 
 Scope = Mapping[str, Any]
@@ -88,7 +88,7 @@ class Walk(Conversion):
     ) -> list[Any]:
         body = operation.body
         assert body is not None
-        graph = body if isinstance(body, Graph) else body([_type(x) for x in arguments])
+        graph = body if isinstance(body, Graph) else _written_for(arguments, body)
         given = [x for name, x in zip(operation.inputs, arguments, strict=True) if name]
         results = iter(self.graph(graph, given, scope, within))
         return [next(results) if name else None for name in operation.outputs]
@@ -168,8 +168,15 @@ def _is_value(x: Any) -> bool:
     return x is None or all(isinstance(y, Tensor) for y in (x if isinstance(x, list) else [x]))
 
 
-def _type(x: Value) -> onnx.TypeProto:
+def _written_for(arguments: Sequence[Value], body: StandardBody) -> Graph:
+    try:
+        return body([_type(x, lambda n: n if isinstance(n, int) else None) for x in arguments])
+    except UnsupportedError:  # ONNX writes some bodies only for known sizes
+        return body([_type(x, fixed) for x in arguments])
+
+
+def _type(x: Value, stated: Callable[[Dim], int | None]) -> onnx.TypeProto:
     if not isinstance(x, Tensor):
         return onnx.TypeProto()
-    shape = [size if isinstance(size, int) else None for size in x.shape]
+    shape = list(map(stated, x.shape))
     return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(x.dtype), shape)

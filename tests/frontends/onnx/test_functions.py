@@ -52,6 +52,12 @@ def test_an_operator_without_a_converter_uses_its_body(forget, op, inputs, optio
     assert any(p.endswith(f" in {op} 'y0'") for k in fast.report.kernels for p in k.places)
 
 
+def test_a_body_that_needs_to_know_sizes(forget):
+    forget("CausalConvWithState")
+    inputs = randn(2, 3, 5), randn(3, 1, 2)
+    assert_converts(*one_node("CausalConvWithState", *inputs, opset=27, outputs=2, free=True))
+
+
 def test_an_operator_that_a_body_lacks_is_traced_to_the_outer_node(forget):
     forget("Selu"), forget("Where")
     with pytest.raises(strop.UnsupportedError, match=r"(?s)onnx::Where.*Where '\w+' in Selu 'y0'"):
