@@ -80,8 +80,9 @@ def _power_of_two(x: Tensor, saturate: int, round_mode: str) -> Tensor:
     magnitude, nan = abs(x.astype(hlo.float64)), 255
     bits = hlo.bitcast(magnitude, hlo.int64) + carries[round_mode]
     code = hlo.shift_right(bits, 52) - (1023 - 127)
-    code = hlo.clamp(code, 0, nan - 1) if saturate else hlo.where(code < 0, nan, code)
-    code = hlo.where(hlo.is_nan(magnitude), nan, hlo.minimum(code, nan))
+    in_range = (magnitude >= 2.0**-127) & (magnitude <= 2.0**127)
+    is_number = ~hlo.is_nan(magnitude) if saturate else in_range
+    code = hlo.where(is_number, hlo.clamp(code, 0, nan - 1), nan)
     return hlo.bitcast(code.astype(hlo.uint8), dtypes.float8_e8m0fnu)
 
 

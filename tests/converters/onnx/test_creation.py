@@ -1,9 +1,11 @@
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import strop
-from tests.onnx_models import SPECIAL, check, check_calls, parse, randn
+from strop.testing import assert_converts
+from tests.onnx_models import SPECIAL, check, check_calls, one_node, parse, randn
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,59 @@ def test_cast(x, to):
     check("Cast", x, to=to)
 
 
+@pytest.mark.parametrize("saturate", [0, 1])
+def test_cast_to_float8(saturate):
+    x = np.float32([*SPECIAL, 57344, 61439, 61440])
+    assert_converts(*one_node("Cast", x, to=TensorProto.FLOAT8E5M2, saturate=saturate))
+
+
+@pytest.mark.parametrize(
+    ("mode", "saturate", "powers"),
+    [
+        ("up", 1, [-127, -127, -126, 1, 1, 127, 127, np.nan]),
+        ("down", 0, [np.nan, -127, -127, 0, 0, np.nan, np.nan, np.nan]),
+        ("nearest", 0, [np.nan, -127, -127, 0, 1, np.nan, np.nan, np.nan]),
+    ],
+)
+def test_cast_to_a_power_of_two(mode, saturate, powers):
+    x = np.float32([0, 2**-127, 1.2 * 2**-127, 1.49, 1.5, 1.2 * 2**127, np.inf, np.nan])
+    expected = np.exp2(powers).astype(ml_dtypes.float8_e8m0fnu)
+    options = {"to": TensorProto.FLOAT8E8M0, "round_mode": mode, "saturate": saturate}
+    check("Cast", x, opset=24, expected=expected, **options)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.float8_e4m3fnuz])
+def test_narrow_constants_and_movement(dtype):
+    x, fill = np.arange(-6, 6).reshape(3, 4).astype(dtype), np.array([3], dtype)
+    model, _ = one_node("Transpose", x)
+    model.graph.node.extend(
+        [
+            helper.make_node("Shape", ["y0"], ["shape"]),
+            helper.make_node(
+                "ConstantOfShape", ["shape"], ["y1"], value=numpy_helper.from_array(fill)
+            ),
+            helper.make_node("Pad", ["weight", "pads"], ["y2"]),
+        ]
+    )
+    weights = {"weight": np.tile(x, [3, 3]), "pads": np.int64([1, 0, 0, 2])}
+    model.graph.initializer.extend(numpy_helper.from_array(w, name) for name, w in weights.items())
+    model.graph.output.extend(map(helper.make_empty_tensor_value_info, ["y1", "y2"]))
+    expected = x.T, np.broadcast_to(fill, [4, 3]), np.pad(weights["weight"], [(1, 0), (0, 2)])
+    assert_converts(model, (x,), expected=expected)
+
+
+def test_eye_like():
+    check("EyeLike", randn(3, 5), k=-1, dtype=TensorProto.INT64, free=True)
+
+
+def test_one_hot():
+    indices, values = np.int64([[-1, 2, 3, -4]]), np.float32([-1, 5])
+    check("OneHot", indices, 3, values, axis=1)
+    check(
+        "OneHot", indices, 3, values, opset=9, expected=values[(indices[..., None] == range(3)) * 1]
+    )
+
+
 def test_cast_like():
     check("CastLike", randn(3), randn(0, dtype=np.float64), expected=randn(3).astype(np.float64))
 
@@ -86,7 +141,7 @@ def test_cast_like():
     ("op", "inputs", "attributes"),
     [
         ("Cast", [randn(2)], {"to": TensorProto.STRING}),
-        ("Cast", [randn(2)], {"to": TensorProto.FLOAT8E4M3FN}),
+        ("Cast", [randn(2)], {"to": TensorProto.COMPLEX64}),
         ("Constant", [], {"value_string": "a"}),
         ("Constant", [], {"value": helper.make_tensor("s", TensorProto.STRING, [1], [b"a"])}),
     ],

@@ -96,7 +96,9 @@ def test_a_capsule_keeps_its_memory_alive(device):
     free.assert_any_call(address, 0)
 
 
-@pytest.mark.parametrize("dtype", [np.bool_, np.uint8, np.int64, np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize(
+    "dtype", [np.bool_, np.uint8, np.int64, np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2]
+)
 @pytest.mark.parametrize("shape", [(), (0, 2), (2, 3)])
 def test_types_and_shapes_survive_dlpack(device, dtype, shape):
     x = np.ones(shape, dtype)

@@ -56,32 +56,32 @@ def fused_matmul(
 
 
 def _activated(x: Tensor, name: str, parameters: Sequence[float]) -> Tensor:
-    match name, *parameters:
-        case "", *_:
+    match name, parameters:
+        case "", _:
             return x
-        case "Relu", *_:
+        case "Relu", _:
             return activations.relu(x)
-        case "Tanh", *_:
+        case "Tanh", _:
             return hlo.tanh(x)
-        case "Sigmoid", *_:
+        case "Sigmoid", _:
             return hlo.sigmoid(x)
-        case "Softplus", *_:
+        case "Softplus", _:
             return activations.softplus(x)
-        case "Softsign", *_:
+        case "Softsign", _:
             return activations.softsign(x)
-        case "HardSwish", *_:
+        case "HardSwish", _:
             return activations.hard_swish(x)
-        case "LeakyRelu", alpha:
+        case "LeakyRelu", [alpha]:
             return activations.leaky_relu(x, alpha=alpha)
-        case "Elu", alpha:
+        case "Elu", [alpha]:
             return activations.elu(x, alpha=alpha)
-        case "ThresholdedRelu", alpha:
+        case "ThresholdedRelu", [alpha]:
             return activations.thresholded_relu(x, alpha=alpha)
-        case "Selu", alpha, gamma:
+        case "Selu", [alpha, gamma]:
             return activations.selu(x, alpha=alpha, gamma=gamma)
-        case "HardSigmoid", alpha, beta:
+        case "HardSigmoid", [alpha, beta]:
             return activations.hard_sigmoid(x, alpha=alpha, beta=beta)
-        case "Clip", low, high:
+        case "Clip", [low, high]:
             return hlo.clamp(x, low, high)
     raise UnsupportedError(f"the activation {name} with {list(parameters)} is not supported")
 

@@ -71,8 +71,9 @@ def group_query_attention(
     total, held = _as_size(total_length), 0 if past_key is None else past_key.shape[2]
     capacity = hlo.max_size(total, held)
     ends = per_sample(last_positions, batch) + 1
+    is_prompt = (hlo.constant(total) == count) & (query_lengths is None)
     if query_lengths is None:  # a first prompt starts at 0, and is padded at its end
-        starts = hlo.where(hlo.constant(total) == count, 0, ends - count)
+        starts = hlo.where(is_prompt, 0, ends - count)
     else:
         starts = ends - per_sample(query_lengths, batch)
     fits = (starts >= 0) & (starts <= held) & (ends > 0) & (ends <= capacity)
@@ -84,6 +85,9 @@ def group_query_attention(
             raise ModelError("do_rotary needs cos_cache and sin_cache")
         if position_ids is None:
             position_ids = hlo.reshape(starts, [batch, 1]) + hlo.iota([count])
+        else:  # for a first prompt, only the first one counts
+            first = hlo.narrow(hlo.reshape(position_ids, [-1]), 0, 0, 1)
+            position_ids = hlo.where(is_prompt, first + hlo.iota([count]), position_ids)
         q, k = (rotate_at(x, cos, sin, position_ids, rotary_interleaved) for x in (q, k))
     k, v = _present(past_key, k, starts, capacity), _present(past_value, v, starts, capacity)
 

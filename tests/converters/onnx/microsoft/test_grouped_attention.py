@@ -1,0 +1,83 @@
+import numpy as np
+import onnx
+import pytest
+
+import strop
+from tests.converters.onnx.microsoft.checks import check, draws, node
+from tests.onnx_models import check_calls
+
+draw = draws()
+HEADS = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3}
+TABLES = draw(12, 8), draw(12, 8)
+
+
+def step(count, held, lengths, total):
+    """Return the inputs for `count` new positions."""
+    batch = len(lengths)
+    new = draw(batch, count, 64), draw(batch, count, 32), draw(batch, count, 32)
+    past = (None, None) if held is None else draw(2, batch, 2, held, 16)
+    return *new, *past, np.int32(lengths) - 1, np.array(total, np.int32)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "options"),
+    [
+        (step(5, None, [5, 5], 5), {"local_window_size": 2, "softcap": 1.5}),
+        (step(1, 4, [5, 5], 5), {"smooth_softmax": 1, "scale": 0.1}),
+        ((*step(1, 9, [3, 6], 6), *TABLES), {"do_rotary": 1, "local_window_size": 4}),
+        ((*step(3, 4, [7], 7), *TABLES), {"do_rotary": 1, "rotary_interleaved": 1}),
+        ((*step(2, 0, [2, 2], 2), *TABLES, np.int64([[3, 1], [7, 7]])), {"do_rotary": 1}),
+        ((*step(3, 8, [5], 5), None, None, None, draw(1, 4, 3, 5), draw(4)), {"softcap": 2.0}),
+        (step(3, 2, [5], 5), {"causal": 0}),
+    ],
+)
+def test_group_query_attention(inputs, options):
+    check("GroupQueryAttention", *inputs, **HEADS, **options)
+
+
+def test_packed_inputs():
+    inputs = step(2, 3, [5], 5)
+    packed = np.concatenate(inputs[:3], -1)
+    check("GroupQueryAttention", packed, None, None, *inputs[3:], *TABLES, do_rotary=1, **HEADS)
+
+
+def test_padded_chunks():
+    inputs = *step(3, 9, [5, 7], 9), *TABLES, *[None] * 7, np.int32([3, 3])
+    check("GroupQueryAttention", *inputs, do_rotary=1, **HEADS)
+
+
+def test_a_length_that_does_not_fit_raises():
+    inputs = step(1, 4, [5], 5)
+    fast = check("GroupQueryAttention", *inputs, **HEADS)
+    with pytest.raises(strop.InputError, match="seqlens_k 8"):
+        fast(*inputs[:5], np.int32([8]), inputs[6])
+
+
+def test_generation_compiles_once():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        main (float[1, S, 64] q, float[1, S, 32] k, float[1, S, 32] v,
+              float[1, 2, P, 16] keys, float[1, 2, P, 16] values, int32[1] last, int64[1, T] mask)
+            => (float[1, S, 64] y, float[1, 2, T, 16] all_keys, float[1, 2, T, 16] all_values) {
+            one = Constant <value_int = 1> ()
+            shape = Shape (mask)
+            size = Gather (shape, one)
+            total = Cast <to = 6> (size)
+            y, all_keys, all_values = com.microsoft.GroupQueryAttention
+                <num_heads = 4, kv_num_heads = 2> (q, k, v, keys, values, last, total)
+        }""")
+    calls = [
+        (*step(count, held, [count + held], 0)[:6], np.ones((1, count + held), np.int64))
+        for count, held in [(3, 0), (1, 3), (1, 4), (2, 5)]
+    ]
+    fast = strop.compile(model)
+    check_calls(fast, model, *calls)
+    assert fast.report.compilations == 1
+
+
+def test_a_quantized_cache_is_refused():
+    model, arguments = node(
+        "GroupQueryAttention", *step(1, 4, [5], 5), k_quant_type="PER_TENSOR", **HEADS
+    )
+    with pytest.raises(strop.UnsupportedError, match="quantized caches"):
+        strop.compile(model, arguments)
