@@ -16,12 +16,11 @@ _MOST_BRANCHES = 4  # of a concatenation that is read in place
 
 
 def assemble_buffers(function: Function) -> Function:
-    """Also give each result a value of its own, since outputs alias nothing."""
     heavy: set[Tensor] = set()  # could be computed in the epilogue of a dominant operation
 
     def rule(x: Tensor) -> Tensor:
         passes_on = x.op in ELEMENTWISE or x.op in ("reshape", "transpose")
-        if x.op in graph.DOMINANT or (passes_on and any(y in heavy for y in x.operands)):
+        if x.op in ("contract", "reduce") or (passes_on and any(y in heavy for y in x.operands)):
             heavy.add(x)
         if x.op == "unfold" and _has_plain_border(pad := x.operands[0]):
             return replace(x, operands=(graph.assemble(pad, list(_pad_pieces(pad))),))
@@ -34,11 +33,7 @@ def assemble_buffers(function: Function) -> Function:
             return graph.assemble(x, list(zip(x.operands, origins, strict=False)))
         return x
 
-    function = graph.rebuild(function, rule)
-    results: dict[Tensor, None] = {}
-    for x in function.results:
-        results[graph.copy(x) if x in results or not x.operands else x] = None
-    return replace(function, results=tuple(results))
+    return graph.rebuild(function, rule)
 
 
 def _has_plain_border(x: Tensor) -> bool:

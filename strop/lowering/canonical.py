@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder import reduction
-from strop.mhlo_builder.builder import Function
+from strop.mhlo_builder.builder import Function, emit
 from strop.mhlo_builder.sizes import Dim, ceil_divide, product
 from strop.mhlo_builder.tensor import Tensor
 
@@ -34,6 +34,8 @@ def canonicalize(function: Function, packing: Packing) -> Function:
                 return _convolution(x, packing)
             case "reduce_window":
                 return _pool(x)
+            case "sort":
+                return _sort(x)
         return x
 
     return graph.rebuild(function, rule)
@@ -41,8 +43,12 @@ def canonicalize(function: Function, packing: Packing) -> Function:
 
 def _without_empty(x: Tensor) -> Tensor | None:
     """Return a fill for an operation on no elements, so that no index divides by a size of 0."""
-    if not x.operands or x.op == "check" or all(0 not in y.shape for y in (x, *x.operands)):
+    if not x.operands or x.op in ("check", *graph.CONTROL):
         return None
+    if all(0 not in y.shape for y in (x, *x.operands)):
+        return None
+    if x.op == "scatter":
+        return x.operands[0]
     if x.op == "pad":
         return hlo.broadcast_to(x.operands[1], x.shape)
     if x.op == "concatenate" and 0 not in x.shape:
@@ -114,3 +120,11 @@ def _pool(pool: Tensor) -> Tensor:
     a = pool.attributes
     x = graph.unfold(pool.operands[0], a["sizes"], a["strides"], a["dilations"])
     return reduction.reduce(x, a["combine"], range(pool.ndim, x.ndim))
+
+
+def _sort(sort: Tensor) -> Tensor:
+    """A merge sort moves each line to a second one and back, and reads its keys at random."""
+    *lines, length = sort.shape
+    keys = graph.copy(sort.operands[0])
+    both = emit("sort", [keys], [*lines, 2, length], sort.dtype, **sort.attributes)
+    return hlo.reshape(hlo.narrow(both, -2, 0, 1), sort.shape)

@@ -294,12 +294,13 @@ class Cache:
 
 
 @contextmanager
-def _inside(block: Any) -> Iterator[None]:
+def _inside(block: Any, end: str | None = "scf.yield") -> Iterator[None]:
     scopes = _function.get().scopes
     scopes.append(object())
     with ir.InsertionPoint(block):
         yield
-        operation("scf.yield", None)
+        if end:
+            operation(end, None)
     scopes.pop()
 
 
@@ -313,6 +314,16 @@ def loop(start: Number, stop: Number, step: Number = 1) -> Iterator[Value]:
     )
     with _inside(body):
         yield Value(body.arguments[0], int64)
+
+
+@contextmanager
+def while_(condition: Callable[[], Value]) -> Iterator[None]:
+    """Emit a `while` loop around what the block emits."""
+    test, body = (r.blocks.append() for r in ir.Operation.create("scf.while", regions=2).regions)
+    with _inside(test, end=None):
+        operation("scf.condition", None, condition().raw)
+    with _inside(body):
+        yield
 
 
 @contextmanager
@@ -347,6 +358,7 @@ def function(
         ),
         "linkage": ir.Attribute.parse(f"#llvm.linkage<{'external' if exported else 'internal'}>"),
         "no_unwind": ir.UnitAttr.get(),
+        "no_inline": ir.UnitAttr.get(),
     }
     return function_body(
         ir.Operation.create("llvm.func", attributes=attributes, regions=1),
@@ -359,8 +371,10 @@ def has_c_library() -> bool:
     return not _function.get().on_gpu
 
 
-def call(address: Any, *arguments: Any) -> None:
-    operation("llvm.call", None, address, *arguments, **_call_attributes(1 + len(arguments)))
+def call(address: Any, *arguments: Any, result: Any = None) -> Any:
+    return operation(
+        "llvm.call", result, address, *arguments, **_call_attributes(1 + len(arguments))
+    )
 
 
 def intrinsic(name: str, result: Any, *arguments: Any) -> Any:

@@ -44,7 +44,7 @@ class _Use(NamedTuple):
         """Whether one element is asked for many times."""
         return any(
             x.op in ("broadcast", "unfold", "contract")
-            or (x.op, operand) in (("gather", 0), ("pad", 1))
+            or (x.op, operand) in (("gather", 0), ("pad", 1), ("scatter", 1))
             for x, operand in self.route
         )
 
@@ -60,18 +60,19 @@ class _Dominant:
     route: tuple[Tensor, ...]
 
 
-def fuse(function: Function) -> list[Stage]:
-    """Return the stages in an order that they can run in."""
-    order = graph.nodes(function)
+def fuse(function: Function) -> list[Stage | Tensor]:
+    """Return the stages, and the host's own steps between them, in an order to run in."""
+    order = function.nodes()
     cost = _index_only(order)
-    stored = {*function.results, *function.checks}
+    stored = {*function.results, *function.effects}
+    stored.update(y for x in function.effects if x.op in graph.CONTROL for y in x.operands)
     uses: dict[Tensor, set[_Use]] = defaultdict(set)
     depth: dict[Tensor, int] = defaultdict(int)
     dominant: dict[Tensor, _Dominant] = {}
 
     def joins_users(x: Tensor) -> bool:
         (use, *others), multiplied = uses[x], any(use.multiplied for use in uses[x])
-        if x.op in ("parameter", "prepared", "copy", "assemble"):
+        if x.op in ("copy", "assemble", *graph.GIVEN, *graph.SERIAL):
             return False
         if x.op == "constant":
             return uniform_value(x) is not None and not multiplied
@@ -105,10 +106,12 @@ def fuse(function: Function) -> list[Stage]:
         if x.op == "assemble"
         for piece, origin in zip(x.operands, x.attributes["origins"], strict=True)
     }
-    stages = []
+    stages: list[Stage | Tensor] = []
     for root in order:
-        is_given = root.op in ("parameter", "prepared", "constant", "assemble")
-        if root in stored and not is_given and 0 not in root.shape:
+        is_given = root.op in ("constant", "assemble", *graph.GIVEN)
+        if root.op in graph.CONTROL:
+            stages.append(root)
+        elif root in stored and not is_given and 0 not in root.shape:
             reached = ordered(root.operands, stop=stored.__contains__)
             lead = dominant.get(root)
             stages.append(

@@ -1,18 +1,23 @@
 """The operations that lowering adds to the builder's primitives, and helpers for its passes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from strop.mhlo_builder import sizes
 from strop.mhlo_builder.builder import Function, current, emit
 from strop.mhlo_builder.dtypes import compute_type
 from strop.mhlo_builder.sizes import Dim
-from strop.mhlo_builder.tensor import Tensor, ordered
+from strop.mhlo_builder.tensor import Tensor
 
 # Operations whose element is one element of their operand, at an index that needs no data.
 VIEWS = {"broadcast", "reshape", "transpose", "slice", "reverse", "unfold"}
 # Operations that decide the shape of a loop nest.
-DOMINANT = {"contract", "reduce"}
+SERIAL = {"scan", "sort", "scatter"}  # each line of these is worked through in order
+DOMINANT = {"contract", "reduce", *SERIAL}
+# What the host program does itself, between launches.
+CONTROL = {"size", "branch", "loop"}
+# Values that are in memory before anything reads them.
+GIVEN = {"parameter", "prepared", "argument", "result"}
 
 
 def unfold(
@@ -66,18 +71,33 @@ def estimate(size: Dim) -> int:
     return value
 
 
-def nodes(function: Function) -> list[Tensor]:
-    """Return all that the function computes, operands first and checks before their users."""
-    return ordered([*function.checks, *function.results])
-
-
 def rebuild(function: Function, rule: Callable[[Tensor], Tensor]) -> Function:
-    """Replace each node, once its operands are replaced, by what the rule makes of it."""
+    """Replace each node, after its operands and regions, by what the rule makes of it."""
+    return rewrite(function, lambda _, x: rule(x))
+
+
+def rewrite(function: Function, rule: Callable[[Tensor, Tensor], Tensor]) -> Function:
+    """Like `rebuild`, for a rule that takes the original node too."""
     builder, new = current(), dict[Tensor, Tensor]()
-    for x in nodes(function):
+
+    def rebuilt(function: Function) -> Function:
+        results, effects = (
+            tuple(new[x] for x in xs) for xs in (function.results, function.effects)
+        )
+        return replace(function, results=results, effects=effects)
+
+    for x in function.all_nodes():
         builder.place = x.place
         operands = tuple(new[operand] for operand in x.operands)
         same = all(a is b for a, b in zip(operands, x.operands, strict=True))
-        new[x] = rule(x if same else replace(x, operands=operands))
-    results, checks = (tuple(new[x] for x in xs) for xs in (function.results, function.checks))
-    return replace(function, results=results, checks=checks)
+        y = x if same else replace(x, operands=operands)
+        new[x] = rule(x, with_regions(y, map(rebuilt, regions(x))) if regions(x) else y)
+    return rebuilt(function)
+
+
+def regions(x: Tensor) -> tuple[Function, ...]:
+    return x.attributes.get("regions", ())
+
+
+def with_regions(x: Tensor, functions: Iterable[Function]) -> Tensor:
+    return replace(x, attributes={**x.attributes, "regions": tuple(functions)})

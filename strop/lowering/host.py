@@ -1,104 +1,241 @@
-"""Emit the host program: the functions that plan a call and that launch its kernels."""
+"""Emit the host program: it launches the kernels, reads sizes, branches, loops and allocates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 
+from strop.mhlo_builder import regions, sizes
 from strop.mhlo_builder.builder import Function, current
-from strop.mhlo_builder.dtypes import bool_, int64, uint8
+from strop.mhlo_builder.dtypes import float64, int64, uint8
+from strop.mhlo_builder.facts import Assumption
+from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor
-from strop.runtime.program import PLAN_FUNCTION, RUN_FUNCTION, Argument, Frame, Plan, Table
+from strop.runtime.program import RUN_FUNCTION, Argument, Check, Frame, Table
 
-from . import code
+from . import code, slots
 from .arguments import ADDRESS
-from .code import constant, greatest, select
+from .code import Value, Variable, constant, select, when, while_
 from .cpu.schedule import spare_work
 from .grid import Grid
-from .memory import MemoryPlan
+from .placement import Home, Placement, is_sized_by_data, nbytes
+from .planning import holds
 from .point import Point
 from .pointer import Pointer
+from .scopes import Control, Scope
+from .stitching import Kernel
 
 
 @dataclass(frozen=True)
 class Launch:
+    number: int
     function: str
     grid: Grid
-    buffers: Sequence[Tensor]
-    check: int  # its number, or 0 if it is no check
 
 
 @dataclass(frozen=True)
 class Host:
-    function: Function
-    symbols: Sequence[str]
-    launches: Sequence[Launch]
-    arena: MemoryPlan
-    constants: Sequence[Tensor]
+    main: Scope
+    symbols: Sequence[str]  # the inputs' free sizes, and then those that are set at run time
+    launches: Mapping[Kernel, Launch]
+    placement: Placement
     on_gpu: bool
 
-    def emit(self) -> None:
-        with code.function(PLAN_FUNCTION, [ADDRESS, ADDRESS], exported=True) as (sizes, plan):
-            self._plan(self._sized(Pointer(sizes, int64)), Pointer(plan, int64))
+    def emit(self) -> list[Check]:
+        """Return the ways in which a call can fail, in the order of their numbers."""
+        slots.emit_reserve()
         with code.function(RUN_FUNCTION, [ADDRESS], exported=True) as (address,):
-            frame = Pointer(address, int64)
-            self._run(self._sized(frame + Frame.SIZES), frame)
+            run = _Run(self, Pointer(address, int64))
+            run.report_sizes(self.main.function, run.scope(self.main, run.point))
+        return run.checks
 
-    def _sized(self, sizes: Pointer) -> Point:
-        return Point({name: (sizes + number).load() for number, name in enumerate(self.symbols)})
 
-    def _plan(self, point: Point, plan: Pointer) -> None:
-        valid = constant(True, bool_)
-        for assumption in current().facts.assumptions:  # the schedules may have added some
-            size = point.number(assumption.size)
-            valid &= size.equals(0) if assumption.exact else size >= 0
-        (plan + Plan.VALID).store(valid.to(int64))
-        (plan + Plan.ARENA_BYTES).store(sum(map(point.number, self.arena.slots), constant(0)))
-        needs = dict.fromkeys(launch.grid.task_bytes for launch in self.launches if not self.on_gpu)
-        (plan + Plan.THREAD_BYTES).store(reduce(greatest, map(point.number, needs), constant(0)))
-        output_sizes = (size for result in self.function.results for size in result.shape)
-        for position, length in enumerate(output_sizes, Plan.OUTPUT_SIZES):
-            (plan + position).store(point.number(length))
+class _Run:
+    """Once the call has stopped, launches have no tasks and all else is skipped."""
 
-    def _run(self, point: Point, frame: Pointer) -> None:
-        starts = [(frame + Frame.ARENA).load_address(uint8)]
-        for size in self.arena.slots:
-            starts.append(starts[-1] + point.number(size))
-        given = [*self.function.parameters, *self.function.results]
-        words = {x: (frame, n) for n, x in enumerate(given, Frame.SIZES + len(self.symbols))}
-        constants = (frame + Frame.CONSTANTS).load_address()
-        words |= {x: (constants, n) for n, x in enumerate(self.constants)}
+    def __init__(self, host: Host, frame: Pointer) -> None:
+        self.host, self.frame, self.checks = host, frame, list[Check]()
+        self.table, self.threads = (
+            (frame + Frame.TABLE).load_address(),
+            (frame + Frame.THREADS).load(),
+        )
+        self.failure = (frame + Frame.FAILURE).load_address()
+        self.first_buffer = Argument.SIZES + len(host.symbols)
+        most = max((len(kernel.buffers) for kernel in host.launches), default=0)
+        self.arguments = Pointer(code.stack_words(self.first_buffer + most), int64)
+        (self.arguments + Argument.CHECK).store(constant(0))
+        (self.arguments + Argument.FAILURE).store_address(self.failure)
+        free = [name for name in host.symbols if not current().facts.needs_data(sizes.symbol(name))]
+        self.given = frame + (Frame.SIZES + len(free))
+        self.point = Point({name: (frame + n).load() for n, name in enumerate(free, Frame.SIZES)})
+        for name in host.symbols:
+            self._word(name).store(self.point.values.get(name, constant(0)))
+        self.arena = [(frame + Frame.ARENA).load_address(uint8)]
+        for size in host.placement.arena:
+            self.arena.append(self.arena[-1] + self.point.number(size))
+        self.task_slot = host.placement.new_slot()
 
-        def address_of(x: Tensor) -> Pointer:
-            if x in self.arena.slot_of:
-                return starts[self.arena.slot_of[x]]
-            return (words[x][0] + words[x][1]).load_address()
-
-        first_buffer = Argument.SIZES + len(self.symbols)
-        most = max((len(launch.buffers) for launch in self.launches), default=0)
-        arguments = Pointer(code.stack_words(first_buffer + most), int64)
-        failure = (frame + Frame.FAILURE).load_address()
-        (arguments + Argument.CHECK).store(constant(0))
-        (arguments + Argument.FAILURE).store_address(failure)
-        (arguments + Argument.TASK_MEMORY).store_address(starts[-1])
-        for position, name in enumerate(self.symbols, Argument.SIZES):
-            (arguments + position).store(point.values[name])
-        table, threads = (frame + Frame.TABLE).load_address(), (frame + Frame.THREADS).load()
-        start = (table + (Table.LAUNCH if self.on_gpu else Table.PARALLEL_FOR)).load_address().raw
-
-        going = constant(True, bool_)
-        for number, launch in enumerate(self.launches):
-            (arguments + Argument.LAUNCH).store(constant(number))
-            if launch.check:
-                (arguments + Argument.CHECK).store(constant(launch.check))
-            for position, x in enumerate(launch.buffers, first_buffer):
-                (arguments + position).store_address(address_of(x))
-            tasks = select(going, point.number(launch.grid.tasks), 0)
-            if self.on_gpu:  # it goes on after a failure, with safe indices, and never waits
-                code.call(start, arguments.raw, tasks.raw, point.number(launch.grid.task_bytes).raw)
+    def scope(self, scope: Scope, point: Point) -> Point:
+        """Emit its steps, given the sizes at its start. Return those at its end."""
+        outer, self.point, homes = self.point, point, self.host.placement.homes[scope]
+        pending = [a for a in scope.function.assumptions if current().facts.needs_data(a.size)]
+        pending = self._require(pending)
+        for step in scope.steps:
+            if isinstance(step, Kernel):
+                self._launch(step, homes)
                 continue
-            workers = select(point.number(spare_work(launch.grid)) >= 0, threads, 1)
-            code.call(
-                start, code.address_of(launch.function), arguments.raw, tasks.raw, workers.raw
+            with when(self._going()):
+                {"size": self._size, "branch": self._branch, "loop": self._loop}[step.node.op](
+                    step, homes
+                )
+            for name in regions.defined_by(step.node):
+                self.point = self.point.at(name, self._word(name).load())
+            pending = self._require(pending)
+        point, self.point = self.point, outer
+        return point
+
+    def report_sizes(self, function: Function, point: Point) -> None:
+        first = len(function.parameters) + len(function.results)
+        lengths = (n for x in function.results if is_sized_by_data(x) for n in x.shape)
+        for position, length in enumerate(lengths, first):
+            (self.given + position).store(point.number(length))
+
+    def _word(self, symbol: Dim | str) -> Pointer:
+        """Return where the kernels find a symbol's value."""
+        return self.arguments + (Argument.SIZES + self.host.symbols.index(str(symbol)))
+
+    def _going(self) -> Value:
+        return (self.frame + Frame.STOPPED).load().equals(0)
+
+    def _number(self, message: str, place: str) -> int:
+        self.checks.append(Check(message, place))
+        return len(self.checks)
+
+    def _stop_unless(self, condition: Value, message: str, place: str, value: Value) -> None:
+        with when(self._going() & ~condition):
+            (self.frame + Frame.STOPPED).store(constant(self._number(message, place)))
+            (self.frame + Frame.VALUE).store(value)
+
+    def _require(self, assumptions: Sequence[Assumption]) -> list[Assumption]:
+        """Check those whose symbols have values, and return the others."""
+        ready = [a for a in assumptions if sizes.symbols(a.size) <= self.point.values.keys()]
+        for a in ready:
+            message = "a size that depends on data does not fit the operator"
+            self._stop_unless(holds(a, self.point), message, a.place, constant(0))
+        return [a for a in assumptions if a not in ready]
+
+    def _address(self, home: Home) -> Pointer:
+        match home.kind:
+            case "arena":
+                return self.arena[home.number]
+            case "slot":
+                return slots.address(self.frame, home.number)
+            case "given":
+                return (self.given + home.number).load_address()
+        return ((self.frame + Frame.CONSTANTS).load_address() + home.number).load_address()
+
+    def _reserve(self, home: Home, size: Dim, copies: Value | None = None) -> None:
+        if home.kind == "slot":
+            # Sizes from data may be so large that their product wraps around.
+            rough = sizes.interpret(
+                size, lambda atom: self.point.number(sizes.polynomial([((atom,), 1)])).to(float64)
             )
-            if launch.check:
-                going = failure.load().equals(0)
+            need = self.point.number(size) * (1 if copies is None else copies)
+            if isinstance(rough, Value):
+                need = select(rough < float(slots.TOO_MANY_BYTES), need, slots.TOO_MANY_BYTES)
+            slots.reserve(self.frame, home.number, need)
+
+    def _launch(self, kernel: Kernel, homes: Mapping[Tensor, Home]) -> None:
+        launch, point, arguments = self.host.launches[kernel], self.point, self.arguments
+        for x in dict.fromkeys(stage.output for stage in kernel.stages if stage.output in homes):
+            self._reserve(homes[x], nbytes(x))
+        memory, task_bytes = self.arena[-1], launch.grid.task_bytes
+        if not self.host.on_gpu and current().facts.needs_data(task_bytes):
+            self._reserve(self.task_slot, task_bytes, self.threads)
+            memory = self._address(self.task_slot)
+        (arguments + Argument.TASK_MEMORY).store_address(memory)
+        (arguments + Argument.LAUNCH).store(constant(launch.number))
+        if is_check := (root := kernel.stages[0].root).op == "check":
+            number = self._number(root.attributes["message"], root.place)
+            (arguments + Argument.CHECK).store(constant(number))
+        for position, x in enumerate(kernel.buffers, self.first_buffer):
+            (arguments + position).store_address(self._address(homes[x]))
+        tasks = select(self._going(), point.number(launch.grid.tasks), 0)
+        if self.host.on_gpu:  # it goes on after a failure, with safe indices, so as not to wait
+            self._call(Table.LAUNCH, arguments.raw, tasks.raw, point.number(task_bytes).raw)
+            return
+        workers = select(point.number(spare_work(launch.grid)) >= 0, self.threads, 1)
+        function = code.address_of(launch.function)
+        self._call(Table.PARALLEL_FOR, function, arguments.raw, tasks.raw, workers.raw)
+        if is_check:
+            self._stop_on_failure()
+
+    def _call(self, entry: Table, *arguments: object, result: object = None) -> object:
+        return code.call((self.table + entry).load_address().raw, *arguments, result=result)
+
+    def _stop_on_failure(self) -> None:
+        with when(~self._load(self.failure).equals(0)):
+            (self.frame + Frame.STOPPED).store(constant(-1))
+
+    def _load(self, address: Pointer) -> Value:
+        """Return an integer or a bool that a kernel has written."""
+        if not self.host.on_gpu:
+            return address.load().to(int64)
+        count = constant(address.dtype.itemsize)
+        return Value(
+            self._call(Table.READ, address.raw, count.raw, result=code.type_of(int64)), int64
+        )
+
+    def _read(self, x: Tensor, home: Home) -> Value:
+        """Return a scalar, or 0 if the call has stopped and there is none."""
+        if self.host.on_gpu and any(k.stages[0].kind == "check" for k in self.host.launches):
+            self._stop_on_failure()
+        result = Variable(constant(0))
+        with when(self._going()):
+            result.set(self._load(self._address(home).of(x.dtype)))
+        return result.get()
+
+    def _size(self, step: Control, homes: Mapping[Tensor, Home]) -> None:
+        node, (x,) = step.node, step.node.operands
+        size = self._read(x, homes[x])
+        is_valid = (size >= 0) & (size <= sizes.LARGEST_AXIS)
+        self._stop_unless(is_valid, "{} from the data is not a valid size", node.place, size)
+        self._word(node.attributes["symbol"]).store(select(is_valid, size, 0))
+
+    def _branch(self, step: Control, homes: Mapping[Tensor, Home]) -> None:
+        predicate = self._read(step.node.operands[0], homes[step.node.operands[0]])
+        for scope, is_taken in zip(step.scopes, [predicate > 0, predicate.equals(0)], strict=True):
+            with when(is_taken & self._going()):
+                point = self.scope(scope, self.point)
+                for axis in step.node.attributes["varying"]:
+                    size = scope.function.results[axis.position].shape[axis.axis]
+                    self._word(axis.after).store(point.number(size))
+
+    def _loop(self, step: Control, homes: Mapping[Tensor, Home]) -> None:
+        """The sizes that vary are kept in the words that hold them after the loop."""
+        node, (body,), a = step.node, step.scopes, step.node.attributes
+        counter, count, flag = (
+            Variable(constant(0)),
+            self.point.number(a["count"]),
+            node.operands[0],
+        )
+
+        def set_sizes(values: Sequence[Tensor], point: Point) -> None:
+            for axis in a["varying"]:
+                self._word(axis.after).store(point.number(values[axis.position].shape[axis.axis]))
+
+        def goes_on() -> Value:
+            more = counter.get() < count
+            return (
+                more if a["is_counted"] else more & (self._read(flag, homes[flag]) > 0)
+            ) & self._going()
+
+        set_sizes(node.operands, self.point)
+        with while_(goes_on):
+            values = {axis.within: self._word(axis.after).load() for axis in a["varying"]}
+            point = self.point
+            for name, value in {a["counter"]: counter.get(), **values}.items():
+                self._word(name).store(value)
+                point = point.at(name, value)
+            set_sizes(body.function.results, self.scope(body, point))
+            for first, second in self.host.placement.swaps[step]:
+                slots.swap(self.frame, first.number, second.number)
+            counter.set(counter.get() + 1)

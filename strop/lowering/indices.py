@@ -128,21 +128,30 @@ def _parts(whole: Tensor, index: Index) -> list[Case]:
 
 def gathered_index(gather: Tensor, index: Index, positions: Sequence[Dim]) -> Index:
     """Return where a gather finds its element, given the positions on its indexed axes."""
-    result = list(index[gather.operands[1].ndim - 1 :])
-    for axis, position in zip(gather.attributes["axes"], positions, strict=True):
-        result.insert(axis, position)
-    return tuple(result)
+    return interleaved(index[gather.operands[1].ndim - 1 :], gather.attributes["axes"], positions)
 
 
 def point_indices(gather: Tensor, index: Index) -> list[Index]:
-    """Return where in its second operand a gather finds each of those positions."""
+    """Return where in its second operand a gather or a scatter finds each of those positions."""
     batch = index[: gather.operands[1].ndim - 1]
     return [(*batch, number) for number in range(len(gather.attributes["axes"]))]
 
 
-def reduced_index(reduce: Tensor, index: Index, inner: Index) -> Index:
-    """Interleave a result's index with one over the reduced axes."""
+def scattered_index(scatter: Tensor, index: Index, positions: Sequence[Dim]) -> Index:
+    """Return where a scatter puts an update's element, given the positions on its indexed axes."""
+    batch, axes = scatter.attributes["batch"], scatter.attributes["axes"]
+    pairs = sorted(zip(batch + axes, (*index[: len(batch)], *positions), strict=True))
+    return interleaved(index[len(batch) + 1 :], *zip(*pairs, strict=True))
+
+
+def data_positions(x: Tensor) -> list[Dim]:
+    """Return a symbol for the position on each axis that a gather or a scatter indexes."""
+    return [symbol(f"data_{a}", limit=x.operands[0].shape[a]) for a in x.attributes["axes"]]
+
+
+def interleaved(index: Index, axes: Sequence[int], inner: Sequence[Dim]) -> Index:
+    """Return the index with more entries, which become these ascending axes."""
     result = list(index)
-    for axis, position in zip(reduce.attributes["axes"], inner, strict=True):
+    for axis, position in zip(axes, inner, strict=True):
         result.insert(axis, position)
     return tuple(result)

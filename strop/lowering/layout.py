@@ -7,7 +7,7 @@ from strop.mhlo_builder import sizes
 from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor
 
-from .graph import estimate
+from .graph import SERIAL, estimate
 from .indices import Index, flatten
 from .stage import Access, Stage
 
@@ -39,6 +39,7 @@ def choose_layout(stages: Sequence[Stage], results: Iterable[Tensor]) -> Layout:
     """Let each buffer follow its producer's loops, unless a contraction needs it otherwise."""
     layout = Layout()
     settled = set(results)
+    settled.update(x for s in stages if s.kind in SERIAL for x in (s.output, s.root.operands[0]))
     multiplied: dict[Tensor, tuple[Stage, Access]] = {}
     for stage in reversed(stages):
         if stage.kind == "contract":
@@ -82,6 +83,9 @@ def _natural_loops(stage: Stage, layout: Layout) -> Loops:
     """Order the loops so that they walk the largest input as it lies in memory."""
     space = [axis for axis, size in enumerate(stage.space) if size != 1]
     depth = [axis for axis, size in enumerate(stage.depth) if size != 1]
+    if stage.kind in SERIAL:
+        is_long = stage.kind == "scan" and (not space or _is_long_row(stage))
+        return Loops(tuple(space), tuple(depth), stage.kind == "sort" or is_long)
     if stage.kind in ("contract", "check") or not stage.reads:
         return Loops(tuple(space), tuple(depth), stage.kind == "reduce")
     largest = max(
@@ -99,6 +103,11 @@ def _natural_loops(stage: Stage, layout: Layout) -> Loops:
         many = estimate(stage.space[space[-1]]) >= 8 and estimate(sizes.product(stage.space)) >= 64
         along_depth = inner[depth[-1]] < (outer[space[-1]] or 2) and not (short and many)
     return Loops(tuple(space), tuple(depth), along_depth)
+
+
+def _is_long_row(scan: Stage) -> bool:
+    (axis,) = scan.root.attributes["axes"]
+    return sizes.product(scan.root.shape[axis + 1 :]) == 1 and estimate(scan.depth[0]) >= 1024
 
 
 def _following(index: Index, variables: Sequence[Dim]) -> Order:

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, Protocol
 
 from strop.errors import UnsupportedError
-from strop.mhlo_builder import dtypes
-from strop.mhlo_builder.builder import Builder, Function
+from strop.mhlo_builder import dtypes, regions
+from strop.mhlo_builder.builder import Builder, Function, current
 from strop.mhlo_builder.mlir import ir, new_context
 from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor
@@ -20,19 +20,21 @@ from .arguments import Signature
 from .assembling import assemble_buffers
 from .canonical import Packing, canonicalize
 from .cpu.kernel import CpuKernels
-from .fusion import fuse
 from .gpu import threads
 from .gpu.kernel import GpuKernels
 from .grid import Grid
 from .host import Host, Launch
 from .identity import structure
-from .layout import Layout, choose_layout
-from .memory import plan_memory
+from .layout import Layout
 from .narrowing import narrowed
+from .ownership import own_buffers
+from .placement import is_sized_by_data, place
+from .planning import emit_plan
 from .preparing import split_preparation
 from .reader import read
+from .scopes import arrange
 from .stage import Stage
-from .stitching import Kernel, stitch
+from .stitching import Kernel
 from .target import Target
 
 
@@ -63,7 +65,7 @@ def lower(module: Module, target: Target) -> program.Program:
     with Builder().active():
         preparation, main = _split(module, target)
         prepared = None
-        if preparation.results or preparation.checks:
+        if preparation.results or preparation.effects:
             with Builder().active():  # it has no sizes to assume anything of
                 prepared = _finish(_emit(preparation, targets.host()), targets.host())
         return replace(_finish(_emit(main, target), target), preparation=prepared)
@@ -87,9 +89,8 @@ def _kernels(target: Target) -> Kernels:
 
 def _split(module: Module, target: Target) -> tuple[Function, Function]:
     function = read(module)
-    if not target.converts_float16 and any(
-        x.dtype == dtypes.float16 for x in graph.nodes(function)
-    ):
+    current().facts.trusts_data = True  # every check is in the function by now
+    if not target.converts_float16 and any(x.dtype == dtypes.float16 for x in function.all_nodes()):
         raise UnsupportedError(f"float16 needs conversion instructions that {target.cpu} lacks")
     narrow = partial(narrowed, precision=target.precision) if target.gpu else lambda x, y: (x, y)
     return split_preparation(canonicalize(function, Packing(_kernels(target).panel_width, narrow)))
@@ -111,57 +112,51 @@ def _finish(emitted: _Emitted, target: Target) -> program.Program:
 
 
 def _emit(function: Function, target: Target) -> _Emitted:
-    emitter, function = _kernels(target), assemble_buffers(function)
-    stages = fuse(function)
-    layout = choose_layout(stages, function.results)
-    kernels = [
-        emitter.fitted(k, layout)
-        for k in stitch(stages, function.results, layout, emitter.can_stitch)
-    ]
-
-    buffers = dict.fromkeys(x for kernel in kernels for x in kernel.buffers)
-    leaves = (x for x in graph.nodes(function) if x.op == "prepared")
-    prepared = sorted(leaves, key=lambda x: x.attributes["position"])
+    emitter, function = _kernels(target), own_buffers(assemble_buffers(function))
+    main, nodes = arrange(function, emitter.can_stitch, emitter.fitted), function.all_nodes()
+    prepared = sorted(
+        (x for x in nodes if x.op == "prepared"), key=lambda x: x.attributes["position"]
+    )
+    buffers = dict.fromkeys(x for kernel, _ in main.kernels() for x in kernel.buffers)
     constants = [x for x in buffers if x.op == "constant"]
-    outside = {*function.parameters, *function.results, *prepared, *constants}
-    nbytes = {x: x.size * x.dtype.itemsize for x in buffers if x not in outside}
-    arena = plan_memory([kernel.buffers for kernel in kernels], nbytes, {})
+    placement = place(main, [*prepared, *constants])
     inputs = tuple(map(_input, function.parameters))
-    symbols = [size for given in inputs for size in given.shape if isinstance(size, str)]
-    checks = {x: number for number, x in enumerate(function.checks, 1)}
+    free = [size for given in inputs for size in given.shape if isinstance(size, str)]
+    symbols = [*free, *(str(size) for x in nodes for size in regions.set_by(x))]
 
     emitted: dict[Hashable, tuple[str, Grid]] = {}
-    launches, described = [], []
+    launches, described = dict[Kernel, Launch](), []
     with new_context(), ir.Location.unknown():
         host = ir.Module.create()
         device, body = threads.new_module() if target.gpu else (None, host.body)
         with ir.InsertionPoint(body):
-            for kernel in kernels:
+            for kernel, layout in main.kernels():
                 signature, kind = Signature(symbols, kernel), _kind(kernel, layout)
                 if (key := structure(kernel, layout)) not in emitted:
                     name = f"strop_{kind}_{len(emitted)}"
                     emitted[key] = name, emitter.emit(name, signature, layout)
                 name, grid = emitted[key]
-                launches.append(
-                    Launch(name, grid, kernel.buffers, checks.get(kernel.stages[0].root, 0))
-                )
+                launches[kernel] = Launch(len(launches), name, grid)
                 result = repr(kernel.stages[-1].output)
                 described.append(
                     program.Kernel(name, kind, result, _places(kernel), len(signature.types))
                 )
         with ir.InsertionPoint(host.body):
-            Host(
-                function, symbols, launches, arena, [*prepared, *constants], bool(target.gpu)
-            ).emit()
+            task_bytes = [grid.task_bytes for _, grid in emitted.values() if not target.gpu]
+            emit_plan(function, free, placement, task_bytes)
+            checks = Host(main, symbols, launches, placement, bool(target.gpu)).emit()
     description = program.Program(
         code=b"",
         triple=target.triple,
         features=target.features,
         inputs=inputs,
-        outputs=tuple(program.Output(x.dtype, x.ndim) for x in function.results),
+        outputs=tuple(
+            program.Output(x.dtype, x.ndim, is_sized_by_data(x)) for x in function.results
+        ),
         constants=tuple(x.attributes["value"] for x in constants),
-        checks=tuple(program.Check(x.attributes["message"], x.place) for x in checks),
+        checks=tuple(checks),
         kernels=tuple(described),
+        slots=placement.slots,
     )
     return _Emitted(host, device, description)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import and_
@@ -95,6 +96,10 @@ class Point:
         rest = sizes.polynomial(t for t in sizes.terms(size).items() if t[0] != (self.along,))
         return rest % self.lanes == 0
 
+    def address(self, access: Access) -> Pointer:
+        """Return where the first lane's element is."""
+        return self.buffers[access.buffer] + self.number(self.layout.offset(access))
+
     def load(self, access: Access) -> Value:
         base, offset = self.buffers[access.buffer], self.layout.offset(access)
         step = self.step(offset)
@@ -177,12 +182,17 @@ class Point:
 
     def _assign(self, result: Variable, condition: Value, source: Access) -> None:
         """Set the lanes in which the condition holds, touching no memory for the others."""
+        with self.where(condition) as inside:
+            result.set(select(condition, inside.element(*source), result.get()))
+
+    @contextmanager
+    def where(self, condition: Value) -> Iterator[Point]:
+        """Emit the block for the lanes in which the condition holds, if there are any."""
         mask = self.mask
         if condition.lanes > 1:
             mask = condition = condition if mask is None else condition & mask
         with when(condition.any()):
-            value = replace(self, mask=mask).element(*source)
-            result.set(select(condition, value, result.get()))
+            yield replace(self, mask=mask)
 
     def _gather(self, x: Tensor, index: Index) -> Value:
         source, points = x.operands

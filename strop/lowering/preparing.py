@@ -3,31 +3,30 @@
 from dataclasses import replace
 
 from strop.mhlo_builder.builder import Function
-from strop.mhlo_builder.sizes import Dim
+from strop.mhlo_builder.evaluation import attribute_sizes
 from strop.mhlo_builder.tensor import Tensor
 
 from . import graph
 
-_FREE = {"constant", "iota", "broadcast", "reshape", "unfold"}  # nothing to gain from storing these
+_FREE = {"constant", "iota", "broadcast", "reshape", "unfold", "check"}  # nothing to store
 _GROWTH_FLOOR = 4096  # elements
 
 
 def split_preparation(function: Function) -> tuple[Function, Function]:
     """Return the preparation, and the rest, in which its results are `prepared` leaves."""
-    order = graph.nodes(function)
+    order = function.all_nodes()
     stored: dict[Tensor, int] = {}  # for each value that needs no input: the elements behind it
     for x in order:
-        needs_call = x.op in ("parameter", "sizes") or not graph.is_static(
-            *x.shape, *_attribute_sizes(x)
-        )
+        is_static = graph.is_static(*x.shape, *attribute_sizes(x))
+        needs_call = x.op in ("sizes", *graph.GIVEN, *graph.CONTROL) or not is_static
         if not needs_call and all(operand in stored for operand in x.operands):
             fresh = x.op in graph.DOMINANT or x.op in ("constant", "copy")
             behind = sum(stored[operand] for operand in x.operands)
             size = graph.estimate(x.size)
             stored[x] = size if fresh else min(behind, size)
-
-    checks = tuple(check for check in function.checks if check not in stored)
-    needed, leaves = {*function.results, *checks}, dict[Tensor, Tensor]()
+    early = tuple(check for check in function.effects if check in stored)
+    function = replace(function, effects=tuple(x for x in function.effects if x not in stored))
+    needed, leaves = {*function.results, *function.effects}, dict[Tensor, int]()
     for x in reversed(order):
         if x not in needed:
             continue
@@ -36,23 +35,16 @@ def split_preparation(function: Function) -> tuple[Function, Function]:
             and x.op not in _FREE
             and graph.estimate(x.size) <= max(2 * stored[x], _GROWTH_FLOOR)
         ):
-            position = {"position": len(leaves)}
-            leaves[x] = replace(x, op="prepared", operands=(), attributes=position)
+            leaves[x] = len(leaves)
         else:
             needed.update(x.operands)
+            needed.update(
+                y for region in graph.regions(x) for y in (*region.results, *region.effects)
+            )
 
-    new = dict(leaves)
-    for x in order:
-        if x in needed and x not in new:
-            new[x] = replace(x, operands=tuple(new[y] for y in x.operands)) if x.operands else x
-    rest = replace(
-        function,
-        results=tuple(new[x] for x in function.results),
-        checks=tuple(new[x] for x in checks),
-    )
-    early = tuple(check for check in function.checks if check in stored)
-    return Function((), tuple(leaves), early, ()), rest
+    def rule(x: Tensor, rebuilt: Tensor) -> Tensor:
+        if x not in leaves:
+            return rebuilt
+        return replace(x, op="prepared", operands=(), attributes={"position": leaves[x]})
 
-
-def _attribute_sizes(x: Tensor) -> tuple[Dim, ...]:
-    return x.attributes.get("starts", ()) + x.attributes.get("low", ())
+    return Function((), tuple(leaves), early, ()), graph.rewrite(function, rule)

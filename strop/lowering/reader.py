@@ -1,16 +1,19 @@
 """Read a StableHLO module into the builder's graph, deriving its sizes again."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import dropwhile
 from typing import Any
 
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import (
+    control,
     creation,
     dtypes,
     elementwise,
     extensions,
     movement,
+    ordering,
     padding,
     reduction,
     sizes,
@@ -19,9 +22,12 @@ from strop.mhlo_builder import (
 from strop.mhlo_builder.builder import Builder, Function, current
 from strop.mhlo_builder.checks import check
 from strop.mhlo_builder.contraction import dot_general
+from strop.mhlo_builder.evaluation import size_from
+from strop.mhlo_builder.facts import ShapeError
 from strop.mhlo_builder.folding import known
 from strop.mhlo_builder.indexing import gather_points
 from strop.mhlo_builder.mlir import ir, stablehlo
+from strop.mhlo_builder.scattering import scatter_points
 from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor
 from strop.mhlo_builder.writer import Module, dense_values
@@ -39,15 +45,45 @@ def read(module: Module) -> Function:
         argument: _argument(builder, argument.type, attributes, module)
         for argument, attributes in zip(body.arguments, described, strict=True)
     }
-    *operations, end = body.operations
+    return builder.finish(_block(body, values))
+
+
+def _block(block: Any, values: dict[Any, Tensor]) -> list[Tensor]:
+    """Build a block's operations, and return what it gives."""
+    *operations, end = block.operations
     for view in operations:
         op = view.operation
-        builder.place = op.location.name_str if isinstance(op.location, ir.NameLoc) else ""
+        operands = [values[operand] for operand in op.operands]
+        current().place = op.location.name_str if isinstance(op.location, ir.NameLoc) else ""
         if op.name == "stablehlo.custom_call" and not op.results:
             _effect(op, values)
+        elif op.name == "stablehlo.if":
+            arms = (partial(_arm, region.blocks[0], values) for region in op.regions)
+            values.update(zip(op.results, control.cond(operands[0], *arms), strict=True))
+        elif op.name == "stablehlo.while":
+            values.update(zip(list(op.results)[2:], _loop(op, operands, values), strict=True))
         else:
-            values[op.result] = _operation(op, [values[operand] for operand in op.operands])
-    return builder.finish([values[operand] for operand in end.operands])
+            values[op.results[-1]] = _operation(op, operands)
+    return [values[operand] for operand in end.operands]
+
+
+def _arm(block: Any, values: dict[Any, Tensor]) -> list[Tensor]:
+    with current().attempt(current().place):
+        return _block(block, values)
+
+
+def _loop(op: Any, operands: list[Tensor], values: dict[Any, Tensor]) -> list[Tensor]:
+    """Read a loop that carries a counter, whether to go on, and then its values."""
+    test, body = (region.blocks[0] for region in op.regions)
+    (count,) = _sizes(values[test.operations[0].operands[1]])
+
+    def iteration(i: Dim, *carried: Tensor) -> tuple[Tensor, list[Tensor]]:
+        given = [creation.constant(i), creation.constant(True), *carried]
+        values.update(zip(body.arguments, given, strict=True))
+        _, going, *results = _arm(body, values)
+        return going, results
+
+    return control.repeat(iteration, operands[2:], count, operands[1])
 
 
 def _dtype(tensor_type: Any) -> dtypes.DType:
@@ -86,11 +122,11 @@ def _effect(op: Any, values: dict[Any, Tensor]) -> None:
     (low,), (high,) = (_sizes(values[operand]) for operand in comparison.operands)
     exact = _direction(comparison) == "EQ"
     if not (facts.assume_equal(high, low) if exact else facts.assume(high - low)):
-        raise AssertionError(f"the module's example breaks its assumption about {high}")
+        raise ShapeError(f"the sizes do not fit, at {current().place}")
 
 
 def _operation(op: Any, operands: list[Tensor]) -> Tensor:
-    name, result, a = op.name.removeprefix("stablehlo."), op.result.type, op.attributes
+    name, result, a = op.name.removeprefix("stablehlo."), op.results[-1].type, op.attributes
 
     def lists(first: int, *names: str) -> list[Sequence[Any]]:
         """Return lists of sizes: the operands from `first` on, or a static form's attributes."""
@@ -106,6 +142,19 @@ def _operation(op: Any, operands: list[Tensor]) -> Tensor:
             return creation.constant(operands[0].shape[a["dimension"].value], dtypes.int32)
         case "custom_call" if a["call_target_name"].value == extensions.ERF:
             return elementwise.erf(*operands)
+        case "custom_call" if a["call_target_name"].value == extensions.SIZE:
+            return creation.constant(size_from(operands[0]))
+        case "custom_call" if a["call_target_name"].value == extensions.SCAN:
+            combine, axis = a["backend_config"].value.split()
+            return ordering.cumulative(operands[0], combine, int(axis))
+        case "sort":
+            return ordering.sorted_positions(operands[0])
+        case "scatter":
+            numbers = stablehlo.ScatterDimensionNumbers(a["scatter_dimension_numbers"])
+            x, points, updates = operands
+            where = numbers.scattered_dims_to_operand_dims, numbers.input_batching_dims
+            combine = None if _combiner(op) == "return" else _combiner(op)
+            return scatter_points(x, points, updates, *where, combine, a["unique_indices"].value)
         case "compare":
             return elementwise.apply(name, *operands, direction=_direction(op))
         case "select":

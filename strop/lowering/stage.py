@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from strop.mhlo_builder.sizes import Dim, Shape, product, symbol
+from strop.mhlo_builder.sizes import Dim, Shape, product
 from strop.mhlo_builder.tensor import Tensor
 
 from . import graph, indices
@@ -20,7 +20,7 @@ class Access(NamedTuple):
 class Stage:
     body: tuple[Tensor, ...]  # what is computed, operands first; the last is the root
     inputs: tuple[Tensor, ...]  # the buffers that are read
-    dominant: Tensor | None  # a `contract` or `reduce`; the loops run over its result
+    dominant: Tensor | None  # one of `graph.DOMINANT`, which shapes the loops
     route: tuple[Tensor, ...]  # the reshapes and transposes from there to the root
     home: tuple[Tensor, Index]  # the buffer that the root is stored in, and where in it
 
@@ -39,25 +39,39 @@ class Stage:
 
     @cached_property
     def kind(self) -> str:
-        """Return "contract", "reduce", "check" or "loop"."""
+        """Return the dominant operation's name, "check" or "loop"."""
         if self.dominant is not None:
             return self.dominant.op
         return "check" if self.root.op == "check" else "loop"
 
     @cached_property
     def space(self) -> Shape:
-        """The extents of the loops that each produce an element."""
+        """The extents of the loops that each produce an element, or a serial stage's line."""
+        if self.kind in graph.SERIAL:
+            return tuple(s for a, s in enumerate(self.operand.shape) if a not in self._depth_axes)
         return self.leader.shape
+
+    @property
+    def operand(self) -> Tensor:
+        """The dominant operation's operand that the loops run through."""
+        return self.leader.operands[2 if self.kind == "scatter" else 0]
+
+    @property
+    def _depth_axes(self) -> tuple[int, ...]:
+        a = self.leader.attributes
+        if self.kind == "scatter":
+            return () if a["unique"] else (len(a["batch"]),)
+        return a["axes"]
 
     @cached_property
     def depth(self) -> Shape:
         """The extents of the loops that combine elements."""
         if self.dominant is None:
             return ()
-        shape = self.dominant.operands[0].shape
+        shape = self.operand.shape
         if self.kind == "contract":
             return shape[len(self.space) - 1 :]
-        return tuple(shape[axis] for axis in self.dominant.attributes["axes"])
+        return tuple(shape[axis] for axis in self._depth_axes)
 
     @cached_property
     def work(self) -> Dim:
@@ -101,10 +115,10 @@ class Stage:
         )
 
     def operand_index(self, index: Index, inner: Index) -> Index:
-        """Return the index into the dominant operation's first operand."""
+        """Return the index into `operand`."""
         if self.kind == "contract":
             return index[:-1] + inner
-        return indices.reduced_index(self.leader, index, inner)
+        return indices.interleaved(index, self._depth_axes, inner)
 
     def multiplied(self, index: Index, inner: Index) -> Access:
         """Return where a contraction finds an element of its first operand, which is a view."""
@@ -115,7 +129,12 @@ class Stage:
 
     @cached_property
     def write(self) -> Access:
-        return self.destination(self.variables)
+        if self.kind not in graph.SERIAL:
+            return self.destination(self.variables)
+        index = self.operand_index(self.variables, self.depth_variables)
+        if self.kind == "scatter":
+            index = indices.scattered_index(self.root, index, indices.data_positions(self.root))
+        return Access(self.root, (*index[:-1], 0, index[-1]) if self.kind == "sort" else index)
 
     @property
     def reads(self) -> list[Access]:
@@ -140,9 +159,10 @@ class Stage:
             if x in inputs:
                 reads.append(access)
             elif x is self.dominant:
-                pending.append(
-                    Access(x.operands[0], self.operand_index(self.variables, self.depth_variables))
-                )
+                index = self.operand_index(self.variables, self.depth_variables)
+                pending.append(Access(self.operand, index))
+                if x.op == "scatter":
+                    pending += [Access(x.operands[1], at) for at in indices.point_indices(x, index)]
             elif x.op in graph.VIEWS:
                 pending.append(Access(x.operands[0], indices.operand_index(x, index)))
             elif x.op in ("pad", "concatenate"):
@@ -151,9 +171,7 @@ class Stage:
                     pending.append(Access(case.operand, case.index))
             elif x.op == "gather":
                 source, points = x.operands
-                data = [
-                    symbol(f"data{axis}", limit=source.shape[axis]) for axis in x.attributes["axes"]
-                ]
+                data = indices.data_positions(x)
                 pending.append(Access(source, indices.gathered_index(x, index, data)))
                 pending += [Access(points, at) for at in indices.point_indices(x, index)]
             elif x.op == "iota":

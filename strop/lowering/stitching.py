@@ -11,6 +11,7 @@ from strop.mhlo_builder import sizes
 from strop.mhlo_builder.sizes import Dim, product
 from strop.mhlo_builder.tensor import Tensor
 
+from .graph import SERIAL
 from .indices import flatten
 from .layout import Layout, Order
 from .stage import Access, Stage
@@ -80,7 +81,7 @@ def stitch(
 def _row_options(stage: Stage, layout: Layout) -> dict[Dim, Order]:
     """Return the outer loops that could count the stage's rows, by the number of rows."""
     loops = layout.loops[stage]
-    if stage.kind == "check":
+    if stage.kind == "check" or stage.kind in SERIAL:
         return {}
     if stage.kind == "contract":
         options = [tuple(axis for axis in loops.space if axis < len(stage.space) - 1)]

@@ -4,6 +4,7 @@ from .activations import gelu
 from .attention import attention, repeat_heads
 from .checks import check
 from .contraction import dot_general, einsum, matmul
+from .control import cond, loop, scan
 from .creation import arange, constant, full, iota
 from .dtypes import (
     DType,
@@ -72,7 +73,7 @@ from .elementwise import (
     where,
     widen,
 )
-from .evaluation import value
+from .evaluation import elements, size_from, value
 from .facts import ShapeError
 from .indexing import checked_index, gather, take, take_along_axis
 from .movement import (
@@ -94,9 +95,12 @@ from .movement import (
     transpose,
 )
 from .normalization import batch_norm, group_norm, layer_norm, log_softmax, softmax
+from .ordering import argsort, cumulative, nonzero, top_k
 from .padding import pad, pad_from_edges
+from .random import random_normal, random_uniform
 from .reduction import amax, amin, argmax, argmin, mean, prod, sum, variance
 from .resize import sample_cubic, sample_linear
+from .scattering import scatter, scatter_along_axis
 from .shapes import (
     broadcast_shapes,
     fixed,
@@ -135,6 +139,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "argsort",
     "atan2",
     "attention",
     "average_pool",
@@ -156,13 +161,16 @@ __all__ = [
     "clamp",
     "compute_type",
     "concatenate",
+    "cond",
     "constant",
     "convert",
     "convolution",
     "cos",
+    "cumulative",
     "divide",
     "dot_general",
     "einsum",
+    "elements",
     "equal",
     "erf",
     "exp",
@@ -196,6 +204,7 @@ __all__ = [
     "log",
     "log1p",
     "log_softmax",
+    "loop",
     "matmul",
     "max_pool",
     "max_size",
@@ -208,6 +217,7 @@ __all__ = [
     "multiply",
     "narrow",
     "negate",
+    "nonzero",
     "normalize_axes",
     "normalize_axis",
     "pad",
@@ -215,6 +225,8 @@ __all__ = [
     "power",
     "prod",
     "product",
+    "random_normal",
+    "random_uniform",
     "reduce_window",
     "repeat_heads",
     "require_at_least",
@@ -226,11 +238,15 @@ __all__ = [
     "same_size",
     "sample_cubic",
     "sample_linear",
+    "scan",
+    "scatter",
+    "scatter_along_axis",
     "shift_left",
     "shift_right",
     "sigmoid",
     "sign",
     "sin",
+    "size_from",
     "slice_axis",
     "softmax",
     "split",
@@ -245,6 +261,7 @@ __all__ = [
     "tan",
     "tanh",
     "tile",
+    "top_k",
     "transpose",
     "transposed_convolution",
     "trunc",

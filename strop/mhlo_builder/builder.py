@@ -2,44 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from . import dtypes, folding, sizes
 from .dtypes import DType
-from .facts import Assumption, Facts
+from .facts import Assumption, Facts, Raised
 from .sizes import Dim, Size
-from .tensor import Tensor
+from .tensor import Tensor, ordered
 
 _current: ContextVar[Builder] = ContextVar("builder")
 
 
 @dataclass(frozen=True)
 class Function:
-    """A whole model: what it takes and gives, and the conditions on both."""
+    """A whole model, a branch or a loop's body: what it takes and gives, and its conditions."""
 
     parameters: tuple[Tensor, ...]
     results: tuple[Tensor, ...]
-    checks: tuple[Tensor, ...]
+    effects: tuple[Tensor, ...]  # checks, and all that may set a size; their order matters
     assumptions: tuple[Assumption, ...]
+
+    def nodes(self) -> list[Tensor]:
+        """Return all that it computes, operands first and effects before their users."""
+        return ordered([*self.effects, *self.results])
+
+    def all_nodes(self) -> list[Tensor]:
+        """Like `nodes`, with those of each branch and loop ahead of it."""
+        found: dict[Tensor, None] = {}
+        for x in self.nodes():
+            for region in x.attributes.get("regions", ()):
+                found |= dict.fromkeys(region.all_nodes())
+            found[x] = None
+        return list(found)
 
 
 class Builder:
-    """Collects one function. Tensors are pure, so only checks and facts need keeping here."""
+    """Collects one function. Tensors are pure, so only effects and facts need keeping here."""
 
     def __init__(self) -> None:
         self.facts = Facts()
-        self.place = ""
         self.parameters: list[Tensor] = []
-        self.checks: dict[Tensor, None] = {}
+        self.effects: dict[Tensor, None] = {}
+        self.depth = 0
+        self.iterations: list[Size] = []  # the counters of the loops that are being built
+        self.seed: Tensor | None = None  # the last parameter, once random numbers are asked for
+        self.draws = 0
         self.examples: dict[Tensor, np.ndarray] = {}
         self.specialized: set[Tensor] = set()  # parameters whose example value was demanded
         self._made: dict[Any, Tensor] = {}
+        self._constants: dict[Any, Tensor] = {}
+
+    @property
+    def place(self) -> str:
+        return self.facts.place
+
+    @place.setter
+    def place(self, place: str) -> None:
+        self.facts.place = place
 
     @contextmanager
     def active(self) -> Iterator[Builder]:
@@ -51,32 +76,77 @@ class Builder:
             _current.reset(current)
             sizes.oracle.reset(oracle)
             self._made.clear()
+            self._constants.clear()
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Return a function that undoes all that is built from now on."""
+        facts, effects, made = self.facts.copy(), len(self.effects), len(self._made)
+
+        def undo() -> None:
+            self.facts = facts.copy()
+            _truncate(self.effects, effects)
+            _truncate(self._made, made)
+
+        return undo
 
     @contextmanager
     def attempt(self, place: str) -> Iterator[None]:
         """Locate new operations at `place`, and undo their effects if the block raises."""
-        before = self.place, self.facts.copy(), len(self.checks)
+        before, undo = self.place, self.checkpoint()
         self.place = place
         try:
             yield
+        except Raised:  # the way here stays part of the program
+            raise
         except BaseException:
-            self.facts = before[1]
-            self.checks = dict.fromkeys(list(self.checks)[: before[2]])
-            self._made.clear()
+            undo()
             raise
         finally:
-            self.place = before[0]
+            self.place = before
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """Give a branch or a loop's body effects of its own, and keep its values inside."""
+        effects, made = self.effects, len(self._made)
+        self.effects, self.depth = {}, self.depth + 1
+        try:
+            yield
+        finally:
+            self.effects, self.depth = effects, self.depth - 1
+            _truncate(self._made, made)
 
     def parameter(
         self, name: str, shape: Sequence[Dim], dtype: DType, example: np.ndarray | None = None
     ) -> Tensor:
         """Add an argument. Each of its sizes is an `int` or a symbol."""
         attributes = {"name": name, "position": len(self.parameters)}
-        x = Tensor("parameter", (), attributes, dtypes.supported(dtype), tuple(shape), name, self)
+        x = replace(
+            self.opaque("parameter", (), shape, dtypes.supported(dtype), **attributes),
+            depth=0,
+            place=name,
+        )
         self.parameters.append(x)
         if example is not None:
             self.examples[x] = example
         return x
+
+    def opaque(
+        self,
+        op: str,
+        operands: Sequence[Tensor],
+        shape: Sequence[Dim],
+        dtype: DType,
+        **attributes: Any,
+    ) -> Tensor:
+        """Return a new value that nothing is known of before the call."""
+        return Tensor(
+            op, tuple(operands), attributes, dtype, tuple(shape), self.place, self, self.depth, True
+        )
+
+    def effect(self, x: Tensor) -> None:
+        """Have it happen whether or not its value is used, unless it has in an outer scope."""
+        if x.depth == self.depth:
+            self.effects[x] = None
 
     def emit(
         self,
@@ -89,7 +159,8 @@ class Builder:
         """Return a primitive's result: folded if it is shape arithmetic, and never made twice."""
         key = (op, *map(id, operands), tuple(shape), dtype, *attributes.items())
         if (made := self._made.get(key)) is None:
-            made = Tensor(op, tuple(operands), attributes, dtype, tuple(shape), self.place, self)
+            where = self.place, self, self.depth, any(x.varies for x in operands)
+            made = Tensor(op, tuple(operands), attributes, dtype, tuple(shape), *where)
             if (values := folding.fold(made)) is not None:
                 return self.constant(values, dtype)
             self._made[key] = made
@@ -105,19 +176,24 @@ class Builder:
             values.shape,
             values.tobytes() if values.size <= folding.SMALL else id(values),
         )
-        if (made := self._made.get(key)) is None:
+        if (made := self._constants.get(key)) is None:
             attributes = {"value": values, "name": name}
             made = Tensor("constant", (), attributes, dtype, values.shape, self.place, self)
-            self._made[key] = made
+            self._constants[key] = made
         return made
 
     def finish(self, results: Sequence[Tensor]) -> Function:
         return Function(
             tuple(self.parameters),
             tuple(results),
-            tuple(self.checks),
+            tuple(self.effects),
             tuple(self.facts.assumptions),
         )
+
+
+def _truncate(entries: dict[Any, Any], count: int) -> None:
+    while len(entries) > count:
+        entries.popitem()
 
 
 def current() -> Builder:

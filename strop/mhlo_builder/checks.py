@@ -24,6 +24,4 @@ def check(condition: Tensor, message: str, *values: Tensor | Dim) -> None:
     if uniform_value(condition) is not True:
         quoted = [v.astype(dtypes.int64) if isinstance(v, Tensor) else constant(v) for v in values]
         operands = broadcast(condition, *quoted)
-        current().checks[
-            emit("check", operands, operands[0].shape, dtypes.bool_, message=message)
-        ] = None
+        current().effect(emit("check", operands, operands[0].shape, dtypes.bool_, message=message))

@@ -4,6 +4,11 @@
 ERF = "mhlo.erf"  # (x) -> erf(x), under the name that XLA knows it by
 CHECK = "strop.check"  # (condition, *values): fail with the message in `backend_config`
 ASSUME = "strop.assume"  # (condition on sizes): the program is valid only where it holds
+SIZE = "strop.size"  # (x) -> x, which is used as a size: fail unless it is a valid one
+SCAN = "strop.scan"  # (x) -> running totals; `backend_config` is the combiner and the axis
+
+# The name of the last input of a program that draws random numbers: fresh bits, and a call count.
+SEED = "strop.seed"
 
 # Attributes of the arguments of @main.
 NAME = "strop.name"  # an input's name

@@ -35,14 +35,14 @@ def fold(x: Tensor) -> np.ndarray | None:
     """Return the elements of a new tensor, where its operands' are known."""
     if not all(operand.op in ("constant", "sizes") for operand in x.operands):
         return None
-    if x.op not in _MOVEMENT and x.op not in _ARITHMETIC and x.op != "reduce":
+    if x.op not in MOVEMENT and x.op not in _ARITHMETIC and x.op != "reduce":
         return None
     try:
         if any(_static([y.size])[0] > SMALL for y in (x, *x.operands)):
             return None
         shape, values = _static(x.shape), [known(operand) for operand in x.operands]
-        if x.op in _MOVEMENT:
-            return np.asarray(_MOVEMENT[x.op](shape, *values, **x.attributes))
+        if x.op in MOVEMENT:
+            return np.asarray(MOVEMENT[x.op](shape, *values, **x.attributes))
         return _compute(x, values).reshape(shape)
     except _Unknown:
         return None
@@ -151,7 +151,7 @@ def _gather(shape: Any, x: np.ndarray, indices: np.ndarray, axes: tuple[int, ...
     return np.asarray(np.moveaxis(x, axes, range(len(axes)))[tuple(index)], x.dtype)
 
 
-_MOVEMENT: dict[str, Callable[..., Any]] = {
+MOVEMENT: dict[str, Callable[..., Any]] = {
     "iota": lambda shape, axis: np.indices(shape)[axis],
     "broadcast": _broadcast,
     "reshape": lambda shape, x: x.reshape(shape),

@@ -11,7 +11,7 @@ from .facts import ShapeError
 from .folding import known
 from .movement import broadcast, broadcast_in_dim, move_axes, narrow, squeeze, stack
 from .shapes import normalize_axes, normalize_axis, require_at_least
-from .sizes import Dim
+from .sizes import Dim, nonnegative
 from .tensor import Tensor
 
 
@@ -51,7 +51,9 @@ def take(x: Tensor, index: Tensor, axis: int) -> Tensor:
     axis = normalize_axis(axis, x.ndim)
     if index.ndim == 0 and (values := known(index)) is not None:
         position, assume = values.item(), current().facts.assume
-        if isinstance(position, int) and position >= 0 and assume(x.shape[axis] - 1 - position):
+        room = x.shape[axis] - 1 - position
+        may_assume = isinstance(position, int) and not current().facts.needs_data(room)
+        if nonnegative(position) and (nonnegative(room) or (may_assume and assume(room))):
             return squeeze(narrow(x, axis, position, 1), axis)
     return move_axes(gather(x, [index], [axis]), range(index.ndim), range(axis, axis + index.ndim))
 

@@ -211,7 +211,7 @@ def rewrite(size: Dim, replacement: Callable[[Atom], Dim | None]) -> Dim:
     return size if isinstance(size, int) else interpret(size, value_of)
 
 
-def substitute(size: Dim, values: Mapping[str, Dim]) -> Dim:
+def substitute(size: Dim, values: Mapping[Any, Dim]) -> Dim:
     return rewrite(size, values.get)
 
 
@@ -307,10 +307,14 @@ def _long_divide(size: Dim, divisor: Dim) -> tuple[Dim, Dim]:
     return polynomial(quotient), polynomial(rest)
 
 
+def _is_negative(divisor: Dim) -> bool:
+    return not nonnegative(divisor) and divisor < 0
+
+
 def _floor_divide(size: Dim, divisor: Dim) -> Dim:
     if divisor == 0:
         raise ZeroDivisionError(f"{size} // 0")
-    if not nonnegative(divisor) and divisor < 0:
+    if _is_negative(divisor):
         return -size // -divisor
     quotient, rest = _long_divide(size, divisor)
     if rest == 0 or (nonnegative(rest) and nonnegative(divisor - 1 - rest)):
@@ -331,7 +335,7 @@ def _floor_divide(size: Dim, divisor: Dim) -> Dim:
 def _remainder(size: Dim, divisor: Dim) -> Dim:
     if divisor == 0:
         raise ZeroDivisionError(f"{size} % 0")
-    if not nonnegative(divisor) and divisor < 0:
+    if _is_negative(divisor):
         return -(-size % -divisor)
     _, rest = _long_divide(size, divisor)
     if rest == 0 or (nonnegative(rest) and nonnegative(divisor - 1 - rest)):

@@ -46,6 +46,8 @@ class Tensor:
     stated_shape: Shape
     place: str
     builder: Builder
+    depth: int = 0  # how many branches and loops it was made in
+    varies: bool = False  # whether it depends on more than constants and sizes
 
     __array_ufunc__ = None  # so that numpy scalars defer to the reflected operators
 

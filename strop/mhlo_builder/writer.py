@@ -1,20 +1,22 @@
 """Write a function as a verified StableHLO module."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from . import dtypes, extensions, sizes
+from . import dtypes, extensions, regions, sizes
 from .builder import Function
 from .dtypes import DType
 from .elementwise import ELEMENTWISE
+from .facts import Assumption
 from .folding import SMALL
 from .mlir import ir, new_context, stablehlo
 from .reduction import identity
 from .sizes import Atom, Dim
-from .tensor import Tensor, ordered
+from .tensor import Tensor
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Module:
 
 
 def write(function: Function) -> Module:
-    nodes = ordered([*function.checks, *function.results])
+    nodes = function.all_nodes()
     weights = [x for x in nodes if x.op == "constant" and x.attributes["value"].size > SMALL]
     names = [f"{i}:{x.attributes['name']}" for i, x in enumerate(weights)]
     arguments = [*function.parameters, *weights]
@@ -48,13 +50,10 @@ def write(function: Function) -> Module:
         body = main.regions[0].blocks.append(*types)
         with ir.InsertionPoint(body):
             writer = _Writer(dict(zip(arguments, body.arguments, strict=True)))
-            for assumption in function.assumptions:
-                writer.assume(assumption.size, "EQ" if assumption.exact else "LE")
-            for x in nodes:
-                if x not in writer.values:
-                    with ir.Location.name(x.place):
-                        writer.values[x] = writer.primitive(x)
-            results = [writer.values[x] for x in function.results]
+            for x in function.parameters:
+                for axis, size in enumerate(x.stated_shape):
+                    writer.measure(size, writer.values[x], axis)
+            results = writer.body(function)
             ir.Operation.create("func.return", operands=results)
         signature = ir.FunctionType.get(types, [result.type for result in results])
         main.attributes["function_type"] = ir.TypeAttr.get(signature)
@@ -126,14 +125,46 @@ def _effect(target: str, operands: Sequence[Any], message: str = "") -> None:
 
 
 def _reduction(name: str, x: Tensor, operand: Any, **attributes: Any) -> Any:
+    start = _constant(identity(x.attributes["combine"], x.dtype), x.dtype)
+    return _combining(name, x, [operand, start], **attributes)
+
+
+def _combining(name: str, x: Tensor, operands: list[Any], **attributes: Any) -> Any:
+    """Write an operation whose region combines two elements, or else keeps the second."""
     combine, scalar = x.attributes["combine"], _type((), x.dtype)
-    operands = [operand, _constant(identity(combine, x.dtype), x.dtype)]
     result = [_type(x.shape, x.dtype)]
     op = ir.Operation.create(f"stablehlo.{name}", result, operands, attributes, regions=1)
-    body = op.regions[0].blocks.append(scalar, scalar)
-    with ir.InsertionPoint(body):
-        ir.Operation.create("stablehlo.return", operands=[_op(combine, scalar, *body.arguments)])
+    with _block(op.regions[0], [scalar, scalar]) as (old, new):
+        _return([_op(combine, scalar, old, new) if combine else new])
     return op.result
+
+
+@contextmanager
+def _block(region: Any, types: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    block = region.blocks.append(*types)
+    with ir.InsertionPoint(block):
+        yield list(block.arguments)
+
+
+def _return(values: Sequence[Any]) -> None:
+    ir.Operation.create("stablehlo.return", operands=values)
+
+
+def _compare(direction: str, a: Any, b: Any) -> Any:
+    compare = stablehlo.ComparisonDirectionAttr.get(direction)
+    return _op("compare", _type((), dtypes.bool_), a, b, comparison_direction=compare)
+
+
+def _as_types(values: Sequence[Any], types: Sequence[Any]) -> list[Any]:
+    """Forget or state sizes, so that all ways through a branch or a loop give one type."""
+    return [x if x.type == t else _op("convert", t, x) for x, t in zip(values, types, strict=True)]
+
+
+def _custom(target: str, result: Any, operand: Any, **texts: str) -> Any:
+    attributes = {key: ir.StringAttr.get(text) for key, text in texts.items()}
+    return _op(
+        "custom_call", result, operand, call_target_name=ir.StringAttr.get(target), **attributes
+    )
 
 
 @dataclass(frozen=True)
@@ -163,12 +194,36 @@ class _Writer:
         self.values = arguments
         self._sizes: dict[Dim, _Scalar] = {}
         self._shapes: dict[tuple[Dim, ...], Any] = {}
-        for x, value in arguments.items():
-            for axis, size in enumerate(x.stated_shape):
-                if not isinstance(size, int):
-                    narrow = _type((), dtypes.int32)
-                    length = _op("get_dimension_size", narrow, value, dimension=_integer(axis))
-                    self._sizes[size] = _Scalar(_op("convert", _type((), dtypes.int64), length))
+        self._symbols: set[str] = set()
+
+    def body(self, function: Function) -> list[Any]:
+        """Write the function's operations, and each assumption as soon as it can be checked."""
+        pending = self._assume(function.assumptions)
+        for x in function.nodes():
+            if x not in self.values:
+                with ir.Location.name(x.place):
+                    self.values[x] = self.primitive(x)
+                pending = self._assume(pending) if regions.defined_by(x) else pending
+        return [self.values[x] for x in function.results]
+
+    def _inner(self, captured: Mapping[Tensor, Tensor]) -> "_Writer":
+        """Return a writer for a region, which sees this one's values."""
+        inner = _Writer(self.values | {x: self.values[outer] for x, outer in captured.items()})
+        inner._sizes, inner._shapes = dict(self._sizes), dict(self._shapes)
+        inner._symbols = set(self._symbols)
+        return inner
+
+    def _define(self, symbol: Dim, value: Any) -> None:
+        self._sizes[symbol] = _Scalar(value)
+        self._symbols.add(str(symbol))
+
+    def measure(self, symbol: Dim | None, value: Any, axis: int) -> None:
+        """Let a symbol be the size of a value's axis."""
+        if isinstance(symbol, sizes.Size):
+            length = _op(
+                "get_dimension_size", _type((), dtypes.int32), value, dimension=_integer(axis)
+            )
+            self._define(symbol, _op("convert", _type((), dtypes.int64), length))
 
     def size(self, size: Dim) -> _Scalar:
         if size not in self._sizes:
@@ -201,11 +256,61 @@ class _Writer:
             self._shapes[key] = _op("concatenate", result, *parts, dimension=_integer(0))
         return self._shapes[key]
 
-    def assume(self, size: Dim, direction: str) -> None:
-        compare = stablehlo.ComparisonDirectionAttr.get(direction)
-        operands = self.size(0).value, self.size(size).value
-        holds = _op("compare", _type((), dtypes.bool_), *operands, comparison_direction=compare)
-        _effect(extensions.ASSUME, [holds])
+    def _assume(self, assumptions: Sequence[Assumption]) -> list[Assumption]:
+        """Write those whose symbols have values, and return the others."""
+        for a in assumptions:
+            if sizes.symbols(a.size) <= self._symbols:
+                with ir.Location.name(a.place):
+                    operands = self.size(0).value, self.size(a.size).value
+                    _effect(extensions.ASSUME, [_compare("EQ" if a.exact else "LE", *operands)])
+        return [a for a in assumptions if not sizes.symbols(a.size) <= self._symbols]
+
+    def _control(self, x: Tensor, operands: list[Any]) -> Sequence[Any]:
+        types = [_type(shape, dtype) for shape, dtype in x.attributes["types"]]
+        results = (self._branch if x.op == "branch" else self._loop)(x, operands, types)
+        for axis in x.attributes["varying"]:
+            self.measure(axis.after, results[axis.position], axis.axis)
+        return results
+
+    def _branch(self, x: Tensor, operands: list[Any], types: list[Any]) -> Sequence[Any]:
+        op = ir.Operation.create("stablehlo.if", types, operands[:1], regions=2)
+        arms = zip(op.regions, x.attributes["regions"], regions.captured(x), strict=True)
+        for region, function, captured in arms:
+            with _block(region, []):
+                _return(_as_types(self._inner(captured).body(function), types))
+        return list(op.results)
+
+    def _loop(self, x: Tensor, operands: list[Any], types: list[Any]) -> Sequence[Any]:
+        """It carries a counter, whether to go on, and then the values."""
+        (function,), (captured,) = x.attributes["regions"], regions.captured(x)
+        count, zero = self.size(x.attributes["count"]).value, self.size(0).value
+        start, all_types = [zero, *_as_types(operands[: len(types)], types)], [zero.type, *types]
+        op = ir.Operation.create("stablehlo.while", all_types, start, regions=2)
+        with _block(op.regions[0], all_types) as (counter, going, *_):
+            _return([_op("and", going.type, _compare("LT", counter, count), going)])
+        with _block(op.regions[1], all_types) as (counter, *carried):
+            inner = self._inner(captured)
+            inner.values.update(zip(function.parameters, carried, strict=False))
+            inner._define(x.attributes["counter"], counter)
+            for axis in x.attributes["varying"]:
+                inner.measure(axis.within, carried[axis.position], axis.axis)
+            _return([(_Scalar(counter) + 1).value, *_as_types(inner.body(function), types)])
+        return list(op.results)[1:]
+
+    def _sort(self, x: Tensor, keys: Any, result: Any) -> Any:
+        axis = _integer(x.ndim - 1)
+        if _static(x.shape):
+            positions = _op("iota", result, iota_dimension=axis)
+        else:
+            positions = _op("dynamic_iota", result, self.shape(x.shape), iota_dimension=axis)
+        attributes = {"dimension": axis, "is_stable": ir.BoolAttr.get(True)}
+        op = ir.Operation.create(
+            "stablehlo.sort", [keys.type, result], [keys, positions], attributes, regions=1
+        )
+        key, position = _type((), x.operands[0].dtype), _type((), x.dtype)
+        with _block(op.regions[0], [key, key, position, position]) as (a, b, *_):
+            _return([_compare("LT", a, b)])
+        return op.results[1]
 
     def primitive(self, x: Tensor) -> Any:
         result, operands = _type(x.shape, x.dtype), [self.values[y] for y in x.operands]
@@ -225,8 +330,21 @@ class _Writer:
             case "check":
                 return _effect(extensions.CHECK, operands, a["message"])
             case "erf":
-                target = ir.StringAttr.get(extensions.ERF)
-                return _op("custom_call", result, *operands, call_target_name=target)
+                return _custom(extensions.ERF, result, *operands)
+            case "size":
+                self._define(a["symbol"], size := _custom(extensions.SIZE, result, *operands))
+                return size
+            case "scan":
+                config = f"{a['combine']} {a['axes'][0]}"
+                return _custom(extensions.SCAN, result, *operands, backend_config=config)
+            case "sort":
+                return self._sort(x, operands[0], result)
+            case "scatter":
+                return _scatter(x, operands)
+            case "branch" | "loop":
+                return self._control(x, operands)
+            case "result":
+                return operands[0][a["position"]]
             case "compare":
                 direction = stablehlo.ComparisonDirectionAttr.get(a["direction"])
                 return _op("compare", result, *operands, comparison_direction=direction)
@@ -306,6 +424,18 @@ class _Writer:
         return self._with_sizes(
             "gather", "dynamic_gather", result, operands, lists, dimension_numbers=numbers
         )
+
+
+def _scatter(x: Tensor, operands: list[Any]) -> Any:
+    axes, batch = x.attributes["axes"], x.attributes["batch"]
+    window = range(len(batch) + 1, x.operands[2].ndim)
+    numbers = stablehlo.ScatterDimensionNumbers.get(
+        window, axes, batch, range(len(batch)), axes, len(batch) + 1
+    )
+    unique = ir.BoolAttr.get(x.attributes["unique"])
+    return _combining(
+        "scatter", x, operands, scatter_dimension_numbers=numbers, unique_indices=unique
+    )
 
 
 def _convolution(x: Tensor, result: Any, operands: list[Any]) -> Any:

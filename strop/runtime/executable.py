@@ -12,6 +12,7 @@ import numpy as np
 from . import pool
 from .host import CallPlan, HostProgram, Word, words
 from .program import FAILURE_WORDS, TABLE_VERSION, Argument, Frame, Program, Table
+from .slots import Slots
 
 _PARALLEL_FOR = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(Word), Word, Word)
 _ALIGNMENT = 64
@@ -20,9 +21,12 @@ _ALIGNMENT = 64
 class _Lease:
     """The memory that one call in progress has to itself."""
 
-    def __init__(self, host: HostProgram, constants: Any) -> None:
+    def __init__(self, host: HostProgram, constants: Any, slots: int) -> None:
         self.failure = (Word * FAILURE_WORDS)()
-        self.frame = host.new_frame(constants, ctypes.addressof(self.failure))
+        self.slots = Slots(slots, _allocate)
+        self.table = words([TABLE_VERSION, pool.parallel_for(), 0, self.slots.allocator, 0])
+        self.frame = host.new_frame(constants, ctypes.addressof(self.failure), self.slots)
+        self.frame[Frame.TABLE] = ctypes.addressof(self.table)
         self.arena = np.empty(0, np.uint8)
 
 
@@ -30,21 +34,27 @@ class Executable:
     def __init__(self, program: Program, threads: int) -> None:
         self._host = HostProgram(program, threads)
         self.plan = self._host.plan
-        self._checks, self._launches = program.checks, len(program.kernels)
+        self._slots, self._launches = program.slots, len(program.kernels)
+        self._has_late_outputs = any(x.is_sized_by_data for x in program.outputs)
         self._constants = load_constants(program, threads)
         self._addresses = words([x.ctypes.data for x in self._constants])
-        self._table = words([TABLE_VERSION, pool.parallel_for(), 0])
         self._idle: list[_Lease] = []
 
     def run(self, plan: CallPlan, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return the outputs. The inputs are C-contiguous, with the types and the plan's shapes."""
+        try:
+            lease = self._idle.pop()
+        except IndexError:
+            lease = self._new_lease()
         outputs = [np.empty(shape, dtype) for shape, dtype in plan.outputs]
-        self._call(plan, [*inputs, *outputs], self._table)
+        self._call(lease, plan, inputs, outputs)
+        self._idle.append(lease)  # after a failure it goes, with its record
         return outputs
 
     def time_launches(self, plan: CallPlan, inputs: Sequence[np.ndarray]) -> list[float]:
         """Make a call, and return the seconds that each of the program's kernels took."""
-        seconds, launch = [0.0] * self._launches, _PARALLEL_FOR(self._table[Table.PARALLEL_FOR])
+        lease = self._idle.pop() if self._idle else self._new_lease()
+        seconds, launch = [0.0] * self._launches, _PARALLEL_FOR(pool.parallel_for())
 
         @_PARALLEL_FOR
         def timed(kernel: int, arguments: Any, tasks: int, threads: int) -> None:
@@ -52,27 +62,34 @@ class Executable:
             launch(kernel, arguments, tasks, threads)
             seconds[arguments[Argument.LAUNCH]] += time.perf_counter() - start
 
-        table = words([TABLE_VERSION, ctypes.cast(timed, ctypes.c_void_p).value or 0, 0])
-        self._call(
-            plan, [*inputs, *(np.empty(shape, dtype) for shape, dtype in plan.outputs)], table
-        )
+        lease.table[Table.PARALLEL_FOR] = ctypes.cast(timed, ctypes.c_void_p).value
+        self._call(lease, plan, inputs, [np.empty(shape, dtype) for shape, dtype in plan.outputs])
+        lease.table[Table.PARALLEL_FOR] = pool.parallel_for()
+        self._idle.append(lease)
         return seconds
 
-    def _call(self, plan: CallPlan, arrays: Sequence[np.ndarray], table: Any) -> None:
-        try:
-            lease = self._idle.pop()
-        except IndexError:
-            lease = _Lease(self._host, self._addresses)
+    def _new_lease(self) -> _Lease:
+        return _Lease(self._host, self._addresses, self._slots)
+
+    def _call(
+        self, lease: _Lease, plan: CallPlan, inputs: Sequence[np.ndarray], outputs: list[np.ndarray]
+    ) -> None:
+        """Fill the outputs, and replace those that are sized by data."""
         frame = lease.frame
         if lease.arena.size < plan.arena_bytes:
-            lease.arena = _aligned(plan.arena_bytes)
-            frame[Frame.ARENA] = lease.arena.ctypes.data
-        frame[Frame.TABLE] = ctypes.addressof(table)
-        frame[Frame.SIZES :] = [*plan.sizes, *[array.ctypes.data for array in arrays]]
-        self._host.run(frame)
-        if failed := lease.failure[0]:  # the lease goes with its record
-            raise self._checks[failed - 1].error(lease.failure[1:])
-        self._idle.append(lease)
+            frame[Frame.ARENA], lease.arena = _allocate(plan.arena_bytes)
+        self._host.run(frame, plan, [array.ctypes.data for array in (*inputs, *outputs)])
+        if frame[Frame.STOPPED]:
+            self._host.raise_failure(frame, lease.failure[:])
+            raise lease.slots.errors.pop()
+        if self._has_late_outputs:
+            for slot, (position, shape, dtype) in enumerate(self._host.late_outputs(frame)):
+                outputs[position] = np.ndarray(shape, dtype, lease.slots.take(slot))
+
+
+def _allocate(nbytes: int) -> tuple[int, np.ndarray]:
+    memory = _aligned(nbytes)
+    return memory.ctypes.data, memory
 
 
 def _aligned(nbytes: int) -> np.ndarray:
@@ -93,5 +110,5 @@ def load_constants(program: Program, threads: int) -> list[np.ndarray]:
     *starts, total = accumulate((-(-n // _ALIGNMENT) * _ALIGNMENT for n in lengths), initial=0)
     block = _aligned(total)
     results = [block[start : start + length] for start, length in zip(starts, lengths, strict=True)]
-    executable._call(plan, results, executable._table)
+    executable._call(executable._new_lease(), plan, [], results)
     return results + constants

@@ -1,9 +1,10 @@
 """A program's two host functions, loaded. Calls for a CPU and for a GPU both go through them."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -13,6 +14,7 @@ from strop.errors import DeviceError, InputError
 
 from .loader import Library
 from .program import PLAN_FUNCTION, RUN_FUNCTION, Frame, Input, Output, Plan, Program
+from .slots import Slots
 
 Word = ctypes.c_int64
 Shapes = tuple[tuple[int, ...], ...]
@@ -37,21 +39,39 @@ class HostProgram:
     def __init__(self, program: Program, threads: int) -> None:
         _check_machine(program)
         self._library = Library(program.code, [PLAN_FUNCTION, RUN_FUNCTION])
-        self.run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library[RUN_FUNCTION])
+        self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library[RUN_FUNCTION])
         native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(
             self._library[PLAN_FUNCTION]
         )
         self.plan = lru_cache(256)(partial(_plan, native, program.inputs, program.outputs, threads))
         free_axes = sum(isinstance(size, str) for given in program.inputs for size in given.shape)
-        self._words = Frame.SIZES + free_axes + len(program.inputs) + len(program.outputs)
-        self._threads = threads
+        self._first_size = Frame.SIZES + free_axes + len(program.inputs) + len(program.outputs)
+        self._late = [(n, x) for n, x in enumerate(program.outputs) if x.is_sized_by_data]
+        self._threads, self._checks = threads, program.checks
 
-    def new_frame(self, constants: Any, failure: int) -> Any:
+    def new_frame(self, constants: Any, failure: int, slots: Slots[Any]) -> Any:
         """Return a frame with all but the table, the arena, the sizes and the tensors filled in."""
-        frame = (Word * self._words)()
+        frame = (Word * (self._first_size + sum(x.rank for _, x in self._late)))()
         frame[Frame.CONSTANTS] = ctypes.addressof(constants)
         frame[Frame.THREADS], frame[Frame.FAILURE] = self._threads, failure
+        frame[Frame.SLOTS] = ctypes.addressof(slots.words)
         return frame
+
+    def run(self, frame: Any, plan: CallPlan, addresses: Sequence[int]) -> None:
+        frame[Frame.SIZES : self._first_size] = [*plan.sizes, *addresses]
+        self._run(frame)
+
+    def raise_failure(self, frame: Any, record: Sequence[int]) -> None:
+        """Raise the error that a kernel has recorded, or else the host program's, if any."""
+        number, *values = record if record[0] else frame[Frame.STOPPED : Frame.VALUE + 1]
+        if number > 0:
+            raise self._checks[number - 1].error(values)
+
+    def late_outputs(self, frame: Any) -> Iterator[tuple[int, tuple[int, ...], np.dtype[Any]]]:
+        """Yield the position, shape and type of each output that is in a slot."""
+        lengths = iter(frame[self._first_size :])
+        for position, x in self._late:
+            yield position, tuple(islice(lengths, x.rank)), x.dtype
 
 
 def _plan(

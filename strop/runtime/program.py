@@ -14,7 +14,7 @@ from strop.errors import InputError
 # void strop_plan(const int64 *sizes, int64 *plan) fills in a Plan, followed by the outputs' sizes.
 PLAN_FUNCTION = "strop_plan"
 # void strop_run(int64 *frame) takes a Frame, followed by the sizes and then the addresses of the
-# inputs and the outputs.
+# inputs and the outputs. It writes the sizes of the outputs that are sized by data after those.
 RUN_FUNCTION = "strop_run"
 
 TABLE_VERSION = 1
@@ -31,6 +31,11 @@ class Table(IntEnum):
     # void (int64 *arguments, int64 blocks, int64 shared bytes) starts a GPU kernel, which takes
     # the arguments one by one.
     LAUNCH = 2
+    # void *(int64 *frame, void *old, int64 bytes) frees `old`, unless it is null, and returns new
+    # memory for kernels, or null.
+    ALLOCATE = 3
+    # int64 (void *address, int64 bytes) waits for the GPU and returns an unsigned integer from it.
+    READ = 4
 
 
 class Argument(IntEnum):
@@ -59,7 +64,14 @@ class Frame(IntEnum):
     ARENA = 2
     THREADS = 3
     FAILURE = 4  # the address of FAILURE_WORDS, which start as 0, in the kernels' memory
-    SIZES = 5
+    # The address of an address and a capacity in bytes per slot, which start as 0. The first slots
+    # hold the outputs that are sized by data.
+    SLOTS = 5
+    # It starts as 0, and anything else ends the call: the number of a check that the host program
+    # made itself, or -1.
+    STOPPED = 6
+    VALUE = 7  # for that check's message
+    SIZES = 8
 
 
 @dataclass(frozen=True)
@@ -73,6 +85,7 @@ class Input:
 class Output:
     dtype: np.dtype[Any]
     rank: int
+    is_sized_by_data: bool  # then the plan has zeros for its sizes
 
 
 @dataclass(frozen=True)
@@ -92,7 +105,7 @@ class Kernel:
     """One launch. Launches that do the same to other buffers share a name, and their code."""
 
     name: str
-    kind: str  # "loop", "rows", "window", "contraction" or "check"
+    kind: str  # "loop", "rows", "window", "contraction", "scan", "scatter", "sort" or "check"
     result: str
     places: tuple[str, ...]  # the source nodes that it computes
     words: int  # of arguments
@@ -119,5 +132,6 @@ class Program:
     constants: tuple[np.ndarray, ...]
     checks: tuple[Check, ...]
     kernels: tuple[Kernel, ...]
+    slots: int
     preparation: Program | None = None  # runs once, on the CPU; its outputs precede `constants`
     device: DeviceCode | None = None

@@ -64,7 +64,7 @@ def test_a_refusal_rolls_back_checks_and_assumptions(builder, x):
         hlo.check(x > 0, "negative")
         hlo.fixed(x.shape[0])
         raise UnsupportedError("no")
-    assert not builder.checks and not builder.facts.assumptions
+    assert not builder.effects and not builder.facts.assumptions
     assert isinstance(x.shape[0], hlo.Size)
 
 

@@ -11,6 +11,7 @@ from ..code import Value, function, when
 from ..grid import Grid, stage_blocks
 from ..layout import Layout
 from ..pointer import Pointer
+from ..serial import Line
 from ..stage import Stage
 from ..stitching import Kernel
 from ..target import Tiling
@@ -18,6 +19,7 @@ from . import schedule
 from .contraction import emit_contraction
 from .loops import elements
 from .reduction import emit_reduction
+from .sorting import emit_sort
 from .tiles import choose_blocks, choose_tile
 
 
@@ -54,6 +56,12 @@ class CpuKernels:
                         emit_contraction(nest, block, blocks, grid.rows, memory)
                     case "reduce":
                         emit_reduction(nest, block, lanes)
+                    case "scan" | "scatter":
+                        for point, index in elements(nest, block, lanes):
+                            Line(stage, point, index).emit()
+                    case "sort":
+                        for point, index in elements(nest, block, lanes):
+                            emit_sort(Line(stage, point, index))
                     case "check":
                         for point, index in elements(nest, block, lanes):
                             with when(~point.element(stage.root.operands[0], index)):

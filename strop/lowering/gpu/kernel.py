@@ -18,6 +18,7 @@ from . import schedule, threads
 from .contraction import emit_contraction
 from .loops import Elements
 from .reduction import emit_check, emit_reduction
+from .serial import emit_serial
 
 _MOST_WORDS = 448  # parameters get 4 kB, and HIP adds some of its own
 
@@ -56,6 +57,8 @@ class GpuKernels:
                         emit_contraction(nest, block, tile, shared, gpu)
                     case "reduce":
                         emit_reduction(nest, block, grid.row_block, shared, gpu)
+                    case "scan" | "scatter" | "sort":
+                        emit_serial(nest, block, shared)
                     case "check":
                         emit_check(nest, block, given, shared, gpu)
                     case _:

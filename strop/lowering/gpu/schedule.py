@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.sizes import Dim, max_size, min_size, product
+from strop.mhlo_builder.sizes import Dim, max_size, min_size, nonnegative, product
 
 from ..graph import estimate, is_static
 from ..grid import Grid, Nest, nest_loops, plan_local
@@ -80,9 +80,11 @@ def can_stitch(stage: Stage, rows: Dim, members: Sequence[Stage]) -> bool:
 
 def fitted(kernel: Kernel, layout: Layout, gpu: Gpu) -> Kernel:
     """Assume that one row's local values fit in shared memory, or else keep them on the device."""
-    if kernel.local and not current().facts.assume(_spare_rows(kernel, layout, gpu) - 1):
-        return replace(kernel, local=frozenset())
-    return kernel
+    if not kernel.local:
+        return kernel
+    spare, facts = _spare_rows(kernel, layout, gpu) - 1, current().facts
+    fits = nonnegative(spare) if facts.needs_data(spare) else facts.assume(spare)
+    return kernel if fits else replace(kernel, local=frozenset())
 
 
 def _reserved_bytes(kernel: Kernel, layout: Layout) -> int:
@@ -93,6 +95,7 @@ def _reserved_bytes(kernel: Kernel, layout: Layout) -> int:
         if s.kind == "contract"
     ]
     needs += [ALIGNMENT for s in kernel.stages if s.kind == "check" or layout.loops[s].along_depth]
+    needs += [8 * threads.COUNT for s in kernel.stages if s.kind == "scan"]
     return estimate(aligned(max(needs, default=0)))
 
 

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,13 @@ from strop.errors import DeviceError, InputError
 from ..executable import load_constants
 from ..host import CallPlan, HostProgram, Word, words
 from ..program import DEVICE_ALIGNMENT, FAILURE_WORDS, TABLE_VERSION, Argument, Frame, Program
+from ..slots import Slots
 from .dlpack import DeviceArray
 from .driver import Device, Devices, Memory, Stream, release_with
 
 Array = np.ndarray | DeviceArray
 _LAUNCH = ctypes.CFUNCTYPE(None, ctypes.POINTER(Word), Word, Word)
+_READ = ctypes.CFUNCTYPE(Word, Word, Word)
 _NO_FAILURE = np.zeros(FAILURE_WORDS, np.int64)
 
 
@@ -32,7 +35,7 @@ class GpuExecutable:
         self._lock = threading.Lock()
 
     def run(self, plan: CallPlan, inputs: Sequence[Array]) -> list[Array]:
-        """Return the outputs: on the device if any input is, and then without waiting for them."""
+        """Return the outputs. If any input is on the device, so are they, in its stream's order."""
         return self._call(plan, inputs, lambda number, wait: None)
 
     def time_launches(self, plan: CallPlan, inputs: Sequence[Array]) -> list[float]:
@@ -69,13 +72,23 @@ class GpuExecutable:
                 device.synchronize(other)
             staged = [_on_device(x, device, stream) for x in inputs]
             outputs = [_new_array(device, stream, shape, dtype) for shape, dtype in plan.outputs]
-            self._residents[device].run(
-                plan, [x.address for x in (*staged, *outputs)], stream, mark
-            )
+            self._residents[device].run(plan, staged, outputs, stream, mark)
             # The caller may free its inputs next, which is safe only in this stream's order.
             if sum(x.stream == stream and x.ordered for x in given) < len(inputs):
                 device.synchronize(stream)
             return [x if given else np.asarray(x) for x in outputs]
+
+
+def _guarded(
+    frame: Any, errors: list[BaseException], function: Callable[..., Any], *arguments: Any
+) -> Any:
+    """Keep an exception for later and stop the call, as it cannot pass through generated code."""
+    try:
+        return function(*arguments)
+    except BaseException as error:
+        errors.append(error)
+        frame[Frame.STOPPED] = -1
+        return 0
 
 
 def _new_array(
@@ -107,12 +120,8 @@ class _Resident:
         self, program: Program, host: HostProgram, constants: Sequence[np.ndarray], device: Device
     ) -> None:
         assert program.device is not None
-        self._program, self._host, self._device, self._threads = (
-            program,
-            host,
-            device,
-            program.device.threads,
-        )
+        self._program, self._host, self._device = program, host, device
+        self._threads = program.device.threads
         names = list(dict.fromkeys(kernel.name for kernel in program.kernels))
         module, functions = device.load(program.device, names)
         release_with(self, device, device.unload, module)
@@ -124,37 +133,55 @@ class _Resident:
     def run(
         self,
         plan: CallPlan,
-        tensors: Sequence[int],
+        inputs: Sequence[DeviceArray],
+        outputs: list[DeviceArray],
         stream: Stream,
         mark: Callable[[int, Callable[[], None]], None],
     ) -> None:
-        device, errors = self._device, list[BaseException]()
-        # Both are freed in the stream's order, so the next call may have them and no other stream.
-        arena = Memory(device, plan.arena_bytes, stream)
-        failure = _on_device(_NO_FAILURE, device, stream) if self._program.checks else None
+        """Fill the outputs, and replace those that are sized by data."""
+        device = self._device
+
+        def allocate(nbytes: int) -> tuple[int, Memory]:
+            # It is freed in the stream's order, so the next call may have it and no other stream.
+            memory = Memory(device, nbytes, stream)
+            return memory.address, memory
 
         def wait() -> None:
             device.synchronize(stream)
 
-        @_LAUNCH
         def launch(arguments: Any, blocks: int, shared_bytes: int) -> None:
-            try:
-                if blocks > 0 and not errors:
-                    self._launch(arguments, blocks, shared_bytes, stream)
-                    mark(arguments[Argument.LAUNCH], wait)
-            except BaseException as error:  # it cannot pass through the generated code
-                errors.append(error)
+            if blocks > 0:
+                self._launch(arguments, blocks, shared_bytes, stream)
+                mark(arguments[Argument.LAUNCH], wait)
 
-        table = words([TABLE_VERSION, 0, ctypes.cast(launch, ctypes.c_void_p).value or 0])
-        frame = self._host.new_frame(self._addresses, failure.address if failure else 0)
+        def read(address: int, nbytes: int) -> int:
+            word = np.zeros(1, np.int64)
+            device.copy(word.ctypes.data, address, nbytes, stream)
+            wait()
+            return word.item()
+
+        slots, arena = (
+            Slots(self._program.slots, allocate),
+            Memory(device, plan.arena_bytes, stream),
+        )
+        has_checks = any(kernel.kind == "check" for kernel in self._program.kernels)
+        failure = _on_device(_NO_FAILURE, device, stream) if has_checks else None
+        frame = self._host.new_frame(self._addresses, failure.address if failure else 0, slots)
+        entries = [
+            kind(partial(_guarded, frame, slots.errors, function))
+            for kind, function in ((_LAUNCH, launch), (_READ, read))
+        ]
+        launcher, reader = (ctypes.cast(entry, ctypes.c_void_p).value or 0 for entry in entries)
+        table = words([TABLE_VERSION, 0, launcher, slots.allocator, reader])
         frame[Frame.TABLE], frame[Frame.ARENA] = ctypes.addressof(table), arena.address
-        frame[Frame.SIZES :] = [*plan.sizes, *tensors]
         mark(-1, wait)
-        self._host.run(frame)
-        if errors:
-            raise errors.pop()
-        if failure and (record := np.asarray(failure).tolist())[0]:
-            raise self._program.checks[record[0] - 1].error(record[1:])
+        self._host.run(frame, plan, [x.address for x in (*inputs, *outputs)])
+        if slots.errors:
+            raise slots.errors.pop()
+        self._host.raise_failure(frame, np.asarray(failure or _NO_FAILURE).tolist())
+        for slot, (position, shape, dtype) in enumerate(self._host.late_outputs(frame)):
+            memory = slots.take(slot) or Memory(device, 0, stream)
+            outputs[position] = DeviceArray(memory.address, shape, dtype, device, stream, memory)
 
     def _launch(self, arguments: Any, blocks: int, shared_bytes: int, stream: Stream) -> None:
         device, kernel = self._device, self._program.kernels[arguments[Argument.LAUNCH]]

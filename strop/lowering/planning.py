@@ -1,0 +1,42 @@
+"""Emit the function that tells, from the inputs' sizes, whether and how a call can run."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from strop.mhlo_builder.builder import Function, current
+from strop.mhlo_builder.dtypes import bool_, int64
+from strop.mhlo_builder.facts import Assumption
+from strop.mhlo_builder.sizes import Dim
+from strop.runtime.program import PLAN_FUNCTION, Plan
+
+from . import code
+from .arguments import ADDRESS
+from .code import Value, constant, greatest
+from .placement import Placement, is_sized_by_data
+from .point import Point
+from .pointer import Pointer
+
+
+def holds(assumption: Assumption, point: Point) -> Value:
+    size = point.number(assumption.size)
+    return size.equals(0) if assumption.exact else size >= 0
+
+
+def emit_plan(
+    function: Function, symbols: Sequence[str], placement: Placement, task_bytes: Iterable[Dim]
+) -> None:
+    facts = current().facts
+    with code.function(PLAN_FUNCTION, [ADDRESS, ADDRESS], exported=True) as addresses:
+        sizes, plan = (Pointer(address, int64) for address in addresses)
+        point = Point({name: (sizes + number).load() for number, name in enumerate(symbols)})
+        valid = constant(True, bool_)
+        for assumption in facts.assumptions:  # the schedules may have added some
+            if not facts.needs_data(assumption.size):
+                valid &= holds(assumption, point)
+        (plan + Plan.VALID).store(valid.to(int64))
+        (plan + Plan.ARENA_BYTES).store(sum(map(point.number, placement.arena), constant(0)))
+        needs = (point.number(n) for n in dict.fromkeys(task_bytes) if not facts.needs_data(n))
+        (plan + Plan.THREAD_BYTES).store(reduce(greatest, needs, constant(0)))
+        lengths = (0 if is_sized_by_data(x) else n for x in function.results for n in x.shape)
+        for position, length in enumerate(lengths, Plan.OUTPUT_SIZES):
+            (plan + position).store(point.number(length))

@@ -1,0 +1,71 @@
+"""Operations that depend on the order of an axis: running totals, sorting and selection."""
+
+import numpy as np
+
+from . import dtypes
+from .builder import emit
+from .creation import full, iota
+from .elementwise import bitcast, is_nan, where, widen
+from .evaluation import size_from
+from .facts import ShapeError
+from .indexing import take_along_axis
+from .movement import move_axes, narrow, reshape, stack
+from .reduction import sum
+from .scattering import COMBINERS, scatter
+from .shapes import normalize_axis
+from .sizes import Dim, max_size, product
+from .tensor import Tensor
+
+
+def cumulative(x: Tensor, combine: str, axis: int) -> Tensor:
+    """Combine each element with those before it, by "add", "multiply", "maximum" or "minimum"."""
+    if combine not in COMBINERS[1:]:
+        raise ShapeError(f"there is no combination {combine!r}")
+    axis, wide = normalize_axis(axis, x.ndim), widen(x)
+    if x.shape[axis] == 1:
+        return x
+    return emit("scan", [wide], x.shape, wide.dtype, combine=combine, axes=(axis,)).astype(x.dtype)
+
+
+def sort_keys(x: Tensor) -> Tensor:
+    """Return integers in the order of `x`. Zeros are equal, and so are NaNs, which are last."""
+    x = widen(x)
+    if not dtypes.is_float(x.dtype):
+        return x.astype(dtypes.uint8) if x.dtype == dtypes.bool_ else x
+    bits = bitcast(abs(x), np.dtype(f"i{x.dtype.itemsize}"))
+    return where(is_nan(x), np.iinfo(bits.dtype).max, where(x < 0, -bits, bits))
+
+
+def sorted_positions(keys: Tensor) -> Tensor:
+    """The sort primitive: stable and ascending, on integers, along the last axis."""
+    return emit("sort", [keys], keys.shape, dtypes.int64, axes=(keys.ndim - 1,))
+
+
+def argsort(x: Tensor, axis: int, descending: bool = False) -> Tensor:
+    """Return the positions that sort an axis. Equal elements keep their order; NaN is greatest."""
+    keys = sort_keys(move_axes(x, axis, -1))
+    return move_axes(sorted_positions(~keys if descending else keys), -1, axis)
+
+
+def top_k(x: Tensor, k: Dim, axis: int, largest: bool = True) -> tuple[Tensor, Tensor]:
+    """Return the first `k` elements in sorted order, and their positions."""
+    positions = narrow(argsort(x, axis, descending=largest), axis, 0, k)
+    return take_along_axis(x, positions, axis), positions
+
+
+def flat_nonzero(x: Tensor) -> Tensor:
+    """Return the positions in the flattened tensor of the elements that are not zero."""
+    found = reshape(x.astype(dtypes.bool_), [x.size])
+    ones = found.astype(dtypes.int64)
+    places = where(found, cumulative(ones, "add", 0) - 1, -1)
+    blank = full([size_from(sum(ones))], 0, dtypes.int64)
+    return scatter(blank, [places], [0], iota(found.shape), unique=True)
+
+
+def nonzero(x: Tensor) -> Tensor:
+    """Return a row of coordinates for each element that is not zero, in row-major order."""
+    flat = flat_nonzero(x)
+    if x.ndim == 0:
+        return full([flat.shape[0], 0], 0, dtypes.int64)
+    lengths = [max_size(size, 1) for size in x.shape]
+    return stack([flat / product(lengths[a + 1 :]) % lengths[a] for a in range(x.ndim)], 1)
