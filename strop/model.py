@@ -52,7 +52,7 @@ class CompiledModel:
             return redirect(variants, arguments, keywords)
         call = variants.bind(arguments, keywords)
         variant, plan = variants.select(call)
-        return variant.pack(variant.executable.run(plan, call.arrays))
+        return variant.pack(variant.executable.run(plan, variant.inputs(call)))
 
     @property
     def report(self) -> Report:
@@ -75,7 +75,10 @@ class CompiledModel:
         variants = self._variants_for(keywords)
         call = variants.bind(arguments, keywords)
         variant, plan = variants.select(call)
-        runs = [variant.executable.time_launches(plan, call.arrays) for _ in range(_PROFILED_CALLS)]
+        runs = [
+            variant.executable.time_launches(plan, variant.inputs(call))
+            for _ in range(_PROFILED_CALLS)
+        ]
         return Profile(
             list(variant.program.kernels),
             [statistics.median(times) for times in zip(*runs, strict=True)],

@@ -7,7 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from strop.axes import Axes, check_declared, declared_shape
+from strop.demands import Demand, loosened
 from strop.devices import on_device
 from strop.errors import DeviceError, InputError, ModelError, StropError
 from strop.frontends.source import Call, Source
@@ -22,6 +25,7 @@ from strop.runtime.gpu.driver import Devices
 from strop.runtime.gpu.executable import GpuExecutable
 from strop.runtime.host import CallPlan
 from strop.runtime.program import Program
+from strop.runtime.seeds import Seeds
 
 Shape = Sequence[int | None]  # None for a free axis
 
@@ -31,7 +35,8 @@ class Variant:
     structure: Hashable
     dtypes: list[DType]
     shapes: Sequence[Shape]
-    values: Mapping[int, bytes]  # of the inputs that it is specialized on
+    values: Mapping[int, Demand]  # of the inputs that it is specialized on
+    seeds: Seeds | None  # if it draws random numbers
     module: Module
     program: Program
     threads: int
@@ -49,9 +54,20 @@ class Variant:
         arrays = call.arrays
         if call.structure != self.structure or [x.dtype for x in arrays] != self.dtypes:
             return None
-        if self.values and any(arrays[n].tobytes() != value for n, value in self.values.items()):
-            return None
-        return self.executable.plan(tuple([x.shape for x in arrays]))
+        if self.values:
+            if not all(demand.accepts(arrays[n]) for n, demand in self.values.items()):
+                return None
+            arrays = self._with_carriers(arrays)
+        shapes = tuple([x.shape for x in arrays])
+        return self.executable.plan((*shapes, (2,)) if self.seeds else shapes)
+
+    def inputs(self, call: Call) -> Sequence[Any]:
+        """Return the arrays that the program takes for a call that it covers."""
+        arrays = self._with_carriers(call.arrays) if self.values else call.arrays
+        return [*arrays, self.seeds.next()] if self.seeds else arrays
+
+    def _with_carriers(self, arrays: Sequence[Any]) -> list[Any]:
+        return [*arrays, *(x for n, d in self.values.items() for x in d.carriers(arrays[n]))]
 
 
 class Variants:
@@ -69,6 +85,7 @@ class Variants:
             (lambda value: None) if devices is None else partial(on_device, devices=devices)
         )
         self.compiled: list[Variant] = []
+        self._seeds = Seeds()
         self._lock = threading.Lock()
 
     @property
@@ -138,6 +155,17 @@ class Variants:
             for axis, size in enumerate(given)
         ]
 
+    def _loosened(self, call: Call) -> dict[int, Demand]:
+        """Return the demands on the inputs whose values have decided a size, and then changed."""
+        earlier = [v.values for v in self.compiled if v.structure == call.structure]
+        demands = {
+            n: loosened(
+                [values[n] for values in earlier if n in values], np.asarray(call.arrays[n])
+            )
+            for n in sorted({n for values in earlier for n in values})
+        }
+        return {n: demand for n, demand in demands.items() if demand.free}
+
     def _compile(
         self, owners: Sequence[int], dtypes: list[DType], shapes: Sequence[Shape], call: Call | None
     ) -> Variant:
@@ -160,17 +188,19 @@ class Variants:
                 inputs.append(
                     builder.parameter(self.source.parameters[owner].name, symbolic, dtype, example)
                 )
+            values = self._loosened(call) if call else {}
+            inputs = [values[n].symbolic(x) if n in values else x for n, x in enumerate(inputs)]
             built = self.source.build(inputs, structure)
             module = write(builder.finish(built.results))
-        values = {
-            x.attributes["position"]: builder.examples[x].tobytes() for x in builder.specialized
-        }
+        for x in builder.specialized:
+            values[x.attributes["position"]] = Demand(np.array(builder.examples[x]))
         program = lower(module, self.target)
         variant = Variant(
             structure,
             dtypes,
             shapes,
             values,
+            None if builder.seed is None else self._seeds,
             module,
             program,
             self._threads,

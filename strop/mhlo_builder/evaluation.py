@@ -94,13 +94,13 @@ def _scalars(x: Tensor, done: dict[Tensor, np.ndarray]) -> np.ndarray:
         )
     elif is_shape and x.op in ELEMENTWISE and result.size > 1:
         columns = zip(*(_scalars(y, done).flat for y in x.operands), strict=True)
-        result.flat = [
+        result.flat[:] = [
             where(*column) if x.op == "select" else emit(x.op, column, (), x.dtype, **x.attributes)
             for column in columns
         ]
     else:
         flat = reshape(x, [result.size])
-        result.flat = [reshape(narrow(flat, 0, n, 1), []) for n in range(result.size)]
+        result.flat[:] = [reshape(narrow(flat, 0, n, 1), []) for n in range(result.size)]
     done[x] = result
     return result
 

@@ -1,16 +1,19 @@
 """Operations that depend on the order of an axis: running totals, sorting and selection."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from . import dtypes
 from .builder import emit
+from .control import scan
 from .creation import full, iota
 from .elementwise import bitcast, is_nan, where, widen
 from .evaluation import size_from
 from .facts import ShapeError
-from .indexing import take_along_axis
+from .indexing import take, take_along_axis
 from .movement import move_axes, narrow, reshape, stack
-from .reduction import sum
+from .reduction import amax, sum
 from .scattering import COMBINERS, scatter
 from .shapes import normalize_axis
 from .sizes import Dim, max_size, product
@@ -69,3 +72,32 @@ def nonzero(x: Tensor) -> Tensor:
         return full([flat.shape[0], 0], 0, dtypes.int64)
     lengths = [max_size(size, 1) for size in x.shape]
     return stack([flat / product(lengths[a + 1 :]) % lengths[a] for a in range(x.ndim)], 1)
+
+
+class Distinct(NamedTuple):
+    """The distinct slices of a tensor, in ascending order."""
+
+    first: Tensor  # where each occurs first
+    inverse: Tensor  # for each slice of the tensor, which of them it is
+    counts: Tensor
+
+
+def distinct(x: Tensor, *, equal_nan: bool) -> Distinct:
+    """Group the equal slices along axis 0."""
+    rows = reshape(x, [x.shape[0], product(x.shape[1:])])
+    (count, width), keys = rows.shape, sort_keys(rows)
+
+    def refine(i: Dim, order: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        column = reshape(narrow(keys, 1, width - 1 - i, 1), [count])
+        return [take(order, sorted_positions(take(column, order, 0)), 0)], []
+
+    position = iota([count])
+    (order,), _ = refine(0, position) if width == 1 else scan(refine, [position], width)
+    in_order = take(keys if equal_nan else rows, order, 0)
+    is_new = (position == 0) | amax(in_order != take(in_order, position - 1, 0), 1)
+    starts = flat_nonzero(is_new)
+    following = iota(starts.shape) + 1
+    ends = where(following < starts.size, take(starts, following, 0), count)
+    groups = cumulative(is_new.astype(dtypes.int64), "add", 0) - 1
+    inverse = scatter(position, [order], [0], groups, unique=True)
+    return Distinct(take(order, starts, 0), inverse, ends - starts)

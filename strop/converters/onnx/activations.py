@@ -1,14 +1,13 @@
-"""Activations, and dropout as it is at inference."""
+"""Activations."""
 
 from collections.abc import Callable
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter, current_node
-from strop.errors import UnsupportedError
+from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.activations import gelu_with_tail
 
-from .conventions import one_of, scalar
+from .conventions import one_of
 
 
 @converter("onnx::Relu", since=6)
@@ -121,12 +120,3 @@ for _name, _function in (
 ):
     converter(f"onnx::{_name}")(_over_trailing_axes(_function))
     converter(f"onnx::{_name}", since=13)(_over_one_axis(_function))
-
-
-@converter("onnx::Dropout", since=7)
-def dropout(
-    x: Tensor, rate: Tensor | None, training: Tensor | None, *, ratio: float = 0.5, seed: int = 0
-) -> tuple[Tensor, Tensor]:
-    if training is not None and scalar(training) and (rate is None or scalar(rate)):
-        raise UnsupportedError("dropout is random in training mode")
-    return x, hlo.full(x.shape, 1, hlo.bool_ if (current_node().opset or 0) >= 10 else x.dtype)

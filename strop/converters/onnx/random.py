@@ -1,1 +1,95 @@
-"""Random numbers."""
+"""Random numbers. ONNX names no generator, so ours give other numbers than any runtime's."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from onnx.helper import np_dtype_to_tensor_dtype
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter, current_node
+from strop.mhlo_builder import Dim, Tensor
+
+from .conventions import element_type, scalar
+
+
+def _seed(seed: float | None) -> int | None:
+    return None if seed is None else np.float64(seed).view(np.uint64).item()
+
+
+@converter("onnx::RandomNormal")
+def random_normal(
+    *,
+    shape: Sequence[Dim],
+    dtype: int = 1,
+    mean: float = 0,
+    scale: float = 1,
+    seed: float | None = None,
+) -> Tensor:
+    wide = hlo.compute_type(element_type(dtype))
+    return (hlo.random_normal(shape, wide, _seed(seed)) * scale + mean).astype(element_type(dtype))
+
+
+@converter("onnx::RandomUniform")
+def random_uniform(
+    *,
+    shape: Sequence[Dim],
+    dtype: int = 1,
+    low: float = 0,
+    high: float = 1,
+    seed: float | None = None,
+) -> Tensor:
+    share = hlo.random_uniform(shape, element_type(dtype), _seed(seed))
+    return (hlo.widen(share) * (high - low) + low).astype(share.dtype)
+
+
+def _like(draw: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def convert(x: Tensor, *, dtype: int | None = None, **options: Any) -> Tensor:
+        if dtype is None and not hlo.is_float(x.dtype):
+            raise hlo.ShapeError(f"random numbers cannot be {x.dtype}")
+        return draw(shape=x.shape, dtype=dtype or np_dtype_to_tensor_dtype(x.dtype), **options)
+
+    return convert
+
+
+converter("onnx::RandomNormalLike")(_like(random_normal))
+converter("onnx::RandomUniformLike")(_like(random_uniform))
+
+
+@converter("onnx::Bernoulli", since=15)
+def bernoulli(x: Tensor, *, dtype: int | None = None, seed: float | None = None) -> Tensor:
+    """Its function body has the comparison the wrong way round."""
+    drawn = hlo.random_uniform(x.shape, hlo.compute_type(x.dtype), _seed(seed)) < hlo.widen(x)
+    return drawn.astype(x.dtype if dtype is None else element_type(dtype))
+
+
+@converter("onnx::Multinomial", since=7)
+def multinomial(
+    x: Tensor, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None
+) -> Tensor:
+    hlo.require_equal(x.ndim, 2, "the input's rank and 2")
+    bounds = hlo.cumulative(hlo.softmax(x.astype(hlo.float64), 1), "add", 1)
+    share = hlo.random_uniform([x.shape[0], sample_size, 1], hlo.float64, _seed(seed))
+    bounds = hlo.expand_dims(bounds, 1)
+    passed = bounds <= share * hlo.slice_axis(bounds, 2, -1)
+    return hlo.sum(passed.astype(hlo.int64), 2).astype(element_type(dtype))
+
+
+@converter("onnx::Dropout", since=7)
+def dropout(
+    x: Tensor,
+    rate: Tensor | None,
+    training: Tensor | None,
+    *,
+    ratio: float = 0.5,
+    seed: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    if training is None or not scalar(training):
+        return x, hlo.full(x.shape, 1, hlo.bool_ if (current_node().opset or 0) >= 10 else x.dtype)
+    wide = hlo.widen(x)
+    share = (
+        hlo.constant(0.5, wide.dtype) if rate is None else hlo.reshape(rate, []).astype(wide.dtype)
+    )
+    hlo.check((share >= 0) & (share < 1), "the ratio must be at least 0 and below 1")
+    kept = hlo.random_uniform(x.shape, wide.dtype, seed) >= share
+    return (wide * kept.astype(wide.dtype) / (1 - share)).astype(x.dtype), kept

@@ -3,7 +3,6 @@ import math
 import numpy as np
 import pytest
 
-import strop
 from tests.onnx_models import SPECIAL, check, randn
 
 erf = np.vectorize(math.erf)
@@ -60,15 +59,6 @@ def test_log_softmax_keeps_logarithms_near_zero():
     half, nothing = [math.log(0.5)] * 2, [np.nan] * 3
     fast = check("LogSoftmax", x, expected=np.float32([x[0], [*half, -np.inf], nothing, nothing]))
     assert fast(x)[0, 0] == pytest.approx(-math.exp(-20), rel=1e-5, abs=0)
-
-
-def test_dropout_passes_its_input_on():
-    x = randn(2, 3)
-    check("Dropout", x, opset=7, outputs=2, ratio=0.25, expected=[x, np.ones_like(x)])
-    check("Dropout", x, np.float32(0), True, outputs=2, expected=[x, np.ones(x.shape, bool)])
-    fast = check("Dropout", x, None, np.array(False), expected=x)
-    with pytest.raises(strop.UnsupportedError, match="random"):
-        fast(x, True)
 
 
 def test_celu_keeps_the_digits_near_zero():
