@@ -1,1 +1,210 @@
-"""Recurrent layers."""
+"""RNN, GRU and LSTM."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.errors import ModelError
+from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.recurrent import Activation, Cell, gru_cell, lstm_cell, recur, rnn_cell
+from strop.mhlo_builder.shapes import shown
+
+from . import activations as functions
+from .conventions import one_of
+
+_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], Sequence[str]]] = {  # and what each consumes
+    "relu": (functions.relu, ()),
+    "tanh": (hlo.tanh, ()),
+    "sigmoid": (hlo.sigmoid, ()),
+    "softsign": (functions.softsign, ()),
+    "softplus": (functions.softplus, ()),
+    "elu": (functions.elu, ["alpha"]),
+    "leakyrelu": (functions.leaky_relu, ["alpha"]),
+    "thresholdedrelu": (lambda x, alpha=1.0: hlo.where(x >= alpha, x, 0), ["alpha"]),
+    "hardsigmoid": (functions.hard_sigmoid, ["alpha", "beta"]),
+    "affine": (lambda x, alpha=1.0, beta=0.0: alpha * x + beta, ["alpha", "beta"]),
+    "scaledtanh": (lambda x, alpha=1.0, beta=1.0: alpha * hlo.tanh(beta * x), ["alpha", "beta"]),
+}
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """The attributes that the three operators share."""
+
+    activations: Sequence[str] = ()
+    activation_alpha: Sequence[float] = ()
+    activation_beta: Sequence[float] = ()
+    clip: float | None = None
+    direction: str = "forward"
+    hidden_size: int | None = None
+    layout: int = 0
+
+    def __post_init__(self) -> None:
+        one_of("direction", self.direction, "forward", "reverse", "bidirectional")
+        one_of("layout", self.layout, 0, 1)
+        if self.clip is not None and not self.clip > 0:
+            raise ModelError(f"the attribute clip must be positive, not {self.clip}")
+
+    @property
+    def directions(self) -> int:
+        return 2 if self.direction == "bidirectional" else 1
+
+    def functions(self, *defaults: str) -> list[list[Activation]]:
+        """Return each direction's activations."""
+        count = len(defaults)
+        names = self.activations or defaults * self.directions
+        if len(names) < count * self.directions:
+            raise ModelError(f"the attribute activations needs {count} names for each direction")
+        numbers = {"alpha": list(self.activation_alpha), "beta": list(self.activation_beta)}
+        made: list[Activation] = []
+        for name in map(str.lower, names):
+            one_of("activations", name, *_ACTIVATIONS)
+            function, keys = _ACTIVATIONS[name]
+            made.append(partial(function, **{k: numbers[k].pop(0) for k in keys if numbers[k]}))
+        return [made[way * count : (way + 1) * count] for way in range(self.directions)]
+
+    def clipped(self, function: Activation) -> Activation:
+        limit = self.clip
+        return function if limit is None else lambda x: function(hlo.clamp(x, -limit, limit))
+
+    def size(self, recurrence: Tensor) -> hlo.Dim:
+        return recurrence.shape[-1] if self.hidden_size is None else self.hidden_size
+
+    def apart(self, name: str, x: Tensor | None, *shape: hlo.Dim) -> list[Any]:
+        """Check an input that has this shape for each direction, and return those parts."""
+        if x is None:
+            return [None] * self.directions
+        _require_shape(name, x, self.directions, *shape)
+        return [hlo.squeeze(hlo.narrow(hlo.widen(x), 0, n, 1), 0) for n in range(self.directions)]
+
+    def weights(self, gates: int, r: Tensor, b: Tensor | None) -> list[tuple[Tensor, Any, Any]]:
+        """Return each direction's recurrent weight, input bias and recurrent bias."""
+        rows = gates * self.size(r)
+        parts = self.apart("R", r, rows, self.size(r)), self.apart("B", b, 2 * rows)
+        return [
+            (weight, None, None)
+            if bias is None
+            else (weight, hlo.narrow(bias, 0, 0, rows), hlo.narrow(bias, 0, rows, rows))
+            for weight, bias in zip(*parts, strict=True)
+        ]
+
+    def run(
+        self,
+        cells: Sequence[tuple[Cell, Tensor | None]],
+        x: Tensor,
+        w: Tensor,
+        lengths: Tensor | None,
+        initial: Sequence[Tensor | None],
+        shape: tuple[int, hlo.Dim],
+    ) -> list[Tensor]:
+        """Run each direction's cell, with its bias. `shape` is the gates' number and size."""
+        if x.ndim != 3:
+            raise hlo.ShapeError(f"X must have rank 3, but has the shape {shown(x.shape)}")
+        steps = self._batch_second(hlo.widen(x))
+        (count, batch, features), (gates, size) = steps.shape, shape
+        if lengths is not None:
+            _require_shape("sequence_lens", lengths, batch)
+            lengths = lengths.astype(hlo.int64)
+            inside = (lengths >= 0) & (lengths <= count)
+            hlo.check(inside, "a sequence's length is {}, but X has {} steps", lengths, count)
+        zeros = hlo.full([self.directions, batch, size], 0, steps.dtype)
+        states = [
+            self.apart(
+                "a state", zeros if given is None else self._batch_second(given), batch, size
+            )
+            for given in initial
+        ]
+        weights, results = self.apart("W", w, gates * size, features), []
+        for way, (cell, bias) in enumerate(cells):
+            reverse, first = way == 1 or self.direction == "reverse", [s[way] for s in states]
+            y, last = recur(
+                cell, steps, weights[way], bias, first, lengths=lengths, reverse=reverse
+            )
+            results.append([y, *last])
+        y, *last = (hlo.stack(parts, -3) for parts in zip(*results, strict=True))
+        # The standard is silent on the state after no steps, and onnxruntime's is 0.
+        empty = (hlo.constant(count) if lengths is None else hlo.expand_dims(lengths, 1)) == 0
+        last = [self._batch_second(hlo.where(empty, 0, state)) for state in last]
+        y = hlo.transpose(y, [2, 0, 1, 3]) if self.layout else y
+        return [result.astype(x.dtype) for result in (y, *last)]
+
+    def _batch_second(self, x: Tensor) -> Tensor:
+        return hlo.swap_axes(x, 0, 1) if self.layout else x
+
+
+def _require_shape(name: str, x: Tensor, *shape: hlo.Dim) -> None:
+    what = f"{name} has the shape {shown(x.shape)} and needs {shown(shape)}"
+    if x.ndim != len(shape):
+        raise hlo.ShapeError(what)
+    for given, needed in zip(x.shape, shape, strict=True):
+        hlo.require_equal(given, needed, f"{what}: the sizes")
+
+
+@converter("onnx::RNN", since=7)
+def rnn(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None,
+    lengths: Tensor | None,
+    hidden: Tensor | None,
+    **attributes: Any,
+) -> list[Tensor]:
+    layer, cells = _Layer(**attributes), []
+    for (weight, bias, second), (f,) in zip(
+        layer.weights(1, r, b), layer.functions("Tanh"), strict=True
+    ):
+        cells.append((rnn_cell(weight, layer.clipped(f)), None if b is None else bias + second))
+    return layer.run(cells, x, w, lengths, [hidden], (1, layer.size(r)))
+
+
+@converter("onnx::GRU", since=7)
+def gru(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None,
+    lengths: Tensor | None,
+    hidden: Tensor | None,
+    *,
+    linear_before_reset: int = 0,
+    **attributes: Any,
+) -> list[Tensor]:
+    layer, cells = _Layer(**attributes), []
+    for (weight, bias, second), pair in zip(
+        layer.weights(3, r, b), layer.functions("Sigmoid", "Tanh"), strict=True
+    ):
+        f, g = map(layer.clipped, pair)
+        cell = gru_cell(weight, second, "zrn", f, g, reset_first=not linear_before_reset)
+        cells.append((cell, bias))
+    return layer.run(cells, x, w, lengths, [hidden], (3, layer.size(r)))
+
+
+@converter("onnx::LSTM", since=7)
+def lstm(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None,
+    lengths: Tensor | None,
+    hidden: Tensor | None,
+    memory: Tensor | None,
+    p: Tensor | None,
+    *,
+    input_forget: int = 0,
+    **attributes: Any,
+) -> list[Tensor]:
+    layer, cells = _Layer(**attributes), []
+    for (weight, bias, second), (f, g, h), peepholes in zip(
+        layer.weights(4, r, b),
+        layer.functions("Sigmoid", "Tanh", "Tanh"),
+        layer.apart("P", p, 3 * layer.size(r)),
+        strict=True,
+    ):
+        f, g = layer.clipped(f), layer.clipped(g)  # as in onnxruntime, the memory is not clipped
+        cell = lstm_cell(weight, "iofc", f, g, h, peepholes=peepholes, coupled=bool(input_forget))
+        cells.append((cell, None if b is None else bias + second))
+    return layer.run(cells, x, w, lengths, [hidden, memory], (4, layer.size(r)))
