@@ -31,11 +31,12 @@ def answers(path):
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
     tokenizer.enable_padding()
     fast = strop.compile(path)
-    kind = onnx.load(path).graph.input[0].type.tensor_type.elem_type
+    declared = onnx.load(path).graph.input[0].type.tensor_type
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type)
     for sentences in BATCHES:
         encodings = tokenizer.encode_batch(sentences)
         inputs = [
-            np.array([getattr(e, field) for e in encodings], onnx.helper.tensor_dtype_to_np_dtype(kind))
+            np.array([getattr(e, field) for e in encodings], dtype)
             for field in ("ids", "attention_mask", "type_ids")
         ]
         yield fast(*inputs), runtime_answer(path, *inputs)[0]
@@ -55,11 +56,6 @@ def test_quantized_minilm():
     """One code that rounds the other way spreads, so the bound is quantization's own error."""
     pairs = zip(answers(download("model_quantized")), answers(download("model")), strict=True)
     for (actual, desired), (_, exact) in pairs:
-            abs(actual - desired).max(),
-            rms(actual - desired),
-            rms(desired - exact),
-            rms(actual - exact),
-        )
         assert rms(actual - desired) < rms(desired - exact)
         assert rms(actual - exact) < 1.2 * rms(desired - exact)
 

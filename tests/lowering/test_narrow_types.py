@@ -62,6 +62,7 @@ def test_integers_convert_as_in_ml_dtypes(gpu, x):
         assert_same(actual, x.astype(dtype))
 
 
+@pytest.mark.slow
 def test_constants_fold_to_what_the_kernels_compute():
     def function(*xs):
         sources = [hlo.constant(x) for x in inputs] + list(xs)

@@ -19,6 +19,7 @@ from strop.mhlo_builder.attention import (
 )
 
 from ..attention import after_past, per_sample, rotary_embedding, with_heads, within
+from .quantization import matmul_integer_to_float
 
 _ROTARY_BASE = 10000.0
 
@@ -133,6 +134,29 @@ def attention(
     heads = query, key, value
     y, key, value, _ = _attend(heads, mask, attention_bias, past_key, past_value, filled, **options)
     return (y,) if current_node().outputs == 1 else (y, hlo.stack([key, value], 0))
+
+
+@converter("com.microsoft::QAttention")
+def quantized_attention(
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor,
+    x_scale: Tensor,
+    weight_scale: Tensor,
+    mask: Tensor | None,
+    x_zero: Tensor | None,
+    weight_zero: Tensor | None,
+    past: Tensor | None,
+    *,
+    num_heads: int,
+    **options: Any,
+) -> tuple[Tensor, ...]:
+    """Only the projection is quantized."""
+    y = matmul_integer_to_float(x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
+    heads = [split_heads(part, num_heads) for part in hlo.split(y, [y.shape[-1] // 3] * 3, -1)]
+    past_key, past_value = (None, None) if past is None else _unstacked(past, 0, 2)
+    y, key, value, _ = _attend(heads, mask, None, past_key, past_value, None, **options)
+    return y, hlo.stack([key, value], 0)
 
 
 def _biased(projections: Sequence[Tensor], bias: Tensor | None) -> Sequence[Tensor]:

@@ -15,9 +15,9 @@ from strop.mhlo_builder.attention import (
     split_heads,
     write_cache,
 )
+from strop.mhlo_builder.evaluation import size_from
 
 from ..attention import per_sample, rotate_at, within
-from ..conventions import scalar
 from ..normalization import rms_normalization
 
 
@@ -124,9 +124,9 @@ def _normalized(x: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
 
 def _as_size(length: Tensor) -> Dim:
     """Models cast a mask's size to int32 for this input, and that size should stay free."""
-    while length.op in ("convert", "reshape") and hlo.is_integer(length.operands[0].dtype):
+    while length.op in ("convert", "reshape") and length.operands[0].dtype == hlo.int64:
         length = length.operands[0]
-    return scalar(length)
+    return size_from(length)
 
 
 def _present(past: Tensor | None, new: Tensor, starts: Tensor, capacity: Dim) -> Tensor:

@@ -4,6 +4,7 @@ import pytest
 
 import strop
 from strop.testing import assert_converts
+from tests.converters.onnx.codes import codes
 from tests.converters.onnx.microsoft.checks import answer, check, draws, node
 from tests.onnx_models import runtime_answer
 
@@ -58,6 +59,11 @@ def test_attention_with_rotation():
     (q,), (k,) = (answer("RotaryEmbedding", y, np.int64([0]), *tables) for y in (q, k))
     expected = answer("MultiHeadAttention", q, k, v, num_heads=1)
     check("Attention", x, weights, bias, num_heads=1, do_rotary=1, expected=expected)
+
+
+def test_quantized_attention():
+    inputs = codes(2, 3, 8), codes(8, 24), BIAS, np.float32(0.01), np.float32(0.005), MASKS["keys"]
+    check("QAttention", *inputs, np.uint8(120), np.uint8(130), PAST, num_heads=2, outputs=2)
 
 
 def test_multi_head_attention():

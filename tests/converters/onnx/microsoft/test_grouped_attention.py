@@ -46,9 +46,11 @@ def test_padded_chunks():
     check("GroupQueryAttention", *inputs, do_rotary=1, **HEADS)
 
 
-def test_a_length_that_does_not_fit_raises():
-    inputs = step(1, 4, [5], 5)
-    fast = check("GroupQueryAttention", *inputs, **HEADS)
+def test_lengths_are_data():
+    model, inputs = node("GroupQueryAttention", *step(1, 4, [5], 5), **HEADS)
+    fast = strop.compile(model)
+    check_calls(fast, model, inputs, step(1, 4, [3], 3), step(1, 4, [1], 1))
+    assert fast.report.compilations == 1
     with pytest.raises(strop.InputError, match="seqlens_k 8"):
         fast(*inputs[:5], np.int32([8]), inputs[6])
 
