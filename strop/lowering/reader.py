@@ -27,10 +27,11 @@ from strop.mhlo_builder.facts import ShapeError
 from strop.mhlo_builder.folding import known
 from strop.mhlo_builder.indexing import gather_points
 from strop.mhlo_builder.mlir import ir, stablehlo
+from strop.mhlo_builder.ops import dense_values
 from strop.mhlo_builder.scattering import scatter_points
 from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor
-from strop.mhlo_builder.writer import Module, dense_values
+from strop.mhlo_builder.writer import Module
 
 _DTYPES = {name: dtype for dtype, name in dtypes.MLIR_NAMES.items()}
 

@@ -14,9 +14,10 @@ from .facts import NeedsExample, ShapeError
 from .folding import MOVEMENT, SMALL, known
 from .mlir import ir, stablehlo
 from .movement import narrow, reshape
+from .ops import dense_attribute, dense_values
 from .shapes import fixed, same_size
 from .tensor import Tensor, ordered
-from .writer import dense_attribute, dense_values, write
+from .writer import write
 
 # What the interpreter cannot be given.
 _OPAQUE = {"argument", "result", "erf", "scan", "sort", "scatter"}

@@ -6,7 +6,8 @@ import pytest
 from strop import mhlo_builder as hlo
 from strop.lowering import pipeline, target
 from strop.mhlo_builder.mlir import ir, new_context, stablehlo
-from strop.mhlo_builder.writer import Module, dense_attribute, dense_values
+from strop.mhlo_builder.ops import dense_attribute, dense_values
+from strop.mhlo_builder.writer import Module
 from tests.building import Compiled, assert_close, build, randn
 
 

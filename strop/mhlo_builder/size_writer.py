@@ -1,0 +1,106 @@
+"""Write symbolic sizes, and what is assumed of them, as scalar operations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from . import dtypes, extensions, ops, sizes
+from .facts import Assumption
+from .mlir import ir
+from .sizes import Atom, Dim
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A size as a `tensor<i64>`."""
+
+    value: Any
+
+    def apply(self, name: str, other: "Scalar | int") -> "Scalar":
+        return Scalar(ops.op(name, self.value.type, self.value, Scalar.of(other).value))
+
+    @staticmethod
+    def of(size: "Scalar | int") -> "Scalar":
+        return Scalar(ops.constant(size, dtypes.int64)) if isinstance(size, int) else size
+
+    def __add__(self, other: "Scalar | int") -> "Scalar":
+        return self.apply("add", other)
+
+    def __mul__(self, other: "Scalar | int") -> "Scalar":
+        return self.apply("multiply", other)
+
+
+class SizeWriter:
+    """Writes each size and shape once."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[Dim, Scalar] = {}
+        self._shapes: dict[tuple[Dim, ...], Any] = {}
+        self._symbols: set[str] = set()
+
+    def inner(self) -> "SizeWriter":
+        """Return a writer for a region, which sees what this one has written."""
+        inner = SizeWriter()
+        inner._sizes, inner._shapes = dict(self._sizes), dict(self._shapes)
+        inner._symbols = set(self._symbols)
+        return inner
+
+    def define(self, symbol: Dim, value: Any) -> None:
+        self._sizes[symbol] = Scalar(value)
+        self._symbols.add(str(symbol))
+
+    def measure(self, symbol: Dim | None, value: Any, axis: int) -> None:
+        """Let a symbol be the size of a value's axis."""
+        if isinstance(symbol, sizes.Size):
+            length = ops.op(
+                "get_dimension_size",
+                ops.tensor_type((), dtypes.int32),
+                value,
+                dimension=ops.integer(axis),
+            )
+            self.define(symbol, ops.op("convert", ops.tensor_type((), dtypes.int64), length))
+
+    def size(self, size: Dim) -> Scalar:
+        if size not in self._sizes:
+            self._sizes[size] = Scalar.of(sizes.interpret(size, self._atom))
+        return self._sizes[size]
+
+    def _atom(self, atom: Atom) -> Scalar:
+        if atom.kind == "symbol":
+            return self._sizes[sizes.polynomial([((atom,), 1)])]
+        a, b = atom.operands
+        if atom.kind in ("min", "max"):
+            return self.size(a).apply(f"{atom.kind}imum", self.size(b))
+        divisor = self.size(b if sizes.nonnegative(b) else sizes.max_size(b, 1))
+        if sizes.nonnegative(a):
+            return self.size(a).apply("divide" if atom.kind == "div" else "remainder", divisor)
+        # StableHLO's division truncates, so each sign takes its own.
+        above, below = (self.size(sizes.max_size(part, 0)) for part in (a, -a))
+        floor = (
+            above.apply("divide", divisor) + (below + divisor + -1).apply("divide", divisor) * -1
+        )
+        return floor if atom.kind == "div" else self.size(a) + floor * divisor * -1
+
+    def shape(self, shape: Sequence[Dim]) -> Any:
+        """Return sizes as a `tensor<Nxi64>`."""
+        if ops.is_static(shape):
+            return ops.constant(shape, dtypes.int64)
+        if (key := tuple(shape)) not in self._shapes:
+            parts = [
+                ops.op("reshape", ops.tensor_type([1], dtypes.int64), self.size(s).value)
+                for s in shape
+            ]
+            result = ops.tensor_type([len(shape)], dtypes.int64)
+            self._shapes[key] = ops.op("concatenate", result, *parts, dimension=ops.integer(0))
+        return self._shapes[key]
+
+    def assume(self, assumptions: Sequence[Assumption]) -> list[Assumption]:
+        """Write those whose symbols have values, and return the others."""
+        for a in assumptions:
+            if sizes.symbols(a.size) <= self._symbols:
+                with ir.Location.name(a.place):
+                    operands = self.size(0).value, self.size(a.size).value
+                    ops.effect(
+                        extensions.ASSUME, [ops.compare("EQ" if a.exact else "LE", *operands)]
+                    )
+        return [a for a in assumptions if not sizes.symbols(a.size) <= self._symbols]
