@@ -1,13 +1,16 @@
 """An image's windows as a tensor of their own: (batch, channels, *counts, *window)."""
 
+from collections.abc import Sequence
+
 from .contraction import dot_general
-from .creation import iota
+from .creation import full, iota
 from .elementwise import widen
 from .facts import ShapeError
-from .movement import broadcast_in_dim, move_axes, reshape, unstack
+from .movement import broadcast_in_dim, move_axes, reshape, transpose, unstack
 from .sampling import Sampler
+from .scattering import scatter
 from .shapes import require_at_least, require_equal, shown
-from .sizes import product
+from .sizes import Dim, product
 from .tensor import Tensor
 from .windows import Window
 
@@ -59,3 +62,16 @@ def convolve(patches: Tensor, weight: Tensor, bias: Tensor | None, groups: int) 
         require_equal(bias.size, outputs, "the bias's and the output's channels")
         y = y + broadcast_in_dim(widen(bias), y.shape, [1])
     return y.astype(patches.dtype)
+
+
+def fold(columns: Tensor, spatial: Sequence[Dim], window: Window) -> Tensor:
+    """Add windows up into images. `columns` is (batch, channels * window, windows)."""
+    require_equal(columns.ndim, 3, "the columns' rank and 3")
+    (batch, rows, count), counts = columns.shape, window.counts(spatial)
+    require_equal(count, product(counts), "the numbers of columns and of windows")
+    channels = rows // product(window.sizes)
+    table = reshape(widen(columns), [batch, channels, product(window.sizes), count])
+    updates = reshape(transpose(table, [3, 2, 0, 1]), [*counts, *window.sizes, batch, channels])
+    images = full([batch, channels, *spatial], 0, updates.dtype)
+    y = scatter(images, window.coordinates(counts), range(2, images.ndim), updates, "add")
+    return y.astype(columns.dtype)

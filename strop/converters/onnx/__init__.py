@@ -8,6 +8,7 @@ from . import (
     control,
     creation,
     detection,
+    features,
     indexing,
     linear,
     logic,

@@ -48,6 +48,14 @@ def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return hlo.where(x > alpha, x, 0)
 
 
+@converter("onnx::Shrink", since=9)
+def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
+    """For integers, the function body would cut the attributes' fractions off."""
+    real = hlo.widen(x) if hlo.is_float(x.dtype) else x.astype(hlo.float64)
+    y = hlo.where(real < -lambd, real + bias, hlo.where(real > lambd, real - bias, 0))
+    return y.astype(x.dtype)
+
+
 @converter("onnx::Gelu", since=20)
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     one_of("approximate", approximate, "none", "tanh")

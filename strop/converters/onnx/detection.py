@@ -1,1 +1,145 @@
-"""Regions of interest, and the suppression of overlapping boxes."""
+"""Operators on boxes: pooling the regions of an image, and choosing among boxes that overlap."""
+
+import math
+from functools import reduce
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter, current_node
+from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.boxes import choose_boxes
+from strop.mhlo_builder.movement import unstack
+from strop.mhlo_builder.sampling import Sampler
+
+from .conventions import one_of
+
+# Pooling works on a grid of (regions, rows, columns, a bin's rows, a bin's columns).
+_WITHIN_BIN = [3, 4]
+
+
+def _along(axis: int, size: Dim, dtype: hlo.DType) -> Tensor:
+    return hlo.iota([size if other == axis else 1 for other in range(5)], axis, dtype)
+
+
+def _columns(x: Tensor, regions: Tensor, count: int) -> list[Tensor]:
+    """Return each of a region's numbers, laid out on the grid."""
+    if x.ndim != 4 or regions.ndim != 2:
+        raise hlo.ShapeError(f"images and a table of regions are needed, but got {x} and {regions}")
+    hlo.require_equal(regions.shape[1], count, f"a region's entries and {count}")
+    return [hlo.expand_dims(column, range(1, 5)) for column in unstack(hlo.widen(regions), 1)]
+
+
+def _most(counts: Tensor) -> Dim:
+    hlo.check(counts < 2**31, "a region is too large, or not a number")
+    return hlo.size_from(hlo.maximum(hlo.amax(counts), 0).astype(hlo.int64))
+
+
+@converter("onnx::RoiAlign", since=10)
+def roi_align(
+    x: Tensor,
+    rois: Tensor,
+    batch_indices: Tensor,
+    *,
+    coordinate_transformation_mode: str | None = None,
+    mode: str = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+) -> Tensor:
+    usual = "half_pixel" if (current_node().opset or 0) >= 16 else "output_half_pixel"
+    transformation = coordinate_transformation_mode or usual
+    one_of("coordinate_transformation_mode", transformation, "half_pixel", "output_half_pixel")
+    one_of("mode", mode, "avg", "max")
+    hlo.require_at_least(sampling_ratio, 0, "sampling_ratio")
+    shift = 0.5 if transformation == "half_pixel" else 0
+    left, top, right, bottom = (side * spatial_scale - shift for side in _columns(x, rois, 4))
+    positions, counts, used, inside = [], [], hlo.constant(True), hlo.constant(True)
+    for axis, start, end, bins in ((1, top, bottom, output_height), (2, left, right, output_width)):
+        step = (end - start if shift else hlo.maximum(end - start, 1)) / bins
+        count = hlo.constant(sampling_ratio, step.dtype) if sampling_ratio else hlo.ceil(step)
+        sample = _along(axis + 2, sampling_ratio or _most(count), step.dtype)
+        position = start + _along(axis, bins, step.dtype) * step + (sample + 0.5) * step / count
+        used &= sample < count
+        inside &= (position >= -1) & (position <= x.shape[axis + 1])
+        positions.append(hlo.clamp(position, 0, x.shape[axis + 1] - 1))
+        counts.append(hlo.maximum(count, 0))
+    hlo.require_equal(batch_indices.size, rois.shape[0], "the numbers of indices and of regions")
+    image = hlo.reshape(hlo.checked_index(batch_indices, x.shape[0], wrap=False), left.shape)
+    terms = Sampler(padding="border").terms(hlo.widen(x), image, positions)
+    used, inside, total = (hlo.expand_dims(t, -1) for t in (used, inside, counts[0] * counts[1]))
+    if mode == "avg":
+        samples = hlo.where(used & inside, reduce(hlo.add, terms), 0)
+        y = hlo.sum(samples, _WITHIN_BIN, True) / hlo.maximum(total, 1)
+    else:  # the reference and onnxruntime take the greatest term, not the greatest sample
+        samples = hlo.where(used, hlo.where(inside, reduce(hlo.maximum, terms), 0), -math.inf)
+        y = hlo.where(total > 0, hlo.amax(samples, _WITHIN_BIN, True), 0)
+    return hlo.move_axes(hlo.squeeze(y, _WITHIN_BIN), -1, 1).astype(x.dtype)
+
+
+@converter("onnx::MaxRoiPool")
+def max_roi_pool(
+    x: Tensor, rois: Tensor, *, pooled_shape: list[int], spatial_scale: float = 1.0
+) -> Tensor:
+    hlo.require_equal(len(pooled_shape), 2, "the length of pooled_shape and 2")
+    image, *sides = _columns(x, rois, 5)
+    left, top, right, bottom = (_round_half_away(side * spatial_scale) for side in sides)
+    places, used, filled = [], hlo.constant(True), hlo.constant(True)
+    for axis, start, end in ((1, top, bottom), (2, left, right)):
+        bins, size = pooled_shape[axis - 1], x.shape[axis + 1]
+        step, number = hlo.maximum(end - start + 1, 1) / bins, _along(axis, bins, start.dtype)
+        first = hlo.clamp(start + hlo.floor(number * step), 0, size)
+        stop = hlo.clamp(start + hlo.ceil((number + 1) * step), 0, size)
+        places.append(first + _along(axis + 2, _most(stop - first), first.dtype))
+        used &= places[-1] < stop
+        filled &= first < stop
+    image = hlo.checked_index(image.astype(hlo.int64), x.shape[0], wrap=False)
+    elements = hlo.gather(x, [image, *places], [0, 2, 3])
+    largest = hlo.amax(hlo.where(hlo.expand_dims(used, -1), elements, -math.inf), _WITHIN_BIN, True)
+    y = hlo.where(hlo.expand_dims(filled, -1), largest, 0)
+    return hlo.move_axes(hlo.squeeze(y, _WITHIN_BIN), -1, 1)
+
+
+def _round_half_away(x: Tensor) -> Tensor:
+    return hlo.where(abs(x - hlo.trunc(x)) == 0.5, x + 0.5 * hlo.sign(x), hlo.round_even(x))
+
+
+@converter("onnx::NonMaxSuppression", since=10)
+def non_max_suppression(
+    boxes: Tensor,
+    scores: Tensor,
+    max_output_boxes_per_class: Tensor | None,
+    iou_threshold: Tensor | None,
+    score_threshold: Tensor | None,
+    *,
+    center_point_box: int = 0,
+) -> Tensor:
+    one_of("center_point_box", center_point_box, 0, 1)
+    if boxes.ndim != 3 or scores.ndim != 3:
+        raise hlo.ShapeError(f"the boxes and the scores need 3 axes, but are {boxes} and {scores}")
+    for size, needed in zip(boxes.shape, (scores.shape[0], scores.shape[2], 4), strict=True):
+        hlo.require_equal(size, needed, f"the sizes of the boxes {boxes} for the scores {scores}")
+    if (limit := _option(max_output_boxes_per_class)) is None:
+        return hlo.full([0, 3], 0, hlo.int64)
+    if (overlap := _option(iou_threshold)) is None:
+        overlap = hlo.constant(0.0)
+    hlo.check((overlap >= 0) & (overlap <= 1), "iou_threshold must lie between 0 and 1")
+    least = _option(score_threshold)
+    eligible = hlo.full(scores.shape, True, hlo.bool_) if least is None else scores > least
+    # Few of a detector's boxes pass the threshold in any class, and each step visits all of them.
+    kept = hlo.squeeze(hlo.nonzero(hlo.amax(eligible, [0, 1])), 1)
+    low, high = _corners(hlo.take(boxes, kept, 1), bool(center_point_box))
+    chosen = choose_boxes(
+        low, high, hlo.take(scores, kept, 2), hlo.take(eligible, kept, 2), overlap, limit
+    )
+    image, kind, step = unstack(hlo.nonzero(chosen >= 0), 1)
+    box = hlo.take(kept, hlo.gather(chosen, [image, kind, step], range(3)), 0)
+    return hlo.stack([image, kind, box], 1)
+
+
+def _option(x: Tensor | None) -> Tensor | None:
+    return None if x is None or x.size == 0 else hlo.reshape(x, [])
+
+
+def _corners(boxes: Tensor, centered: bool) -> tuple[Tensor, Tensor]:
+    a, b = hlo.split(boxes, [2, 2], -1)
+    return (a - b * 0.5, a + b * 0.5) if centered else (hlo.minimum(a, b), hlo.maximum(a, b))

@@ -3,6 +3,7 @@
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.determinant import determinant
 
 
 @converter("onnx::MatMul")
@@ -38,3 +39,8 @@ def gemm(
     if c is not None and beta != 0:
         y = y + hlo.broadcast_to(c.astype(y.dtype) * beta, y.shape)
     return y.astype(a.dtype)
+
+
+@converter("onnx::Det", since=11)
+def det(x: Tensor) -> Tensor:
+    return determinant(x)

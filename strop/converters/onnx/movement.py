@@ -5,17 +5,20 @@ from collections.abc import Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.run_time import entries, follows_counter, signed_size, vanish_together
 
 from .conventions import listed, one_of
 
-Ints = Tensor | list[int] | None
+Given = Tensor | list[int]
+Ints = Given | None
 
 
 @converter("onnx::Reshape", since=5)
 def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     sizes = listed(shape)
     for axis, size in enumerate(sizes):
-        if not allowzero and size not in x.shape[axis : axis + 1] and hlo.is_zero(size):
+        is_moot = axis < x.ndim and vanish_together(size, x.shape[axis])
+        if not allowzero and not is_moot and hlo.is_zero(size):
             sizes[axis] = x.shape[hlo.normalize_axis(axis, x.ndim)]
     return hlo.reshape(x, sizes)
 
@@ -100,31 +103,55 @@ def split(
 
 
 @converter("onnx::Slice")
-def slice_(x: Tensor, starts: Ints, ends: Ints, axes: Ints = None, steps: Ints = None) -> Tensor:
-    firsts, limits = listed(starts), listed(ends)
+def slice_(x: Tensor, starts: Given, ends: Given, axes: Ints = None, steps: Ints = None) -> Tensor:
+    firsts, limits = entries(starts), entries(ends)
     chosen = hlo.normalize_axes(listed(axes) or range(len(firsts)), x.ndim)
     strides = [hlo.fixed(step) for step in listed(steps) or [1] * len(firsts)]
     if not len(firsts) == len(limits) == len(chosen) == len(strides):
         raise hlo.ShapeError("a slice's starts, ends, axes and steps differ in length")
     for axis, start, end, step in zip(chosen, firsts, limits, strides, strict=True):
-        # Unlike in Python, a start before the first element is the first.
-        if step < 0 and start < 0:
-            start = hlo.max_size(start + x.shape[axis], 0)
-        x = hlo.slice_axis(x, axis, start, end, step)
+        if (
+            step == 1
+            and follows_counter(start)
+            and not isinstance(end, Tensor)
+            and end - start == 1
+        ):
+            x = hlo.narrow(x, axis, start, 1)  # a step's shape stays static, and it must exist
+        else:
+            size = x.shape[axis]
+            x = hlo.slice_axis(x, axis, _start(start, size, step), _end(end, size, step), step)
     return x
+
+
+def _start(start: Dim | Tensor, size: Dim, step: int) -> Dim:
+    """Unlike in Python, a start before the first element is the first, even going backward."""
+    if isinstance(start, Tensor):
+        return hlo.size_from(hlo.clamp(hlo.where(start < 0, start + size, start), 0, size))
+    return hlo.max_size(start + size, 0) if step < 0 and start < 0 else start
+
+
+def _end(end: Dim | Tensor, size: Dim, step: int) -> Dim:
+    if not isinstance(end, Tensor):
+        return end
+    if step > 0:
+        return _start(end, size, step)
+    # Going backward it may lie before the first element, which only a count from the end can say.
+    return -1 - hlo.size_from(
+        size - 1 - hlo.clamp(hlo.where(end < 0, end + size, end), -1, size - 1)
+    )
 
 
 @converter("onnx::Pad", since=2)
 def pad(
     x: Tensor,
-    pads: Ints,
+    pads: Given,
     value: Tensor | float | None = None,
     axes: Ints = None,
     *,
     mode: str = "constant",
 ) -> Tensor:
     one_of("mode", mode, "constant", "edge", "reflect", "wrap")
-    amounts, chosen = listed(pads), hlo.normalize_axes(listed(axes), x.ndim)
+    amounts, chosen = [*map(signed_size, entries(pads))], hlo.normalize_axes(listed(axes), x.ndim)
     hlo.require_equal(len(amounts), 2 * len(chosen), "the numbers of pads and of the axes' ends")
     by_axis = {axis: (amounts[i], amounts[i + len(chosen)]) for i, axis in enumerate(chosen)}
     padding: Sequence[tuple[Dim, Dim]] = [by_axis.get(axis, (0, 0)) for axis in range(x.ndim)]

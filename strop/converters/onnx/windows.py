@@ -10,7 +10,7 @@ from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
 from strop.mhlo_builder import Dim, Tensor, patches
 
-from .conventions import one_of
+from .conventions import listed, one_of
 
 
 def _entries(name: str, given: Sequence[int], count: int, least: int) -> Sequence[int]:
@@ -21,7 +21,7 @@ def _entries(name: str, given: Sequence[int], count: int, least: int) -> Sequenc
 
 
 def _window(
-    x: Tensor,
+    shape: Sequence[Dim],
     kernel_shape: Sequence[Dim],
     *,
     auto_pad: str = "NOTSET",
@@ -31,7 +31,7 @@ def _window(
     strides: Sequence[int] = (),
 ) -> hlo.Window:
     rank = len(kernel_shape)
-    hlo.require_equal(x.ndim, rank + 2, "the input's rank and the window's plus 2")
+    hlo.require_equal(len(shape), rank + 2, "the input's rank and the window's plus 2")
     hlo.require_at_least(rank, 1, "the window's rank")
     one_of("auto_pad", auto_pad or "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     is_explicit = auto_pad in ("", "NOTSET")
@@ -45,7 +45,7 @@ def _window(
     )
     if not auto_pad.startswith("SAME"):
         return window
-    same = hlo.same_padding(x.shape[2:], kernel_shape, window.strides, window.dilations)
+    same = hlo.same_padding(shape[2:], kernel_shape, window.strides, window.dilations)
     return replace(window, padding=same if auto_pad == "SAME_UPPER" else [(b, a) for a, b in same])
 
 
@@ -59,7 +59,7 @@ def conv(
     kernel_shape: Sequence[int] = (),
     **options: Any,
 ) -> Tensor:
-    window = _window(x, kernel_shape or weight.shape[2:], **options)
+    window = _window(x.shape, kernel_shape or weight.shape[2:], **options)
     return hlo.convolution(x, weight, bias, window, group)
 
 
@@ -76,7 +76,7 @@ def conv_transpose(
     output_shape: Sequence[int] = (),
     **options: Any,
 ) -> Tensor:
-    window = _window(x, kernel_shape or weight.shape[2:], auto_pad=auto_pad, **options)
+    window = _window(x.shape, kernel_shape or weight.shape[2:], auto_pad=auto_pad, **options)
     rank, padding = len(window.sizes), []
     if output_shape and len(output_shape) not in (rank, rank + 2):
         raise ModelError(f"output_shape needs {rank} entries, but is {output_shape}")
@@ -106,7 +106,7 @@ def deform_conv(
     offset_group: int = 1,
     **options: Any,
 ) -> Tensor:
-    window = _window(x, kernel_shape or weight.shape[2:], **options)
+    window = _window(x.shape, kernel_shape or weight.shape[2:], **options)
     columns = patches.displaced(x, offset, mask, window, offset_group)
     return patches.convolve(columns, weight, bias, group)
 
@@ -115,7 +115,7 @@ def deform_conv(
 def max_pool(
     x: Tensor, *, storage_order: int = 0, **options: Any
 ) -> Tensor | tuple[Tensor, Tensor]:
-    window = _window(x, **options)
+    window = _window(x.shape, **options)
     y = hlo.max_pool(x, window)
     return y if current_node().outputs == 1 else (y, _positions(x, y, window, bool(storage_order)))
 
@@ -143,7 +143,7 @@ def _positions(x: Tensor, largest: Tensor, window: hlo.Window, column_major: boo
 
 @converter("onnx::AveragePool")
 def average_pool(x: Tensor, *, count_include_pad: int = 0, **options: Any) -> Tensor:
-    return hlo.average_pool(x, _window(x, **options), count_padding=bool(count_include_pad))
+    return hlo.average_pool(x, _window(x.shape, **options), count_padding=bool(count_include_pad))
 
 
 @converter("onnx::GlobalAveragePool")
@@ -159,7 +159,7 @@ def global_max_pool(x: Tensor) -> Tensor:
 @converter("onnx::LpPool", since=2)
 def lp_pool(x: Tensor, *, p: int = 2, **options: Any) -> Tensor:
     powers = _powers(hlo.widen(x) if p <= 2 else x.astype(hlo.float64), p)
-    return _root(hlo.reduce_window(powers, "add", _window(x, **options)), p).astype(x.dtype)
+    return _root(hlo.reduce_window(powers, "add", _window(x.shape, **options)), p).astype(x.dtype)
 
 
 @converter("onnx::GlobalLpPool", since=2)
@@ -178,3 +178,24 @@ def _powers(x: Tensor, p: int) -> Tensor:
 
 def _root(x: Tensor, p: int) -> Tensor:
     return hlo.sqrt(x) if p == 2 else x ** (1 / p)
+
+
+@converter("onnx::MaxUnpool", since=9)
+def max_unpool(x: Tensor, indices: Tensor, output_shape: Tensor | None, **options: Any) -> Tensor:
+    window = _window(x.shape, **options)
+    axes = zip(x.shape[2:], window.strides, window.sizes, window.padding, strict=True)
+    spatial = [(size - 1) * stride + span - sum(ends) for size, stride, span, ends in axes]
+    shape = [*x.shape[:2], *spatial] if output_shape is None else listed(output_shape)
+    hlo.require_equal(len(shape), x.ndim, "the output's and the input's ranks")
+    hlo.require_equal(indices.ndim, x.ndim, "the indices' and the input's ranks")
+    for given, size in zip(indices.shape, x.shape, strict=True):
+        hlo.require_equal(given, size, "the indices' and the input's sizes")
+    flat = hlo.full([hlo.product(shape)], 0, x.dtype)
+    positions = hlo.checked_index(indices, flat.size, wrap=False)
+    return hlo.reshape(hlo.scatter(flat, [positions], [0], x), shape)
+
+
+@converter("onnx::Col2Im", since=18)
+def col2im(x: Tensor, image_shape: Tensor, block_shape: Tensor, **options: Any) -> Tensor:
+    spatial = listed(image_shape)
+    return patches.fold(x, spatial, _window([1, 1, *spatial], listed(block_shape), **options))

@@ -78,3 +78,8 @@ def test_gelu_keeps_its_negative_tail():
     got = check("Gelu", x, expected=expected)(x)
     np.testing.assert_allclose(got, expected, rtol=1e-4)
     np.testing.assert_allclose(got, expected, rtol=3e-7, atol=1e-7)
+
+
+def test_shrink():
+    check("Shrink", SPECIAL, lambd=1.5, bias=0.5)
+    check("Shrink", np.int32([-3, 0, 1, 5]), lambd=1.5, bias=1.5)

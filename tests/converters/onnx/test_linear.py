@@ -60,3 +60,11 @@ def test_integer_products_are_exact():
 def test_einsum(equation, shapes):
     tensors = [randn(*shape) for shape in shapes]
     check("Einsum", *tensors, equation=equation, free=True, expected=np.einsum(equation, *tensors))
+
+
+def test_det():
+    singular, swapped = np.ones((3, 3)), np.eye(3)[[1, 0, 2]]
+    x = np.float32([randn(3, 3), singular, swapped, np.zeros((3, 3))])
+    fast = check("Det", x, free=True, expected=np.linalg.det(x))
+    for other in (randn(2, 1, 1), randn(1, 20, 20), randn(0, 2, 2), randn(2, 0, 0)):
+        np.testing.assert_allclose(fast(other), np.linalg.det(other), rtol=1e-4, strict=True)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import strop
-from tests.onnx_models import check, check_calls, one_node, randn
+from tests.onnx_models import check, check_calls, one_node, parse, randn
 
 MOST, LEAST = 2**63 - 1, -(2**63)
 
@@ -77,3 +77,52 @@ def test_pad_from_the_edges(mode):
 def test_split_needs_an_output_for_each_part(inputs, options):
     with pytest.raises(strop.ModelError, match="outputs"):
         strop.compile(one_node("Split", randn(6), *inputs, outputs=2, **options)[0])
+
+
+@pytest.mark.parametrize("step", [2, -1])
+def test_slice_with_bounds_from_data(step):
+    model = parse(
+        """(float[N] x, int64[2, 1] bounds) => (float[M] y) {
+            start = Gather(bounds, zero)  end = Gather(bounds, one)
+            y = Slice(x, start, end, "", step) }""",
+        zero=0,
+        one=1,
+        step=[step],
+    )
+    fast, ends = strop.compile(model), [LEAST, -9, -5, -2, 0, 3, 4, 5, 9]
+    bounds = [np.int64([[start], [end]]) for start in [*ends, MOST] for end in ends]
+    check_calls(fast, model, *[(randn(n), pair) for pair in bounds for n in (5, 0)])
+    assert fast.report.compilations == 1
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge"])
+def test_pad_with_amounts_from_data(mode):
+    model = parse(
+        f"""(float[5] x, int64[1, 2] table) => (float[M] y) {{
+            pads = Squeeze(table)  y = Pad <mode = "{mode}"> (x, pads) }}"""
+    )
+    fast = strop.compile(model)
+    check_calls(fast, model, *[(randn(5), np.int64([p])) for p in ([1, 2], [-2, 3], [0, -4])])
+    assert fast.report.compilations == 1
+
+
+def test_a_slice_at_a_loops_counter_has_one_element():
+    model = parse(
+        """(float[N] x, int64[1, 1] table) => (float[M, 1] y) {
+            count = Squeeze(table)
+            y = Loop(count, "") <body = step (int64 i, bool going) => (bool on, float[1] item) {
+                on = Identity(going)  start = Reshape(i, one)  end = Add(start, one)
+                item = Slice(x, start, end) }> }""",
+        one=[1],
+    )
+    np.testing.assert_array_equal(strop.compile(model)(randn(5), [[3]]), randn(5)[:3, None])
+
+
+def test_reshape_to_a_size_from_data_that_is_zero():
+    model = parse(
+        """(float[2, 3] x) => (int64[M] y) {
+            found = NonZero(x)  rows = Transpose(found)  count = Size(rows)
+            shape = Reshape(count, one)  y = Reshape(rows, shape) }""",
+        one=[1],
+    )
+    check_calls(strop.compile(model), model, (randn(2, 3),), (np.zeros((2, 3), np.float32),))

@@ -149,3 +149,16 @@ def test_deform_conv_without_offsets_is_conv():
     x, weight = randn(1, 2, 7), randn(3, 2, 3)
     expected = check("Conv", x, weight)(x, weight)
     check("DeformConv", x, weight, np.zeros((1, 3, 5), np.float32), free=True, expected=expected)
+
+
+def test_max_unpool():
+    x, indices = randn(1, 2, 2, 2), np.int64([0, 6, 9, 15, 17, 18, 18, 31]).reshape(1, 2, 2, 2)
+    fast = check("MaxUnpool", x, indices, kernel_shape=[2, 2], strides=[2, 2], free=True)
+    with pytest.raises(strop.InputError, match="index 32"):
+        fast(x, indices + 1)
+    check("MaxUnpool", x, indices, [1, 2, 5, 4], kernel_shape=[2, 2], strides=[2, 2])
+
+
+def test_col2im():
+    options = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 0, 1]}
+    check("Col2Im", randn(2, 12, 9), [5, 6], [2, 3], free=True, **options)
