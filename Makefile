@@ -6,7 +6,7 @@ BIN := .venv/bin
 test: .venv/dev
 	$(BIN)/pytest
 
-test-slow: .venv/dev
+test-slow: .venv/slow
 	$(BIN)/pytest -m slow
 
 test-emulated: .venv/dev
@@ -29,7 +29,7 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Each stamp stands for the extra of the same name being installed.
-.venv/dev .venv/bench: pyproject.toml
+.venv/dev .venv/slow .venv/bench: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[$(@F)]'
 	touch $@

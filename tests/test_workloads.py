@@ -88,6 +88,10 @@ def test_small_minilm_with_free_sizes(small, frontend, tmp_path):
     )
 
 
+def test_lstm_with_free_sizes(tmp_path):
+    check(WORKLOADS["lstm"], "onnx", tmp_path, tokens([1, 3], [1, 64]))
+
+
 @pytest.mark.slow
 @frontends
 @pytest.mark.parametrize("name", NAMES)

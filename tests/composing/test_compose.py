@@ -100,6 +100,12 @@ def test_a_part_still_checks_its_data():
         whole(np.int64([3]))
 
 
+def test_each_use_draws_its_own_random_numbers():
+    noise = strop.compile(parse("(float[N] x) => (float[N] y) { y = RandomNormalLike(x) }"))
+    first, second = strop.compose(lambda x: (noise(x), noise(x)))(randn(9))
+    assert (first != second).all()
+
+
 def test_functions_that_cannot_be_composed():
     with pytest.raises(strop.ModelError, match="cannot compose a int"):
         strop.compose(3)
