@@ -1,5 +1,8 @@
 """onnxruntime's Python interface: `import strop.ort as onnxruntime`."""
 
+from typing import NoReturn
+
+from strop.errors import UnsupportedError
 from strop.ort.options import (
     ExecutionMode,
     ExecutionOrder,
@@ -33,6 +36,7 @@ __all__ = [
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 __version__ = "1.32.0"  # of the interface, which callers compare with what they need
@@ -44,6 +48,10 @@ def get_version_string() -> str:
 
 def get_build_info() -> str:
     return f"strop, with the interface of onnxruntime {__version__}"
+
+
+def set_seed(seed: int) -> NoReturn:
+    raise UnsupportedError("there is no global seed; give the random operators a seed attribute")
 
 
 def _ignore(*arguments: object, **keywords: object) -> None:

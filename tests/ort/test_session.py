@@ -128,6 +128,8 @@ def test_options_that_would_change_the_result_are_refused():
         options.add_initializer("w", strop.ort.OrtValue.ortvalue_from_numpy(X))
     with pytest.raises(strop.UnsupportedError, match=r"strop\.converter"):
         options.register_custom_ops_library("operators.so")
+    with pytest.raises(strop.UnsupportedError, match="no global seed"):
+        strop.ort.set_seed(0)
 
 
 def test_a_missing_provider_falls_back_to_the_cpu(ort, monkeypatch):

@@ -15,6 +15,20 @@ from strop.mhlo_builder.shapes import shown
 from . import activations as functions
 from .conventions import one_of
 
+
+def _thresholded_relu(x: Tensor, alpha: float = 1.0) -> Tensor:
+    """Unlike the operator, this one lets `alpha` itself through."""
+    return hlo.where(x >= alpha, x, 0)
+
+
+def _affine(x: Tensor, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return alpha * x + beta
+
+
+def _scaled_tanh(x: Tensor, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return alpha * hlo.tanh(beta * x)
+
+
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], Sequence[str]]] = {  # and what each consumes
     "relu": (functions.relu, ()),
     "tanh": (hlo.tanh, ()),
@@ -23,10 +37,10 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], Sequence[str]]] = {  # and 
     "softplus": (functions.softplus, ()),
     "elu": (functions.elu, ["alpha"]),
     "leakyrelu": (functions.leaky_relu, ["alpha"]),
-    "thresholdedrelu": (lambda x, alpha=1.0: hlo.where(x >= alpha, x, 0), ["alpha"]),
+    "thresholdedrelu": (_thresholded_relu, ["alpha"]),
     "hardsigmoid": (functions.hard_sigmoid, ["alpha", "beta"]),
-    "affine": (lambda x, alpha=1.0, beta=0.0: alpha * x + beta, ["alpha", "beta"]),
-    "scaledtanh": (lambda x, alpha=1.0, beta=1.0: alpha * hlo.tanh(beta * x), ["alpha", "beta"]),
+    "affine": (_affine, ["alpha", "beta"]),
+    "scaledtanh": (_scaled_tanh, ["alpha", "beta"]),
 }
 
 
