@@ -93,6 +93,17 @@ def test_a_position_that_the_call_decides():
                 fast(parts, outside)
 
 
+def test_a_position_that_depends_on_data():
+    def model(last):
+        body = f"i = ReduceMax<keepdims = 0>(data)  s = SequenceConstruct(b, {last})"
+        signature = "(int64[1, 1] data) => (y)"
+        return parse(f"{signature} {{ {body}  y = SequenceAt(s, i) }}", b=B, alike=-B, other=C)
+
+    agrees(model("alike"), np.int64([[-1]]))
+    with pytest.raises(strop.UnsupportedError, match="data"):
+        strop.compile(model("other"), np.int64([[1]]))
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [

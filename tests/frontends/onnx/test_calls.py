@@ -167,6 +167,14 @@ def test_a_shape_from_an_index_out_of_range_raises():
 
 
 def test_data_is_never_specialized_on():
-    model = parse("(int64[2, 2] x) => (y) { s = ReduceMax(x)  y = ConstantOfShape(s) }")
-    with pytest.raises(strop.UnsupportedError, match="depends on the data in the input 'x'"):
-        strop.compile(model)
+    model = parse(
+        """(int64[2, 2] x) => (y) {
+            s = ReduceMax<keepdims = 0>(x)
+            shape = Unsqueeze(s, zero)
+            y = ConstantOfShape(shape)
+        }""",
+        zero=[0],
+    )
+    fast = strop.compile(model)
+    check_calls(fast, model, *[(np.int64([[n, 0], [0, 0]]),) for n in (3, 0, 5)])
+    assert fast.report.compilations == 1
