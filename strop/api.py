@@ -1,6 +1,6 @@
 """`strop.compile`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,16 +8,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from strop.axes import parse_dynamic
+from strop.converters.registry import parse_key
 from strop.errors import DeviceError, InputError, StropError, UnsupportedError
 from strop.frontends import is_onnx, open_source
+from strop.frontends.axes import parse_dynamic
 from strop.frontends.source import Source
 from strop.lowering import target as targets
 from strop.mhlo_builder import bfloat16
 from strop.model import OnnxModel
 from strop.runtime.gpu.driver import real_device
 from strop.runtime.pool import MOST_THREADS, default_threads
-from strop.variants import Variants
+from strop.variants import Machine, Variants
 
 
 def compile(
@@ -29,7 +30,7 @@ def compile(
     arch: str | None = None,
     threads: int | None = None,
     precision: str | None = None,
-    fallback: bool = False,
+    fallback: bool | Collection[str] = True,
     outputs: Sequence[str] | None = None,
 ) -> Any:
     """Compile a model, and return a callable that gives the same answers.
@@ -46,40 +47,56 @@ def compile(
             OMP_NUM_THREADS.
         precision: The model's own by default. On a GPU, "bfloat16" lets products and convolutions
             round their float32 operands.
-        fallback: False: a model that cannot be compiled whole raises `UnsupportedError`.
+        fallback: For PyTorch, whether to leave there what cannot be converted, with a warning.
+            Operators' names keep those there too. With False, it raises `UnsupportedError`.
         outputs: For ONNX, the names of the tensors to compute, inner ones included. The model
             then takes only the inputs that they need.
     """
-    if fallback is not False:
-        raise UnsupportedError("operators cannot be left in PyTorch; pass fallback=False")
-    opened: Any = open_source(source) if outputs is None else _open_part(source, outputs)
-    variants = variants_of(opened, dynamic, target, arch, threads, precision)
+    kept = _kept(fallback)
+    opened: Any = open_source(source, dynamic) if outputs is None else _open_part(source, outputs)
+    machine = machine_for(target, arch, threads, precision)
+    if opened.framework == "torch":
+        from strop.torch_model import Settings, TorchModel
+
+        model = TorchModel(opened, Settings(machine, fallback is not False, kept))
+        if example_inputs is not None:
+            model._prepare(*split_examples(example_inputs))
+        return model
+    if kept:
+        raise UnsupportedError("only a PyTorch model can leave operators to its framework")
+    variants = Variants(opened, parse_dynamic(dynamic, opened.parameters), machine)
     if example_inputs is None:
         variants.compile_as_declared()
     else:
         variants.compile_for(variants.bind(*split_examples(example_inputs)))
-    if opened.framework == "onnx":
-        return OnnxModel(variants, opened.graph.outputs)
-    from strop.torch_model import TorchModel
-
-    return TorchModel(variants, opened.script)
+    return OnnxModel(variants, opened.graph.outputs)
 
 
-def variants_of(
-    source: Source,
-    dynamic: Any,
-    target: str,
-    arch: str | None,
-    threads: int | None,
-    precision: str | None,
-) -> Variants:
-    """Check the options, and return what will compile the source with them."""
+def _kept(fallback: Any) -> tuple[str, ...]:
+    """Return the operators that the option names."""
+    if not isinstance(fallback, bool | Collection):
+        raise StropError(f"fallback must be True, False or operators' names, not {fallback!r}")
+    names = (
+        ()
+        if isinstance(fallback, bool)
+        else (fallback,)
+        if isinstance(fallback, str)
+        else tuple(fallback)
+    )
+    for name in names:
+        parse_key(name)
+    return names
+
+
+def machine_for(
+    target: str, arch: str | None, threads: int | None, precision: str | None
+) -> Machine:
+    """Check the options, and return what they describe."""
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
         raise StropError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
-    machine = _machine(target, arch, precision)
-    devices = partial(real_device, target) if machine.gpu else None
-    axes = parse_dynamic(dynamic, source.parameters)
-    return Variants(source, axes, machine, threads or default_threads(), devices)
+    described = _target(target, arch, precision)
+    devices = partial(real_device, target) if described.gpu else None
+    return Machine(described, threads or default_threads(), devices)
 
 
 def _open_part(source: Any, outputs: Any) -> Source:
@@ -93,7 +110,7 @@ def _open_part(source: Any, outputs: Any) -> Source:
     return OnnxSource(Path(source) if isinstance(source, str | PathLike) else source, names)
 
 
-def _machine(target: str, arch: str | None, precision: str | None) -> targets.Target:
+def _target(target: str, arch: str | None, precision: str | None) -> targets.Target:
     if target not in ("cpu", "cuda", "rocm"):
         raise UnsupportedError(f"the target {target!r} is not one of cpu, cuda, rocm")
     if precision not in (None, "bfloat16") or (precision and target == "cpu"):

@@ -2,18 +2,21 @@
 
 import copy
 import statistics
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
+from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from strop.errors import InputError, StropError
+from strop.frontends.source import Call
 from strop.lowering import pipeline
-from strop.report import Profile, Report
-from strop.variants import Variants
+from strop.report import Fallback, Profile, Report
+from strop.runtime.host import CallPlan
+from strop.variants import Execute, Machine, Variant, Variants, execute
 
 _STAGES = ("stablehlo", "kernels", "llvm", "asm")
 _PROFILED_CALLS = 5
@@ -32,60 +35,99 @@ def calls_redirected(redirect: Redirect) -> Iterator[None]:
         _redirect.reset(token)
 
 
-class CompiledModel:
+def redirection() -> Redirect | None:
+    return _redirect.get()
+
+
+class CompiledModel(ABC):
     """What models from every frontend can do. Any number of threads may call one."""
 
-    def __init__(self, variants: Variants) -> None:
-        self._variants = variants
+    _machine: Machine
 
-    def _with(self, variants: Variants) -> Self:
-        model = copy.copy(self)
-        model._variants = variants
-        return model
+    @abstractmethod
+    def _call(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute = execute
+    ) -> Any:
+        """Call the model, with `run` to run each of its programs."""
 
-    def _variants_for(self, keywords: Mapping[str, Any]) -> Variants:
-        return self._variants
+    @abstractmethod
+    def _on(self, machine: Machine) -> Self:
+        """Return the same programs, to run through another driver."""
 
-    def _call(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        variants = self._variants_for(keywords)
-        if redirect := _redirect.get():
-            return redirect(variants, arguments, keywords)
-        call = variants.bind(arguments, keywords)
-        variant, plan = variants.select(call)
-        return variant.pack(variant.executable.run(plan, variant.inputs(call)))
+    @abstractmethod
+    def _every_variants(self) -> Sequence[Variants]: ...
+
+    @abstractmethod
+    def _latest(self) -> Sequence[Variant | Fallback]:
+        """Return what the kind of call that was compiled last runs, in order."""
 
     @property
     def report(self) -> Report:
-        compiled = self._variants.compiled
-        return Report(list(compiled[-1].program.kernels) if compiled else [], len(compiled))
+        steps = self._latest()
+        return Report(
+            [k for step in steps if isinstance(step, Variant) for k in step.program.kernels],
+            sum(len(variants.compiled) for variants in self._every_variants()),
+            [step for step in steps if isinstance(step, Fallback)],
+            sum(isinstance(step, Variant) for step in steps),
+        )
 
     def ir(self, stage: str = "stablehlo") -> str:
         """Return the latest variant as text: "stablehlo", "kernels", "llvm" or "asm"."""
         if stage not in _STAGES:
             raise StropError(f"the stage {stage!r} is not one of {', '.join(_STAGES)}")
-        module = self._variants.latest.module
-        return (
-            module.text()
-            if stage == "stablehlo"
-            else pipeline.text(module, self._variants.target, stage)
+        if not (modules := [step.module for step in self._latest() if isinstance(step, Variant)]):
+            raise StropError("nothing is compiled yet: give example inputs, or call the model")
+        target = self._machine.target
+        return "\n".join(
+            m.text() if stage == "stablehlo" else pipeline.text(m, target, stage) for m in modules
         )
 
     def profile(self, /, *arguments: Any, **keywords: Any) -> Profile:
-        """Call the model a few times, and return how long each kernel took."""
+        """Call the model, and return how long each kernel takes."""
+        profile = Profile([], [])
+
+        def timing(variant: Variant, plan: CallPlan, call: Call) -> Any:
+            time = partial(variant.executable.time_launches, plan, variant.inputs(call))
+            runs = [time() for _ in range(_PROFILED_CALLS)]
+            profile.kernels.extend(variant.program.kernels)
+            profile.seconds.extend(statistics.median(times) for times in zip(*runs, strict=True))
+            return execute(variant, plan, call)
+
+        self._call(arguments, keywords, timing)
+        return profile
+
+
+class WholeModel(CompiledModel):
+    """A model that is one program for each call."""
+
+    def __init__(self, variants: Variants) -> None:
+        self._variants, self._machine = variants, variants.machine
+
+    def _variants_for(self, keywords: Mapping[str, Any]) -> Variants:
+        return self._variants
+
+    def _call(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute = execute
+    ) -> Any:
         variants = self._variants_for(keywords)
+        if redirect := _redirect.get():
+            return redirect(variants, arguments, keywords)
         call = variants.bind(arguments, keywords)
-        variant, plan = variants.select(call)
-        runs = [
-            variant.executable.time_launches(plan, variant.inputs(call))
-            for _ in range(_PROFILED_CALLS)
-        ]
-        return Profile(
-            list(variant.program.kernels),
-            [statistics.median(times) for times in zip(*runs, strict=True)],
-        )
+        return run(*variants.select(call), call)
+
+    def _on(self, machine: Machine) -> Self:
+        model = copy.copy(self)
+        model._variants, model._machine = self._variants.on(machine), machine
+        return model
+
+    def _every_variants(self) -> Sequence[Variants]:
+        return [self._variants]
+
+    def _latest(self) -> Sequence[Variant]:
+        return self._variants.compiled[-1:]
 
 
-class OnnxModel(CompiledModel):
+class OnnxModel(WholeModel):
     """Takes and gives numpy arrays."""
 
     def __init__(self, variants: Variants, output_names: Sequence[str]) -> None:
@@ -93,8 +135,8 @@ class OnnxModel(CompiledModel):
         self.output_names = list(output_names)
         self._feeding: dict[tuple[str, ...], Variants] = {}
 
-    def _with(self, variants: Variants) -> Self:
-        model = super()._with(variants)
+    def _on(self, machine: Machine) -> Self:
+        model = super()._on(machine)
         model._feeding = {}
         return model
 
@@ -106,18 +148,11 @@ class OnnxModel(CompiledModel):
             return own
         names = tuple(name for name in source.overridable if name in keywords)
         if names not in self._feeding:
-            axes = [*own._axes, *({} for _ in names)]
-            self._feeding[names] = Variants(
-                source.feeding(names), axes, own.target, own._threads, own._devices
-            )
+            self._feeding[names] = Variants(source.feeding(names), own.axes, own.machine)
         return self._feeding[names]
 
-    @property
-    def report(self) -> Report:
-        report, others = super().report, self._feeding.values()
-        return replace(
-            report, compilations=report.compilations + sum(len(v.compiled) for v in others)
-        )
+    def _every_variants(self) -> Sequence[Variants]:
+        return [self._variants, *self._feeding.values()]
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         outputs = self._call(arguments, keywords)

@@ -1,7 +1,7 @@
 """What a compiled model tells of itself, as data that prints as tables."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from io import StringIO
 
 from rich import box
@@ -33,16 +33,26 @@ def _places(kernel: Kernel) -> str:
     return "\n".join([*kernel.places[:_PLACES_SHOWN], *[f"and {more} more"] * (more > 0)])
 
 
+@dataclass(frozen=True)
+class Fallback:
+    """A node that PyTorch runs."""
+
+    schema: str
+    place: str
+    reason: str
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """The launches of the variant that was compiled last."""
 
     kernels: list[Kernel]
     compilations: int
-    fallbacks: list[object] = field(default_factory=list)  # a model compiles whole or not at all
+    fallbacks: list[Fallback]
+    segments: int  # the programs that the kernels are in
 
     def __repr__(self) -> str:
-        if not self.compilations:
+        if not self.compilations and not self.fallbacks:
             return "Nothing is compiled yet. The first call will do it."
         rows = ((n, k.kind, k.result, _places(k)) for n, k in enumerate(self.kernels))
         distinct = len({kernel.name for kernel in self.kernels})
@@ -50,7 +60,12 @@ class Report:
             f"launches: {len(self.kernels)}, distinct kernels: {distinct}, "
             f"compilations: {self.compilations}"
         )
-        return f"{table(['#', 'kind', 'result', 'source nodes'], rows)}\n{summary}"
+        parts = [table(["#", "kind", "result", "source nodes"], rows), summary]
+        if self.fallbacks:
+            left = ((each.place, each.schema, each.reason) for each in self.fallbacks)
+            parts += ["", table(["left in PyTorch", "schema", "reason"], left)]
+            parts.append(f"fallbacks: {len(self.fallbacks)}, compiled segments: {self.segments}")
+        return "\n".join(parts)
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,24 +1,77 @@
 """A compiled model as an `nn.Module`."""
 
-from typing import Any
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 import torch
 
-from strop.model import CompiledModel
-from strop.variants import Variants
+from strop.frontends.pytorch.ir import Capture, Graph
+from strop.model import CompiledModel, redirection
+from strop.report import Fallback
+from strop.segments import NeedsOriginal, Segment, Settings
+from strop.variants import Execute, Machine, Variant, Variants, execute
 
 
 class TorchModel(CompiledModel, torch.nn.Module):
     """Has the source's signature and output structure, and forwards other attributes to it."""
 
-    def __init__(self, variants: Variants, source: Any) -> None:
+    def __init__(self, capture: Capture, settings: Settings) -> None:
         torch.nn.Module.__init__(self)
-        super().__init__(variants)
         self.training = False
-        self.__dict__["_source"] = source  # not a submodule: `.half()` on this must not change it
+        # The source is not a submodule: `.half()` on this must not change it.
+        self._capture, self._settings = capture, settings
+        self._machine = settings.machine
+        self._segments: dict[Graph, Segment] = {}
 
     def forward(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self._call(arguments, keywords)
+
+    def _select(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[Segment, Sequence[Any]]:
+        graph, values = self._capture.select(arguments, keywords)
+        if graph not in self._segments:
+            self._segments.setdefault(graph, Segment(graph, self._settings))
+        return self._segments[graph], values
+
+    def _prepare(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        segment, values = self._select(arguments, keywords)
+        segment.prepare(values)
+
+    def _call(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute = execute
+    ) -> Any:
+        segment, values = self._select(arguments, keywords)
+        if redirect := redirection():
+            return redirect(segment.variants, values, {})
+        try:
+            return segment(values, run)
+        except NeedsOriginal:
+            with torch.no_grad():
+                return self._capture.original(*arguments, **keywords)
+
+    def _on(self, machine: Machine) -> Self:
+        model = copy.copy(self)
+        model._settings, model._machine = replace(self._settings, machine=machine), machine
+        model._segments = {graph: segment.on(machine) for graph, segment in self._segments.items()}
+        return model
+
+    def _every_variants(self) -> list[Variants]:
+        return [
+            each.variants for segment in self._segments.values() for each in segment.everything()
+        ]
+
+    def _latest(self) -> list[Variant | Fallback]:
+        leaves = [
+            leaf for segment in list(self._segments.values())[-1:] for leaf in segment.leaves()
+        ]
+        return [
+            x
+            for leaf in leaves
+            for x in ([leaf] if isinstance(leaf, Fallback) else leaf.variants.compiled[-1:])
+        ]
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -26,4 +79,4 @@ class TorchModel(CompiledModel, torch.nn.Module):
         except AttributeError:
             if name.startswith("_"):
                 raise
-            return getattr(self._source, name)
+            return getattr(self._capture.original, name)

@@ -5,14 +5,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from strop.axes import Axes, check_declared, declared_shape
 from strop.demands import Demand, loosened
 from strop.devices import on_device
-from strop.errors import DeviceError, InputError, ModelError, StropError
+from strop.errors import DeviceError, InputError, ModelError
+from strop.frontends.axes import Axes, check_declared, declared_shape
 from strop.frontends.source import Call, Source
 from strop.lowering.pipeline import lower
 from strop.lowering.target import Target
@@ -31,6 +31,15 @@ Shape = Sequence[int | None]  # None for a free axis
 
 
 @dataclass(frozen=True)
+class Machine:
+    """What programs are compiled for, and run on."""
+
+    target: Target
+    threads: int
+    devices: Devices | None
+
+
+@dataclass(frozen=True)
 class Variant:
     structure: Hashable
     dtypes: list[DType]
@@ -39,15 +48,15 @@ class Variant:
     seeds: Seeds | None  # if it draws random numbers
     module: Module
     program: Program
-    threads: int
-    devices: Devices | None
+    machine: Machine
     pack: Callable[[Sequence[Any]], Any]
+    commit: Callable[[Call, Sequence[Any]], None] | None
 
     @cached_property
     def executable(self) -> Executable | GpuExecutable:
-        if self.devices is None:
-            return Executable(self.program, self.threads)
-        return GpuExecutable(self.program, self.threads, self.devices)
+        if (devices := self.machine.devices) is None:
+            return Executable(self.program, self.machine.threads)
+        return GpuExecutable(self.program, self.machine.threads, devices)
 
     def plan(self, call: Call) -> CallPlan | None:
         """Return how to run the call, or None if it breaks an assumption."""
@@ -70,34 +79,31 @@ class Variant:
         return [*arrays, *(x for n, d in self.values.items() for x in d.carriers(arrays[n]))]
 
 
+Execute: TypeAlias = Callable[[Variant, CallPlan, Call], Any]
+
+
+def execute(variant: Variant, plan: CallPlan, call: Call) -> Any:
+    """Return what the call gives."""
+    arrays = variant.executable.run(plan, variant.inputs(call))
+    if variant.commit:
+        variant.commit(call, arrays)
+    return variant.pack(arrays)
+
+
 class Variants:
-    def __init__(
-        self,
-        source: Source,
-        axes: Sequence[Axes],
-        target: Target,
-        threads: int,
-        devices: Devices | None,
-    ) -> None:
-        self.source, self.target, self._axes, self._threads = source, target, axes, threads
-        self._devices = devices
-        self._borrow = (
-            (lambda value: None) if devices is None else partial(on_device, devices=devices)
-        )
+    def __init__(self, source: Source, axes: Sequence[Axes], machine: Machine) -> None:
+        """`axes` has an entry for each of the first parameters."""
+        self.source, self.machine, devices = source, machine, machine.devices
+        self.axes = [*axes, *({} for _ in source.parameters[len(axes) :])]
+        self._borrow = (lambda _: None) if devices is None else partial(on_device, devices=devices)
         self.compiled: list[Variant] = []
-        self._seeds = Seeds()
+        self._seeds = Seeds(getattr(source, "entropy", None))
         self._lock = threading.Lock()
 
-    @property
-    def latest(self) -> Variant:
-        if not self.compiled:
-            raise StropError("nothing is compiled yet: give example inputs, or call the model")
-        return self.compiled[-1]
-
-    def on(self, devices: Devices) -> "Variants":
+    def on(self, machine: Machine) -> "Variants":
         """Return the same programs, to run through another driver."""
-        moved = Variants(self.source, self._axes, self.target, self._threads, devices)
-        moved.compiled = [replace(variant, devices=devices) for variant in self.compiled]
+        moved = Variants(self.source, self.axes, machine)
+        moved.compiled = [replace(variant, machine=machine) for variant in self.compiled]
         return moved
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Call:
@@ -105,10 +111,10 @@ class Variants:
 
     def select(self, call: Call) -> tuple[Variant, CallPlan]:
         """Return the oldest variant that covers the call, compiling one if none does."""
-        if found := self._find(call):
+        if found := self.find(call):
             return found
         with self._lock:
-            if found := self._find(call):  # another thread has just compiled it
+            if found := self.find(call):  # another thread has just compiled it
                 return found
             variant = self.compile_for(call)
         plan = variant.plan(call)
@@ -117,7 +123,7 @@ class Variants:
 
     def compile_for(self, call: Call) -> Variant:
         for array, owner in zip(call.arrays, call.owners, strict=True):
-            check_declared(self.source.parameters[owner], self._axes[owner], array.shape)
+            check_declared(self.source.parameters[owner], self.axes[owner], array.shape)
         shapes = [self._shape(call, number) for number in range(len(call.arrays))]
         return self._compile(call.owners, [x.dtype for x in call.arrays], shapes, call)
 
@@ -127,7 +133,7 @@ class Variants:
         dtypes = [p.dtype for p in parameters if p.dtype is not None and p.shape is not None]
         if len(dtypes) < len(parameters):
             return
-        shapes = [declared_shape(p, axes) for p, axes in zip(parameters, self._axes, strict=True)]
+        shapes = [declared_shape(p, axes) for p, axes in zip(parameters, self.axes, strict=True)]
         try:
             self._compile(range(len(parameters)), dtypes, shapes, None)
         except NeedsExample:
@@ -136,7 +142,7 @@ class Variants:
             if not any(None in shape for shape in shapes):  # else other sizes may do
                 raise ModelError(str(error)) from None
 
-    def _find(self, call: Call) -> tuple[Variant, CallPlan] | None:
+    def find(self, call: Call) -> tuple[Variant, CallPlan] | None:
         for variant in self.compiled:
             if (plan := variant.plan(call)) is not None:
                 return variant, plan
@@ -146,7 +152,7 @@ class Variants:
         """Return an input's shape, with the axes free that are meant to be or that have changed."""
         given, owner = call.arrays[number].shape, call.owners[number]
         expected: list[Shape] = [
-            declared_shape(self.source.parameters[owner], self._axes[owner], given)
+            declared_shape(self.source.parameters[owner], self.axes[owner], given)
         ]
         expected += [v.shapes[number] for v in self.compiled if v.structure == call.structure]
         alike = [shape for shape in expected if len(shape) == len(given)]
@@ -194,7 +200,7 @@ class Variants:
             module = write(builder.finish(built.results))
         for x in builder.specialized:
             values[x.attributes["position"]] = Demand(np.array(builder.examples[x]))
-        program = lower(module, self.target)
+        program = lower(module, self.machine.target)
         variant = Variant(
             structure,
             dtypes,
@@ -203,9 +209,9 @@ class Variants:
             None if builder.seed is None else self._seeds,
             module,
             program,
-            self._threads,
-            self._devices,
+            self.machine,
             built.pack,
+            built.commit,
         )
         with suppress(DeviceError):  # a program for another machine fails only when it is called
             _ = variant.executable

@@ -12,7 +12,7 @@ from strop.runtime.gpu.linker import link
 
 def assert_accepted(fast, folder):
     """ptxas must assemble it with no spill in a contraction, or lld must link it."""
-    code = fast._variants.latest.program.device
+    code = fast._latest()[-1].program.device
     names = {kernel.name for kernel in fast.report.kernels}
     if code.kind == "rocm":
         if not shutil.which("ld.lld"):

@@ -42,7 +42,7 @@ def as_arguments(source: Source, arrays: Mapping[str, np.ndarray]) -> dict[str, 
     if source.framework == "onnx":
         sequences = {p.name for p in source.parameters if getattr(p, "is_sequence", False)}
         return {name: [x] if name in sequences else x for name, x in arrays.items()}
-    from strop.frontends.torchscript.arrays import to_tensor
+    from strop.frontends.pytorch.arrays import to_tensor
 
     return {name: to_tensor(array) for name, array in arrays.items()}
 

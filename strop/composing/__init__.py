@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from strop import api
-from strop.model import CompiledModel, select_outputs
+from strop.errors import StropError
+from strop.frontends.axes import parse_dynamic
+from strop.model import WholeModel, select_outputs
 from strop.variants import Variants
 
 from . import trees
@@ -29,13 +31,14 @@ def compose(
     The other arguments are those of `strop.compile`. The parts' own options do not carry over.
     """
     source = ComposedSource(fn)
-    variants = api.variants_of(source, dynamic, target, arch, threads, precision)
+    machine = api.machine_for(target, arch, threads, precision)
+    variants = Variants(source, parse_dynamic(dynamic, source.parameters), machine)
     if example_inputs is not None:
         variants.compile_for(variants.bind(*api.split_examples(example_inputs)))
     return ComposedModel(variants, source)
 
 
-class ComposedModel(CompiledModel):
+class ComposedModel(WholeModel):
     """Has the function's signature and output structure, with numpy arrays for its tensors."""
 
     def __init__(self, variants: Variants, source: ComposedSource) -> None:
@@ -54,4 +57,6 @@ class ComposedModel(CompiledModel):
         """Return one ONNX model, if the function only wires ONNX models together."""
         from .wiring import to_onnx
 
-        return to_onnx(self._source, self._variants.latest.structure)
+        if not self._latest():
+            raise StropError("nothing is compiled yet: give example inputs, or call the model")
+        return to_onnx(self._source, self._latest()[-1].structure)

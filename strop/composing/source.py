@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from strop import mhlo_builder as hlo
-from strop.axes import declared_shape
-from strop.errors import InputError, ModelError, Refusal
+from strop.errors import InputError, ModelError, Refusal, UnsupportedError
+from strop.frontends.axes import declared_shape
 from strop.frontends.source import Borrow, Built, Call, Parameter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
@@ -81,7 +81,7 @@ def _array(name: str, value: Any, borrow: Borrow) -> Any:
 
 def _numpy(value: Any) -> np.ndarray:
     if hasattr(value, "detach"):
-        from strop.frontends.torchscript.arrays import to_array
+        from strop.frontends.pytorch.arrays import to_array
 
         return to_array(value)
     return np.asarray(value)
@@ -103,6 +103,8 @@ def _build_part(part: Variants, arguments: Sequence[Any], keywords: Mapping[str,
         if (shape := shapes[owner]) is not None:
             _require_shape(source.parameters[owner].name, x, shape)
     built = source.build(inputs, call.structure)
+    if built.commit:
+        raise UnsupportedError("a part cannot change its inputs or its state")
     return built.pack(built.results)
 
 
@@ -112,7 +114,7 @@ def required_shapes(part: Variants) -> list[Shape | None]:
         None
         if parameter.shape is None
         else declared_shape(parameter, {axis: None for axis in axes if axes[axis] is None})
-        for parameter, axes in zip(part.source.parameters, part._axes, strict=True)
+        for parameter, axes in zip(part.source.parameters, part.axes, strict=True)
     ]
 
 

@@ -9,8 +9,6 @@ from typing import Any
 
 from strop.errors import ModelError, UnsupportedError
 
-from .source import Source
-
 
 def is_onnx(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
@@ -18,8 +16,8 @@ def is_onnx(source: Any) -> bool:
     return _is_instance(source, "onnx", "ModelProto")
 
 
-def open_source(source: Any) -> Source:
-    """Return the frontend's view of a model or a model's file, importing only its framework."""
+def open_source(source: Any, dynamic: Any = None) -> Any:
+    """Return ONNX's `Source` or PyTorch's `Capture` for a model or a file, importing no more."""
     if isinstance(source, str | os.PathLike):
         source = Path(source)
         if not source.is_file():
@@ -36,12 +34,12 @@ def open_source(source: Any) -> Source:
 
         return OnnxSource(source)
     try:
-        from .torchscript import TorchScriptSource
+        from .pytorch.opening import capture
     except ModuleNotFoundError as error:
         raise UnsupportedError(
             f"TorchScript needs PyTorch, strop's extra 'torch': {error}"
         ) from error
-    return TorchScriptSource(source)
+    return capture(source, dynamic)
 
 
 def node_schema_str(node: Any) -> str:
@@ -51,7 +49,7 @@ def node_schema_str(node: Any) -> str:
 
         return operator_key(node)
     if _is_instance(node, "torch", "Node"):
-        from .torchscript.graph import schema_text
+        from .pytorch.script import schema_text
 
         return schema_text(node)
     raise ModelError(f"a {type(node).__name__} is neither a TorchScript nor an ONNX node")

@@ -1,12 +1,13 @@
 """What every frontend offers, and the bookkeeping that they share."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from strop.converters.registry import Node
-from strop.errors import InputError, Refusal, UnsupportedError
+from strop.errors import InputError, Refusal, StropError, UnsupportedError
 from strop.mhlo_builder import DType, ShapeError, Tensor
 from strop.mhlo_builder.builder import current
 
@@ -24,11 +25,13 @@ class Call(NamedTuple):
     arrays: Sequence[Any]  # the tensors in the arguments: C-contiguous numpy arrays, or borrowed
     owners: Sequence[int]  # for each, the position of the parameter that holds it
     structure: Hashable  # everything else about the arguments
+    originals: Sequence[Any] = ()  # what the arrays were made from, where a model may change that
 
 
 class Built(NamedTuple):
     results: Sequence[Tensor]
     pack: Callable[[Sequence[Any]], Any]  # from the results' arrays to what a call returns
+    commit: Callable[[Call, Sequence[Any]], None] | None = None  # writes back what it changes
 
 
 # Returns a tensor that is on a GPU as something with a `shape` and a `dtype`, and else None.
@@ -83,21 +86,32 @@ class Conversion:
     def attempt(self, node: Node, convert: Callable[[], Any]) -> Any:
         """Return the node's result, or UNKNOWN if it is refused."""
         try:
-            with current().attempt(node.place):
+            with converting(node):
                 return convert()
         except UnsupportedError as error:
             return self.refuse(node, str(error))
-        except (ShapeError, ZeroDivisionError) as error:
-            raise InputError(f"{error}, at {node.place}") from None
-        except Exception as error:
-            error.add_note(f"while converting {node.schema}, at {node.place}")
-            raise
+
+    @property
+    def message(self) -> str:
+        count = len({schema for schema, _ in self._refused})
+        heading = f"{count} operator{'s' * (count > 1)} cannot be compiled:"
+        return "\n".join([heading, *(f"  {refusal}" for refusal in self.refusals)])
 
     def finish(self) -> None:
-        if refusals := self.refusals:
-            count = len({refusal.schema for refusal in refusals})
-            lines = [
-                f"{count} operator{'s' * (count > 1)} cannot be compiled:",
-                *(f"  {r}" for r in refusals),
-            ]
-            raise UnsupportedError("\n".join(lines), refusals)
+        if self._refused:
+            raise UnsupportedError(self.message, self.refusals)
+
+
+@contextmanager
+def converting(node: Node) -> Iterator[None]:
+    """Locate what the block builds and raises at the node, and roll it back on an error."""
+    try:
+        with current().attempt(node.place):
+            yield
+    except (ShapeError, ZeroDivisionError) as error:
+        raise InputError(f"{error}, at {node.place}") from None
+    except StropError:
+        raise
+    except Exception as error:
+        error.add_note(f"while converting {node.schema}, at {node.place}")
+        raise

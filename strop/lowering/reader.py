@@ -7,11 +7,12 @@ from typing import Any
 
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import (
-    control,
+    branches,
     creation,
     dtypes,
     elementwise,
     extensions,
+    loops,
     movement,
     ordering,
     padding,
@@ -60,7 +61,7 @@ def _block(block: Any, values: dict[Any, Tensor]) -> list[Tensor]:
             _effect(op, values)
         elif op.name == "stablehlo.if":
             arms = (partial(_arm, region.blocks[0], values) for region in op.regions)
-            values.update(zip(op.results, control.cond(operands[0], *arms), strict=True))
+            values.update(zip(op.results, branches.cond(operands[0], *arms), strict=True))
         elif op.name == "stablehlo.while":
             values.update(zip(list(op.results)[2:], _loop(op, operands, values), strict=True))
         else:
@@ -84,7 +85,7 @@ def _loop(op: Any, operands: list[Tensor], values: dict[Any, Tensor]) -> list[Te
         _, going, *results = _arm(body, values)
         return going, results
 
-    return control.repeat(iteration, operands[2:], count, operands[1])
+    return loops.repeat(iteration, operands[2:], count, operands[1])
 
 
 def _dtype(tensor_type: Any) -> dtypes.DType:

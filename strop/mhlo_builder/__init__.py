@@ -2,9 +2,9 @@
 
 from .activations import gelu
 from .attention import attention, repeat_heads
+from .branches import cond
 from .checks import check
 from .contraction import dot_general, einsum, matmul
-from .control import cond, loop, scan
 from .creation import arange, constant, full, iota
 from .dtypes import (
     DType,
@@ -76,6 +76,7 @@ from .elementwise import (
 from .evaluation import elements, size_from, value
 from .facts import ShapeError
 from .indexing import checked_index, gather, take, take_along_axis
+from .loops import loop, scan
 from .movement import (
     broadcast,
     broadcast_in_dim,

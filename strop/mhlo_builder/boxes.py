@@ -2,7 +2,7 @@
 
 import math
 
-from . import control, dtypes
+from . import dtypes, loops
 from .creation import full, iota
 from .elementwise import clamp, is_nan, maximum, minimum, where
 from .evaluation import size_from
@@ -37,7 +37,7 @@ def choose_boxes(
 
     steps = size_from(clamp(limit.astype(dtypes.int64), 0, count))
     nothing = full([*scores.shape[:2], steps], -1, dtypes.int64)
-    (_, chosen), _ = control.loop(step, [eligible, nothing], steps)
+    (_, chosen), _ = loops.loop(step, [eligible, nothing], steps)
     return chosen
 
 

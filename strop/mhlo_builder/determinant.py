@@ -1,6 +1,6 @@
 """Determinants."""
 
-from . import control
+from . import loops
 from .creation import full, iota
 from .elementwise import where, widen
 from .indexing import take_along_axis
@@ -30,5 +30,5 @@ def determinant(x: Tensor) -> Tensor:
         return [matrix - factors * top, product * where(best == step, pivot, -pivot)], []
 
     wide = widen(x)
-    (_, product), _ = control.scan(eliminate, [wide, full([*batch, 1, 1], 1, wide.dtype)], size)
+    (_, product), _ = loops.scan(eliminate, [wide, full([*batch, 1, 1], 1, wide.dtype)], size)
     return reshape(product, batch).astype(x.dtype)

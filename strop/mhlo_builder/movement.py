@@ -8,6 +8,7 @@ from .facts import ShapeError
 from .shapes import (
     broadcast_shapes,
     fixed,
+    from_front,
     normalize_axes,
     normalize_axis,
     require_at_least,
@@ -139,7 +140,7 @@ def slice_axis(
         """Return the bound in 0..size, counted in the direction of the step."""
         if bound is None:
             return default
-        bound = bound + size if bound < 0 else bound
+        bound = from_front(bound, size)
         return min_size(max_size(bound if step > 0 else size - 1 - bound, 0), size)
 
     first = position(start, 0)

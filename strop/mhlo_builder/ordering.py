@@ -6,12 +6,12 @@ import numpy as np
 
 from . import dtypes
 from .builder import emit
-from .control import scan
 from .creation import full, iota
 from .elementwise import bitcast, is_nan, where, widen
 from .evaluation import size_from
 from .facts import ShapeError
 from .indexing import take, take_along_axis
+from .loops import scan
 from .movement import move_axes, narrow, reshape, stack
 from .reduction import amax, sum
 from .scattering import COMBINERS, scatter

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from .contraction import dot_general
-from .control import scan
 from .elementwise import sigmoid, tanh, where
+from .loops import scan
 from .movement import expand_dims, flip, narrow, squeeze
 from .sizes import Dim
 from .tensor import Tensor

@@ -43,6 +43,13 @@ def shown(value: Dim | Sequence[Dim]) -> str:
     return str(value if (example := sizes.example(value)) is None else example)
 
 
+def from_front(position: Dim, size: Dim) -> Dim:
+    """Return a position that counts from the end if it is negative."""
+    if current().facts.needs_data(position):
+        return position + size * sizes.min_size(sizes.max_size(-position, 0), 1)
+    return position + size if position < 0 else position
+
+
 def normalize_axis(axis: int, rank: int) -> int:
     """Return the axis counted from the front."""
     axis = fixed(axis)

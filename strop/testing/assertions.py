@@ -99,7 +99,7 @@ def _leaves(value: Any) -> Iterator[np.ndarray]:
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _leaves(item)
     elif hasattr(value, "detach"):
-        from strop.frontends.torchscript.arrays import to_array
+        from strop.frontends.pytorch.arrays import to_array
 
         yield to_array(value)
     else:

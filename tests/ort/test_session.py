@@ -115,7 +115,7 @@ def test_options(ort, tmp_path):
     onnx.save(MODEL, tmp_path / "m.onnx")
     session = ort.InferenceSession(tmp_path / "m.onnx", sess_options=options)
     assert session.get_session_options().intra_op_num_threads == 3
-    assert ort is onnxruntime or session._model._variants.latest.threads == 3
+    assert ort is onnxruntime or session._model._machine.threads == 3
     assert session.get_inputs()[0].shape == [2, None]
     np.testing.assert_allclose(session.run(["y"], {"x": X})[0], Y, rtol=1e-6)
     with pytest.raises(errors(ort).InvalidArgument):
@@ -152,9 +152,9 @@ def test_a_gpu_provider_is_a_target(monkeypatch):
     monkeypatch.setattr(strop.ort.providers, "real_device", lambda kind, number: kind)
     session = strop.ort.InferenceSession(BYTES, providers=["CUDAExecutionProvider"])
     assert session.get_providers() == ["CUDAExecutionProvider", CPU]
-    assert session._model._variants.target.gpu
+    assert session._model._machine.target.gpu
     session.set_providers([CPU])
-    assert not session._model._variants.target.gpu
+    assert not session._model._machine.target.gpu
 
 
 def test_values(ort, session):

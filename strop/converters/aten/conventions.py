@@ -8,6 +8,8 @@ import numpy as np
 from strop import mhlo_builder as hlo
 from strop.errors import UnsupportedError
 
+from .numbers import Number
+
 # c10::ScalarType
 SCALAR_TYPES = {
     **dict(enumerate([hlo.uint8, hlo.int8, hlo.int16, hlo.int32, hlo.int64])),
@@ -56,6 +58,7 @@ def _wider(a: hlo.DType, b: hlo.DType) -> hlo.DType:
 
 def result_type(*operands: hlo.Operand) -> hlo.DType:
     """Tensors with axes decide. Those without, then numbers, count only by a higher category."""
+    operands = tuple(x.dtype.type().item() if isinstance(x, Number) else x for x in operands)
     tensors = [x for x in operands if isinstance(x, hlo.Tensor)]
     numbers = [x for x in operands if not isinstance(x, hlo.Tensor)]
     ranks = [

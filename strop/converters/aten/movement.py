@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.shapes import from_front
 
 from .conventions import axes_of, promoted
+from .numbers import signed_size
 from .scalars import to_int
 
 
@@ -168,8 +170,8 @@ def slice_(x: Tensor, dim: int, start: Dim | None, end: Dim | None, step: Dim) -
 @converter("aten::narrow.default", "aten::narrow.Tensor")
 def narrow(x: Tensor, dim: int, start: Dim | Tensor, length: Dim) -> Tensor:
     start = to_int(start)
-    size = x.shape[hlo.normalize_axis(dim, x.ndim)]
-    return hlo.narrow(x, dim, start + size if start < 0 else start, length)
+    start = signed_size(start) if isinstance(start, Tensor) else start
+    return hlo.narrow(x, dim, from_front(start, x.shape[hlo.normalize_axis(dim, x.ndim)]), length)
 
 
 @converter("aten::select.int")

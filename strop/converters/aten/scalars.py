@@ -7,14 +7,13 @@ from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.errors import UnsupportedError
-from strop.mhlo_builder import Dim, Operand, Scalar, Tensor
-from strop.mhlo_builder.tensor import ordered
+from strop.mhlo_builder import Dim, Operand, Tensor
 
 from .conventions import SCALAR_TYPES
+from .numbers import Number, as_tensor, number
 
 
-@converter("aten::size.default", "aten::size.int", "prim::shape")
+@converter("aten::size.default", "aten::size.int", "aten::sym_size.int", "prim::shape")
 def size(x: Tensor, dim: int | None = None) -> Dim | list[Dim]:
     return list(x.shape) if dim is None else x.shape[hlo.normalize_axis(dim, x.ndim)]
 
@@ -29,7 +28,7 @@ def dim(x: Tensor) -> int:
     return x.ndim
 
 
-@converter("aten::numel")
+@converter("aten::numel", "aten::sym_numel")
 def numel(x: Tensor) -> Dim:
     return x.size
 
@@ -55,37 +54,34 @@ def device(x: Tensor) -> str:
 
 
 @converter("prim::NumToTensor")
-def number_to_tensor(number: Scalar) -> Tensor:
-    return hlo.constant(number, hlo.float64 if isinstance(number, float) else None)
+def number_to_tensor(x: Operand) -> Tensor:
+    return as_tensor(x)
 
 
-@converter("aten::ScalarImplicit", "aten::item")
+@converter("aten::ScalarImplicit", "aten::item", "aten::_local_scalar_dense")
 def item(x: Operand) -> Any:
-    if not isinstance(x, Tensor):
-        return x
-    # An integer input may be a size. Floats are data, and would compile anew on every call.
-    for source in ordered([x]):
-        if source.op == "parameter" and hlo.is_float(source.dtype):
-            name = source.attributes["name"]
-            raise UnsupportedError(f"the number depends on the data in the input {name!r}")
-    return hlo.value(hlo.reshape(x, []))
+    return number(x) if isinstance(x, Tensor) else x
 
 
 @converter("aten::Int.Tensor", "aten::IntImplicit")
-def to_int(x: Operand) -> Dim:
-    if isinstance(number := item(x), float) and not math.isfinite(number):
-        raise hlo.ShapeError(f"{number} is not an integer")
-    return number if isinstance(number, hlo.Size) else int(number)
+def to_int(x: Operand) -> Any:
+    if isinstance(found := item(x), Number):
+        if hlo.is_float(found.dtype):
+            hlo.check(abs(found) < 2.0**63, "a number that is too large or NaN is not an integer")
+        return number(found.astype(hlo.int64))
+    if isinstance(found, float) and not math.isfinite(found):
+        raise hlo.ShapeError(f"{found} is not an integer")
+    return found if isinstance(found, hlo.Size) else int(found)
 
 
 @converter("aten::Float.Tensor", "aten::FloatImplicit")
-def to_float(x: Operand) -> float:
-    return float(hlo.fixed(number) if isinstance(number := item(x), hlo.Size) else number)
+def to_float(x: Operand) -> Any:
+    return number(as_tensor(x).astype(hlo.float64))
 
 
-@converter("aten::Bool.Tensor")
-def to_bool(x: Operand) -> bool:
-    return bool(item(x))
+@converter("aten::Bool.Tensor", "aten::is_nonzero")
+def to_bool(x: Operand) -> Any:
+    return number(as_tensor(x).astype(hlo.bool_))
 
 
 def _on_sizes(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -110,5 +106,5 @@ _SIZE_FUNCTIONS = {
 }
 for _name, _function in _SIZE_FUNCTIONS.items():
     converter(f"aten::{_name}.int")(_on_sizes(_function))
-converter("prim::min.int")(_on_sizes(hlo.min_size))
-converter("prim::max.int")(_on_sizes(hlo.max_size))
+converter("prim::min.int", "aten::min.int")(_on_sizes(hlo.min_size))
+converter("prim::max.int", "aten::max.int")(_on_sizes(hlo.max_size))

@@ -9,8 +9,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.branches import Mismatch
 from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.control import Mismatch
 from strop.mhlo_builder.evaluation import needs_data
 from strop.mhlo_builder.folding import known
 
@@ -22,7 +22,7 @@ _MOST_UNROLLED = 4096  # iterations
 
 @converter("onnx::If")
 def if_(condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Value]:
-    """The branches may give different ranks or sequence lengths only if no data decides."""
+    """Limit: where data decides, both branches must give the same ranks and sequence lengths."""
     given: list[list[Value]] = []
 
     def flattened(branch: Subgraph) -> list[Tensor]:
@@ -60,7 +60,7 @@ def _like(value: Value, tensors: Iterator[Tensor]) -> Value:
 
 @converter("onnx::Loop")
 def loop(most: Tensor | None, going: Tensor | None, *carried: Value, body: Subgraph) -> list[Value]:
-    """One that carries a sequence or an optional is unrolled, so data cannot decide its length."""
+    """Limit: one that carries a sequence or an optional is unrolled, so no data may end it."""
     tensors = [x for x in carried if isinstance(x, Tensor)]
     if len(tensors) < len(carried):
         return _unrolled(most, going, list(carried), body)

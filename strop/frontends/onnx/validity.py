@@ -22,6 +22,9 @@ def find_schema(node: Node) -> OpSchema | None:
     return _schema(node.schema, node.opset)
 
 
+_STILL_RUN = {("onnx::GroupNormalization", 18)}  # the checker rejects it, and onnxruntime does not
+
+
 @cache
 def _schema(key: str, opset: int) -> OpSchema | None:
     domain, _, name = key.partition("::")
@@ -32,7 +35,7 @@ def _schema(key: str, opset: int) -> OpSchema | None:
 
 def check_node(proto: onnx.NodeProto, node: Node) -> None:
     """Check the attributes, and which inputs and outputs there are."""
-    if (schema := find_schema(node)) is None:
+    if (schema := find_schema(node)) is None or (node.schema, schema.since_version) in _STILL_RUN:
         return
     # The checker would look for outer names in a subgraph, and for files beside the process.
     bare = onnx.helper.make_node(

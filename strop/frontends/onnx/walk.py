@@ -1,5 +1,6 @@
 """Convert a graph's nodes in turn, with the subgraphs and function bodies inside them."""
 
+import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +14,7 @@ from strop.converters import registry
 from strop.converters.onnx.conventions import NO_STRINGS, Value
 from strop.converters.registry import Converter, Node
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import Dim, Tensor, fixed
+from strop.mhlo_builder import Dim, Tensor, fixed, float16, widen
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.dtypes import supported
 
@@ -22,6 +23,10 @@ from .graph import Graph, Operation, StandardBody
 from .validity import check_types
 
 Scope = Mapping[str, Any]
+# What exporters spell normalizations and activations with.
+_UNROUNDED = re.compile(
+    r"onnx::(Add|Sub|Mul|Div|Pow|Neg|Sqrt|Reciprocal|Exp|Log|Tanh|Erf|Sigmoid|Reduce(Sum|Mean|Max))"
+)
 
 
 class _Incomplete(Exception):
@@ -33,6 +38,7 @@ class Walk(Conversion):
 
     def __init__(self) -> None:
         super().__init__()
+        self._wide: dict[Tensor, Tensor] = {}
         self._constants: dict[int, tuple[np.ndarray, Tensor]] = {}
 
     def graph(self, graph: Graph, inputs: Sequence[Any], outer: Scope, within: str) -> list[Any]:
@@ -81,7 +87,28 @@ class Walk(Conversion):
             else item
             for name, item in operation.attributes.items()
         }
+        is_half = any(isinstance(x, Tensor) and x.dtype == float16 for x in arguments[:1])
+        if is_half and converter.built_in and _UNROUNDED.fullmatch(node.schema):
+            return [self._unrounded(converter, node, arguments, attributes)]
         return _call(converter, node, arguments, attributes)
+
+    def _unrounded(
+        self,
+        converter: Converter,
+        node: Node,
+        arguments: Sequence[Any],
+        attributes: Mapping[str, Any],
+    ) -> Tensor:
+        """Keep float32 values between float16 operators, as ONNX Runtime does on a CPU."""
+        wide = [x if x is None else self._wide.get(x, widen(x)) for x in arguments]
+        (result,) = _call(converter, node, wide, attributes)
+        self._wide[rounded := result.astype(float16)] = result
+        return rounded
+
+    def refuse(self, node: Node, reason: str) -> Any:
+        """A loop's body is converted more than once."""
+        is_new = node.place not in self._refused.get((node.schema, reason), ())
+        return super().refuse(node, reason) if is_new else UNKNOWN
 
     def _expand(
         self, operation: Operation, arguments: Sequence[Value], scope: Scope, within: str
@@ -155,7 +182,15 @@ def _call(
         p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty and p.name not in attributes
         for p in converter.signature.parameters.values()
     )
-    result = converter(node, [*arguments, *[None] * (needed - len(arguments))], attributes)
+    arguments = [*arguments, *[None] * (needed - len(arguments))]
+    for parameter, x in zip(converter.signature.parameters.values(), arguments, strict=False):
+        if (
+            x is None
+            and parameter.annotation is Tensor
+            and parameter.kind < parameter.VAR_POSITIONAL
+        ):
+            raise ModelError(f"the input {parameter.name!r} is missing, at {node.place}")
+    result = converter(node, arguments, attributes)
     results = list(result) if isinstance(result, list | tuple) else [result]
     if len(results) < node.outputs:
         raise UnsupportedError(f"its converter gives {len(results)} of {node.outputs} outputs")

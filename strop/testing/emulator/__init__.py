@@ -1,5 +1,6 @@
 """Run a model's GPU kernels on the CPU."""
 
+from dataclasses import replace
 from typing import Any
 
 from strop.errors import StropError
@@ -14,6 +15,6 @@ def emulate(model: Any) -> Any:
     """
     from .device import emulated
 
-    if not isinstance(model, CompiledModel) or (gpu := model._variants.target.gpu) is None:
+    if not isinstance(model, CompiledModel) or (gpu := model._machine.target.gpu) is None:
         raise StropError("only a model that was compiled for a GPU target can be emulated")
-    return model._with(model._variants.on(lambda number: emulated(gpu)))
+    return model._on(replace(model._machine, devices=lambda number: emulated(gpu)))

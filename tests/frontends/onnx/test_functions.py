@@ -119,7 +119,7 @@ def test_equal_calls_share_their_weights():
     model = with_functions("n = Neg(x)  a = local.F(x)  b = local.F(n)  y = Sub(a, b)", function)
     fast = strop.compile(model)
     check_calls(fast, model, (X,))
-    assert len(fast._variants.latest.module.weights) == 1
+    assert len(fast._latest()[-1].module.weights) == 1
 
 
 def test_a_users_converter_wins_over_a_body(own_registry):

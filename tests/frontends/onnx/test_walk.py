@@ -25,7 +25,7 @@ def test_each_call_has_its_own_values_but_shares_the_weights():
         w=W,
     )
     fast = assert_converts(model, X, expected=(X @ W - X) @ W - X)
-    assert len(fast._variants.latest.module.weights) == 1
+    assert len(fast._latest()[-1].module.weights) == 1
 
 
 def test_a_subgraphs_names_hide_outer_ones_and_do_not_leak():

@@ -104,7 +104,7 @@ def test_a_call_through_the_vendors_bindings(gpu, monkeypatch):
     if gpu["target"] == "rocm" and not shutil.which("ld.lld"):
         pytest.skip("needs ld.lld")
     fast = strop.compile(MODEL, **gpu)
-    device = Behind(gpu, fast._variants.latest.program)
+    device = Behind(gpu, fast._latest()[-1].program)
     api, statuses, answers = (cuda_answers if gpu["target"] == "cuda" else rocm_answers)(device)
     failing = set()
 
@@ -130,6 +130,6 @@ def test_a_call_through_the_vendors_bindings(gpu, monkeypatch):
     failing.update(["cuMemAllocAsync", "hipMallocAsync"])
     with pytest.raises(strop.DeviceError, match=r"(?i)AllocAsync failed with \w+out_?of_?memory"):
         fast(x)
-    assert strop.compile(MODEL, target=gpu["target"])._variants.target.gpu.cpu == gpu["arch"]
+    assert strop.compile(MODEL, target=gpu["target"])._machine.target.gpu.cpu == gpu["arch"]
     del fast
     gc.collect()  # while the bindings still answer

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from strop.errors import InputError
-from strop.frontends.source import Parameter
+
+from .source import Parameter
 
 Axes: TypeAlias = Mapping[int, int | None]  # a pinned size, or None to free the axis
 

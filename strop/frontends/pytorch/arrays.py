@@ -9,9 +9,11 @@ from strop.mhlo_builder import bfloat16
 
 
 def to_array(tensor: torch.Tensor) -> np.ndarray:
-    """Return the elements, C-contiguous. Raises `TypeError` for a sparse or quantized tensor."""
+    """Return the elements, C-contiguous. Raises `TypeError` for a tensor of a kind that we lack."""
     if tensor.dtype == torch.bfloat16:
         return to_array(tensor.view(torch.int16)).view(bfloat16)
+    if tensor.is_complex():
+        raise TypeError("complex numbers are not supported")
     return np.asarray(tensor.numpy(force=True), order="C")
 
 

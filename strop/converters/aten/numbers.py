@@ -1,0 +1,44 @@
+"""Python numbers that are known only as the program runs."""
+
+from dataclasses import fields
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.evaluation import needs_data
+
+
+class Number(Tensor):
+    """A scalar of bool, int64 or float64 that promotes as a Python number does."""
+
+    __slots__ = ()
+
+
+def number(x: Tensor) -> Any:
+    """Return a tensor's one element as a Python number, or as a `Number` if it is data.
+
+    An integer in a small input may be a size, so the program is specialized on it at first.
+    """
+    x = hlo.reshape(x, [])
+    if not needs_data(x) and (not x.varies or hlo.is_integer(x.dtype)):
+        return hlo.value(x)
+    kind = (
+        hlo.float64 if hlo.is_float(x.dtype) else hlo.int64 if hlo.is_integer(x.dtype) else x.dtype
+    )
+    wrapper = current().emit("reshape", [x.astype(kind)], (), kind)
+    if wrapper.op != "reshape":  # it has folded to a run-time size
+        return hlo.value(wrapper)
+    return Number(*(getattr(wrapper, field.name) for field in fields(wrapper)))
+
+
+def as_tensor(x: hlo.Operand) -> Tensor:
+    """Return any number as a tensor of 64 bits or of bool."""
+    if isinstance(x, Tensor):
+        return x.operands[0] if isinstance(x, Number) else x
+    return hlo.constant(x, hlo.float64 if isinstance(x, float) else None)
+
+
+def signed_size(x: Tensor) -> Dim:
+    """Return an integer as a difference of run-time sizes."""
+    return hlo.size_from(hlo.maximum(x, 0)) - hlo.size_from(hlo.maximum(-x, 0))

@@ -1,0 +1,1 @@
+"""The primitives that PyTorch's decompositions end in."""

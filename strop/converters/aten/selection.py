@@ -1,0 +1,1 @@
+"""Running totals, sorting, and results whose size depends on the data."""

@@ -1,0 +1,3 @@
+"""The PyTorch frontends. TorchScript and FX graphs become one `ir`, for one interpreter."""
+
+import strop.converters.aten  # noqa: F401

@@ -1,0 +1,113 @@
+"""A call's symbolic values on their way into a graph and out of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from strop import mhlo_builder as hlo
+from strop.converters.aten.numbers import Number, as_tensor, number
+from strop.errors import UnsupportedError
+
+from .arrays import to_tensor
+from .ir import Opaque, found, mapped
+from .memory import Contiguous, Memory, Reference, Storage
+
+
+class Given:
+    """The symbolic values of a call, and what the model has done to them."""
+
+    def __init__(self, inputs: Sequence[hlo.Tensor], memory: Memory) -> None:
+        self._inputs, self._memory = enumerate(inputs), memory
+        self._tensors: dict[int, tuple[hlo.Tensor, Reference]] = {}
+        self._contents: dict[int, Any] = {}
+        self._arguments: Sequence[Any] = ()
+
+    def put_together(self, part: Any) -> Any:
+        match part:
+            case ("number",):
+                return number(next(self._inputs)[1])
+            case ("tensor",):
+                position, x = next(self._inputs)
+                self._tensors[position] = x, Reference(Storage(x), Contiguous.IF_INPUTS_ARE)
+                return self._tensors[position][1]
+            case "dict", items:
+                return {key: self.put_together(item) for key, item in items}
+            case "sequence", kind, items:
+                return getattr(kind, "_make", kind)([self.put_together(item) for item in items])
+            case "opaque", kind, reason:
+                return Opaque(kind, reason)
+        return part[1]
+
+    def watch(self, arguments: Sequence[Any], state: Sequence[Any]) -> None:
+        self._memory.track((*arguments, *state))
+        self._arguments = arguments
+        self._contents = {
+            id(x): self._memory.box(x).content for x in _containers([*arguments, *state])
+        }
+
+    def has_changed(self, value: Any) -> bool:
+        """Return whether a list or a dict in the value has other items now."""
+        return any(
+            id(x) not in self._contents
+            or [*map(id, _flat(self._contents[id(x)]))]
+            != [*map(id, _flat(self._memory.box(x).content))]
+            for x in _containers([value])
+        )
+
+    def writes(self, results: Results) -> dict[int, Output]:
+        """Return the new value of each tensor that was changed, by its position."""
+        if self.has_changed(tuple(self._arguments)):
+            raise UnsupportedError("the model changes a list or a dict among its inputs")
+        if any(reference.parent for _, reference in self._tensors.values()):
+            raise UnsupportedError("the model changes the shape of an input")
+        return {n: results.of(now) for n, (x, now) in self._tensors.items() if now.read() is not x}
+
+
+def _containers(values: Any) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, list | dict):
+            yield value
+        if isinstance(value, list | tuple | dict):
+            yield from _containers(value.values() if isinstance(value, dict) else value)
+
+
+def _flat(items: tuple[Any, ...]) -> list[Any]:
+    return [x for item in items for x in (_flat(item) if isinstance(item, tuple) else [item])]
+
+
+@dataclass(frozen=True)
+class Output:
+    """Stands for one of the program's results."""
+
+    position: int
+    is_tensor: bool
+
+    def pick(self, arrays: Sequence[Any]) -> Any:
+        result = arrays[self.position]
+        if isinstance(result, hlo.Tensor):  # the model is a part of a composed one
+            return result if self.is_tensor else hlo.value(result)
+        return to_tensor(result) if self.is_tensor else np.asarray(result).item()
+
+
+class Results:
+    def __init__(self) -> None:
+        self.tensors: list[hlo.Tensor] = []
+
+    def of(self, value: Any) -> Any:
+        """Return the value with an `Output` for all in it that the program computes."""
+        for opaque in found(value, Opaque):
+            raise UnsupportedError(opaque.reason)
+        return mapped(value, Reference | Number | hlo.Size, self._add)
+
+    def _add(self, value: Any) -> Output:
+        is_tensor = isinstance(value, Reference)
+        self.tensors.append(value.read() if is_tensor else as_tensor(value))
+        return Output(len(self.tensors) - 1, is_tensor)
+
+
+def picked(template: Any, arrays: Sequence[Any]) -> Any:
+    return mapped(template, Output, lambda output: output.pick(arrays))

@@ -1,0 +1,127 @@
+"""For an operator without a converter: PyTorch's own definition of it in terms of others."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+import torch
+
+from strop import mhlo_builder as hlo
+from strop.converters.aten.numbers import Number
+from strop.errors import UnsupportedError
+from strop.mhlo_builder import Tensor, sizes
+
+from . import fakes, fx, schemas
+from .guards import Guards
+from .ir import Block, Operation, mapped
+from .state import Snapshots
+
+_LIKELY = 7  # the size to trace with where there is no example
+
+
+@dataclass(frozen=True)
+class _Input:
+    number: int
+
+
+@cache
+def _definition(kind: str, overload: str) -> Callable[..., Any] | None:
+    operator = schemas.overload_of(kind, overload)
+    if not isinstance(operator, torch._ops.OpOverload) or operator._schema.is_mutable:
+        return None
+    if schemas.SEES_STRIDES.fullmatch(kind):
+        return None
+    if torch._C._dispatch_has_kernel(operator.name()) and schemas.is_composite(kind, overload):
+        return operator.decompose
+    from torch._decomp import decomposition_table
+
+    return decomposition_table.get(operator)
+
+
+def exists(operation: Operation) -> bool:
+    return (
+        operation.schema is not None and _definition(operation.kind, operation.overload) is not None
+    )
+
+
+def trace(operation: Operation, values: Sequence[Any]) -> tuple[Block, dict[int, Any], list[Any]]:
+    """Return the definition for these arguments, its constants, and the values for its inputs."""
+    inputs: list[Any] = []
+
+    def lift(value: Any) -> _Input:
+        inputs.append(value)
+        return _Input(len(inputs) - 1)
+
+    template = mapped(mapped(values, Number, hlo.value), Tensor | hlo.Size, lift)
+    given = [size for x in inputs for size in (x.shape if isinstance(x, Tensor) else [x])]
+    body, known, guards = _traced(operation.kind, operation.overload, _Key(template, inputs))
+    if not guards.hold(given):
+        raise UnsupportedError("its decomposition depends on a size that is not known")
+    return body, known, inputs
+
+
+class _Key:
+    """A call's arguments, which compare by their text."""
+
+    def __init__(self, template: Any, inputs: Sequence[Any]) -> None:
+        self.template = template
+        self.inputs = [
+            (x.shape, x.dtype) if isinstance(x, Tensor) else ((x,), None) for x in inputs
+        ]
+        examples = [sizes.example(size) for shape, _ in self.inputs for size in shape]
+        self._text = repr((template, self.inputs, examples))
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Key) and self._text == other._text
+
+
+@lru_cache(512)
+def _traced(kind: str, overload: str, key: _Key) -> tuple[Block, dict[int, Any], Guards]:
+    from torch._dispatch.python import enable_python_dispatcher
+    from torch._dynamo.source import ConstantSource
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.proxy_tensor import make_fx
+    from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+
+    env, schema = ShapeEnv(), schemas.overload_of(kind, overload)._schema
+    definition: Any = _definition(kind, overload)
+
+    @cache
+    def symbolic(size: hlo.Dim) -> Any:
+        if isinstance(size, int):
+            return size
+        hint, source = sizes.example(size), ConstantSource(f"size{len(env.backed_var_to_val)}")
+        hint = _LIKELY if hint is None else hint
+        if hint < 0:
+            return hint
+        symbol = env.create_symbol(hint, source, DimDynamic.DYNAMIC)
+        return env.create_symintnode(symbol, hint=hint, source=source)
+
+    def call(*inputs: Any) -> Any:
+        arguments = mapped(key.template, _Input, lambda each: inputs[each.number])
+        positional, keywords = schemas.in_python(schema, arguments)
+        return definition(*positional, **keywords)
+
+    shapes = [[symbolic(size) for size in shape] for shape, _ in key.inputs]
+    try:
+        with FakeTensorMode(shape_env=env, allow_non_fake_inputs=True), enable_python_dispatcher():
+            inputs = [
+                shape[0] if dtype is None else torch.empty(shape, dtype=fakes.torch_type(dtype))
+                for shape, (_, dtype) in zip(shapes, key.inputs, strict=True)
+            ]
+            with torch.no_grad(), fakes.quiet(), warnings.catch_warnings(action="ignore"):
+                module = make_fx(call, tracing_mode="symbolic")(*inputs)
+    except Exception as error:  # of any kind: it is PyTorch's code, or a user's
+        first_line = str(error).partition("\n")[0]
+        raise UnsupportedError(f"its decomposition cannot be traced: {first_line}") from None
+    reader = fx.Reader(Snapshots(copy=True))
+    return (
+        reader.read(module),
+        reader.known,
+        Guards.of([size for shape in shapes for size in shape]),
+    )

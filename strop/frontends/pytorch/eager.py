@@ -1,0 +1,47 @@
+"""Run one operation on real values, as PyTorch would."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from . import plain, schemas
+from .arrays import to_tensor
+from .ir import Attribute, Opaque, Operation, Weight, mapped
+
+
+def real(constant: Any) -> Any:
+    return mapped(
+        constant,
+        Weight | Opaque,
+        lambda x: to_tensor(x.array) if isinstance(x, Weight) else x.value,
+    )
+
+
+def function_of(operation: Operation) -> Callable[..., Any] | None:
+    """Return None if only the model's own interpreter can run it."""
+    if operation.kind in ("prim::GetAttr", "prim::SetAttr"):
+        return _access
+    if operation.kind == "prim::Print":
+        return print
+    if function := plain.container_function(operation) or operation.function:
+        return function
+    if operation.schema is None or not (
+        overload := schemas.overload_of(operation.kind, operation.overload)
+    ):
+        return None
+
+    def call(*values: Any) -> Any:
+        positional, keywords = schemas.in_python(operation.schema, values)
+        return mapped(overload(*positional, **keywords), torch.device, str)
+
+    return call
+
+
+def _access(owner: Any, *rest: Any) -> Any:
+    if isinstance(owner, Attribute):
+        return owner.set(*rest) if rest else owner.get()
+    name, *value = rest
+    if isinstance(owner, dict):
+        return owner.update({name: value[0]}) if value else owner[name]
+    return setattr(owner, name, *value) if value else getattr(owner, name)

@@ -1,0 +1,76 @@
+"""Tensors with a shape and a type but no data, as PyTorch knows them."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+
+from strop import mhlo_builder as hlo
+from strop.converters.aten.conventions import SCALAR_TYPES
+from strop.mhlo_builder import sizes
+from strop.mhlo_builder.builder import current
+
+from ..source import UNKNOWN, is_unknown
+from . import plain, schemas
+from .ir import Opaque, Operation, mapped
+from .memory import Reference, Storage
+
+
+@cache
+def torch_type(dtype: hlo.DType) -> torch.dtype:
+    return getattr(torch, dtype.name)
+
+
+def _example(size: hlo.Dim) -> int:
+    if (value := sizes.example(size)) is None:
+        raise ValueError("data decides the size")
+    return value
+
+
+def results(operation: Operation, arguments: Sequence[Any]) -> Any:
+    """Return stand-ins for a refused operation's results, so that what follows can be judged."""
+    if operation.schema is None or is_unknown(arguments):
+        return UNKNOWN
+    if schemas.written(operation)[:1] == [0] and len(operation.outputs) == 1:
+        return UNKNOWN if torch.Tag.inplace_view in schemas.tags(operation) else arguments[:1]
+    from torch._subclasses import FakeTensorMode
+
+    def fake(value: Any) -> Any:
+        if isinstance(value, hlo.Size):
+            return _example(value)
+        x = value.value if isinstance(value, Opaque) else value.read()
+        dtype = x.dtype if isinstance(value, Opaque) else torch_type(x.dtype)
+        return torch.empty([_example(size) for size in x.shape], dtype=dtype)
+
+    try:
+        with FakeTensorMode(allow_fallback_kernels=False), quiet():
+            given = mapped(arguments, Reference | Opaque | hlo.Size, fake)
+            positional, keywords = schemas.in_python(operation.schema, given)
+            result = schemas.overload_of(operation.kind, operation.overload)(
+                *positional, **keywords
+            )
+    except Exception:  # of any kind: it is PyTorch's operator, or a user's
+        return UNKNOWN
+    is_typed = all("Tensor" in str(value.type) for value in operation.schema.returns)
+    return plain.spread(operation, mapped(result, torch.Tensor, _stand_in)) if is_typed else UNKNOWN
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Fake tensors log each error that they raise."""
+    logger = logging.getLogger("torch._subclasses.fake_tensor")
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before
+
+
+def _stand_in(x: torch.Tensor) -> Reference | Opaque:
+    dtype = SCALAR_TYPES.get(schemas.code_of(x.dtype))
+    if dtype is None or x.layout != torch.strided:
+        return Opaque(x, f"tensors of {x.dtype} and {x.layout} are not supported")
+    return Reference(Storage(current().opaque("argument", (), tuple(x.shape), dtype)))

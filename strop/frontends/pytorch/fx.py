@@ -1,0 +1,220 @@
+"""Read an FX graph of PyTorch's operators."""
+
+import math
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from itertools import count
+from typing import Any
+
+import torch
+
+from strop.converters.registry import Node
+
+from . import schemas
+from .ir import Attribute, Block, Opaque, Operation
+from .script import own_line
+from .state import Snapshots
+
+# Python's functions of numbers, by TorchScript's names.
+_ARITHMETIC: dict[Any, str] = {
+    **{getattr(operator, n): f"aten::{n}" for n in ("add", "sub", "mul", "floordiv", "neg", "pow")},
+    **{getattr(operator, n): f"aten::{n}" for n in ("lt", "le", "gt", "ge", "eq", "ne", "abs")},
+    operator.truediv: "aten::div",
+    operator.mod: "aten::remainder",
+    operator.and_: "aten::__and__",
+    operator.or_: "aten::__or__",
+    operator.not_: "aten::__not__",
+    torch.sym_not: "aten::__not__",
+    torch.sym_max: "aten::max",
+    torch.sym_min: "aten::min",
+    torch.sym_float: "aten::Float",
+    torch.sym_int: "aten::Int",
+    torch._sym_sqrt: "aten::sqrt",  # type: ignore[attr-defined]
+    torch.sym_ite: "aten::ite",
+    math.trunc: "aten::Int",
+    math.floor: "aten::floor",
+    math.ceil: "aten::ceil",
+    round: "aten::round_to",
+}
+
+
+def schema_text(node: torch.fx.Node) -> str:
+    target: Any = node.target
+    return (
+        str(target._schema)
+        if hasattr(target, "_schema")
+        else getattr(target, "__name__", str(target))
+    )
+
+
+class Reader:
+    def __init__(self, snapshots: Snapshots) -> None:
+        self.known: dict[int, Any] = {}
+        self._snapshots, self._numbers = snapshots, count()
+
+    def read(self, module: torch.fx.GraphModule, given: Mapping[str, Any] | None = None) -> Block:
+        """Return its body, which has one output. `given` has the placeholders that are no inputs.
+
+        Those are constants or attributes, by name.
+        """
+        block = _Block(self, module)
+        inputs = []
+        for node in module.graph.find_nodes(op="placeholder"):
+            if node.name not in (given or {}):
+                inputs.append(block.values.setdefault(node, self.number()))
+            elif isinstance(value := (given or {})[node.name], Attribute):
+                block.values[node] = block.add(
+                    "prim::GetAttr", node, [self.constant(value, node.name)]
+                )
+            else:
+                block.values[node] = self.constant(value, node.name)
+        output = block.fill()
+        return Block(tuple(inputs), tuple(block.operations), (output,))
+
+    def number(self) -> int:
+        return next(self._numbers)
+
+    def constant(self, value: Any, name: str = "") -> int:
+        if isinstance(value, torch.dtype | torch.layout | torch.memory_format):
+            value = schemas.code_of(value)
+        elif isinstance(value, complex | torch.Generator | torch.ScriptObject):
+            value = Opaque(value, f"a {type(value).__name__} is not supported")
+        self.known[number := self.number()] = self._snapshots.take(value, name)
+        return number
+
+
+class _Block:
+    def __init__(self, reader: Reader, module: Any) -> None:
+        self.reader, self.module = reader, module
+        self.values: dict[torch.fx.Node, int] = {}
+        self.operations: list[Operation] = []
+
+    def fill(self) -> int:
+        """Add the operations, and return the output."""
+        for node in self.module.graph.nodes:
+            if node.op == "get_attr" and not isinstance(self._attribute(node), torch.nn.Module):
+                self.values[node] = self.reader.constant(self._attribute(node), node.target)
+            elif node.op in ("call_function", "call_module", "call_method"):
+                self.values[node] = self._call(node)
+        end = self.module.graph.output_node()
+        return self._value(end.args[0], end)
+
+    def _attribute(self, node: torch.fx.Node) -> Any:
+        return reduce(getattr, str(node.target).split("."), self.module)
+
+    def add(
+        self, kind: str, node: torch.fx.Node, inputs: Sequence[int], overload: str = "", **more: Any
+    ) -> int:
+        schema, output = more.pop("schema", None), self.reader.number()
+        described = Node(
+            str(schema) if schema else kind,
+            _place(node, kind),
+            len(schema.returns) if schema else 1,
+        )
+        self.operations.append(
+            Operation(described, kind, overload, schema, tuple(inputs), (output,), **more)
+        )
+        return output
+
+    def _value(self, value: Any, user: torch.fx.Node) -> int:
+        if isinstance(value, torch.fx.Node):
+            return (
+                self.values[value]
+                if value in self.values
+                else self.reader.constant(self._attribute(value))
+            )
+        if isinstance(value, list | tuple):
+            kind = (
+                "prim::TupleConstruct"
+                if user.op == "output" and isinstance(value, tuple)
+                else "prim::ListConstruct"
+            )
+            return self.add(kind, user, [self._value(item, user) for item in value])
+        return self.reader.constant(value)
+
+    def _call(self, node: torch.fx.Node) -> int:
+        target: Any = node.target
+        if isinstance(target, torch._ops.OpOverload):
+            schema = target._schema
+            inputs = [
+                self._value(_argument(node, n, a), node) for n, a in enumerate(schema.arguments)
+            ]
+            return self.add(schema.name, node, inputs, schema.overload_name, schema=schema)
+        if (
+            isinstance(target, torch._ops.HigherOrderOperator)
+            and (output := self._nested(node)) is not None
+        ):
+            return output
+        inputs = [self._value(argument, node) for argument in node.args]
+        if target is operator.getitem:
+            return self.add("prim::TupleIndex", node, inputs)
+        if target is torch.sym_sum:
+            summed: Any = node.args[0] if len(node.args) == 1 else node.args
+            terms = (self._value(term, node) for term in summed)
+            return reduce(
+                lambda *pair: self.add("aten::add", node, pair, "int", function=operator.add), terms
+            )
+        if target in _ARITHMETIC:
+            kinds = (a.meta.get("val") if isinstance(a, torch.fx.Node) else a for a in node.args)
+            is_int = all(type(kind) in (int, torch.SymInt) for kind in kinds)
+            return self.add(_ARITHMETIC[target], node, inputs, "int" * is_int, function=target)
+        return self.add(f"python::{schema_text(node)}", node, inputs)
+
+    def _nested(self, node: torch.fx.Node) -> int | None:
+        """Read an operator that takes graphs, if it is one that we know."""
+        arguments: Sequence[Any] = node.args
+        match schema_text(node):
+            case "wrap_with_set_grad_enabled":
+                return self._inlined(
+                    arguments[1], [self._value(a, node) for a in arguments[2:]], self.operations
+                )
+            case "wrap_with_autocast" if not arguments[2]:
+                return self._inlined(
+                    arguments[4], [self._value(a, node) for a in arguments[5:]], self.operations
+                )
+            case "cond":
+                operands, blocks = [self._value(a, node) for a in arguments[3]], []
+                for side in arguments[1:3]:
+                    output = self._inlined(side, operands, operations := list[Operation]())
+                    blocks.append(Block((), tuple(operations), (output,)))
+                condition = self._truth(self._value(arguments[0], node), node)
+                return self.add("prim::If", node, [condition], blocks=tuple(blocks))
+        return None
+
+    def _truth(self, value: int, node: torch.fx.Node) -> int:
+        return self.add(
+            "aten::Bool", node, [value], "Tensor", schema=torch.ops.aten.Bool.Tensor._schema
+        )
+
+    def _inlined(
+        self, graph: torch.fx.Node, inputs: Sequence[int], operations: list[Operation]
+    ) -> int:
+        inner = _Block(self.reader, self._attribute(graph))
+        inner.operations = operations
+        inner.values.update(
+            zip(inner.module.graph.find_nodes(op="placeholder"), inputs, strict=True)
+        )
+        return inner.fill()
+
+
+def _argument(node: torch.fx.Node, position: int, declared: Any) -> Any:
+    value = (
+        node.args[position]
+        if position < len(node.args)
+        else node.kwargs.get(declared.name, declared.default_value)
+    )
+    is_repeated = (
+        declared.N and isinstance(value, int | torch.fx.Node) and "int" in str(declared.type)
+    )
+    is_list = isinstance(value, torch.fx.Node) and isinstance(value.meta.get("val"), list | tuple)
+    return [value] * declared.N if is_repeated and not is_list else value
+
+
+def _place(node: torch.fx.Node, kind: str) -> str:
+    """Name the operator, the submodule and the line that a node came from."""
+    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+    scope = re.sub(r"^L\['self'\]\.?", "", paths[-1]) if paths else ""
+    lines = re.findall(r'File "(.+?)", line (\d+)', node.meta.get("stack_trace") or "")
+    return kind + (f" in {scope}" if scope else "") + own_line(lines[::-1])

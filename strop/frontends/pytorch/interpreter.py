@@ -1,0 +1,230 @@
+"""Run a graph on symbolic tensors, calling a converter for each operator."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.converters.aten.numbers import Number, as_tensor
+from strop.converters.registry import parse_key
+from strop.errors import InputError, Refusal, UnsupportedError
+from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.evaluation import needs_data
+
+from ..source import NO_CONVERTER, UNKNOWN, Conversion, converting, is_unknown
+from . import decompositions, fakes, operators, plain, schemas
+from .arithmetic import calculate
+from .branching import branch
+from .ir import Attribute, Block, Opaque, Operation, Weight, found, mapped
+from .looping import Loop
+from .memory import Cell, Inseparable, Memory, Reference, Storage
+
+_NEEDS = "its decomposition needs"
+KEPT = "it was asked to stay in PyTorch"
+_UNROLLED = 16  # iterations of a loop, before the rest become generated code if they can
+_MOST_ITERATIONS = 10_000  # of a loop that cannot
+
+
+class Refused(UnsupportedError):
+    """Says which operations PyTorch would have to run."""
+
+    def __init__(self, reasons: Mapping[Operation, str], is_inseparable: bool) -> None:
+        conversion = _listed(reasons)
+        super().__init__(conversion.message, conversion.refusals)
+        self.reasons, self.is_inseparable = reasons, is_inseparable
+
+
+class _Incomplete(Exception):
+    """A block has no results, for a refusal that is recorded already."""
+
+
+def _listed(reasons: Mapping[Operation, str]) -> Conversion:
+    conversion = Conversion()
+    for operation, reason in reasons.items():
+        conversion.refuse(operation.node, reason)
+    return conversion
+
+
+def is_missing(operation: Operation) -> bool:
+    forms = filter(None, (operation, operators.pure_form(operation)))
+    return not (
+        operation.kind in ("prim::If", "prim::Loop")
+        or plain.container_function(operation)
+        or schemas.is_arithmetic(operation)
+        or any(operators.find_converter(form) or decompositions.exists(form) for form in forms)
+    )
+
+
+def census(block: Block) -> tuple[Counter[str], list[Refusal]]:
+    operations = [op for op in block.walk() if not plain.container_function(op)]
+    missing = dict.fromkeys(filter(is_missing, operations), NO_CONVERTER)
+    return Counter(operation.node.schema for operation in operations), _listed(missing).refusals
+
+
+class Interpreter:
+    def __init__(
+        self, known: Mapping[int, Any], kept: Collection[str] = (), within: Sequence[Operation] = ()
+    ) -> None:
+        """`within` has the operations whose decompositions led here."""
+        self.memory, self.cells = Memory(), dict[Attribute, Cell]()
+        self._known, self._within = known, within
+        self._kept = {parse_key(key) for key in kept}
+        self._values: dict[int, Any] = {}
+        self._refused: dict[Operation, str] = {}
+        self._is_inseparable = False
+
+    def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+        self._values.update(zip(block.inputs, arguments, strict=True))
+        for operation in block.operations:
+            results = self._attempt(operation)
+            if results is UNKNOWN:
+                results = [UNKNOWN] * len(operation.outputs)
+                inner = (op for block in operation.blocks for op in block.walk())
+                self._refused |= {op: why for op in inner if (why := self._why_missing(op))}
+            self.memory.track(tuple(results))
+            self._values.update(zip(operation.outputs, results, strict=True))
+        return [self._value(number) for number in block.outputs]
+
+    def finish(self) -> None:
+        if self._refused:
+            raise Refused(self._refused, self._is_inseparable)
+
+    def _why_missing(self, operation: Operation) -> str | None:
+        forms = filter(None, (operation, operators.pure_form(operation))) if self._kept else ()
+        if any({(op.kind, None), (op.kind, op.overload)} & self._kept for op in forms):
+            return KEPT
+        return NO_CONVERTER if is_missing(operation) else None
+
+    def _attempt(self, operation: Operation) -> Any:
+        arguments = [self._value(number) for number in operation.inputs]
+        try:
+            if reason := self._why_missing(operation):
+                raise UnsupportedError(reason)
+            if is_unknown(arguments):
+                return UNKNOWN
+            with converting((self._within or [operation])[0].node):
+                return self._apply(operation, arguments)
+        except _Incomplete:
+            return UNKNOWN
+        except UnsupportedError as error:
+            self._refused[operation] = str(error)
+            self._is_inseparable |= isinstance(error, Inseparable)
+            return UNKNOWN if self._within else fakes.results(operation, arguments)
+        except InputError:
+            if self._refused:  # what was skipped may have filled a list or a tensor
+                return UNKNOWN
+            raise
+
+    def _value(self, number: int) -> Any:
+        if number not in self._values:
+            value = self._values[number] = mapped(self._known[number], Weight, _reference)
+            self.memory.track(value, 0)
+        return self._values[number]
+
+    def _apply(self, operation: Operation, arguments: list[Any]) -> Sequence[Any]:
+        """Return a value for each of the operation's outputs."""
+        first = arguments[0] if arguments else None
+        if operation.kind == "prim::If":
+            return self._branch(operation, first)
+        if operation.kind == "prim::Loop":
+            return self._loop(operation.blocks[0], *arguments)
+        if isinstance(first, Attribute):
+            if operation.kind == "prim::SetAttr":
+                self.memory.set(self.cells[first], arguments[1])
+            return plain.spread(operation, self.cells[first].content)
+        if function := plain.container_function(operation):
+            if operation.kind.endswith("Attr") and not isinstance(first, dict):
+                raise Inseparable("it uses an object that the model did not make")
+            if schemas.written(operation) or operation.kind == "prim::SetAttr":
+                self.memory.touch(self.memory.box(arguments[0]))
+            return plain.spread(operation, function(*arguments))
+        for opaque in found(arguments, Opaque):
+            raise UnsupportedError(opaque.reason)
+        if schemas.is_arithmetic(operation):
+            result = calculate(operation, operators.find_converter(operation), arguments)
+        else:
+            result = operators.apply(operation, self._function(operation), arguments, self.memory)
+        return plain.spread(operation, result)
+
+    def _function(self, operation: Operation) -> operators.Pure:
+        """An in-place operator without a converter of its own has that of its pure form."""
+        forms = list(filter(None, (operation, operators.pure_form(operation))))
+        for form in forms:
+            if converter := operators.find_converter(form):
+                return operators.converting(form, converter)
+        return partial(self._decomposed, next(filter(decompositions.exists, forms)))
+
+    def _decomposed(self, operation: Operation, values: Sequence[Any]) -> Any:
+        if [(op.kind, op.overload) for op in self._within].count(
+            (operation.kind, operation.overload)
+        ) > 1:
+            raise UnsupportedError(NO_CONVERTER)
+        body, known, inputs = decompositions.trace(operation, values)
+        inner = Interpreter(known, within=[*self._within, operation])
+        given = mapped(inputs, hlo.Tensor, lambda x: Reference(Storage(x, is_weight=True)))
+        (result,) = inner.run(body, given)
+        for step, reason in inner._refused.items():
+            if reason.startswith(_NEEDS):
+                raise UnsupportedError(reason)
+            raise UnsupportedError(f"{_NEEDS} {step.kind}.{step.overload or 'default'}: {reason}")
+        return mapped(result, Reference, Reference.read)
+
+    def _complete(self, block: Block, *arguments: Any) -> list[Any]:
+        if is_unknown(results := self.run(block, arguments)) or self._refused:
+            raise _Incomplete
+        return results
+
+    def _branch(self, operation: Operation, condition: Any) -> Sequence[Any]:
+        if isinstance(condition, Number):
+            sides = [partial(self._complete, block) for block in operation.blocks]
+            try:
+                with current().attempt(current().place):
+                    return branch(condition, sides, self.memory)
+            except UnsupportedError:
+                if needs_data(condition):
+                    raise
+                condition = hlo.value(condition)
+        return self.run(operation.blocks[not condition], [])
+
+    def _loop(self, body: Block, limit: Any, going: Any, *carried: Any) -> Sequence[Any]:
+        """Unroll a short loop, and one that generated code cannot express."""
+        if isinstance(limit, Number):
+            limit = hlo.size_from(hlo.maximum(as_tensor(limit), 0))
+        is_endless, values, step = isinstance(limit, int) and limit >= 2**62, list(carried), 0
+        is_long = not is_endless and (isinstance(limit, hlo.Size) or limit > _UNROLLED)
+        may_generate = not self._refused
+        while going is not False and limit != step:
+            if may_generate and (is_long or isinstance(going, Number) or step >= _UNROLLED):
+                try:
+                    return self._generated(
+                        body, step, None if is_endless else limit - step, going, values
+                    )
+                except (UnsupportedError, _Incomplete, InputError):
+                    if current().facts.needs_data(limit) or (
+                        isinstance(going, Number) and needs_data(going)
+                    ):
+                        raise
+                    self._refused, self._is_inseparable, may_generate = {}, False, False
+            if not ((hlo.value(going) if isinstance(going, Number) else going) and step < limit):
+                break
+            if step == _MOST_ITERATIONS:
+                raise UnsupportedError(f"it runs more than {_MOST_ITERATIONS} times")
+            going, *values = self.run(body, [step, *values])
+            if going is UNKNOWN:
+                raise _Incomplete
+            step += 1
+        return values
+
+    def _generated(
+        self, body: Block, first: int, count: Any, going: Any, carried: Sequence[Any]
+    ) -> list[Any]:
+        def iteration(i: hlo.Dim, *values: Any) -> list[Any]:
+            return self._complete(body, i + first, *values)
+
+        return Loop(iteration, carried, self.memory).run(count, going)
+
+
+def _reference(weight: Weight) -> Reference:
+    value = current().constant(weight.array, weight.array.dtype, weight.name)
+    return Reference(Storage(value, 0, is_weight=True))

@@ -1,0 +1,156 @@
+"""Cut a graph into the fewest, largest segments around the operations that stay in PyTorch."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from . import plain, schemas
+from .aliases import Aliases
+from .ir import Attribute, Block, Graph, Operation
+
+_OUTSIDE = "outside"  # what an error or a print changes
+_SHARES = "its result shares memory with a tensor that is changed later"
+_STRIDES = "a later operator depends on the strides of its result"
+
+
+@dataclass(frozen=True, eq=False)
+class Hosted:
+    """An operation that PyTorch or Python runs, with the steps of each of its blocks."""
+
+    operation: Operation
+    blocks: Sequence[Sequence[Hosted | Block]]
+
+
+def does_work(operation: Operation) -> bool:
+    """Return whether it computes on tensors, beyond viewing, measuring and holding them."""
+    if operation.blocks or plain.container_function(operation) or schemas.is_arithmetic(operation):
+        return False
+    if (schema := operation.schema) is None or schemas.written(operation):
+        return True
+    gives_tensors = any("Tensor" in str(value.type) for value in schema.returns)
+    return gives_tensors and (
+        operation.kind in schemas.MAY_PASS_ON or not schemas.returns_alias(operation)
+    )
+
+
+class Partition:
+    def __init__(self, graph: Graph, reasons: Mapping[Operation, str]) -> None:
+        self._graph, self.reasons, self.aliases = graph, dict(reasons), Aliases(graph.body)
+        self._order = {operation: n for n, operation in enumerate(graph.body.walk())}
+        self._makers = {number: op for op in self._order for number in op.outputs}
+        for operation in reasons:
+            if schemas.SEES_STRIDES.fullmatch(operation.kind):
+                self._keep_strides(operation)
+        while True:  # keeping an operation out of a segment moves the boundaries
+            count, self.steps = len(self.reasons), self._steps(graph.body, in_loop=False)
+            if len(self.reasons) == count:
+                break
+
+    def _keep_strides(self, operation: Operation) -> None:
+        pending, seen = [operation], {operation}
+        while pending:
+            for number in pending.pop().reads:
+                if (maker := self._makers.get(number)) and maker not in seen:
+                    seen.add(maker)
+                    pending.append(maker)
+                    self.reasons = dict.fromkeys(maker.walk(), _STRIDES) | self.reasons
+
+    def _is_hosted(self, operation: Operation) -> bool:
+        return any(each in self.reasons for each in operation.walk())
+
+    def _steps(self, block: Block, in_loop: bool) -> list[Hosted | Block]:
+        steps: list[Hosted | Block] = []
+        levels = self._levels(block.operations)
+        for level in sorted(set(levels.values())):
+            members = [op for op in block.operations if levels[op] == level]
+            if level % 2 == 0 and any(does_work(each) for op in members for each in op.walk()):
+                steps.append(self._segment(members, block, in_loop))
+                continue
+            for op in members:
+                inner = [self._steps(b, in_loop or op.kind == "prim::Loop") for b in op.blocks]
+                steps.append(Hosted(op, inner))
+        return steps
+
+    def _levels(self, operations: Sequence[Operation]) -> dict[Operation, int]:
+        """Segments have even levels. Each starts as early as it can, and ends as late."""
+        needs, levels = self._dependencies(operations), dict[Operation, int]()
+        for operation in operations:
+            level = max((levels[other] for other in needs[operation]), default=0)
+            levels[operation] = level + (level % 2 != self._is_hosted(operation))
+        working = {
+            level
+            for op, level in levels.items()
+            if level % 2 == 0 and any(map(does_work, op.walk()))
+        }
+        latest = dict.fromkeys(operations, max(levels.values(), default=0))
+        for operation in reversed(operations):  # so that work on weights stays beside its user
+            if levels[operation] % 2 == 0:
+                later = (level for level in working if level <= latest[operation])
+                levels[operation] = max([levels[operation], *later])
+            for other in needs[operation]:
+                latest[other] = min(latest[other], levels[operation])
+        return levels
+
+    def _dependencies(self, operations: Sequence[Operation]) -> dict[Operation, set[Operation]]:
+        needs, own = dict[Operation, set[Operation]](), set(operations)
+        writer, readers = dict[object, Operation](), defaultdict[object, list[Operation]](list)
+        for operation in operations:
+            written = set(self._changes(operation))
+            used = {
+                *map(self.aliases.group, operation.reads),
+                *written,
+                *[_OUTSIDE] * bool(written),
+            }
+            needs[operation] = own & {self._makers[n] for n in operation.reads if n in self._makers}
+            needs[operation] |= {writer[group] for group in used if group in writer}
+            for group in used:
+                if group in written:
+                    needs[operation].update(readers.pop(group, ()))
+                    writer[group] = operation
+                else:
+                    readers[group].append(operation)
+        return needs
+
+    def _changes(self, operation: Operation) -> Iterator[object]:
+        for each in operation.walk():
+            positions = [0] if each.kind == "prim::SetAttr" else schemas.written(each)
+            changed = (each.inputs[n] for n in (*positions, *schemas.statistics(each)))
+            constants = self._graph.known
+            yield from (
+                self.aliases.group(n)
+                for n in changed
+                if n not in constants or isinstance(constants[n], Attribute)
+            )
+            if not (each.outputs or positions or each.blocks):
+                yield _OUTSIDE
+
+    def _segment(self, members: Sequence[Operation], block: Block, in_loop: bool) -> Block:
+        own, known = set(members), self._graph.known
+        needed = {
+            *block.outputs,
+            *(n for op in block.operations if op not in own for n in op.reads),
+        }
+        outputs = tuple(n for op in members for n in op.outputs if n in needed)
+        reads = Block((), tuple(members), ()).reads
+        state = [n for n in reads if isinstance(known.get(n), Attribute)]
+        segment = Block(tuple(n for n in reads if n not in known), tuple(members), outputs)
+        self._keep_sharing(segment, [*segment.inputs, *state, *outputs], in_loop)
+        return segment
+
+    def _keep_sharing(self, segment: Block, crossing: Collection[int], in_loop: bool) -> None:
+        """A segment's outputs are copies, which shows if a write follows that two should see."""
+        inside, group = set(segment.walk()), self.aliases.group
+        counts = Counter(map(group, crossing))
+        for operation in segment.walk():
+            for number in operation.outputs if schemas.returns_alias(operation) else ():
+                writers = (
+                    w for w in self.aliases.writers.get(group(number), ()) if w not in inside
+                )
+                if counts[group(number)] > 1 and any(
+                    in_loop or self._order[w] > self._order[operation] for w in writers
+                ):
+                    self.reasons.setdefault(operation, _SHARES)
+                    if operation.kind in schemas.NEEDS_CONTIGUOUS:
+                        self._keep_strides(operation)

@@ -1,0 +1,127 @@
+"""A TorchScript module or function as a model to compile."""
+
+import inspect
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from strop import mhlo_builder as hlo
+from strop.converters.aten.numbers import Number
+from strop.errors import InputError, ModelError, Refusal
+
+from ..axes import parse_dynamic
+from ..source import Parameter
+from . import script
+from .interpreter import census
+from .ir import Graph, Opaque, mapped
+from .memory import Reference
+
+
+class ScriptCapture:
+    framework = "torch"
+    parameters: Sequence[Parameter]
+
+    def __init__(self, source: Any, dynamic: Any) -> None:
+        self.original: Any = _load(source) if isinstance(source, Path) else source
+        if isinstance(self.original, torch.jit.ScriptFunction):
+            arguments = self.original.schema.arguments  # type: ignore[attr-defined]
+        elif self.original._c._has_method("forward"):
+            arguments = self.original._c._get_method("forward").schema.arguments[1:]
+        else:
+            raise ModelError("the TorchScript module has no forward method")
+        self.parameters = [Parameter(argument.name) for argument in arguments]
+        self._signature = inspect.Signature(
+            [_python_parameter(n, a) for n, a in enumerate(arguments)]
+        )
+        # Nobody else holds a module that came from a file, so its weights need no copy.
+        body, known = script.read(self.original, copy=not isinstance(source, Path))
+        self.graph = Graph(
+            body,
+            known,
+            self.parameters,
+            lambda values: [
+                _as_declared(x, a.type, a.name) for x, a in zip(values, arguments, strict=True)
+            ],
+            lambda outputs: outputs[0] if len(outputs) == 1 else tuple(outputs),
+            parse_dynamic(dynamic, self.parameters),
+            is_whole_model=True,
+        )
+
+    def select(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[Graph, Sequence[Any]]:
+        if keywords or len(arguments) != len(self.parameters):
+            try:
+                bound = self._signature.bind(*arguments, **keywords)
+            except TypeError as error:
+                raise InputError(f"the model takes {self._signature}: {error}") from None
+            bound.apply_defaults()
+            arguments = list(bound.arguments.values())
+        return self.graph, arguments
+
+    def census(self) -> tuple[Counter[str], list[Refusal]]:
+        return census(self.graph.body)
+
+
+def _load(path: Path) -> Any:
+    try:
+        return torch.jit.load(path, map_location="cpu")
+    except (RuntimeError, ValueError) as error:
+        raise ModelError(f"cannot read {str(path)!r} as TorchScript: {error}") from error
+
+
+def _python_parameter(position: int, argument: Any) -> inspect.Parameter:
+    kind = (
+        inspect.Parameter.KEYWORD_ONLY
+        if argument.kwarg_only
+        else inspect.Parameter.POSITIONAL_OR_KEYWORD
+    )
+    default = argument.default_value if argument.has_default_value() else inspect.Parameter.empty
+    name = argument.name if argument.name.isidentifier() else f"argument_{position}"
+    return inspect.Parameter(name, kind, default=default)
+
+
+def _as_declared(value: Any, declared: Any, name: str) -> Any:
+    """Check an argument against its TorchScript type, and convert it as a call would."""
+    inner = declared.containedTypes()
+    match declared.kind(), value:
+        case "OptionalType", _:
+            return None if value is None else _as_declared(value, inner[0], name)
+        case "ListType", list() | tuple():
+            return [_as_declared(item, inner[0], name) for item in value]
+        case "TupleType", list() | tuple() if len(value) == len(inner):
+            return tuple(
+                _as_declared(item, kind, name) for item, kind in zip(value, inner, strict=True)
+            )
+        case "DictType", dict():
+            return {key: _as_declared(item, inner[1], name) for key, item in value.items()}
+        case "FloatType", int() | float() | hlo.Size():
+            return value if isinstance(value, float) else float(hlo.fixed(value))
+        case "BoolType", int() | hlo.Size():
+            return bool(value)
+        case ("FloatType" | "NumberType", Number()) | ("IntType" | "NumberType", hlo.Size()):
+            return value
+        case "IntType", int():
+            return int(value)
+        case (
+            ("TensorType", Reference() | torch.Tensor() | Opaque(torch.Tensor))
+            | ("StringType" | "DeviceObjType", str())
+            | ("NoneType", None)
+        ):
+            return value
+        case ("NumberType", int() | float()) | (
+            "AnyType" | "UnionType" | "ClassType" | "EnumType",
+            _,
+        ):
+            return value
+    raise InputError(f"the input {name!r} must be {declared.annotation_str}, but is {_kind(value)}")
+
+
+def _kind(value: Any) -> str:
+    names = {Reference: "a tensor", torch.Tensor: "a tensor", Number: "a float", hlo.Size: "an int"}
+    if isinstance(value, Opaque):
+        return f"a {value.value.__name__}"
+    return names.get(type(value)) or repr(mapped(value, Reference, Reference.read))

@@ -1,0 +1,123 @@
+"""Tell a module's state from its weights, and take a snapshot of the weights."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from strop.errors import UnsupportedError
+
+from . import schemas
+from .aliases import Aliases
+from .arrays import to_array
+from .ir import Attribute, Block, Graph, Opaque, Weight, found, mapped
+
+
+class Snapshots:
+    """Gives one `Weight` for each tensor, however many names or graphs it has."""
+
+    def __init__(self, *, copy: bool) -> None:
+        self._copy = copy
+        self._weights: dict[Any, tuple[torch.Tensor, Weight]] = {}
+
+    def take(self, value: Any, name: str) -> Any:
+        """Return a constant as the `ir` spells it."""
+        return mapped(value, torch.Tensor | torch.device, lambda x: self._take(x, name))
+
+    def _take(self, x: torch.Tensor | torch.device, name: str) -> Any:
+        if isinstance(x, torch.device):
+            return str(x)
+        if _is_python_number(x):
+            return x.item()
+        try:
+            key = x.data_ptr(), x.shape, x.stride(), x.dtype
+            if key not in self._weights:  # the tensor is kept, so that its address stays its own
+                self._weights[key] = x, Weight(name, np.array(to_array(x), copy=self._copy))
+        except (TypeError, RuntimeError, UnsupportedError) as error:
+            return Opaque(x, f"cannot take the model's tensor {name!r}: {error}")
+        return self._weights[key][1]
+
+
+def _is_python_number(tensor: torch.Tensor) -> bool:
+    """A trace holds a Python number as a tensor with a hidden mark, which only promotion shows."""
+    if tensor.ndim or tensor.dtype not in (torch.float64, torch.int64):
+        return False
+    narrow = torch.float32 if tensor.is_floating_point() else torch.int32
+    return torch.result_type(torch.zeros((), dtype=narrow), tensor) == narrow
+
+
+def settle(
+    body: Block,
+    known: Mapping[int, Any],
+    snapshots: Snapshots,
+    is_set_elsewhere: Callable[[Attribute], bool] = lambda _: False,
+) -> tuple[Block, dict[int, Any]]:
+    """Make constants of the attributes that nothing sets or changes in place."""
+    aliases, attributes = (
+        Aliases(body),
+        {n: a for n, a in known.items() if isinstance(a, Attribute)},
+    )
+    reads = {op.outputs[0]: op.inputs[0] for op in body.walk() if _accesses(op, "Get", attributes)}
+    changed = set(aliases.writers)
+    for operation in body.walk():
+        for number in (operation.inputs[n] for n in schemas.statistics(operation)):
+            owner = attributes[reads[number]].owner if number in reads else None
+            switch = operation.inputs[
+                schemas.position(operation, schemas.TRACKING[operation.kind]) or 0
+            ]
+            if (
+                known.get(switch, getattr(owner, "training", True))
+                and known.get(number, ...) is not None
+            ):
+                changed.add(aliases.group(number))
+    state = {op.inputs[0] for op in body.walk() if _accesses(op, "Set", attributes)}
+    state |= {n for n, a in attributes.items() if is_set_elsewhere(a)}
+    mutable = {
+        n for n in attributes if aliases.group(n) in changed and _is_mutable(attributes[n].get())
+    }
+    memory = {address for n in mutable for address in _addresses(attributes[n])}
+    state |= mutable | {n for n, a in attributes.items() if memory & _addresses(a)}
+    constants = {
+        output: snapshots.take(attributes[n].get(), attributes[n].name)
+        for output, n in reads.items()
+        if n not in state
+    }
+
+    def without_reads(block: Block) -> Block:
+        kept = (op for op in block.operations if constants.keys().isdisjoint(op.outputs))
+        operations = (replace(op, blocks=tuple(map(without_reads, op.blocks))) for op in kept)
+        return replace(block, operations=tuple(operations))
+
+    return without_reads(body), {**known, **constants}
+
+
+def _accesses(operation: Any, how: str, attributes: Mapping[int, Attribute]) -> bool:
+    return operation.kind == f"prim::{how}Attr" and operation.inputs[0] in attributes
+
+
+def _is_mutable(value: Any) -> bool:
+    return isinstance(value, torch.Tensor | list | dict | tuple)
+
+
+def _addresses(attribute: Attribute) -> set[int]:
+    dense = (x for x in found(attribute.get(), torch.Tensor) if x.layout == torch.strided)
+    return {x.untyped_storage().data_ptr() for x in dense if x.numel()}
+
+
+@contextmanager
+def rehearsal(graph: Graph) -> Iterator[None]:
+    """Undo what the block does to the graph's state and to PyTorch's random numbers."""
+    values = [attribute.get() for attribute in graph.state]
+    copies = [(x, x.detach().clone()) for x in found(values, torch.Tensor)]
+    values = mapped(values, (), lambda x: x)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        for attribute, value in zip(graph.state, values, strict=True):
+            attribute.set(value)
+        for x, old in copies:
+            x.detach().copy_(old)

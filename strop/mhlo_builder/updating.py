@@ -1,0 +1,57 @@
+"""Write through a view: the inverse of the operations that only pick and rearrange elements."""
+
+from collections.abc import Callable
+from math import prod
+
+from strop.errors import UnsupportedError
+
+from . import dtypes, sizes
+from .builder import current, emit
+from .creation import full, iota
+from .elementwise import where
+from .movement import flip, move_axes, reshape, transpose
+from .padding import pad
+from .scattering import scatter
+from .tensor import Tensor, ordered
+
+
+def updated(base: Tensor, view: Callable[[Tensor], Tensor], new: Tensor) -> Tensor:
+    """Return `base` with `new` in the places that `view` picks from it."""
+    probe = current().opaque("argument", (), base.shape, base.dtype)
+    steps = [x for x in ordered([view(probe)]) if x.varies][1:]
+    if any(x.op == "broadcast" for x in steps):
+        raise UnsupportedError("it writes to a tensor whose elements share memory")
+    if any(x.op not in ("reshape", "transpose", "reverse", "slice") for x in steps):
+        flat = reshape(base, [base.size])
+        places = view(reshape(iota(flat.shape), base.shape))
+        return reshape(scatter(flat, [places], [0], new), base.shape)
+    levels = [base]
+    for x in steps[:-1]:
+        levels.append(emit(x.op, levels[-1:], x.shape, x.dtype, **x.attributes))
+    for x, old in reversed(list(zip(steps, levels, strict=False))):
+        match x.op:
+            case "reshape":
+                new = reshape(new, old.shape)
+            case "transpose":
+                new = transpose(new, [x.attributes["order"].index(a) for a in range(x.ndim)])
+            case "reverse":
+                new = flip(new, x.attributes["axes"])
+            case _:
+                new = _with_slice(old, x, new)
+    return new
+
+
+def _with_slice(old: Tensor, view: Tensor, new: Tensor) -> Tensor:
+    """A small slice is scattered, which can work in place. A large one is selected, which fuses."""
+    starts, strides = view.attributes["starts"], view.attributes["strides"]
+    if 0 in new.shape:
+        return old
+    axes = [a for a in range(old.ndim) if old.shape[a] != new.shape[a]]
+    part, whole = (prod(sizes.example(x.shape[a]) or 64 for a in axes) for x in (new, old))
+    if len(axes) == 1 and 4 * part <= whole:
+        places = iota([new.shape[axes[0]]]) * strides[axes[0]] + starts[axes[0]]
+        return scatter(old, [places], axes, move_axes(new, axes, 0), unique=True)
+    gaps = [stride - 1 for stride in strides]
+    spread = [pad(x, [], interior=gaps) for x in (full(new.shape, True, dtypes.bool_), new)]
+    ends = [(a, n - a - m) for a, n, m in zip(starts, old.shape, spread[1].shape, strict=True)]
+    return where(pad(spread[0], ends), pad(spread[1], ends), old)

@@ -1,0 +1,219 @@
+"""Run a PyTorch graph as one program if it compiles whole, and else in segments."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Any
+
+import torch
+
+from strop.errors import UnsupportedError
+from strop.frontends.pytorch import eager, plain, schemas
+from strop.frontends.pytorch.interpreter import KEPT, Refused
+from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation, found, mapped
+from strop.frontends.pytorch.partition import Hosted, Partition, does_work
+from strop.frontends.pytorch.source import RETURN, GraphSource, overlap
+from strop.frontends.pytorch.state import rehearsal
+from strop.frontends.source import Parameter
+from strop.report import Fallback
+from strop.variants import Execute, Machine, Variants, execute
+
+
+@dataclass(frozen=True)
+class Settings:
+    machine: Machine
+    falls_back: bool
+    kept: Collection[str] = ()  # the operators to leave in PyTorch
+
+
+class NeedsOriginal(Exception):
+    """Only the model's own code can run this graph."""
+
+
+class Segment:
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        self.graph, self.settings, source = graph, settings, GraphSource(graph, settings.kept)
+        self.variants = Variants(source, graph.axes, settings.machine)
+        self.split: Split | None = None  # for the calls that no variant covers
+        self._lock = threading.Lock()
+
+    def prepare(self, values: Sequence[Any]) -> None:
+        """Compile for a call, and change nothing."""
+        try:
+            self.variants.compile_for(self.variants.bind(values, {}))
+        except UnsupportedError as error:
+            self._give_up(error)
+            with rehearsal(self.graph), suppress(NeedsOriginal):
+                self(mapped(values, torch.Tensor, lambda x: x.detach().clone()))
+
+    def __call__(self, values: Sequence[Any], run: Execute = execute) -> Any:
+        call = self.variants.bind(values, {})
+        if not (chosen := self.variants.find(call)) and self.split is None:
+            try:
+                chosen = self.variants.select(call)
+            except UnsupportedError as error:
+                self._give_up(error)
+        if not chosen:
+            assert self.split is not None
+            return self.split(values, run)
+        try:
+            return run(*chosen, call)
+        except (
+            Refused
+        ) as error:  # for how this call's tensors lie in memory; nothing is written yet
+            if not self.settings.falls_back:
+                raise
+            warnings.warn(f"PyTorch runs this call, as {error.reasons[RETURN]}", stacklevel=2)
+            return _in_pytorch(self.graph, self.settings)(values, run)
+
+    def _give_up(self, error: UnsupportedError) -> None:
+        if not self.settings.falls_back:
+            raise error
+        reasons = dict(error.reasons) if isinstance(error, Refused) else {RETURN: str(error)}
+        with self._lock:
+            if self.split is None:
+                is_whole = not isinstance(error, Refused) or error.is_inseparable
+                self.split = Split(self.graph, reasons, self.settings, is_whole)
+                if set(reasons.values()) != {KEPT}:
+                    warnings.warn(f"PyTorch will run a part of the model. {error}", stacklevel=2)
+
+    def leaves(self) -> Iterator[Segment | Fallback]:
+        """Yield what the latest kind of call runs, in order."""
+        yield from self.split.leaves() if self.split else [self]
+
+    def everything(self) -> Iterator[Segment]:
+        yield self
+        for segment in self.split.segments.values() if self.split else ():
+            yield from segment.everything()
+
+    def on(self, machine: Machine) -> Segment:
+        """Return the same programs, to run through another driver."""
+        moved = copy(self)
+        moved.settings, moved.variants = (
+            replace(self.settings, machine=machine),
+            self.variants.on(machine),
+        )
+        if self.split:
+            moved.split = copy(self.split)
+            moved.split.segments = {
+                block: s.on(machine) for block, s in self.split.segments.items()
+            }
+        return moved
+
+
+def _in_pytorch(graph: Graph, settings: Settings) -> Split:
+    return Split(graph, {}, settings, is_whole=True)
+
+
+class Split:
+    """Segments, and the operations between them."""
+
+    def __init__(
+        self, graph: Graph, reasons: dict[Operation, str], settings: Settings, is_whole: bool
+    ) -> None:
+        self.graph, self._settings = graph, settings
+        self._functions = {op: eager.function_of(op) for op in graph.body.walk() if not op.blocks}
+        self._needs_original = is_whole or any(
+            self._functions.get(op, True) is None for op in reasons
+        )
+        why = "PyTorch has to run the whole model"
+        others = dict.fromkeys(graph.body.walk(), why) if self._needs_original else {}
+        partition = Partition(
+            graph, others | {op: r for op, r in reasons.items() if op is not RETURN}
+        )
+        self.steps, self._reasons, self._causes = partition.steps, partition.reasons, reasons
+        self._changes_inputs = any(
+            partition.aliases.group(n) in partition.aliases.writers for n in graph.body.inputs
+        )
+        self.segments = {
+            block: Segment(
+                Graph(block, graph.known, [Parameter(f"%{n}") for n in block.inputs]), settings
+            )
+            for block in _flattened(self.steps)
+            if isinstance(block, Block)
+        }
+        self._constants = {n: eager.real(graph.known[n]) for n in graph.body.reads}
+
+    def leaves(self) -> Iterator[Segment | Fallback]:
+        if RETURN in self._causes:
+            yield Fallback(RETURN.node.schema, RETURN.node.place, self._causes[RETURN])
+        for step in _flattened(self.steps):
+            if isinstance(step, Block):
+                yield from self.segments[step].leaves()
+            elif (op := step.operation) in self._causes or (op in self._reasons and does_work(op)):
+                yield Fallback(op.node.schema, op.node.place, self._reasons[op])
+
+    def __call__(self, values: Sequence[Any], run: Execute) -> Any:
+        if self._needs_original and self.graph.is_whole_model:
+            raise NeedsOriginal
+        tensors = found(values, torch.Tensor) if self._changes_inputs and self.segments else []
+        if any(overlap(a, b) for a, b in combinations(tensors, 2)):
+            return _in_pytorch(self.graph, self._settings)(values, run)
+        frame = _Frame(self, run, mapped(self._constants, (), lambda x: x))
+        with torch.no_grad():
+            return self.graph.pack(
+                frame.block(self.graph.body, self.steps, self.graph.accept(values))
+            )
+
+
+def _flattened(steps: Sequence[Hosted | Block]) -> Iterator[Hosted | Block]:
+    for step in steps:
+        yield step
+        for inner in step.blocks if isinstance(step, Hosted) else ():
+            yield from _flattened(inner)
+
+
+@dataclass
+class _Frame:
+    """One call of a split graph."""
+
+    split: Split
+    run: Execute
+    values: dict[int, Any]
+    fetched: list[tuple[Attribute, Any]] = field(default_factory=list)  # TorchScript gives copies
+
+    def block(
+        self, block: Block, steps: Sequence[Hosted | Block], arguments: Sequence[Any]
+    ) -> list[Any]:
+        values = self.values
+        values.update(zip(block.inputs, arguments, strict=True))
+        for step in steps:
+            if isinstance(step, Block):
+                outputs, results = (
+                    step.outputs,
+                    self.split.segments[step]([values[n] for n in step.inputs], self.run),
+                )
+            else:
+                outputs, results = step.operation.outputs, self._hosted(step)
+            values.update(zip(outputs, results, strict=True))
+        return [values[n] for n in block.outputs]
+
+    def _hosted(self, step: Hosted) -> Sequence[Any]:
+        operation = step.operation
+        arguments = [self.values[n] for n in operation.inputs]
+        if operation.kind == "prim::If":
+            return self.block(operation.blocks[not arguments[0]], step.blocks[not arguments[0]], [])
+        if operation.kind == "prim::Loop":
+            limit, going, *carried = arguments
+            for i in range(limit):
+                if not going:
+                    break
+                going, *carried = self.block(operation.blocks[0], step.blocks[0], [i, *carried])
+            return carried
+        if (function := self.split._functions[operation]) is None:
+            raise UnsupportedError(
+                f"{operation.node.place} can run neither in strop nor apart from its model"
+            )
+        result = function(*arguments)
+        if isinstance(result, list | dict) and arguments and isinstance(arguments[0], Attribute):
+            self.fetched.append((arguments[0], result))
+        for attribute, container in self.fetched if schemas.written(operation) else ():
+            if container is arguments[0]:
+                attribute.set(container)
+        return plain.spread(operation, result)
