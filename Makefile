@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-emulated test-onnx lint demo bench
+.PHONY: test test-slow test-emulated test-onnx test-torch lint demo bench
 
 test: .venv/dev
 	$(BIN)/pytest
@@ -15,6 +15,9 @@ test-emulated: .venv/dev
 
 test-onnx: .venv/dev
 	$(BIN)/python -m conformance.onnx $(ARGS)
+
+test-torch: .venv/dev
+	$(BIN)/python -m conformance.torch $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -53,6 +53,6 @@ def judge(
         elif verbose:
             print(f"{name}: {outcome.status} {outcome.detail}".rstrip(), flush=True)
     counts = Counter(outcome.status for outcome in outcomes.values())
-    summary = ", ".join(f"{counts[status]} {status}" for status in Status)
+    summary = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
     print(f"{len(outcomes)} cases: {summary}; {surprises} unexpected")
     return outcomes, not surprises

@@ -16,6 +16,8 @@ class Status(StrEnum):
     REFUSED = "refused"
     DIFFERENT = "different"
     FOLDED = "folded"  # right, but the compiler looked at data
+    UNTRACEABLE = "untraceable"  # PyTorch gives no graph that computes the result
+    UNREPEATABLE = "unrepeatable"  # random or uninitialized, and right in type and shape
     ERROR = "error"
 
 

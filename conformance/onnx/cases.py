@@ -1,17 +1,15 @@
 """The node cases, which onnx takes long to generate and are therefore kept under build/."""
 
-import os
 import pickle
 import re
 import warnings
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
-BUILD = Path(__file__).parents[2] / "build" / "conformance"
+from ..cache import cached
 
 
 @dataclass(frozen=True)
@@ -24,13 +22,7 @@ class Case:
 
 
 def load_cases() -> dict[str, Case]:
-    path = BUILD / f"onnx-{onnx.__version__}-cases.pickle"
-    if not path.exists():
-        BUILD.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}")
-        partial.write_bytes(pickle.dumps(_generate()))
-        partial.replace(path)
-    return pickle.loads(path.read_bytes())
+    return cached(f"onnx-{onnx.__version__}-cases", _generate)
 
 
 def _generate() -> dict[str, Case]:

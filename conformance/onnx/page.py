@@ -3,10 +3,9 @@
 import ast
 import inspect
 import textwrap
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -18,9 +17,10 @@ from strop.frontends.onnx.graph import operator_key
 from strop.frontends.onnx.validity import find_schema
 
 from ..expectations import Expectation
+from ..pages import DOCS, failures_table, table
 from .cases import Case
 
-PAGE = Path(__file__).parents[2] / "docs" / "onnx-operators.md"
+PAGE = DOCS / "onnx-operators.md"
 FIRST_OPSET = 7
 
 _HEAD = """\
@@ -56,15 +56,12 @@ def page(cases: Mapping[str, Case], expected: Mapping[str, Expectation]) -> str:
         supported = [key for key in keys if any(ways[key].values())]
         if rows := [_row(key, ways[key], by_operator[key], expected) for key in supported]:
             headings = ["Operator", "Opsets", "Cases passed", "Limits"]
-            sections.append(f"## {domain}\n\n{_table(headings, rows)}")
+            sections.append(f"## {domain}\n\n{table(headings, rows)}")
         if names := [key.partition("::")[2] for key in keys if key not in supported]:
             missing.append([domain, ", ".join(names)])
     missing.append(["Any other", "All that are not listed above or defined in the model"])
-    sections.append(f"## Not supported\n\n{_table(['Domain', 'Operators'], missing)}")
-    failures = [[str(n), e.status, e.cause] for e, n in Counter(expected.values()).most_common()]
-    sections.append(
-        f"## Cases that do not pass\n\n{_table(['Cases', 'Result', 'Cause'], failures)}"
-    )
+    sections.append(f"## Not supported\n\n{table(['Domain', 'Operators'], missing)}")
+    sections.append(f"## Cases that do not pass\n\n{failures_table(expected)}")
     return "\n".join(sections)
 
 
@@ -142,10 +139,3 @@ def _refusals(function: Callable[..., Any], seen: set[Any]) -> Iterator[str]:
                 is_own = inspect.isfunction(helper) and helper.__module__ == function.__module__
                 if helper is not None and is_own and helper not in seen:
                     yield from _refusals(helper, seen)
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    def line(cells: Sequence[str]) -> str:
-        return "| " + " | ".join(" ".join(c.replace("|", r"\|").split()) for c in cells) + " |\n"
-
-    return line(headings) + "|---" * len(headings) + "|\n" + "".join(map(line, rows))

@@ -1,0 +1,1 @@
+"""PyTorch's OpInfo samples, as a test suite."""

@@ -1,0 +1,42 @@
+"""Run PyTorch's OpInfo samples, and fail on any departure from the list of expected failures."""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+from ..command import choose, jobs_for, suite_parser
+from ..expectations import judge, read_expectations
+from ..runner import run_cases
+from .cases import DTYPES, load_cases, run_case
+from .page import PAGE, page
+from .record import recorded, recording
+
+EXPECTED = Path(__file__).with_name("expected_failures.toml")
+
+
+def main() -> None:
+    parser = suite_parser("torch", __doc__, PAGE)
+    parser.add_argument("--dtype", default="float32", help=f"some of {','.join(DTYPES)}")
+    parser.add_argument("--samples", type=int, metavar="N", help="try only N of an entry's samples")
+    options = parser.parse_args()
+    if not set(dtypes := options.dtype.split(",")) <= set(DTYPES):
+        parser.error(f"--dtype takes some of {','.join(DTYPES)}")
+    if options.samples is not None and options.samples < 1:
+        parser.error("--samples takes a positive number")
+
+    cases = load_cases()
+    expected = read_expectations(EXPECTED, cases)
+    if options.page:
+        PAGE.write_text(page(cases, recorded(), expected), encoding="utf-8")
+        return
+    typed = {name: case for name, case in cases.items() if case.dtype in dtypes}
+    chosen = choose(parser, typed, options.patterns)
+    results = run_cases(partial(run_case, options.samples), chosen, jobs_for(options))
+    _, is_as_expected = judge(
+        results if options.samples else recording(results), expected, options.verbose
+    )
+    sys.exit(not is_as_expected)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""Write the page of supported operators, from the recorded outcomes and the listed causes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from ..expectations import Expectation
+from ..outcomes import Outcome, Status
+from ..pages import DOCS, table
+from .cases import DTYPES, VERSION, Case
+
+PAGE = DOCS / "torch-operators.md"
+_NOT_RUN = "not run"
+
+_HEAD = f"""\
+# PyTorch operators
+
+These are strop's results on the OpInfo entries of torch {VERSION}, which PyTorch tests itself with.
+Each sample is traced with its tensors as inputs, compiled for the CPU with `fallback=False`, and
+compared with eager PyTorch in value, type and shape. An entry passes if all of its samples do.
+`make test-torch` runs float32, `ARGS="--dtype int64,bool"` chooses other types, and
+`python -m conformance.torch --page` writes this page from each entry's latest run.
+
+By default, what is refused here runs in PyTorch with a warning. An unrepeatable entry compiles, but
+some of its results are random or uninitialized, so only their types and shapes are compared. For an
+untraceable one, `torch.jit.trace` gives no graph that computes the result. An empty cell means that
+PyTorch does not have the operator for that type on the CPU.
+"""
+
+
+def page(
+    cases: Mapping[str, Case], outcomes: Mapping[str, Outcome], expected: Mapping[str, Expectation]
+) -> str:
+    results: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    causes = defaultdict(list)
+    for name, (entry, dtype) in cases.items():
+        results[entry][dtype] = outcomes[name].status if name in outcomes else _NOT_RUN
+        if name in expected:
+            causes[entry].append(expected[name].cause)
+    counts = Counter(cell for row in results.values() for cell in row.items())
+    totals = [
+        [result, *(str(counts[dtype, result]) for dtype in DTYPES)]
+        for result in (*Status, _NOT_RUN)
+        if any(counts[dtype, result] for dtype in DTYPES)
+    ]
+    rows = [
+        [
+            f"`{entry}`",
+            *(row.get(dtype, "") for dtype in DTYPES),
+            " ".join(dict.fromkeys(causes[entry])),
+        ]
+        for entry, row in sorted(results.items())
+    ]
+    entries = table(["Entry", *DTYPES, "Cause"], rows)
+    return "\n".join([_HEAD, table(["Result", *DTYPES], totals), f"## Entries\n\n{entries}"])

@@ -1,0 +1,68 @@
+"""Trace several samples into one function, and see that it computes their results."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import torch
+
+from .samples import Sample
+
+
+class Untraceable(Exception):
+    pass
+
+
+def trace(samples: Sequence[Sample]) -> Any:
+    """Return a function from all of the samples' tensors to all of their results."""
+    if not all(torch.is_tensor(x) for sample in samples for x in sample.expected):
+        raise Untraceable("the result is not a tensor")
+    inputs = [sample.inputs() for sample in samples]
+
+    def together(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        rest = iter(tensors)
+        pairs = zip(samples, inputs, strict=True)
+        return tuple(y for sample, own in pairs for y in sample(*islice(rest, len(own))))
+
+    try:
+        traced = torch.jit.trace(
+            together, tuple(x for own in inputs for x in own), check_trace=False
+        )
+    except Exception as error:  # of any kind: it is PyTorch's code
+        raise Untraceable(str(error).strip().partition("\n")[0]) from None
+    _require_computed(traced.graph, samples)
+    return traced
+
+
+def _require_computed(graph: Any, samples: Sequence[Sample]) -> None:
+    """A result must come from an input or a factory, not only from tensors that the trace holds."""
+    live = {value.unique() for value in graph.inputs()}
+    held: set[int] = set()
+    for node in graph.nodes():
+        inputs, outputs = (
+            {value.unique() for value in side} for side in (node.inputs(), node.outputs())
+        )
+        if inputs & live:
+            live |= outputs
+        elif inputs & held or (node.kind() == "prim::Constant" and _has_elements(node.output())):
+            held |= outputs
+    results = list(graph.outputs())
+    if results[0].node().kind() == "prim::TupleConstruct":
+        results = list(results[0].node().inputs())
+    expected = [x for sample in samples for x in sample.expected]
+    if any(
+        value.unique() in held and x.numel() for value, x in zip(results, expected, strict=True)
+    ):
+        raise Untraceable("the trace holds the result as a constant")
+
+
+def _has_elements(constant: Any) -> bool:
+    """The tracer also wraps an operator's Python numbers in tensors, which have no axes."""
+    value = constant.toIValue()
+    return torch.is_tensor(value) and (
+        value.ndim > 0
+        or any(
+            use.user.kind() in ("prim::TupleConstruct", "prim::Return", "aten::to", "aten::detach")
+            for use in constant.uses()
+        )
+    )
