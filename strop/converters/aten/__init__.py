@@ -3,6 +3,7 @@
 from . import (
     activations,
     arithmetic,
+    assertions,
     creation,
     indexing,
     linear,
@@ -19,5 +20,6 @@ from . import (
     scattering,
     selection,
     special,
+    views,
     windows,
 )

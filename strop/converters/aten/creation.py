@@ -109,8 +109,8 @@ def to_device(
     return x.astype(_type(x.dtype, dtype, device=device))
 
 
-@converter("aten::to.dtype_layout")
-def to_layout(x: Tensor, *, non_blocking: bool, copy: bool, **options: Any) -> Tensor:
+@converter("aten::to.dtype_layout", "aten::_to_copy")
+def to_layout(x: Tensor, *, non_blocking: bool, copy: bool = True, **options: Any) -> Tensor:
     return x.astype(_type(x.dtype, **options))
 
 
@@ -131,7 +131,10 @@ def type_as(x: Tensor, other: Tensor, *unobservable: Any) -> Tensor:
     "aten::clone",
     "aten::detach",
     "aten::alias",
+    "aten::alias_copy",
+    "aten::detach_copy",
     "aten::lift_fresh",
+    "aten::lift_fresh_copy",
     "aten::cpu",
     "prim::data",
 )

@@ -5,10 +5,17 @@ from collections.abc import Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
-from strop.mhlo_builder import Tensor
+from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.movement import unstack
+from strop.mhlo_builder.ordering import flat_nonzero
+
+from .movement import flatten
+
+Indices = Sequence[Tensor | None]
 
 
-def _with_axis(x: Tensor) -> Tensor:
+def with_axis(x: Tensor) -> Tensor:
+    """Most operators along an axis treat a tensor without axes as a vector of one element."""
     return x if x.ndim else hlo.reshape(x, [1])
 
 
@@ -24,33 +31,102 @@ def embedding(
 @converter("aten::index_select.default")
 def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     hlo.require_at_least(1, index.ndim, "1, the highest rank of an index,")
-    source = _with_axis(x)
+    source = with_axis(x)
     size = source.shape[hlo.normalize_axis(dim, source.ndim)]
-    picked = hlo.take(source, hlo.checked_index(_with_axis(index), size, wrap=False), dim)
+    picked = hlo.take(source, hlo.checked_index(with_axis(index), size, wrap=False), dim)
     return picked if x.ndim else hlo.reshape(picked, [])
 
 
 @converter("aten::gather.default")
 def gather(x: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
-    source = _with_axis(x)
+    source = with_axis(x)
     size = source.shape[hlo.normalize_axis(dim, source.ndim)]
     if index.size == 0:
         return hlo.full(index.shape, 0, x.dtype)
-    positions = hlo.checked_index(_with_axis(index), size, wrap=False)
+    positions = hlo.checked_index(with_axis(index), size, wrap=False)
     return hlo.reshape(hlo.take_along_axis(source, positions, dim), index.shape)
 
 
-@converter("aten::index.Tensor", "aten::index.Tensor_hacked_twin")
-def index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
-    given = {axis: item for axis, item in enumerate(indices) if item is not None}
-    if any(item.dtype in (hlo.bool_, hlo.uint8) for item in given.values()):
-        raise UnsupportedError("indexing with a mask gives a size that depends on the data")
-    hlo.require_at_least(x.ndim, len(indices), "the rank of the indexed tensor")
-    if not (axes := list(given)):
+@converter("aten::take")
+def take(x: Tensor, index: Tensor) -> Tensor:
+    return hlo.take(flatten(x, 0, -1), hlo.checked_index(index, x.size, wrap=True), 0)
+
+
+def is_mask(index: Tensor) -> bool:
+    return index.dtype in (hlo.bool_, hlo.uint8)
+
+
+def by_first_axis(x: Tensor, indices: Indices) -> dict[int, Tensor]:
+    """Return each index under the first axis that it applies to. A mask covers several."""
+    axis, found = 0, {}
+    for index in indices:
+        covered = index.shape if index is not None and is_mask(index) else None
+        if covered == ():
+            raise UnsupportedError("a mask without axes is not supported")
+        count = len(covered) if covered else 1
+        hlo.require_at_least(x.ndim, axis + count, "the rank of the indexed tensor")
+        for size, needed in zip(covered or (), x.shape[axis:], strict=False):
+            hlo.require_equal(size, needed, "the mask's and the indexed tensor's sizes")
+        if index is not None:
+            found[axis] = index
+        axis += count
+    return found
+
+
+def positions_in(x: Tensor, indices: Indices) -> tuple[list[Tensor], list[int]]:
+    """Return checked positions, and their axes."""
+    found: dict[int, Tensor] = {}
+    for axis, index in by_first_axis(x, indices).items():
+        if is_mask(index):
+            found.update(enumerate(unstack(hlo.nonzero(index), 1), axis))
+        else:
+            found[axis] = hlo.checked_index(index, x.shape[axis], wrap=True)
+    return list(found.values()), list(found)
+
+
+def place_of(axes: Sequence[int]) -> int:
+    """Return where the indices' axes go: first, if a slice lies between the indexed ones."""
+    return 0 if axes[-1] - axes[0] >= len(axes) else axes[0]
+
+
+@converter("aten::index.Tensor", "aten::index.Tensor_hacked_twin", "aten::_unsafe_index")
+def index(x: Tensor, indices: Indices) -> Tensor:
+    positions, axes = positions_in(x, indices)
+    if not axes:
         return x
-    positions = [hlo.checked_index(item, x.shape[axis], wrap=True) for axis, item in given.items()]
-    picked = hlo.gather(x, positions, axes)
-    if axes[-1] - axes[0] >= len(axes):  # a slice lies between them, so their axes stay first
-        return picked
+    picked, first = hlo.gather(x, positions, axes), place_of(axes)
     count = picked.ndim - (x.ndim - len(axes))
-    return hlo.move_axes(picked, range(count), range(axes[0], axes[0] + count))
+    return hlo.move_axes(picked, range(count), range(first, first + count))
+
+
+def require_mask(mask: Tensor) -> None:
+    if mask.dtype != hlo.bool_:
+        raise hlo.ShapeError(f"a mask must be bool, not {mask.dtype}")
+
+
+@converter("aten::masked_select")
+def masked_select(x: Tensor, mask: Tensor) -> Tensor:
+    require_mask(mask)
+    x, mask = hlo.broadcast(x, mask)
+    return hlo.take(flatten(x, 0, -1), flat_nonzero(mask), 0)
+
+
+@converter("aten::nonzero", "aten::argwhere")
+def nonzero(x: Tensor) -> Tensor:
+    return hlo.nonzero(x)
+
+
+@converter("aten::nonzero_numpy", "aten::where.default")
+def nonzero_by_axis(x: Tensor) -> list[Tensor]:
+    return unstack(hlo.nonzero(with_axis(x)), 1)
+
+
+@converter("aten::nonzero_static")
+def nonzero_static(x: Tensor, *, size: Dim, fill_value: int = -1) -> Tensor:
+    blank = hlo.full([size, x.ndim], fill_value, hlo.int64)
+    if x.ndim == 0:
+        return blank
+    found = flatten(x, 0, -1).astype(hlo.bool_)
+    rows = hlo.where(found, hlo.cumulative(found.astype(hlo.int64), "add", 0) - 1, -1)
+    points = hlo.stack([flatten(hlo.iota(x.shape, axis), 0, -1) for axis in range(x.ndim)], 1)
+    return hlo.scatter(blank, [rows], [0], points, unique=True)

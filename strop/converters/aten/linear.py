@@ -10,7 +10,7 @@ from strop.mhlo_builder import Scalar, Tensor
 from .conventions import promoted
 
 
-def _require_same_type(*tensors: Tensor | None) -> None:
+def require_same_type(*tensors: Tensor | None) -> None:
     if len(types := {str(x.dtype) for x in tensors if x is not None}) > 1:
         raise hlo.ShapeError(f"the element types {' and '.join(sorted(types))} differ")
 
@@ -44,20 +44,20 @@ def outer(x: Tensor, y: Tensor) -> Tensor:
 @converter("aten::einsum.default")
 def einsum(equation: str, tensors: Sequence[Tensor], *, path: list[int] | None = None) -> Tensor:
     """The path only orders the work."""
-    _require_same_type(*tensors)
+    require_same_type(*tensors)
     return hlo.einsum(equation, tensors)
 
 
 @converter("aten::linear")
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    _require_same_type(x, weight, bias)
+    require_same_type(x, weight, bias)
     y = hlo.dot_general(hlo.widen(x), hlo.widen(weight), ([-1], [-1]))
     return (y if bias is None else y + hlo.widen(bias)).astype(x.dtype)
 
 
 @converter("aten::addmm.default", "aten::baddbmm.default")
 def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
-    _require_same_type(x, a, b)
+    require_same_type(x, a, b)
     y = (hlo.widen(a) @ hlo.widen(b)) * hlo.constant(alpha, hlo.compute_type(x.dtype))
     added = hlo.broadcast_to(hlo.widen(x), y.shape)
     # With a beta of 0 the input is not read, so its NaNs do not count.

@@ -180,7 +180,12 @@ def select(x: Tensor, dim: int, index: Dim) -> Tensor:
 
 
 @converter(
-    "aten::split.Tensor", "aten::split.sizes", "aten::split.default", "aten::split_with_sizes"
+    "aten::split.Tensor",
+    "aten::split.sizes",
+    "aten::split.default",
+    "aten::split_with_sizes",
+    "aten::unsafe_split",
+    "aten::unsafe_split_with_sizes",
 )
 def split(x: Tensor, sizes: Dim | Sequence[Dim], dim: int) -> list[Tensor]:
     if isinstance(sizes, Sequence):
@@ -193,7 +198,7 @@ def split(x: Tensor, sizes: Dim | Sequence[Dim], dim: int) -> list[Tensor]:
     return hlo.split(x, [*[sizes] * whole, total - whole * sizes], dim)
 
 
-@converter("aten::chunk")
+@converter("aten::chunk", "aten::unsafe_chunk")
 def chunk(x: Tensor, chunks: int, dim: int) -> list[Tensor]:
     hlo.require_at_least(chunks, 1, "the number of chunks")
     total = x.shape[hlo.normalize_axis(dim, x.ndim)]

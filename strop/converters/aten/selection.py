@@ -1,1 +1,183 @@
-"""Running totals, sorting, and results whose size depends on the data."""
+"""Running totals, sorting, and picking elements by their rank."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.mhlo_builder import Dim, Operand, Tensor
+
+from .conventions import cast, element_type
+from .indexing import with_axis
+from .movement import flatten, select
+from .numbers import Number
+
+Pair = tuple[Tensor, Tensor]
+
+
+def _accumulating(x: Tensor) -> Tensor:
+    """PyTorch keeps a running total of float32 in double precision."""
+    return x.astype(hlo.float64) if x.dtype == hlo.float32 else hlo.widen(x)
+
+
+def _running_total(combine: str) -> Callable[..., Tensor]:
+    def convert(x: Tensor, dim: int, *, dtype: int | None = None) -> Tensor:
+        x = x.astype(element_type(dtype, x.dtype if hlo.is_float(x.dtype) else hlo.int64))
+        y = hlo.cumulative(_accumulating(with_axis(x)), combine, dim)
+        return hlo.reshape(y, x.shape).astype(x.dtype)
+
+    return convert
+
+
+def _running_extreme(combine: str) -> Callable[..., Pair]:
+    def convert(x: Tensor, dim: int) -> Pair:
+        row = with_axis(x)
+        best = hlo.cumulative(row, combine, dim)
+        records = hlo.where((row == best) | hlo.is_nan(row), hlo.iota(row.shape, dim), 0)
+        latest = hlo.cumulative(records, "maximum", dim)
+        return hlo.reshape(best, x.shape), hlo.reshape(latest, x.shape)
+
+    return convert
+
+
+converter("aten::cumsum")(_running_total("add"))
+converter("aten::cumprod")(_running_total("multiply"))
+converter("aten::cummax")(_running_extreme("maximum"))
+converter("aten::cummin")(_running_extreme("minimum"))
+
+
+@converter("aten::logcumsumexp", "aten::_logcumsumexp")
+def logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    """No one offset keeps all the exponentials of a row in range, so this goes step by step."""
+    rows = hlo.move_axes(_accumulating(with_axis(x)), dim, 0)
+    if x.size == 0:
+        return x
+
+    def step(i: Dim, total: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        new = hlo.squeeze(hlo.narrow(rows, 0, i, 1), 0)
+        gap = hlo.where(new == total, 0, abs(new - total))  # infinities have no difference
+        total = hlo.maximum(new, total) + hlo.log1p(hlo.exp(-gap))
+        return [total], [total]
+
+    _, (y,) = hlo.scan(step, [hlo.full(rows.shape[1:], -math.inf, rows.dtype)], rows.shape[0])
+    return hlo.reshape(hlo.move_axes(y, 0, dim), x.shape).astype(x.dtype)
+
+
+@converter("aten::argsort")
+def argsort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: Any = None) -> Tensor:
+    return hlo.reshape(hlo.argsort(with_axis(x), dim, descending), x.shape)
+
+
+@converter("aten::sort.default", "aten::sort.stable")
+def sort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: Any = None) -> Pair:
+    order = argsort(x, dim, descending)
+    return hlo.take_along_axis(x, order, dim) if x.ndim else x, order
+
+
+@converter("aten::topk")
+def topk(x: Tensor, k: Dim, dim: int, largest: bool, is_sorted: bool) -> Pair:
+    """PyTorch leaves the order of equal elements open. Here the first comes first."""
+    found = hlo.top_k(with_axis(x), k, dim, largest)
+    return found if x.ndim else (x, hlo.constant(0))
+
+
+def _by_rank(x: Tensor, dim: int, keepdim: bool, choose: Callable[[Tensor], Tensor]) -> Pair:
+    """Pick the element at the place that `choose` finds in each sorted row."""
+    rows = hlo.move_axes(with_axis(x), dim, -1)
+    hlo.require_at_least(rows.shape[-1], 1, "the size of the searched axis")
+    ascending, order = sort(rows)
+    place = hlo.broadcast_to(choose(ascending), [*rows.shape[:-1], 1])
+    values, positions = (hlo.take_along_axis(each, place, -1) for each in (ascending, order))
+    if keepdim and x.ndim:
+        return hlo.move_axes(values, -1, dim), hlo.move_axes(positions, -1, dim)
+    return hlo.squeeze(values, -1), hlo.squeeze(positions, -1)
+
+
+@converter("aten::kthvalue")
+def kthvalue(x: Tensor, k: Dim, dim: int, keepdim: bool) -> Pair:
+    def choose(rows: Tensor) -> Tensor:
+        hlo.require_at_least(k, 1, "k")
+        hlo.require_at_least(rows.shape[-1], k, "the size of the searched axis")
+        return hlo.constant(k - 1)
+
+    return _by_rank(x, dim, keepdim, choose)
+
+
+def _numbers_in(rows: Tensor) -> Tensor:
+    return hlo.sum((~hlo.is_nan(rows)).astype(hlo.int64), -1, keepdims=True)
+
+
+def _median(skips_nan: bool) -> Callable[..., Tensor | Pair]:
+    def choose(rows: Tensor) -> Tensor:
+        count, size = _numbers_in(rows), rows.shape[-1]
+        if skips_nan:
+            return (hlo.where(count == 0, size, count) - 1) / 2
+        return hlo.where(count < size, count, (size - 1) // 2)
+
+    def convert(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor | Pair:
+        if dim is not None:
+            return _by_rank(x, dim, keepdim, choose)
+        if hlo.is_zero(x.size):
+            return hlo.constant(math.nan, x.dtype)
+        return _by_rank(flatten(x, 0, -1), 0, False, choose)[0]
+
+    return convert
+
+
+converter("aten::median")(_median(skips_nan=False))
+converter("aten::nanmedian")(_median(skips_nan=True))
+
+
+@converter("aten::mode")
+def mode(x: Tensor, dim: int, keepdim: bool) -> Pair:
+    def end_of_longest_run(rows: Tensor) -> Tensor:
+        place = hlo.iota(rows.shape, -1)
+        is_new = rows != hlo.take(rows, hlo.iota(rows.shape[-1:]) - 1, -1)
+        start = hlo.cumulative(hlo.where(is_new, place, 0), "maximum", -1)
+        return hlo.argmax(place - start, -1, keepdims=True)
+
+    return _by_rank(x, dim, keepdim, end_of_longest_run)
+
+
+_ROUNDINGS = {"lower": hlo.floor, "higher": hlo.ceil, "nearest": hlo.round_even}
+
+
+def _quantiles(rows: Tensor, q: Tensor, interpolation: str, skips_nan: bool) -> Tensor:
+    """Replace the last axis, which is sorted, by that of `q`."""
+    count, size = _numbers_in(rows), rows.shape[-1]
+    rank = q * hlo.maximum(count - 1, 0).astype(q.dtype)
+    rank = rank if skips_nan else hlo.where(count < size, size - 1, rank)
+
+    def at(rounding: Callable[[Tensor], Tensor]) -> Tensor:
+        return hlo.take_along_axis(rows, rounding(rank).astype(hlo.int64), -1)
+
+    if interpolation in _ROUNDINGS:
+        return at(_ROUNDINGS[interpolation])
+    if interpolation not in ("linear", "midpoint"):
+        raise hlo.ShapeError(f"there is no interpolation {interpolation!r}")
+    low, high = at(hlo.floor), at(hlo.ceil)
+    t = rank - hlo.floor(rank) if interpolation == "linear" else hlo.constant(0.5, q.dtype)
+    return hlo.where(t < 0.5, low + t * (high - low), high - (high - low) * (1 - t))
+
+
+def _quantile(skips_nan: bool) -> Callable[..., Tensor]:
+    def convert(
+        x: Tensor, q: Operand, dim: int | None, keepdim: bool, *, interpolation: str = "linear"
+    ) -> Tensor:
+        q = q if isinstance(q, Tensor) and not isinstance(q, Number) else cast(q, x.dtype)
+        if x.dtype not in (hlo.float32, hlo.float64) or q.dtype != x.dtype or q.ndim > 1:
+            raise hlo.ShapeError(f"cannot take the quantiles {q} of {x}")
+        hlo.require_at_least(x.size, 1, "the input's size")
+        hlo.check((q >= 0) & (q <= 1), "a quantile must be between 0 and 1")
+        rows = flatten(x, 0, -1) if dim is None else hlo.move_axes(with_axis(x), dim, -1)
+        y = hlo.move_axes(_quantiles(sort(rows)[0], with_axis(q), interpolation, skips_nan), -1, 0)
+        if keepdim and x.ndim:
+            y = hlo.expand_dims(y, [1 + axis for axis in hlo.normalize_axes(dim, x.ndim)])
+        return y if q.ndim else select(y, 0, 0)
+
+    return convert
+
+
+converter("aten::quantile")(_quantile(skips_nan=False))
+converter("aten::nanquantile")(_quantile(skips_nan=True))

@@ -25,6 +25,8 @@ MAY_PASS_ON = {
         "feature_alpha_dropout",
     )
 }
+# These are views, which their schemas hide from autograd.
+_HIDDEN_VIEWS = {f"aten::unsafe_{name}" for name in ("chunk", "split", "split_with_sizes")}
 # The results of these depend on strides, which only PyTorch's own operators keep.
 SEES_STRIDES = re.compile(
     r"aten::(sym_)?(stride|storage_offset|is_contiguous|is_set_to|as_strided.*|set_|resize.*_|_reshape_alias)"
@@ -58,7 +60,7 @@ def statistics(operation: Operation) -> list[int]:
 
 def returns_alias(operation: Operation) -> bool:
     """Return whether a result may share memory with an argument, or hold one."""
-    if (schema := operation.schema) is None:
+    if (schema := operation.schema) is None or operation.kind in _HIDDEN_VIEWS:
         return True
     return operation.kind in MAY_PASS_ON or any(a.alias_info is not None for a in schema.arguments)
 

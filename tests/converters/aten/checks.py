@@ -46,3 +46,9 @@ def assert_both_raise(expression, *inputs):
 def assert_refused(function, inputs, reason):
     with pytest.raises(strop.UnsupportedError, match=reason):
         assert_converts(function, inputs)
+
+
+def exported(function, *inputs):
+    """Export a function. That reaches operators which TorchScript drops or cannot spell."""
+    module = type("Function", (torch.nn.Module,), {"forward": lambda self, *x: function(*x)})
+    return torch.export.export(module(), inputs)

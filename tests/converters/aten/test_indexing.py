@@ -7,7 +7,6 @@ from strop.testing import assert_converts
 from tests.converters.aten.checks import (
     assert_both_raise,
     assert_free,
-    assert_refused,
 )
 
 
@@ -54,8 +53,19 @@ def test_indices_broadcast_and_go_first_when_apart():
     assert_converts(f, (randn(2, 3, 4, 5), tensor([[2], [0]]), tensor([3, 0, 1]).int()))
 
 
-def test_a_mask_is_refused():
-    assert_refused(lambda x: x[x > 0], (randn(4),), "depends on the data")
+def test_masks():
+    def f(x):
+        mask = x > 0
+        return x[mask], x[:, mask[0]], x.masked_select(mask[0]), x.nonzero(), *torch.where(mask)
+
+    assert_free(f, (randn(3, 4, 2),), (-torch.ones(2, 5, 3),))
+
+
+def test_flat_positions_and_a_fixed_number_of_results():
+    def f(x, index):
+        return x.take(index), x.nonzero_static(size=2), x.nonzero_static(size=5, fill_value=7)
+
+    assert_converts(f, (tensor([[1, 0], [2, 3]]), tensor([[-1, 2]])))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,107 @@
+"""Views that are more than a slice or a new shape, and the pure forms of all views."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.errors import UnsupportedError
+from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.bit_fields import regroup_bits
+from strop.mhlo_builder.updating import updated
+
+from . import movement
+from .conventions import cast, element_type
+from .indexing import with_axis
+
+
+@converter("aten::diagonal.default", "aten::diagonal_copy")
+def diagonal(x: Tensor, offset: Dim, dim1: int, dim2: int) -> Tensor:
+    axes = hlo.normalize_axes([dim1, dim2], x.ndim)
+    row, column = hlo.max_size(-offset, 0), hlo.max_size(offset, 0)
+    length = hlo.max_size(hlo.min_size(x.shape[axes[0]] - row, x.shape[axes[1]] - column), 0)
+    along = hlo.iota([length])
+    return hlo.move_axes(hlo.gather(x, [along + row, along + column], axes), 0, -1)
+
+
+@converter("aten::diag_embed")
+def diag_embed(x: Tensor, offset: int, dim1: int, dim2: int) -> Tensor:
+    offset, length = hlo.fixed(offset), x.shape[hlo.normalize_axis(-1, x.ndim)]
+    square = [length + abs(offset)] * 2
+    rows = hlo.expand_dims(hlo.pad(x, [(max(-offset, 0), max(offset, 0))]), -1)
+    y = hlo.where(hlo.iota(square, 0) + offset == hlo.iota(square, 1), rows, cast(0, x.dtype))
+    return hlo.move_axes(y, [-2, -1], [dim1, dim2])
+
+
+@converter("aten::unfold", "aten::unfold_copy")
+def unfold(x: Tensor, dim: int, size: Dim, step: Dim) -> Tensor:
+    source = with_axis(x)
+    axis = hlo.normalize_axis(dim, source.ndim)
+    hlo.require_at_least(source.shape[axis], size, "the size of the unfolded axis")
+    hlo.require_at_least(step, 1, "the step")
+    if x.ndim == 0:
+        return hlo.narrow(source, 0, 0, size)
+    grid = [(x.shape[axis] - size) // step + 1, size]
+    windows = hlo.take(x, hlo.iota(grid, 0) * step + hlo.iota(grid, 1), axis)
+    return hlo.move_axes(windows, axis + 1, -1)
+
+
+@converter("aten::tensor_split")
+def tensor_split(x: Tensor, at: Dim | Sequence[Dim] | Tensor, dim: int) -> list[Tensor]:
+    cuts: Any = hlo.value(at) if isinstance(at, Tensor) else at
+    total = x.shape[hlo.normalize_axis(dim, x.ndim)]
+    if not isinstance(cuts, Sequence):
+        hlo.require_at_least(count := hlo.fixed(cuts), 1, "the number of sections")
+        cuts = [n * (total // count) + hlo.min_size(n, total % count) for n in range(1, count)]
+    return [hlo.slice_axis(x, dim, a, b) for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
+
+
+@converter("aten::view.dtype", "aten::view_copy.dtype")
+def view_as_type(x: Tensor, dtype: int) -> Tensor:
+    new = element_type(dtype, x.dtype)
+    if new != x.dtype and hlo.bool_ in (new, x.dtype):
+        raise UnsupportedError("a bool has no bits to view here")
+    if new.itemsize == x.dtype.itemsize:
+        return hlo.bitcast(x, new)
+    total = x.shape[hlo.normalize_axis(-1, x.ndim)] * x.dtype.itemsize
+    hlo.require_equal(total % new.itemsize, 0, "the bytes that are left over in a row and 0")
+    old_bits, new_bits = (np.dtype(f"u{each.itemsize}") for each in (x.dtype, new))
+    wide = hlo.bitcast(x, old_bits).astype(np.promote_types(old_bits, new_bits))
+    fields = regroup_bits(wide, 8 * x.dtype.itemsize, 8 * new.itemsize, total // new.itemsize)
+    return hlo.bitcast(fields.astype(new_bits), new)
+
+
+def _scatter_through(view: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def convert(x: Tensor, source: Tensor, *options: Any) -> Tensor:
+        shape = view(x, *options).shape
+        hlo.require_equal(source.ndim, len(shape), "the source's and the view's ranks")
+        for given, needed in zip(source.shape, shape, strict=True):
+            hlo.require_equal(given, needed, "the source's and the view's sizes")
+        return updated(x, lambda base: view(base, *options), source.astype(x.dtype))
+
+    return convert
+
+
+converter("aten::slice_scatter")(_scatter_through(movement.slice_))
+converter("aten::select_scatter")(_scatter_through(movement.select))
+converter("aten::diagonal_scatter")(_scatter_through(diagonal))
+
+_COPIES: dict[str, Callable[..., Any]] = {
+    "expand_copy": movement.expand,
+    "narrow_copy": movement.narrow,
+    "permute_copy": movement.permute,
+    "select_copy": movement.select,
+    "slice_copy": movement.slice_,
+    "split_copy": movement.split,
+    "split_with_sizes_copy": movement.split,
+    "squeeze_copy": movement.squeeze,
+    "t_copy": movement.t,
+    "transpose_copy": movement.transpose,
+    "unbind_copy": movement.unbind,
+    "unsqueeze_copy": movement.unsqueeze,
+    "view_copy.default": movement.reshape,
+}
+for _name, _function in _COPIES.items():
+    converter(f"aten::{_name}")(_function)
