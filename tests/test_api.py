@@ -83,7 +83,8 @@ def test_dynamic_frees_and_pins_axes():
         ({"target": "rocm", "arch": "sm_90"}, "arch 'sm_90' is not one of gfx90a"),
         ({"precision": "bfloat16"}, "not supported on the target 'cpu'"),
         ({"target": "cuda", "precision": "int4"}, "precision 'int4'"),
-        ({"fallback": True}, "fallback=False"),
+        ({"fallback": ["aten::relu"]}, "only a PyTorch model"),
+        ({"fallback": 3}, "True, False or"),
     ],
 )
 def test_a_wrong_option_is_named(options, message):
@@ -131,10 +132,10 @@ def test_all_unknown_operators_are_named_at_once():
     chain = "a = my.One(x) b = my.Two(a) c = Relu(b) d = my.Two(c) y = my.Three(d)"
     with pytest.raises(strop.UnsupportedError, match=r"(?s)3 operators.*One.*Two.*2 times.*Three"):
         strop.compile(onnx_model(f"(float[2] x) => (float[2] y) {{ {chain} }}"))
-    x = torch.rand(3)
-    rare = torch.jit.trace(lambda x: torch.special.i1(x.digamma().relu()).nextafter(x), x)
-    with pytest.raises(strop.UnsupportedError, match=r"(?s)digamma.*test_api\.py.*i1.*nextafter"):
-        strop.compile(rare, (x,))
+    x, linalg = torch.rand(3, 3), torch.linalg
+    rare = torch.jit.trace(lambda x: linalg.svdvals(linalg.qr(linalg.pinv(x).relu()).R), x)
+    with pytest.raises(strop.UnsupportedError, match=r"(?s)pinv.*test_api\.py.*qr.*svdvals"):
+        strop.compile(rare, (x,), fallback=False)
 
 
 def test_inputs_may_be_strided_or_read_only():

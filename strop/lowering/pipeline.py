@@ -30,7 +30,7 @@ from .narrowing import narrowed
 from .ownership import own_buffers
 from .placement import is_sized_by_data, place
 from .planning import emit_plan
-from .preparing import split_preparation
+from .preparing import recipes, split_preparation
 from .reader import read
 from .scopes import arrange
 from .stage import Stage
@@ -68,6 +68,7 @@ def lower(module: Module, target: Target) -> program.Program:
         if preparation.results or preparation.effects:
             with Builder().active():  # it has no sizes to assume anything of
                 prepared = _finish(_emit(preparation, targets.host()), targets.host())
+            prepared = replace(prepared, recipes=recipes(preparation))
         return replace(_finish(_emit(main, target), target), preparation=prepared)
 
 

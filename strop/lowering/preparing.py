@@ -1,9 +1,11 @@
 """Split off the work on weights alone, so that it runs once."""
 
+import hashlib
 from dataclasses import replace
 
 from strop.mhlo_builder.builder import Function
 from strop.mhlo_builder.evaluation import attribute_sizes
+from strop.mhlo_builder.folding import SMALL
 from strop.mhlo_builder.tensor import Tensor
 
 from . import graph
@@ -48,3 +50,16 @@ def split_preparation(function: Function) -> tuple[Function, Function]:
         return replace(x, op="prepared", operands=(), attributes={"position": leaves[x]})
 
     return Function((), tuple(leaves), early, ()), graph.rewrite(function, rule)
+
+
+def recipes(preparation: Function) -> tuple[bytes, ...]:
+    """Return a digest of how each result is made. A weight counts by its array's identity."""
+    digests: dict[Tensor, bytes] = {}
+    for x in preparation.nodes():
+        detail: object = x.attributes
+        if x.op == "constant":
+            values = x.attributes["value"]
+            detail = values.tobytes() if values.size <= SMALL else id(values)
+        described = x.op, x.shape, x.dtype, detail, [digests[y] for y in x.operands]
+        digests[x] = hashlib.sha256(repr(described).encode()).digest()
+    return tuple(digests[x] for x in preparation.results)

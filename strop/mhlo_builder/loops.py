@@ -5,7 +5,7 @@ from collections.abc import Callable
 from strop.errors import UnsupportedError
 
 from . import dtypes, regions, sizes
-from .branches import Flag, Tensors, flag, require_alike
+from .branches import Flag, Tensors, cond, flag, require_alike
 from .builder import current
 from .creation import constant, full
 from .elementwise import uniform_value
@@ -57,10 +57,28 @@ def repeat(
         undo()
         for position, axis in changed:
             shapes[position][axis] = within[position, axis] = builder.facts.run_time_symbol()
+    assumed = [(n, a) for (n, a), s in within.items() if function.parameters[n].shape[a] != s]
+    if any(start[n].shape[a] == 1 != function.results[n].shape[a] for n, a in assumed):
+        undo()
+        return _peeled(body, carried, count, start[0])
     varying = [Varying(*at, builder.facts.run_time_symbol(), size) for at, size in within.items()]
     is_counted = all(uniform_value(flags[0]) is True for flags in (start, function.results))
     attributes = {"counter": counter, "count": count, "is_counted": is_counted}
     return regions.run("loop", start, [region], start, varying, **attributes)[1:]
+
+
+def _peeled(
+    body: Callable[..., tuple[Flag, Tensors]], carried: Tensors, count: Dim, going: Tensor
+) -> list[Tensor]:
+    """Run the first iteration apart, as a size of 1 broadcasts in it that a symbol would not."""
+
+    def iterations() -> Tensors:
+        goes_on, results = body(0, *carried)
+        return repeat(
+            lambda i, *state: body(i + 1, *state), results, max_size(count - 1, 0), goes_on
+        )
+
+    return cond(going & (constant(count) > 0), iterations, lambda: carried)
 
 
 def loop(

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from .slots import Slots
 
 _PARALLEL_FOR = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(Word), Word, Word)
 _ALIGNMENT = 64
+# By their recipes, so that programs with the same weights hold one packed copy. Whoever holds one
+# also holds the program, and with it the arrays whose identities the recipe names.
+_prepared: WeakValueDictionary[bytes, np.ndarray] = WeakValueDictionary()
 
 
 class _Lease:
@@ -102,13 +106,29 @@ def load_constants(program: Program, threads: int) -> list[np.ndarray]:
     constants = [np.ascontiguousarray(array) for array in program.constants]
     if program.preparation is None:
         return constants
-    executable = Executable(program.preparation, threads)
+    preparation = program.preparation
+    results = [_prepared.get(recipe) for recipe in preparation.recipes]
+    if preparation.checks or any(result is None for result in results):
+        results = _prepare(preparation, results, threads)
+        _prepared.update(zip(preparation.recipes, results, strict=True))
+    return [result for result in results if result is not None] + constants
+
+
+def _prepare(program: Program, known: Sequence[np.ndarray | None], threads: int) -> list[Any]:
+    """Return the outputs, with those that exist already in the place of their new copies."""
+    executable = Executable(program, threads)
     plan = executable.plan(())
     assert plan is not None
-    # The results share one block, large enough to get huge pages.
     lengths = [math.prod(shape) * dtype.itemsize for shape, dtype in plan.outputs]
-    *starts, total = accumulate((-(-n // _ALIGNMENT) * _ALIGNMENT for n in lengths), initial=0)
+    # The new results share one block, large enough to get huge pages.
+    room = (
+        -(-n // _ALIGNMENT) * _ALIGNMENT * (x is None) for n, x in zip(lengths, known, strict=True)
+    )
+    *starts, total = accumulate(room, initial=0)
     block = _aligned(total)
-    results = [block[start : start + length] for start, length in zip(starts, lengths, strict=True)]
+    results = [
+        block[start : start + n] if x is None else _aligned(n)
+        for start, n, x in zip(starts, lengths, known, strict=True)
+    ]
     executable._call(executable._new_lease(), plan, [], results)
-    return results + constants
+    return [new if old is None else old for new, old in zip(results, known, strict=True)]

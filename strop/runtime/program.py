@@ -135,3 +135,4 @@ class Program:
     slots: int
     preparation: Program | None = None  # runs once, on the CPU; its outputs precede `constants`
     device: DeviceCode | None = None
+    recipes: tuple[bytes, ...] = ()  # a preparation's; in one process, equal for equal outputs

@@ -7,6 +7,7 @@ from strop import mhlo_builder as hlo
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.evaluation import needs_data
+from strop.mhlo_builder.tensor import ordered
 
 
 class Number(Tensor):
@@ -16,12 +17,13 @@ class Number(Tensor):
 
 
 def number(x: Tensor) -> Any:
-    """Return a tensor's one element as a Python number, or as a `Number` if it is data.
+    """Return a tensor's one element as a Python number, or as a `Number` if calls change it.
 
     An integer in a small input may be a size, so the program is specialized on it at first.
     """
     x = hlo.reshape(x, [])
-    if not needs_data(x) and (not x.varies or hlo.is_integer(x.dtype)):
+    is_free = x.varies or (hlo.is_float(x.dtype) and any(y.op == "sizes" for y in ordered([x])))
+    if not needs_data(x) and (not is_free or hlo.is_integer(x.dtype)):
         return hlo.value(x)
     kind = (
         hlo.float64 if hlo.is_float(x.dtype) else hlo.int64 if hlo.is_integer(x.dtype) else x.dtype

@@ -62,7 +62,8 @@ def calculate(operation: Operation, converter: Converter | None, arguments: Sequ
             if not is_late:
                 raise
     function = _FUNCTIONS.get(operation.kind.partition("::")[2])
-    if is_late and function and all(isinstance(x, hlo.Operand) for x in arguments):
+    is_free = is_late or (found(arguments, hlo.Size) and _declared(operation) == "float")
+    if is_free and function and all(isinstance(x, hlo.Operand) for x in arguments):
         return _as_the_program_runs(operation, function, [as_tensor(x) for x in arguments])
     constants = mapped(mapped(arguments, Number, hlo.value), hlo.Size, hlo.fixed)
     try:
@@ -73,12 +74,19 @@ def calculate(operation: Operation, converter: Converter | None, arguments: Sequ
         raise hlo.ShapeError(str(error)) from None
 
 
+def _declared(operation: Operation) -> str:
+    """Return the type of the result, where that is known."""
+    if operation.schema:
+        return str(operation.schema.returns[0].type)
+    return "float" if operation.kind in ("aten::div", "aten::Float", "aten::sqrt") else ""
+
+
 def _as_the_program_runs(
     operation: Operation, function: Callable[..., Any], operands: list[Tensor]
 ) -> Any:
     widest = max((x.dtype for x in operands), key=[hlo.bool_, hlo.int64, hlo.float64].index)
     result = as_tensor(function(*(x.astype(widest) for x in operands)))
-    declared = str(operation.schema.returns[0].type) if operation.schema else ""
+    declared = _declared(operation)
     return number(
         result.astype({"int": hlo.int64, "float": hlo.float64}.get(declared, result.dtype))
     )

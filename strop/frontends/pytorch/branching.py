@@ -1,6 +1,6 @@
 """A branch on data: trace both sides, and join what they give and what they change."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeAlias
@@ -11,7 +11,7 @@ from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.branches import Arm, Choice, Mismatch, arm, join
 from strop.mhlo_builder.builder import current
 
-from .ir import like
+from .ir import found, like
 from .memory import Cell, Memory, Reference, Stale, Storage
 from .plain import UNINITIALIZED
 
@@ -30,8 +30,11 @@ class _Left:
 def branch(
     condition: Tensor, sides: Sequence[Callable[[], Sequence[Any]]], memory: Memory
 ) -> list[Any]:
-    traced = [_trace(side, memory) for side in sides]
+    undo, traced = current().checkpoint(), [_trace(side, memory, ()) for side in sides]
     cells = list(dict.fromkeys(cell for _, left in traced for cell in left if cell is not None))
+    if any(_holds_changed(cell, left) for _, left in traced for cell in cells if cell not in left):
+        undo()
+        traced = [_trace(side, memory, cells) for side in sides]
     joiner = _Joiner(memory)
 
     def joined(cell: Cell | None) -> Later:
@@ -47,8 +50,12 @@ def branch(
     return list(outputs())
 
 
+def _holds_changed(cell: Cell, changed: Collection[Cell | None]) -> bool:
+    return any(reference.storage in changed for reference in found(cell.content, Reference))
+
+
 def _trace(
-    side: Callable[[], Sequence[Any]], memory: Memory
+    side: Callable[[], Sequence[Any]], memory: Memory, also: Sequence[Cell]
 ) -> tuple[Arm, dict[Cell | None, _Left]]:
     """Return the side, with its outputs under None and what it changes. If it raises, nothing."""
     left: dict[Cell | None, _Left] = {}
@@ -62,7 +69,7 @@ def _trace(
 
         with memory.tentative() as changed:
             outputs = _freeze(tuple(side()), add)
-            left.update({cell: _freeze(cell.content, add) for cell in changed})
+            left.update({cell: _freeze(cell.content, add) for cell in (*changed, *also)})
             left[None] = outputs
         return results
 

@@ -26,8 +26,10 @@ def function_of(operation: Operation) -> Callable[..., Any] | None:
         return print
     if function := plain.container_function(operation) or operation.function:
         return function
-    if operation.schema is None or not (
-        overload := schemas.overload_of(operation.kind, operation.overload)
+    if (
+        operation.schema is None
+        or "..." in str(operation.schema)
+        or not (overload := schemas.overload_of(operation.kind, operation.overload))
     ):
         return None
 

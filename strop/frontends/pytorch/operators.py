@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import torch
@@ -37,12 +37,19 @@ def pure_form(operation: Operation) -> Operation | None:
         if operation.kind.endswith("__")
         else operation.kind[:-1]
     )
-    wanted = [str(argument.type) for argument in operation.schema.arguments]
-    for name in (kind, f"{kind}_functional"):
-        for schema in torch._C._jit_get_schemas_for_operator(name):
-            if [str(argument.type) for argument in schema.arguments] == wanted:
-                return replace(operation, kind=name, overload=schema.overload_name, schema=schema)
+    if schema := _schema_like(kind, tuple(str(each.type) for each in operation.schema.arguments)):
+        return replace(operation, kind=schema.name, overload=schema.overload_name, schema=schema)
     return replace(operation, kind=kind) if registry.find(kind, operation.overload) else None
+
+
+@cache
+def _schema_like(kind: str, types: tuple[str, ...]) -> Any:
+    every = (
+        s
+        for name in (kind, f"{kind}_functional")
+        for s in torch._C._jit_get_schemas_for_operator(name)
+    )
+    return next((s for s in every if tuple(str(each.type) for each in s.arguments) == types), None)
 
 
 def converting(operation: Operation, converter: registry.Converter) -> Pure:

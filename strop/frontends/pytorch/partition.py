@@ -144,6 +144,9 @@ class Partition:
         inside, group = set(segment.walk()), self.aliases.group
         counts = Counter(map(group, crossing))
         for operation in segment.walk():
+            is_list = plain.container_function(operation) and schemas.written(operation)
+            if is_list and self._makers.get(operation.inputs[0]) not in inside:
+                self.reasons.setdefault(operation, _SHARES)
             for number in operation.outputs if schemas.returns_alias(operation) else ():
                 writers = (
                     w for w in self.aliases.writers.get(group(number), ()) if w not in inside

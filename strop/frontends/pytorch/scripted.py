@@ -1,6 +1,8 @@
 """A TorchScript module or function as a model to compile."""
 
 import inspect
+import re
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,6 +20,8 @@ from . import script
 from .interpreter import census
 from .ir import Graph, Opaque, mapped
 from .memory import Reference
+
+_TRAINS = re.compile("dropout|batch_norm|rrelu")
 
 
 class ScriptCapture:
@@ -38,6 +42,13 @@ class ScriptCapture:
         )
         # Nobody else holds a module that came from a file, so its weights need no copy.
         body, known = script.read(self.original, copy=not isinstance(source, Path))
+        is_affected = isinstance(source, Path) or any(_TRAINS.search(op.kind) for op in body.walk())
+        if is_affected and getattr(self.original, "training", False):
+            warnings.warn(
+                "the model is in training mode, and is compiled as it would run: dropout is random "
+                "and batch norm uses each batch's statistics. Call .eval() for inference",
+                stacklevel=5,
+            )
         self.graph = Graph(
             body,
             known,

@@ -6,7 +6,6 @@ from strop.testing import assert_converts
 from tests.converters.aten.checks import (
     assert_both_raise,
     assert_free,
-    assert_refused,
     scripted,
 )
 
@@ -51,9 +50,17 @@ def test_an_integer_input_may_be_a_size():
     assert model(tensor(3)).shape == (3,)
 
 
-@pytest.mark.parametrize("expression", ["x * float(x[0])", "x if bool(x.sum() > 0) else -x"])
-def test_a_number_from_data_is_refused(expression):
-    assert_refused(scripted(expression), (randn(3),), "depends on the data")
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "x * float(x[0]), x.long() * x[1].item(), x.half() + int(x[2])",
+        "float(x[0]) ** 2 / 3 + max(int(x[1]), 0) % 2, not bool(x[2] > 0)",
+        "x[int(x[0].clamp(-3, 2))], x[: int(x[1])], torch.ones(int(x[2].abs()))",
+    ],
+)
+def test_numbers_from_data_are_computed_as_the_program_runs(expression):
+    f = scripted(expression)
+    assert_free(f, (tensor([1.5, -2.5, 3]),), (tensor([-2.5, 7, -0.0, 1]),))
 
 
 @pytest.mark.parametrize(

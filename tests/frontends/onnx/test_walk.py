@@ -1,5 +1,6 @@
 """Subgraphs, as a converter gets them."""
 
+import numpy as np
 import pytest
 
 import strop
@@ -69,4 +70,17 @@ def test_operands_that_do_not_fit_inside_are_a_wrong_call():
 def test_a_subgraph_with_the_wrong_number_of_inputs():
     model = parse("(float[2] x) => (y) { y = Twice<body = g () => (b) { b = Neg(x) }>(x) }")
     with pytest.raises(strop.ModelError, match="takes 0 inputs, but must take 1, at Twice 'y'"):
+        strop.compile(model)
+
+
+def test_float16_is_not_rounded_between_arithmetic_operators():
+    model = parse("(float16[2] x) => (y) { square = Mul(x, x)  y = Sqrt(square) }")
+    x = np.float16([300, 1e-4])  # the squares overflow and underflow
+    np.testing.assert_array_equal(strop.compile(model)(x), x, strict=True)
+
+
+def test_a_missing_input_outside_onnxs_domain_is_named():
+    model = parse("(float[2, 8] x) => (y) { y = com.microsoft.SkipLayerNormalization(x, x) }")
+    model.opset_import.add(domain="com.microsoft", version=1)
+    with pytest.raises(strop.ModelError, match="is missing"):
         strop.compile(model)

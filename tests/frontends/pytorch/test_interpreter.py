@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import torch
 from torch import nn, randn
@@ -6,6 +8,7 @@ import strop
 from strop.testing import assert_converts
 from tests.converters.aten.checks import (
     assert_both_raise,
+    assert_free,
     assert_refused,
     scripted,
 )
@@ -66,28 +69,38 @@ def test_a_missing_item(statement):
 
 
 def test_all_missing_operators_are_named_at_once():
+    f = scripted(
+        "torch.exp(torch.linalg.pinv(torch.linalg.pinv(x)), out=x), torch.linalg.svdvals(x)"
+    )
     with pytest.raises(strop.UnsupportedError) as error:
-        assert_converts(lambda x: x.digamma().lgamma().digamma() + x.erfinv(), (randn(2),))
-    counts = {r.schema.partition("(")[0]: r.count for r in error.value.refusals}
-    assert counts == {"aten::digamma": 2, "aten::lgamma": 1, "aten::erfinv": 1}
+        assert_converts(f, (randn(2, 2),))
+    counts = {re.split(r"[.(]", r.schema)[0]: r.count for r in error.value.refusals}
+    assert counts == {"aten::linalg_pinv": 2, "aten::exp": 1, "aten::linalg_svdvals": 1}
 
 
 def test_what_a_missing_operator_leaves_undone_is_no_input_error():
-    f = scripted("parts = []\nparts.append(x.digamma())\nreturn torch.cat(parts)")
-    assert_refused(f, (randn(2),), "aten::digamma")
+    f = scripted("parts = []\nparts.append(x.stride(0) * x)\nreturn torch.cat(parts)")
+    assert_refused(f, (randn(2),), "aten::stride")
 
 
-def test_changing_the_module_is_refused():
-    class Log(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.sizes = {"seen": [0]}
+def test_a_decomposition_keeps_sizes_free():
+    assert_free(lambda x: torch.fliplr(torch.atleast_3d(x)), (randn(2, 3),), (randn(5, 2),))
 
-        def forward(self, x):
-            self.sizes["seen"].append(len(x))
-            return x * len(self.sizes["seen"])
 
-    assert_refused(torch.jit.script(Log()), (randn(2),), "changes an attribute")
+def test_a_decomposition_holds_only_for_the_sizes_that_it_assumed():
+    f = scripted("x.sum_to_size(y.size())", "x, y")
+    model = assert_converts(f, (randn(2, 3), randn(2, 3)), dynamic=[{0: "n"}, {0: "m"}])
+    for inputs in [(randn(4, 3), randn(1, 3)), (randn(4, 3), randn(4, 3))]:
+        torch.testing.assert_close(model(*inputs), f(*inputs))
+
+
+def test_code_under_no_grad():
+    @torch.jit.script
+    def f(x):
+        with torch.no_grad():
+            return x + 1
+
+    assert_converts(f, (randn(2),))
 
 
 @pytest.mark.parametrize("script", [False, True], ids=["traced", "scripted"])

@@ -108,13 +108,38 @@ def test_strided_inputs():
         (1.0, 1),
         (ones(1), 1.5),
         (ones(1).numpy(), 1),
-        (ones(1).to_sparse(), 1),
         (ones(1, device="meta"), 1),
     ],
 )
 def test_wrong_calls(arguments):
     with pytest.raises(strop.InputError):
         strop.compile(scripted("x * n", "x, n: int"))(*arguments)
+
+
+def test_a_sparse_input_is_left_to_pytorch():
+    f, x = scripted("x.to_dense() * 2"), ones(2).to_sparse()
+    with pytest.raises(strop.UnsupportedError, match=r"cannot take the input 'x'|to_dense"):
+        strop.compile(f, fallback=False)(x)
+    with pytest.warns(UserWarning):
+        torch.testing.assert_close(strop.compile(f)(x), f(x))
+
+
+def test_numbers_that_change_do_not_keep_compiling():
+    f = scripted("x[:n] * scale + n / 2", "x, n: int, scale: float")
+    model, x = strop.compile(f, fallback=False), randn(9)
+    for n in (3, 4, 8, 1, 5):
+        torch.testing.assert_close(model(x, n, n / 7), f(x, n, n / 7))
+    assert model.report.compilations <= 3
+
+
+def test_variants_share_their_packed_weights():
+    model = strop.compile(torch.jit.script(nn.Linear(64, 64).eval()))
+    held = []
+    for rows in (2, 3):
+        model(randn(rows, 64))
+        held.append(max(model._latest()[-1].executable._constants, key=len))
+    assert model.report.compilations == 2
+    assert held[0] is held[1]
 
 
 def test_a_file_that_is_no_model(tmp_path):
