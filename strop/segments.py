@@ -15,10 +15,11 @@ import torch
 
 from strop.errors import UnsupportedError
 from strop.frontends.pytorch import eager, plain, schemas
+from strop.frontends.pytorch.arrays import overlap
 from strop.frontends.pytorch.interpreter import KEPT, Refused
 from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation, found, mapped
 from strop.frontends.pytorch.partition import Hosted, Partition, does_work
-from strop.frontends.pytorch.source import RETURN, GraphSource, overlap
+from strop.frontends.pytorch.source import RETURN, GraphSource
 from strop.frontends.pytorch.state import rehearsal
 from strop.frontends.source import Parameter
 from strop.report import Fallback
@@ -118,9 +119,9 @@ class Split:
         self, graph: Graph, reasons: dict[Operation, str], settings: Settings, is_whole: bool
     ) -> None:
         self.graph, self._settings = graph, settings
-        self._functions = {op: eager.function_of(op) for op in graph.body.walk() if not op.blocks}
+        self.functions = {op: eager.function_of(op) for op in graph.body.walk() if not op.blocks}
         self._needs_original = is_whole or any(
-            self._functions.get(op, True) is None for op in reasons
+            self.functions.get(op, True) is None for op in reasons
         )
         why = "PyTorch has to run the whole model"
         others = dict.fromkeys(graph.body.walk(), why) if self._needs_original else {}
@@ -206,7 +207,7 @@ class _Frame:
                     break
                 going, *carried = self.block(operation.blocks[0], step.blocks[0], [i, *carried])
             return carried
-        if (function := self.split._functions[operation]) is None:
+        if (function := self.split.functions[operation]) is None:
             raise UnsupportedError(
                 f"{operation.node.place} can run neither in strop nor apart from its model"
             )

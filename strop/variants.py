@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from strop.demands import Demand, loosened
+from strop.demands import loosened, symbolic
 from strop.devices import on_device
 from strop.errors import DeviceError, InputError, ModelError
 from strop.frontends.axes import Axes, check_declared, declared_shape
@@ -20,6 +20,7 @@ from strop.mhlo_builder import DType, sizes
 from strop.mhlo_builder.builder import Builder
 from strop.mhlo_builder.facts import NeedsExample
 from strop.mhlo_builder.writer import Module, write
+from strop.runtime.demands import Demand
 from strop.runtime.executable import Executable
 from strop.runtime.gpu.driver import Devices
 from strop.runtime.gpu.executable import GpuExecutable
@@ -182,7 +183,7 @@ class Variants:
                 zip(owners, dtypes, shapes, strict=True)
             ):
                 example = None if call is None else call.arrays[number]
-                symbolic = [
+                stated = [
                     sizes.symbol(
                         f"n{number}_{axis}",
                         example=None if example is None else example.shape[axis],
@@ -192,10 +193,10 @@ class Variants:
                     for axis, size in enumerate(shape)
                 ]
                 inputs.append(
-                    builder.parameter(self.source.parameters[owner].name, symbolic, dtype, example)
+                    builder.parameter(self.source.parameters[owner].name, stated, dtype, example)
                 )
             values = self._loosened(call) if call else {}
-            inputs = [values[n].symbolic(x) if n in values else x for n, x in enumerate(inputs)]
+            inputs = [symbolic(values[n], x) if n in values else x for n, x in enumerate(inputs)]
             built = self.source.build(inputs, structure)
             module = write(builder.finish(built.results))
         for x in builder.specialized:

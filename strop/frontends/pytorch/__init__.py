@@ -1,3 +1,1 @@
 """The PyTorch frontends. TorchScript and FX graphs become one `ir`, for one interpreter."""
-
-import strop.converters.aten  # noqa: F401

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
-
-from strop.mhlo_builder import bfloat16
+from ml_dtypes import bfloat16
 
 
 def to_array(tensor: torch.Tensor) -> np.ndarray:
@@ -23,3 +22,18 @@ def to_tensor(array: Any) -> torch.Tensor:
     if array.dtype == bfloat16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
+
+
+def overlap(a: Any, b: Any) -> bool:
+    """Return whether two values are tensors that may share elements."""
+    if not all(
+        isinstance(x, torch.Tensor) and x.layout == torch.strided and x.numel() for x in (a, b)
+    ):
+        return False
+    (start, end), (first, last) = _span(a), _span(b)
+    return a.device == b.device and start <= last and first <= end
+
+
+def _span(x: torch.Tensor) -> tuple[int, int]:
+    reach = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return x.data_ptr(), x.data_ptr() + reach * x.element_size()

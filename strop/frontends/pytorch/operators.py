@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import torch
 
+import strop.converters.aten  # noqa: F401
 from strop import mhlo_builder as hlo
 from strop.converters import registry
 from strop.converters.aten.numbers import Number, as_tensor, signed_size

@@ -106,7 +106,7 @@ class _Reader:
             inputs,
             self._ids(node.outputs()),
             tuple(self.block(block, block.inputs()) for block in node.blocks()),
-            _named_tuple(node.output().type()) if kind == "prim::TupleConstruct" else None,
+            named_tuple(node.output().type()) if kind == "prim::TupleConstruct" else None,
         )
 
 
@@ -114,7 +114,7 @@ def _is_fixed(module: Any, name: str) -> bool:
     return name == "training" or isinstance(getattr(module, name), torch._C.ScriptModule)
 
 
-def _named_tuple(tuple_type: Any) -> Any:
+def named_tuple(tuple_type: Any) -> Any:
     match = re.fullmatch(r"(?:.*\.)?(\w+)", tuple_type.annotation_str)
     if match is None:
         return None

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from strop.converters.registry import Node
 from strop.errors import InputError, Refusal, UnsupportedError
 
 from ..source import Borrow, Built, Call, Parameter
-from .arrays import to_array
-from .boundary import Given, Results, picked
+from .arrays import overlap, to_array
+from .boundary import Given, Output, Results, picked
 from .interpreter import Interpreter, Refused, census
-from .ir import Graph, Operation, found
+from .ir import Attribute, Graph, Operation, found
 from .memory import Cell
 
 RETURN = Operation(Node("prim::Return", "the model's result", 0), "prim::Return", "", None, (), ())
@@ -110,38 +111,42 @@ class GraphSource:
         except UnsupportedError as error:
             raise Refused({RETURN: str(error)}, is_inseparable=True) from None
         needs_contiguous = interpreter.memory.assumes_contiguous_inputs
-
-        def commit(call: Call, arrays: Sequence[Any]) -> None:
-            _require_as_assumed(call.originals, writes, needs_contiguous)
-            for position, output in writes.items():
-                call.originals[position].detach().copy_(output.pick(arrays))
-            for attribute, value in assignments.items():
-                attribute.set(picked(value, arrays))
-
         is_pure = not (writes or assignments or needs_contiguous)
         return Built(
             results.tensors,
-            lambda arrays: graph.pack(picked(template, arrays)),
-            None if is_pure else commit,
+            Packing(graph, template),
+            None if is_pure else Effects(writes, assignments, needs_contiguous),
         )
 
     def census(self) -> tuple[Counter[str], list[Refusal]]:
         return census(self.graph.body)
 
 
-def overlap(a: Any, b: Any) -> bool:
-    """Return whether two values are tensors that may share elements."""
-    if not all(
-        isinstance(x, torch.Tensor) and x.layout == torch.strided and x.numel() for x in (a, b)
-    ):
-        return False
-    (start, end), (first, last) = _span(a), _span(b)
-    return a.device == b.device and start <= last and first <= end
+@dataclass(frozen=True)
+class Packing:
+    """Makes what a call returns of the program's results."""
+
+    graph: Graph
+    template: Sequence[Any]  # for each of the body's outputs
+
+    def __call__(self, arrays: Sequence[Any]) -> Any:
+        return self.graph.pack(picked(self.template, arrays))
 
 
-def _span(x: torch.Tensor) -> tuple[int, int]:
-    reach = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
-    return x.data_ptr(), x.data_ptr() + reach * x.element_size()
+@dataclass(frozen=True)
+class Effects:
+    """What a call changes: tensors, by their position among the inputs, and attributes."""
+
+    writes: Mapping[int, Output]
+    assignments: Mapping[Attribute, Any]
+    needs_contiguous: bool
+
+    def __call__(self, call: Call, arrays: Sequence[Any]) -> None:
+        _require_as_assumed(call.originals, self.writes, self.needs_contiguous)
+        for position, output in self.writes.items():
+            call.originals[position].detach().copy_(output.pick(arrays))
+        for attribute, value in self.assignments.items():
+            attribute.set(picked(value, arrays))
 
 
 def _require_as_assumed(values: Sequence[Any], written: Collection[int], contiguous: bool) -> None:
