@@ -16,7 +16,7 @@ from .program import FAILURE_WORDS, TABLE_VERSION, Argument, Frame, Program, Tab
 from .slots import Slots
 
 _PARALLEL_FOR = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(Word), Word, Word)
-_ALIGNMENT = 64
+ALIGNMENT = 64
 # By their recipes, so that programs with the same weights hold one packed copy. Whoever holds one
 # also holds the program, and with it the arrays whose identities the recipe names.
 _prepared: WeakValueDictionary[bytes, np.ndarray] = WeakValueDictionary()
@@ -92,13 +92,13 @@ class Executable:
 
 
 def _allocate(nbytes: int) -> tuple[int, np.ndarray]:
-    memory = _aligned(nbytes)
+    memory = aligned(nbytes)
     return memory.ctypes.data, memory
 
 
-def _aligned(nbytes: int) -> np.ndarray:
-    memory = np.empty(nbytes + _ALIGNMENT, np.uint8)
-    return memory[-memory.ctypes.data % _ALIGNMENT :][:nbytes]
+def aligned(nbytes: int) -> np.ndarray:
+    memory = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
 
 
 def load_constants(program: Program, threads: int) -> list[np.ndarray]:
@@ -122,12 +122,12 @@ def _prepare(program: Program, known: Sequence[np.ndarray | None], threads: int)
     lengths = [math.prod(shape) * dtype.itemsize for shape, dtype in plan.outputs]
     # The new results share one block, large enough to get huge pages.
     room = (
-        -(-n // _ALIGNMENT) * _ALIGNMENT * (x is None) for n, x in zip(lengths, known, strict=True)
+        -(-n // ALIGNMENT) * ALIGNMENT * (x is None) for n, x in zip(lengths, known, strict=True)
     )
     *starts, total = accumulate(room, initial=0)
-    block = _aligned(total)
+    block = aligned(total)
     results = [
-        block[start : start + n] if x is None else _aligned(n)
+        block[start : start + n] if x is None else aligned(n)
         for start, n, x in zip(starts, lengths, known, strict=True)
     ]
     executable._call(executable._new_lease(), plan, [], results)
