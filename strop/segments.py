@@ -129,7 +129,7 @@ class Split:
             graph, others | {op: r for op, r in reasons.items() if op is not RETURN}
         )
         self.steps, self._reasons, self._causes = partition.steps, partition.reasons, reasons
-        self._changes_inputs = any(
+        self.changes_inputs = any(
             partition.aliases.group(n) in partition.aliases.writers for n in graph.body.inputs
         )
         self.segments = {
@@ -153,7 +153,7 @@ class Split:
     def __call__(self, values: Sequence[Any], run: Execute) -> Any:
         if self._needs_original and self.graph.is_whole_model:
             raise NeedsOriginal
-        tensors = found(values, torch.Tensor) if self._changes_inputs and self.segments else []
+        tensors = found(values, torch.Tensor) if self.changes_inputs and self.segments else []
         if any(overlap(a, b) for a, b in combinations(tensors, 2)):
             return _in_pytorch(self.graph, self._settings)(values, run)
         frame = _Frame(self, run, mapped(self._constants, (), lambda x: x))
