@@ -4,14 +4,14 @@ BIN := .venv/bin
 .PHONY: test test-slow test-emulated test-onnx test-torch lint demo bench
 
 test: .venv/dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto
 
 test-slow: .venv/slow
 	$(BIN)/pytest -m slow
 
 test-emulated: .venv/dev
-	$(BIN)/pytest tests/converters --arch sm_90 --all-converters
-	$(BIN)/pytest tests/converters --arch gfx942 --all-converters
+	$(BIN)/pytest -n auto tests/converters --arch sm_90 --all-converters
+	$(BIN)/pytest -n auto tests/converters --arch gfx942 --all-converters
 
 test-onnx: .venv/dev
 	$(BIN)/python -m conformance.onnx $(ARGS)

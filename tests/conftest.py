@@ -34,7 +34,8 @@ def _note_converters(monkeypatch):
 
     def noting(converter, *arguments):
         result = call(converter, *arguments)
-        _exercised.add(converter.function)
+        if converter.built_in:
+            _exercised.add((converter.key, converter.since))
         return result
 
     monkeypatch.setattr(registry.Converter, "__call__", noting)
@@ -73,15 +74,25 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    _exercised.update(getattr(node, "workeroutput", {}).get("exercised", ()))
+
+
 def pytest_sessionfinish(session):
     config = session.config
+    if hasattr(config, "workeroutput"):
+        config.workeroutput["exercised"] = list(_exercised)
+        return
     is_whole = (
         config.args_source != config.ArgsSource.ARGS
         and config.option.markexpr == "not slow and not gpu"
         and not (config.option.keyword or config.option.collectonly or config.getoption("lf", None))
     )
     if session.exitstatus == 0 and (is_whole or config.option.all_converters):
-        unused = [c for c in registry.registered() if c.built_in and c.function not in _exercised]
+        built_in = [c for c in registry.registered() if c.built_in]
+        used = {c.function for c in built_in if (c.key, c.since) in _exercised}
+        unused = [c for c in built_in if c.function not in used]
         if unused:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
             names = ", ".join(c.key + (f" (since {c.since})" if c.since else "") for c in unused)
