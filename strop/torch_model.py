@@ -28,6 +28,15 @@ class TorchModel(CompiledModel, torch.nn.Module):
     def forward(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self._call(arguments, keywords)
 
+    def to_torchscript(self) -> torch.jit.ScriptModule:
+        """Return a module for `torch.jit.save`, with the programs so far and a copy of the state.
+
+        It never compiles, and loads after `import strop.torchscript`.
+        """
+        from strop.torchscript.assembling import assemble
+
+        return assemble(self._capture, self._segments)
+
     def _select(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any]
     ) -> tuple[Segment, Sequence[Any]]:
