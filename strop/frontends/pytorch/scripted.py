@@ -36,10 +36,9 @@ class ScriptCapture:
             arguments = self.original._c._get_method("forward").schema.arguments[1:]
         else:
             raise ModelError("the TorchScript module has no forward method")
-        self.parameters = [Parameter(argument.name) for argument in arguments]
-        self._signature = inspect.Signature(
-            [_python_parameter(n, a) for n, a in enumerate(arguments)]
-        )
+        names = _distinct([argument.name for argument in arguments])
+        self.parameters = [Parameter(name) for name in names]
+        self._signature = inspect.Signature(list(map(_python_parameter, names, arguments)))
         # Nobody else holds a module that came from a file, so its weights need no copy.
         body, known = script.read(self.original, copy=not isinstance(source, Path))
         is_affected = isinstance(source, Path) or any(_TRAINS.search(op.kind) for op in body.walk())
@@ -84,14 +83,21 @@ def _load(path: Path) -> Any:
         raise ModelError(f"cannot read {str(path)!r} as TorchScript: {error}") from error
 
 
-def _python_parameter(position: int, argument: Any) -> inspect.Parameter:
+def _distinct(names: Sequence[str]) -> list[str]:
+    """A trace names its inputs by chance where the function takes `*args`."""
+    return [
+        name if name.isidentifier() and name not in names[:n] else f"argument_{n}"
+        for n, name in enumerate(names)
+    ]
+
+
+def _python_parameter(name: str, argument: Any) -> inspect.Parameter:
     kind = (
         inspect.Parameter.KEYWORD_ONLY
         if argument.kwarg_only
         else inspect.Parameter.POSITIONAL_OR_KEYWORD
     )
     default = argument.default_value if argument.has_default_value() else inspect.Parameter.empty
-    name = argument.name if argument.name.isidentifier() else f"argument_{position}"
     return inspect.Parameter(name, kind, default=default)
 
 
