@@ -75,7 +75,7 @@ def nonzero(x: Tensor) -> Tensor:
 
 
 class Distinct(NamedTuple):
-    """The distinct slices of a tensor, in ascending order."""
+    """The groups of equal slices in a tensor."""
 
     first: Tensor  # where each occurs first
     inverse: Tensor  # for each slice of the tensor, which of them it is
@@ -83,7 +83,7 @@ class Distinct(NamedTuple):
 
 
 def distinct(x: Tensor, *, equal_nan: bool) -> Distinct:
-    """Group the equal slices along axis 0."""
+    """Group the equal slices along axis 0, in ascending order."""
     rows = reshape(x, [x.shape[0], product(x.shape[1:])])
     (count, width), keys = rows.shape, sort_keys(rows)
 
@@ -93,11 +93,16 @@ def distinct(x: Tensor, *, equal_nan: bool) -> Distinct:
 
     position = iota([count])
     (order,), _ = refine(0, position) if width == 1 else scan(refine, [position], width)
-    in_order = take(keys if equal_nan else rows, order, 0)
-    is_new = (position == 0) | amax(in_order != take(in_order, position - 1, 0), 1)
+    starts, groups, counts = runs(take(keys if equal_nan else rows, order, 0))
+    inverse = scatter(position, [order], [0], groups, unique=True)
+    return Distinct(take(order, starts, 0), inverse, counts)
+
+
+def runs(x: Tensor) -> Distinct:
+    """Group the equal slices that follow each other along axis 0."""
+    count, position = x.shape[0], iota(x.shape[:1])
+    is_new = (position == 0) | amax(x != take(x, position - 1, 0), range(1, x.ndim))
     starts = flat_nonzero(is_new)
     following = iota(starts.shape) + 1
     ends = where(following < starts.size, take(starts, following, 0), count)
-    groups = cumulative(is_new.astype(dtypes.int64), "add", 0) - 1
-    inverse = scatter(position, [order], [0], groups, unique=True)
-    return Distinct(take(order, starts, 0), inverse, ends - starts)
+    return Distinct(starts, cumulative(is_new.astype(dtypes.int64), "add", 0) - 1, ends - starts)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
@@ -11,29 +13,14 @@ from strop.mhlo_builder import Dim, Operand, Scalar, Tensor
 from .conventions import cast, element_type, require_dense, result_type
 
 
-def _type(default: hlo.DType, dtype: int | None = None, **options: Any) -> hlo.DType:
+def factory_type(default: hlo.DType, dtype: int | None = None, **options: Any) -> hlo.DType:
     require_dense(**options)
     return element_type(dtype, default)
 
 
-def _goes_away(*bounds: Any) -> bool:
-    if any(isinstance(bound, float) for bound in bounds):
-        bounds = tuple(hlo.fixed(b) if isinstance(b, hlo.Size) else b for b in bounds)
-    start, stop, step = bounds
-    return start > stop if step > 0 else start < stop
-
-
-@converter("aten::arange.default", "aten::arange.start", "aten::arange.start_step")
-def arange(*bounds: Scalar, **options: Any) -> Tensor:
-    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-    if _goes_away(start, stop, step):
-        raise hlo.ShapeError(f"a range from {start} by {step} never reaches {stop}")
-    return hlo.arange(start, stop, step, _type(result_type(0, *bounds), **options))
-
-
 @converter("aten::full.default")
 def full(size: Sequence[Dim], value: Scalar, **options: Any) -> Tensor:
-    return hlo.full(size, value, _type(result_type(value), **options))
+    return hlo.full(size, value, factory_type(result_type(value), **options))
 
 
 @converter("aten::full_like")
@@ -43,7 +30,7 @@ def full_like(x: Tensor, value: Scalar, **options: Any) -> Tensor:
 
 @converter("aten::new_full")
 def new_full(x: Tensor, size: Sequence[Dim], value: Scalar, **options: Any) -> Tensor:
-    return hlo.full(size, value, _type(x.dtype, **options))
+    return hlo.full(size, value, factory_type(x.dtype, **options))
 
 
 def _fills(value: int) -> tuple[Callable[..., Tensor], ...]:
@@ -65,19 +52,39 @@ for _value, _keys in (
 
 @converter("aten::scalar_tensor")
 def scalar_tensor(value: Scalar, **options: Any) -> Tensor:
-    return hlo.full([], value, _type(hlo.float32, **options))
+    return hlo.full([], value, factory_type(hlo.float32, **options))
 
 
-@converter("aten::tensor")
+@converter(
+    "aten::tensor", *(f"aten::as_tensor.{kind}" for kind in ("bool", "int", "float", "list"))
+)
 def tensor(data: Any, *, requires_grad: bool = False, **options: Any) -> Tensor:
     """The scripted `torch.tensor`, of a number or of nested lists."""
-    try:
-        inferred = hlo.constant(data).dtype
-    except ValueError:
-        raise hlo.ShapeError(f"the lists in {data} differ in length") from None
-    if hlo.constant(data).size == 0 and options.get("dtype") is None:
+    items = np.array(data, object)
+    if any(isinstance(item, list) for item in items.flat):
+        raise hlo.ShapeError(f"the lists in {data} differ in length")
+    if items.size == 0 and options.get("dtype") is None:
         raise UnsupportedError("a tensor of an empty list needs a dtype")
-    return hlo.constant(data, _type(inferred, **options))
+    dtype = factory_type(result_type(False, *items.flat), **options)
+    if not any(isinstance(item, Tensor) for item in items.flat):
+        return hlo.constant(data, dtype)
+    return hlo.reshape(hlo.stack([cast(item, dtype) for item in items.flat], 0), items.shape)
+
+
+@converter("aten::eye")
+def eye(rows: Dim, columns: Dim | None = None, **options: Any) -> Tensor:
+    return identity(
+        rows, rows if columns is None else columns, factory_type(hlo.float32, **options)
+    )
+
+
+def identity(rows: Dim, columns: Dim, dtype: hlo.DType) -> Tensor:
+    return (hlo.iota([rows, 1]) == hlo.iota([columns])).astype(dtype)
+
+
+@converter("aten::empty_strided", "aten::empty_permuted")
+def empty_in_order(size: Sequence[Dim], order: Sequence[Dim], **options: Any) -> Tensor:
+    return full(size, 0.0, **options)
 
 
 @converter("aten::fill")
@@ -106,19 +113,19 @@ def to_dtype(x: Tensor, dtype: int | None, *unobservable: Any) -> Tensor:
 def to_device(
     x: Tensor, device: str, dtype: int, non_blocking: bool, copy: bool, memory_format: int | None
 ) -> Tensor:
-    return x.astype(_type(x.dtype, dtype, device=device))
+    return x.astype(factory_type(x.dtype, dtype, device=device))
 
 
 @converter("aten::to.dtype_layout", "aten::_to_copy")
 def to_layout(x: Tensor, *, non_blocking: bool, copy: bool = True, **options: Any) -> Tensor:
-    return x.astype(_type(x.dtype, **options))
+    return x.astype(factory_type(x.dtype, **options))
 
 
 @converter("aten::to.prim_Device")
 def to_scripted_device(
     x: Tensor, device: str | None, dtype: int | None, non_blocking: bool, copy: bool
 ) -> Tensor:
-    return x.astype(_type(x.dtype, dtype, device=device))
+    return x.astype(factory_type(x.dtype, dtype, device=device))
 
 
 @converter("aten::type_as", "aten::to.other")

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
-from strop.mhlo_builder import Scalar, Tensor
+from strop.mhlo_builder import Operand, Tensor
 
-from .conventions import promoted
+from .conventions import cast, promoted
+from .movement import flatten
 
 
 def require_same_type(*tensors: Tensor | None) -> None:
@@ -34,6 +35,42 @@ def bmm(x: Tensor, y: Tensor) -> Tensor:
     return hlo.dot_general(x, y, ([2], [1]), ([0], [0]))
 
 
+@converter("aten::mv")
+def mv(x: Tensor, y: Tensor) -> Tensor:
+    if (x.ndim, y.ndim) != (2, 1):
+        raise hlo.ShapeError(f"{x} and {y} must be a matrix and a vector")
+    return x @ y
+
+
+@converter("aten::dot", "aten::vdot")
+def dot(x: Tensor, y: Tensor) -> Tensor:
+    if not x.ndim == y.ndim == 1:
+        raise hlo.ShapeError(f"{x} and {y} must both be vectors")
+    return x @ y
+
+
+@converter("aten::tensordot")
+def tensordot(x: Tensor, y: Tensor, left: Sequence[int], right: Sequence[int]) -> Tensor:
+    hlo.require_equal(len(left), len(right), "the numbers of contracted axes")
+    shapes = list(x.shape), list(y.shape)
+    for a, b in zip(
+        hlo.normalize_axes(left, x.ndim), hlo.normalize_axes(right, y.ndim), strict=True
+    ):
+        shapes[0][a] = shapes[1][b] = hlo.broadcast_shapes([x.shape[a]], [y.shape[b]])[0]
+    x, y = map(hlo.broadcast_to, (x, y), shapes)
+    return hlo.dot_general(x, y, (left, right))
+
+
+@converter("aten::bilinear")
+def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    require_same_type(x, y, weight, bias)
+    hlo.require_equal(weight.ndim, 3, "the weight's rank and 3")
+    hlo.require_equal(x.ndim, y.ndim, "the inputs' ranks")
+    left, batch = hlo.dot_general(hlo.widen(x), hlo.widen(weight), ([-1], [1])), range(x.ndim - 1)
+    z = hlo.dot_general(left, hlo.widen(y), ([-1], [-1]), (batch, batch))
+    return (z if bias is None else z + hlo.widen(bias)).astype(x.dtype)
+
+
 @converter("aten::outer")
 def outer(x: Tensor, y: Tensor) -> Tensor:
     if not x.ndim == y.ndim == 1:
@@ -55,13 +92,22 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return (y if bias is None else y + hlo.widen(bias)).astype(x.dtype)
 
 
-@converter("aten::addmm.default", "aten::baddbmm.default")
-def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
+@converter("aten::addmm.default", "aten::baddbmm.default", "aten::addmv")
+def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: Operand = 1, alpha: Operand = 1) -> Tensor:
     require_same_type(x, a, b)
-    y = (hlo.widen(a) @ hlo.widen(b)) * hlo.constant(alpha, hlo.compute_type(x.dtype))
+    y = (hlo.widen(a) @ hlo.widen(b)) * cast(alpha, hlo.compute_type(x.dtype))
     added = hlo.broadcast_to(hlo.widen(x), y.shape)
     # With a beta of 0 the input is not read, so its NaNs do not count.
-    return (y if beta == 0 else y + added * hlo.constant(beta, y.dtype)).astype(x.dtype)
+    scale = cast(beta, y.dtype)
+    return hlo.where(scale == 0, y, y + added * scale).astype(x.dtype)
+
+
+@converter("aten::addbmm")
+def addbmm(x: Tensor, a: Tensor, b: Tensor, **scales: Operand) -> Tensor:
+    if not a.ndim == b.ndim == 3:
+        raise hlo.ShapeError(f"{a} and {b} must both be batches of matrices")
+    hlo.require_equal(a.shape[0], b.shape[0], "the batch sizes")
+    return addmm(x, flatten(hlo.swap_axes(a, 0, 1), 1, 2), flatten(b, 0, 1), **scales)
 
 
 @converter("aten::scaled_dot_product_attention")

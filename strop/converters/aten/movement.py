@@ -225,14 +225,14 @@ def stack(tensors: Sequence[Tensor], dim: int) -> Tensor:
 
 
 @converter("aten::constant_pad_nd")
-def constant_pad(x: Tensor, amounts: Sequence[Dim], value: hlo.Scalar) -> Tensor:
+def constant_pad(x: Tensor, amounts: Sequence[Dim], value: hlo.Operand) -> Tensor:
     return hlo.pad(x, _pairs(amounts), value)
 
 
 @converter("aten::pad")
 def pad(x: Tensor, amounts: Sequence[Dim], mode: str, value: float | None) -> Tensor:
     if mode == "constant":
-        return constant_pad(x, amounts, value or 0)
+        return constant_pad(x, amounts, 0 if value is None else value)
     if mode not in ("reflect", "replicate", "circular"):
         raise hlo.ShapeError(f"there is no padding mode {mode!r}")
     padding = _pairs(amounts)
@@ -243,6 +243,16 @@ def pad(x: Tensor, amounts: Sequence[Dim], mode: str, value: float | None) -> Te
             )
     name = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
     return hlo.pad_from_edges(x, padding, name, crop_first=mode == "circular")
+
+
+@converter(*(f"aten::reflection_pad{rank}d" for rank in (1, 2, 3)))
+def reflection_pad(x: Tensor, amounts: Sequence[Dim]) -> Tensor:
+    return pad(x, amounts, "reflect", None)
+
+
+@converter(*(f"aten::replication_pad{rank}d" for rank in (1, 2, 3)))
+def replication_pad(x: Tensor, amounts: Sequence[Dim]) -> Tensor:
+    return pad(x, amounts, "replicate", None)
 
 
 def _pairs(amounts: Sequence[Dim]) -> list[tuple[Dim, Dim]]:

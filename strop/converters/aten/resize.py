@@ -1,14 +1,18 @@
-"""Interpolation: the operators behind `F.interpolate`."""
+"""Interpolation: the operators behind `F.interpolate` and `F.grid_sample`."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.resize import cubic_filter, linear_filter, sample_filtered
+from strop.mhlo_builder.sampling import Sampler, grid_sample
 
+from .linear import require_same_type
 from .movement import repeat_interleave
 
 _OPERATORS = {  # their mode, and how many axes they resize
@@ -18,6 +22,12 @@ _OPERATORS = {  # their mode, and how many axes they resize
     "upsample_bilinear2d": ("bilinear", 2),
     "upsample_trilinear3d": ("trilinear", 3),
     "upsample_bicubic2d": ("bicubic", 2),
+    "_upsample_bilinear2d_aa": ("antialiased bilinear", 2),
+    "_upsample_bicubic2d_aa": ("antialiased bicubic", 2),
+}
+_FILTERS: dict[str, tuple[Callable[[Tensor], Tensor], int]] = {  # and how far they reach
+    "antialiased bilinear": (linear_filter, 1),
+    "antialiased bicubic": (partial(cubic_filter, a=-0.5), 2),
 }
 
 
@@ -73,6 +83,30 @@ def _smooth(
     return hlo.sample_linear(x, hlo.maximum(positions, 0), axis)
 
 
+def _antialiased(
+    x: Tensor, axis: int, count: Dim, scale: float | None, corners: bool, mode: str
+) -> Tensor:
+    """Shrinking stretches the filter, so that every element counts."""
+    size, (weigh, reach) = x.shape[axis], _FILTERS[mode]
+    if hlo.same_size(count, size):
+        return x
+    if corners:
+        step = _step(
+            (size - 1) * hlo.min_size(count - 1, 1), hlo.max_size(count - 1, 1), None, x.dtype
+        )
+    else:
+        step = _step(size, count, scale, x.dtype)
+    longest = (
+        math.ceil(1 / scale)
+        if scale and not corners
+        else hlo.ceil_divide(size, hlo.max_size(count - corners, 1))
+    )
+    positions, stretch = (hlo.iota([count], 0, x.dtype) + 0.5) * step - 0.5, hlo.maximum(step, 1)
+    return sample_filtered(
+        x, positions, axis, lambda d: weigh(d / stretch), reach * longest, exclude_outside=True
+    )
+
+
 def _resize(
     x: Tensor,
     mode: str,
@@ -96,6 +130,8 @@ def _resize(
             scale = None
         if is_nearest:
             y = _nearest(y, axis, count, scale, 0 if mode == "nearest" else 0.5)
+        elif mode in _FILTERS:
+            y = _antialiased(y, axis, count, scale, corners, mode)
         else:
             y = _smooth(y, axis, count, scale, corners, mode == "bicubic")
     return y.astype(x.dtype)
@@ -113,3 +149,29 @@ def _upsample(mode: str, rank: int) -> Callable[..., Tensor]:
 
 for _name, (_mode, _rank) in _OPERATORS.items():
     converter(f"aten::{_name}.default", f"aten::{_name}.vec")(_upsample(_mode, _rank))
+
+
+@converter("aten::grid_sampler", "aten::grid_sampler_2d", "aten::grid_sampler_3d")
+def grid_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, corners: bool) -> Tensor:
+    require_same_type(x, grid)
+    how, edge = ("linear", "nearest", "cubic")[mode], ("zeros", "border", "reflection")[padding]
+    if (how, edge) == ("nearest", "reflection"):  # PyTorch reflects first, which decides ties
+        grid, edge = hlo.widen(grid), "border"
+        grid = hlo.where(abs(grid) <= 1, grid, 1 - abs((grid + 1) % 4 - 2))
+    return grid_sample(x, grid, Sampler(how, edge, corners))
+
+
+@converter("aten::affine_grid_generator")
+def affine_grid(theta: Tensor, size: Sequence[Dim], corners: bool) -> Tensor:
+    if theta.ndim != 3 or len(size) not in (4, 5):
+        raise hlo.ShapeError(f"{theta} cannot make a grid of the size {list(size)}")
+    spatial, dtype = size[2:], hlo.compute_type(theta.dtype)
+    hlo.require_equal(theta.shape[0], size[0], "the numbers of matrices and of images")
+    hlo.require_equal(theta.shape[1], len(spatial), "a matrix's height and the number of axes")
+    shares = [
+        (2 * hlo.iota(spatial, axis, dtype) + (1 - length)) / hlo.max_size(length - corners, 1)
+        for axis, length in enumerate(spatial)
+    ]
+    points = hlo.stack([*shares[::-1], hlo.full(spatial, 1, dtype)], -1)
+    grid = hlo.dot_general(hlo.widen(theta), points, ([2], [-1]))
+    return hlo.move_axes(grid, 1, -1).astype(theta.dtype)

@@ -92,10 +92,9 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     ones = flatten(mask, 0, -1).astype(hlo.int64)
     needed = hlo.sum(ones)
     hlo.check(needed <= source.size, "the mask needs {} values, but got {}", needed, source.size)
-    if hlo.is_zero(source.size):
-        return x
     places = hlo.reshape(hlo.cumulative(ones, "add", 0) - 1, x.shape)
-    return hlo.where(mask, hlo.take(flatten(source, 0, -1), places, 0), x)
+    values = hlo.pad(flatten(source, 0, -1), [(0, 1)])  # an empty source has nothing to read
+    return hlo.where(mask, hlo.take(values, places, 0), x)
 
 
 def _reduced(x: Tensor, updates: Tensor, write: Write, reduce: str, include_self: bool) -> Tensor:

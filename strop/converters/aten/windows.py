@@ -1,4 +1,4 @@
-"""Convolution and pooling."""
+"""Convolution, pooling, and windows as columns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,15 +7,16 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.patches import fold
 
 Ints = Sequence[int]
 
 
-def _per_axis(values: Sequence[Any], rank: int) -> list[Any]:
+def per_axis(values: Sequence[Any], rank: int) -> list[Any]:
     return list(values) * rank if len(values) == 1 else list(values)
 
 
-def _window(
+def window_of(
     rank: int,
     sizes: Sequence[Dim],
     stride: Ints,
@@ -25,9 +26,9 @@ def _window(
 ) -> hlo.Window:
     for amount in padding:
         hlo.require_at_least(amount, 0, "the padding")
-    both = [(amount, amount) for amount in _per_axis(padding, rank)]
-    strides = _per_axis(stride or sizes, rank)
-    return hlo.Window(_per_axis(sizes, rank), strides, _per_axis(dilation, rank), both, ceil_mode)
+    both = [(amount, amount) for amount in per_axis(padding, rank)]
+    strides = per_axis(stride or sizes, rank)
+    return hlo.Window(per_axis(sizes, rank), strides, per_axis(dilation, rank), both, ceil_mode)
 
 
 @converter("aten::_convolution", "aten::convolution")
@@ -47,7 +48,7 @@ def convolution(
     if x.ndim == rank + 1:
         options = stride, padding, dilation, transposed, output_padding, groups
         return hlo.squeeze(convolution(hlo.expand_dims(x, 0), weight, bias, *options), 0)
-    window = _window(rank, sizes, stride, [0] if isinstance(padding, str) else padding, dilation)
+    window = window_of(rank, sizes, stride, [0] if isinstance(padding, str) else padding, dilation)
     if isinstance(padding, str) and padding not in ("valid", "same"):
         raise hlo.ShapeError(f"there is no padding {padding!r}")
     if padding == "same":
@@ -59,7 +60,7 @@ def convolution(
         )
     if not transposed:
         return hlo.convolution(x, weight, bias, window, groups)
-    ends = zip(window.padding, _per_axis(output_padding, rank), strict=True)
+    ends = zip(window.padding, per_axis(output_padding, rank), strict=True)
     window = replace(window, padding=[(before, after - extra) for (before, after), extra in ends])
     return hlo.transposed_convolution(x, weight, bias, window, groups)
 
@@ -91,7 +92,7 @@ def conv_transpose(
     return convolution(x, weight, bias, stride, padding, dilation, True, output_padding, groups)
 
 
-def _require_poolable(x: Tensor, window: hlo.Window) -> None:
+def require_poolable(x: Tensor, window: hlo.Window) -> None:
     rank = len(window.sizes)
     if x.ndim not in (rank + 1, rank + 2):
         raise hlo.ShapeError(f"pooling over {rank} axes does not fit {x}")
@@ -105,8 +106,8 @@ def _max_pool(rank: int) -> Callable[..., Tensor]:
     def convert(
         x: Tensor, sizes: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
     ) -> Tensor:
-        window = _window(rank, sizes, stride, padding, dilation, ceil_mode)
-        _require_poolable(x, window)
+        window = window_of(rank, sizes, stride, padding, dilation, ceil_mode)
+        require_poolable(x, window)
         return hlo.max_pool(x, window)
 
     return convert
@@ -122,8 +123,8 @@ def _average_pool(rank: int) -> Callable[..., Tensor]:
         count_padding: bool,
         divisor: int | None = None,
     ) -> Tensor:
-        window = _window(rank, sizes, stride, padding, [1], ceil_mode)
-        _require_poolable(x, window)
+        window = window_of(rank, sizes, stride, padding, [1], ceil_mode)
+        require_poolable(x, window)
         if divisor == 0:
             raise hlo.ShapeError("the divisor must not be 0")
         if divisor is None:
@@ -138,7 +139,13 @@ for _rank in (1, 2, 3):
     converter(f"aten::avg_pool{_rank}d")(_average_pool(_rank))
 
 
-@converter("aten::adaptive_avg_pool1d", "aten::adaptive_avg_pool2d", "aten::adaptive_avg_pool3d")
+@converter(
+    "aten::adaptive_avg_pool1d",
+    "aten::adaptive_avg_pool2d",
+    "aten::adaptive_avg_pool3d",
+    "aten::_adaptive_avg_pool2d",
+    "aten::_adaptive_avg_pool3d",
+)
 def adaptive_average_pool(x: Tensor, output_size: Sequence[Dim]) -> Tensor:
     axes = hlo.normalize_axes(range(-len(output_size), 0), x.ndim)
     for axis in axes:
@@ -163,3 +170,25 @@ def _adaptive_mean(x: Tensor, axis: int, count: Dim) -> Tensor:
     return hlo.sum(hlo.where(positions < end, picked, 0), axis + 1) / hlo.squeeze(
         end - start, 1
     ).astype(x.dtype)
+
+
+@converter("aten::im2col")
+def im2col(x: Tensor, sizes: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Tensor:
+    if x.ndim not in (3, 4):
+        raise hlo.ShapeError(f"{x} is neither an image nor a batch of them")
+    window = window_of(2, sizes, stride, padding, dilation)
+    counts, padded = window.counts(x.shape[-2:]), hlo.pad(x, window.padding)
+    places = replace(window, padding=[(0, 0)] * 2).coordinates(counts)
+    patches = hlo.move_axes(hlo.gather(padded, places, [-2, -1]), range(4), [-2, -1, -4, -3])
+    rows = x.shape[-3] * hlo.product(window.sizes)
+    return hlo.reshape(patches, [*x.shape[:-3], rows, hlo.product(counts)])
+
+
+@converter("aten::col2im")
+def col2im(
+    x: Tensor, output_size: Sequence[Dim], sizes: Ints, dilation: Ints, padding: Ints, stride: Ints
+) -> Tensor:
+    window, spatial = window_of(2, sizes, stride, padding, dilation), per_axis(output_size, 2)
+    if x.ndim == 2:
+        return hlo.squeeze(fold(hlo.expand_dims(x, 0), spatial, window), 0)
+    return fold(x, spatial, window)

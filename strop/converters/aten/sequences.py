@@ -1,0 +1,111 @@
+"""Tensors whose elements follow a formula of their position: ranges, grids and windows."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.mhlo_builder import Dim, Operand, Tensor
+
+from .conventions import cast, result_type
+from .creation import factory_type
+from .linear import require_same_type
+from .movement import flatten
+from .numbers import as_tensor
+
+
+@converter("aten::arange.default", "aten::arange.start", "aten::arange.start_step")
+def arange(*bounds: Any, **options: Any) -> Tensor:
+    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    dtype = factory_type(result_type(0, *bounds), **options)
+    if isinstance(step, int) and all(isinstance(end, int | hlo.Size) for end in (start, stop)):
+        hlo.require_at_least(*(stop, start) if step > 0 else (start, stop), "a range's upper end")
+        return hlo.arange(start, stop, step, dtype)
+    exact = [as_tensor(bound) for bound in (start, stop, step)]
+    wide = hlo.float64 if hlo.is_float(dtype) else hlo.int64
+    positions = hlo.iota([_length(exact, dtype)], 0, wide)
+    return (positions * exact[2].astype(wide) + exact[0].astype(wide)).astype(dtype)
+
+
+def _length(bounds: Sequence[Tensor], dtype: hlo.DType) -> Dim:
+    start, stop, step = (bound.astype(hlo.float64) for bound in bounds)
+    count = hlo.ceil((stop - start) / step)
+    is_valid = ((stop - start) / step >= 0) & (count < math.inf)
+    if dtype == hlo.int64 and not any(hlo.is_float(bound.dtype) for bound in bounds):
+        start, stop, step = (bound.astype(hlo.int64) for bound in bounds)
+        count = -((start - stop) // step)
+    if any(bound.varies for bound in bounds):
+        hlo.check(is_valid, "a range never reaches its end")
+        return hlo.size_from(count)
+    if not hlo.value(is_valid):
+        raise hlo.ShapeError("a range never reaches its end")
+    return int(hlo.value(count))
+
+
+@converter("aten::linspace")
+def linspace(start: Operand, end: Operand, steps: Dim, **options: Any) -> Tensor:
+    """Each half counts from its own end, so both ends are exact."""
+    dtype = factory_type(hlo.float32, **options)
+    wide = hlo.compute_type(dtype) if hlo.is_float(dtype) else hlo.float64
+    return _spaced(cast(start, dtype), cast(end, dtype), steps, wide).astype(dtype)
+
+
+def _spaced(start: Operand, end: Operand, steps: Dim, dtype: hlo.DType) -> Tensor:
+    first, last = (hlo.reshape(cast(each, dtype), []) for each in (start, end))
+    step, number = (last - first) / hlo.max_size(steps - 1, 1), hlo.iota([steps])
+    rising, falling = number.astype(dtype), (steps - 1 - number).astype(dtype)
+    is_early = number < hlo.max_size(steps // 2, 1)
+    return hlo.where(is_early, first + step * rising, last - step * falling)
+
+
+@converter("aten::logspace")
+def logspace(start: Operand, end: Operand, steps: Dim, base: float, **options: Any) -> Tensor:
+    dtype = factory_type(hlo.float32, **options)
+    exponents = _spaced(cast(start, dtype), cast(end, dtype), steps, hlo.float64)
+    return hlo.power(base, exponents).astype(dtype)
+
+
+@converter("aten::meshgrid")
+def meshgrid(tensors: Sequence[Tensor], *, indexing: str = "ij") -> list[Tensor]:
+    if not tensors or indexing not in ("ij", "xy") or any(x.ndim > 1 for x in tensors):
+        raise hlo.ShapeError(f"cannot make a grid of {list(tensors)} in the order {indexing!r}")
+    require_same_type(*tensors)
+    axes = list(range(len(tensors)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = [tensors[axis].size for axis in axes]
+    vectors = [flatten(x, 0, -1) for x in tensors]
+    return [hlo.broadcast_in_dim(x, shape, [a]) for x, a in zip(vectors, axes, strict=True)]
+
+
+@converter("aten::one_hot")
+def one_hot(x: Tensor, classes: Dim) -> Tensor:
+    if classes == -1:
+        hlo.require_at_least(x.size, 1, "the size of a tensor that decides the number of classes")
+        classes = hlo.size_from(hlo.maximum(hlo.amax(x) + 1, 0))
+    chosen = hlo.expand_dims(hlo.checked_index(x, classes, wrap=False), -1)
+    return (chosen == hlo.iota([classes])).astype(hlo.int64)
+
+
+def _hamming(t: Tensor, alpha: float = 0.54, beta: float = 0.46) -> Tensor:
+    return alpha - beta * hlo.cos(t * math.tau)
+
+
+def _window(shape: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def convert(length: Dim, periodic: bool = True, *parameters: float, **options: Any) -> Tensor:
+        dtype = factory_type(hlo.float32, **options)
+        t = hlo.iota([length], 0, hlo.compute_type(dtype)) / hlo.max_size(length - 1 + periodic, 1)
+        return hlo.where(hlo.constant(length) == 1, 1, shape(t, *parameters)).astype(dtype)
+
+    return convert
+
+
+_WINDOWS: dict[str, Callable[..., Tensor]] = {
+    "hamming": _hamming,
+    "hann": lambda t: _hamming(t, 0.5, 0.5),
+    "blackman": lambda t: _hamming(t, 0.42, 0.5) + 0.08 * hlo.cos(t * (2 * math.tau)),
+    "bartlett": lambda t: 2 * hlo.minimum(t, 1 - t),
+}
+for _name, _shape in _WINDOWS.items():
+    converter(f"aten::{_name}_window")(_window(_shape))

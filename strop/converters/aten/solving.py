@@ -1,0 +1,191 @@
+"""Determinants, factorizations and linear systems."""
+
+import math
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.errors import UnsupportedError
+from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder import linear_systems as systems
+from strop.mhlo_builder.determinant import determinant
+
+from .creation import identity
+from .linear import require_same_type
+from .movement import transpose_matrices
+from .views import diagonal
+
+Pair = tuple[Tensor, Tensor]
+_SINGULAR = "the matrix is singular: element {} of its factor's diagonal is zero"
+_INDEFINITE = "the leading minor of order {} is not positive definite"
+
+
+def _require_floats(x: Tensor, *others: Tensor) -> None:
+    require_same_type(x, *others)
+    if x.dtype not in (hlo.float32, hlo.float64):
+        raise hlo.ShapeError(f"linear algebra needs float32 or float64, not {x.dtype}")
+
+
+def _flipped(x: Tensor, condition: bool) -> Tensor:
+    return transpose_matrices(x) if condition else x
+
+
+def _status(failed: Tensor, message: str, raises: bool) -> Tensor:
+    """Return LAPACK's `info`: the first failure on each diagonal counted from 1, or else 0."""
+    size = failed.shape[-1]
+    first = hlo.amin(hlo.where(failed, hlo.iota([size]), size), -1)
+    info = hlo.where(first < size, first + 1, 0).astype(hlo.int32)
+    if raises:
+        hlo.check(info == 0, message, info)
+    return info
+
+
+@converter("aten::_linalg_check_errors")
+def check_status(info: Tensor, name: str, *, is_matrix: bool) -> None:
+    hlo.check(info == 0, f"{name} failed at element {{}} of a diagonal", info)
+
+
+def _factored(x: Tensor, raises: bool, pivot: bool = True) -> tuple[systems.Factors, Tensor]:
+    _require_floats(x)
+    if not pivot:
+        raise UnsupportedError("elimination without pivots is not supported")
+    factors = systems.lu_factor(x)
+    return factors, _status(diagonal(factors.triangles, 0, -2, -1) == 0, _SINGULAR, raises)
+
+
+@converter("aten::linalg_det", "aten::det")
+def det(x: Tensor) -> Tensor:
+    _require_floats(x)
+    return determinant(x)
+
+
+@converter("aten::linalg_slogdet", "aten::slogdet")
+def slogdet(x: Tensor) -> Pair:
+    size, ((triangles, pivots), _) = systems.square_size(x), _factored(x, raises=False)
+    entries = diagonal(triangles, 0, -2, -1)
+    signed = hlo.where(hlo.squeeze(pivots, -1) == hlo.iota([size]), entries, -entries)
+    signs = hlo.where(hlo.is_nan(signed), 0, hlo.sign(signed))
+    return hlo.prod(signs, -1), hlo.sum(hlo.log(abs(entries)), -1)
+
+
+@converter("aten::logdet")
+def logdet(x: Tensor) -> Tensor:
+    sign, logarithm = slogdet(x)
+    return hlo.where(sign < 0, math.nan, logarithm)
+
+
+@converter("aten::linalg_lu_factor_ex")
+def lu_factor_ex(
+    x: Tensor, *, pivot: bool = True, check_errors: bool = False
+) -> tuple[Tensor, Tensor, Tensor]:
+    (triangles, pivots), info = _factored(x, check_errors, pivot)
+    return triangles, (hlo.squeeze(pivots, -1) + 1).astype(hlo.int32), info
+
+
+@converter("aten::linalg_lu_factor")
+def lu_factor(x: Tensor, *, pivot: bool = True) -> Pair:
+    return lu_factor_ex(x, pivot=pivot, check_errors=True)[:2]
+
+
+def _from_lapack(pivots: Tensor, height: Dim) -> Tensor:
+    return hlo.expand_dims(hlo.checked_index(pivots - 1, height, wrap=False), -1)
+
+
+@converter("aten::lu_unpack")
+def lu_unpack(x: Tensor, pivots: Tensor, with_data: bool, with_pivots: bool) -> tuple[Tensor, ...]:
+    hlo.require_at_least(x.ndim, 2, "the rank of a matrix")
+    height, width = x.shape[-2:]
+    permutation = lower = upper = hlo.full([0], 0, x.dtype)
+    if with_pivots:
+        order = transpose_matrices(systems.row_order(_from_lapack(pivots, height), height))
+        permutation = (hlo.iota([height, 1]) == order).astype(x.dtype)
+    if with_data:
+        is_below, count = hlo.iota([height, 1]) > hlo.iota([width]), hlo.min_size(height, width)
+        lower = hlo.narrow(hlo.where(is_below, x, identity(height, width, x.dtype)), -1, 0, count)
+        upper = hlo.narrow(hlo.where(is_below, 0, x), -2, 0, count)
+    return permutation, lower, upper
+
+
+@converter("aten::linalg_lu")
+def lu(x: Tensor, *, pivot: bool = True) -> tuple[Tensor, ...]:
+    return lu_unpack(*lu_factor_ex(x, pivot=pivot)[:2], True, True)
+
+
+@converter("aten::linalg_lu_solve")
+def lu_solve(
+    triangles: Tensor, pivots: Tensor, b: Tensor, *, left: bool = True, adjoint: bool = False
+) -> Tensor:
+    _require_floats(triangles, b)
+    factors = systems.Factors(triangles, _from_lapack(pivots, systems.square_size(triangles)))
+    y = systems.lu_solve(factors, _flipped(b, not left), transposed=adjoint == left)
+    return _flipped(y, not left)
+
+
+@converter("aten::linalg_solve_ex")
+def solve_ex(a: Tensor, b: Tensor, *, left: bool = True, check_errors: bool = False) -> Pair:
+    _require_floats(a, b)
+    is_vector = b.ndim == 1 or (b.ndim == a.ndim - 1 and all(map(hlo.same_size, a.shape, b.shape)))
+    if is_vector and not left:
+        raise hlo.ShapeError("a system with the matrix on the right cannot take a vector")
+    factors, info = _factored(a, check_errors)
+    b = hlo.expand_dims(b, -1) if is_vector else _flipped(b, not left)
+    y = systems.lu_solve(factors, b, transposed=not left)
+    return hlo.squeeze(y, -1) if is_vector else _flipped(y, not left), info
+
+
+@converter("aten::linalg_solve")
+def solve(a: Tensor, b: Tensor, *, left: bool = True) -> Tensor:
+    return solve_ex(a, b, left=left, check_errors=True)[0]
+
+
+@converter("aten::linalg_inv_ex")
+def inverse_ex(x: Tensor, *, check_errors: bool = False) -> Pair:
+    size, (factors, info) = systems.square_size(x), _factored(x, check_errors)
+    return systems.lu_solve(factors, identity(size, size, x.dtype)), info
+
+
+@converter("aten::linalg_inv", "aten::inverse")
+def inverse(x: Tensor) -> Tensor:
+    return inverse_ex(x, check_errors=True)[0]
+
+
+@converter("aten::linalg_solve_triangular")
+def solve_triangular(
+    a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    _require_floats(a, b)
+    a, b = _flipped(a, not left), _flipped(b, not left)
+    y = systems.solve_triangular(a, b, upper=upper == left, unit=unitriangular)
+    return _flipped(y, not left)
+
+
+@converter("aten::triangular_solve")
+def triangular_solve(b: Tensor, a: Tensor, upper: bool, transpose: bool, unit: bool) -> Pair:
+    y = solve_triangular(_flipped(a, transpose), b, upper=upper != transpose, unitriangular=unit)
+    return y, hlo.broadcast_to(a, [*y.shape[:-2], *a.shape[-2:]])
+
+
+@converter("aten::linalg_cholesky_ex")
+def cholesky_ex(x: Tensor, *, upper: bool = False, check_errors: bool = False) -> Pair:
+    _require_floats(x)
+    lower = systems.cholesky(_flipped(x, upper))
+    info = _status(~(diagonal(lower, 0, -2, -1) > 0), _INDEFINITE, check_errors)
+    return _flipped(lower, upper), info
+
+
+@converter("aten::linalg_cholesky", "aten::cholesky")
+def cholesky(x: Tensor, upper: bool = False) -> Tensor:
+    return cholesky_ex(x, upper=upper, check_errors=True)[0]
+
+
+@converter("aten::cholesky_solve")
+def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
+    lower = _flipped(factor, upper)
+    y = solve_triangular(lower, b, upper=False)
+    return solve_triangular(transpose_matrices(lower), y, upper=True)
+
+
+@converter("aten::cholesky_inverse")
+def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
+    size = systems.square_size(factor)
+    _status(diagonal(factor, 0, -2, -1) == 0, _SINGULAR, raises=True)
+    return cholesky_solve(identity(size, size, factor.dtype), factor, upper)
