@@ -38,11 +38,13 @@ def _require_computed(graph: Any, samples: Sequence[Sample]) -> None:
     """A result must come from an input or a factory, not only from tensors that the trace holds."""
     live = {value.unique() for value in graph.inputs()}
     held: set[int] = set()
+    has_inputs = bool(live)
     for node in graph.nodes():
         inputs, outputs = (
             {value.unique() for value in side} for side in (node.inputs(), node.outputs())
         )
-        if inputs & live:
+        is_factory = not has_inputs and node.kind().startswith("aten::") and not inputs & held
+        if inputs & live or is_factory:
             live |= outputs
         elif inputs & held or (node.kind() == "prim::Constant" and _has_elements(node.output())):
             held |= outputs

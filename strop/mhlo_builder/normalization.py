@@ -1,6 +1,8 @@
 """Softmax and the normalization layers. Narrow floats are computed in float32."""
 
-from .elementwise import exp, log, rsqrt, widen
+import math
+
+from .elementwise import exp, log, rsqrt, where, widen
 from .movement import broadcast_in_dim, reshape
 from .reduction import Axes, amax, mean, sum, variance
 from .shapes import normalize_axes, require_at_least, require_equal
@@ -18,6 +20,14 @@ def log_softmax(x: Tensor, axes: Axes) -> Tensor:
     axes = normalize_axes(axes, x.ndim)
     shifted = widen(x) - amax(widen(x), axes, keepdims=True)
     return (shifted - log(sum(exp(shifted), axes, keepdims=True))).astype(x.dtype)
+
+
+def log_sum_exp(x: Tensor, axes: Axes, keepdims: bool = False) -> Tensor:
+    axes = normalize_axes(axes, x.ndim)
+    largest = amax(widen(x), axes, keepdims=True)
+    shift = where(abs(largest) < math.inf, largest, 0)
+    y = log(sum(exp(widen(x) - shift), axes, keepdims))
+    return (y + reshape(shift, y.shape)).astype(x.dtype)
 
 
 def layer_norm(

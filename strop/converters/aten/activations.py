@@ -1,11 +1,12 @@
-"""Activations, and dropout as it is at inference."""
+"""Activations."""
+
+import math
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.errors import UnsupportedError
 from strop.mhlo_builder import Scalar, Tensor
 
-from .conventions import axes_of, cast, element_type
+from .conventions import axes_of, cast, element_type, float_type
 
 
 @converter("aten::relu")
@@ -110,14 +111,36 @@ def log_softmax(x: Tensor, dim: int, dtype: int | None) -> Tensor:
     return hlo.log_softmax(x.astype(element_type(dtype, x.dtype)), axes_of(x, dim))
 
 
-@converter(
-    "aten::dropout", "aten::feature_dropout", "aten::alpha_dropout", "aten::feature_alpha_dropout"
-)
-def dropout(x: Tensor, p: float, train: bool) -> Tensor:
-    if not 0 <= p <= 1:
-        raise hlo.ShapeError(f"a probability must be between 0 and 1, but is {p}")
-    if train and p:
-        raise UnsupportedError(
-            "dropout is random in training mode; call .eval() on the model first"
-        )
-    return x
+@converter("aten::_softmax")
+def native_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    return softmax(hlo.widen(x) if half_to_float else x, dim, None)
+
+
+@converter("aten::_log_softmax")
+def native_log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    return log_softmax(hlo.widen(x) if half_to_float else x, dim, None)
+
+
+@converter("aten::_safe_softmax")
+def safe_softmax(x: Tensor, dim: int, dtype: int | None) -> Tensor:
+    is_masked = hlo.amin(cast(x, float_type(x)) == -math.inf, axes_of(x, dim), True)
+    return hlo.where(is_masked, 0, softmax(x, dim, dtype))
+
+
+@converter("aten::threshold")
+def threshold(x: Tensor, limit: Scalar, value: Scalar) -> Tensor:
+    wide = hlo.widen(x)
+    return hlo.where(wide <= cast(limit, wide.dtype), cast(value, x.dtype), x)
+
+
+@converter("aten::hardshrink")
+def hardshrink(x: Tensor, limit: Scalar) -> Tensor:
+    return hlo.where(abs(x) <= limit, 0, x)
+
+
+@converter("aten::softshrink")
+def softshrink(x: Tensor, limit: Scalar) -> Tensor:
+    if limit < 0:
+        raise hlo.ShapeError(f"softshrink's lambda must not be negative, but is {limit}")
+    wide = hlo.widen(x)
+    return hlo.where(abs(wide) <= limit, 0, wide - hlo.sign(wide) * limit).astype(x.dtype)

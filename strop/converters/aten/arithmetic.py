@@ -1,10 +1,14 @@
 """Element-wise arithmetic."""
 
+import math
 from collections.abc import Callable
+
+import ml_dtypes
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Scalar, Tensor
+from strop.mhlo_builder.series import iterate
 
 from .conventions import cast, float_type, for_arithmetic, promoted, result_type
 
@@ -138,42 +142,96 @@ def absolute(x: Tensor) -> Tensor:
     return abs(x)
 
 
-@converter("aten::sign")
+@converter("aten::sign", "aten::sgn")
 def sign(x: Tensor) -> Tensor:
     return x if x.dtype == hlo.bool_ else (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
 
 
-@converter("aten::atan2")
-def atan2(y: Tensor, x: Tensor) -> Tensor:
-    dtype = float_type(y, x)
-    return hlo.atan2(cast(y, dtype), cast(x, dtype))
+@converter("aten::fmax")
+def fmax(x: Tensor, y: Tensor) -> Tensor:
+    x, y = promoted(x, y)
+    return hlo.where((x >= y) | hlo.is_nan(y), x, y)
 
 
-def _on_floats(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    return lambda x: function(cast(x, float_type(x)))
+@converter("aten::fmin")
+def fmin(x: Tensor, y: Tensor) -> Tensor:
+    x, y = promoted(x, y)
+    return hlo.where((x <= y) | hlo.is_nan(y), x, y)
+
+
+@converter("aten::addcmul")
+def addcmul(x: Tensor, y: Tensor, z: Tensor, *, value: Operand = 1) -> Tensor:
+    dtype = result_type(x, y, z)
+    a, b, c, factor = for_arithmetic(dtype, x, y, z, value)
+    return (a + b * factor * c).astype(dtype)
+
+
+@converter("aten::addcdiv")
+def addcdiv(x: Tensor, y: Tensor, z: Tensor, *, value: Operand = 1) -> Tensor:
+    if not (hlo.is_float(y.dtype) or hlo.is_float(z.dtype)):
+        raise hlo.ShapeError("addcdiv does not divide integers")
+    dtype = result_type(x, y, z)
+    a, b, c, factor = for_arithmetic(dtype, x, y, z, value)
+    return (a + b * factor / c).astype(dtype)
+
+
+@converter("aten::lerp")
+def lerp(start: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    if start.dtype != end.dtype or not hlo.is_float(start.dtype):
+        raise hlo.ShapeError(f"lerp needs floats of one type, not {start.dtype} and {end.dtype}")
+    dtype = result_type(start, end, weight)
+    a, b, share = for_arithmetic(dtype, start, end, weight)
+    # Going from the nearer end gives both of them exactly.
+    return hlo.where(abs(share) < 0.5, a + (b - a) * share, b - (b - a) * (1 - share)).astype(dtype)
+
+
+@converter("aten::gcd")
+def gcd(x: Tensor, y: Tensor) -> Tensor:
+    def euclid(_: hlo.Dim, a: Tensor, b: Tensor) -> tuple[Tensor, list[Tensor]]:
+        rest = hlo.fmod(a, hlo.where(b == 0, 1, b))
+        return rest != 0, [hlo.where(b == 0, a, b), rest]
+
+    if not hlo.is_integer(dtype := result_type(x, y)):
+        raise hlo.ShapeError(f"a common divisor is not defined for {dtype}")
+    return iterate(euclid, *map(abs, promoted(x, y)))[0]
+
+
+@converter("aten::lcm")
+def lcm(x: Tensor, y: Tensor) -> Tensor:
+    x, y = promoted(x, y)
+    return abs(x / hlo.maximum(gcd(x, y), 1) * y)
 
 
 def _rounding(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
     return lambda x: function(x) if hlo.is_float(x.dtype) else x
 
 
-for _name in (
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "sqrt",
-    "rsqrt",
-    "sin",
-    "cos",
-    "tan",
-    "tanh",
-    "erf",
-    "sigmoid",
-):
-    converter(f"aten::{_name}")(_on_floats(getattr(hlo, _name)))
-converter("aten::reciprocal")(_on_floats(lambda x: 1 / x))
 converter("aten::floor")(_rounding(hlo.floor))
 converter("aten::ceil")(_rounding(hlo.ceil))
 converter("aten::trunc")(_rounding(hlo.trunc))
 converter("aten::round.default")(_rounding(hlo.round_even))
+
+
+@converter("aten::round.decimals")
+def round_to(x: Tensor, *, decimals: int) -> Tensor:
+    if not hlo.is_float(x.dtype) and not decimals:
+        return x
+    wide, scale = hlo.widen(x), 10.0 ** abs(decimals)
+    if decimals < 0:
+        return (hlo.round_even(wide / scale) * scale).astype(x.dtype)
+    return (hlo.round_even(wide * scale) / scale).astype(x.dtype)
+
+
+@converter("aten::frac")
+def frac(x: Tensor) -> Tensor:
+    return x - hlo.trunc(x)
+
+
+@converter("aten::nan_to_num")
+def nan_to_num(x: Tensor, nan: float | None, high: float | None, low: float | None) -> Tensor:
+    if not hlo.is_float(x.dtype):
+        return x
+    largest = float(ml_dtypes.finfo(x.dtype).max)
+    y = hlo.where(hlo.is_nan(x), 0 if nan is None else cast(nan, x.dtype), x)
+    y = hlo.where(x == math.inf, cast(largest if high is None else high, x.dtype), y)
+    return hlo.where(x == -math.inf, cast(-largest if low is None else low, x.dtype), y)

@@ -1,6 +1,6 @@
 """PyTorch's conventions for element types, type promotion and axes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -97,3 +97,13 @@ def axes_of(x: hlo.Tensor, dims: int | Sequence[int] | None) -> tuple[int, ...]:
     if dims is None or dims == []:
         return tuple(range(x.ndim))
     return hlo.normalize_axes(dims, max(x.ndim, 1))[: x.ndim]
+
+
+def on_floats(function: Callable[..., hlo.Tensor]) -> Callable[..., hlo.Tensor]:
+    """Make an operator that turns integers into floats, and rounds a narrow float only once."""
+
+    def convert(*operands: hlo.Operand) -> hlo.Tensor:
+        dtype = float_type(*operands)
+        return function(*(hlo.widen(cast(x, dtype)) for x in operands)).astype(dtype)
+
+    return convert

@@ -3,12 +3,15 @@
 import math
 import operator
 from collections.abc import Callable
+from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
 
-from .conventions import cast, promoted
+from .arithmetic import add, mul
+from .conventions import cast, float_type, promoted
+from .numbers import number
 
 Binary = Callable[[Tensor, Tensor], Tensor]
 
@@ -29,8 +32,13 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 for _name, _function in (("and", operator.and_), ("or", operator.or_), ("xor", operator.xor)):
     _spellings = (f"__{_name}__", f"__i{_name}__", f"bitwise_{_name}")
     _keys = (f"aten::{name}.{overload}" for name in _spellings for overload in ("Tensor", "Scalar"))
-    converter(*_keys)(_promoting(_function))
+    converter(*_keys, f"aten::bitwise_{_name}.Scalar_Tensor")(_promoting(_function))
     converter(f"aten::logical_{_name}")(_logical(_function))
+
+
+for _name, _function in (("left", hlo.shift_left), ("right", hlo.shift_right)):
+    _short = f"aten::__{_name[0]}shift__"
+    converter(f"aten::bitwise_{_name}_shift", _short)(_promoting(_function))
 
 
 @converter("aten::bitwise_not")
@@ -53,9 +61,48 @@ def isinf(x: Tensor) -> Tensor:
     return abs(x) == math.inf if hlo.is_float(x.dtype) else hlo.full(x.shape, False, hlo.bool_)
 
 
+@converter("aten::isposinf")
+def isposinf(x: Tensor) -> Tensor:
+    return isinf(x) & (x > 0)
+
+
+@converter("aten::isneginf")
+def isneginf(x: Tensor) -> Tensor:
+    return isinf(x) & (x < 0)
+
+
 @converter("aten::isfinite")
 def isfinite(x: Tensor) -> Tensor:
     return ~(isnan(x) | isinf(x))
+
+
+@converter("aten::isclose")
+def isclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -> Tensor:
+    if x.dtype != y.dtype:
+        raise hlo.ShapeError(f"isclose needs one element type, not {x.dtype} and {y.dtype}")
+    if rtol < 0 or atol < 0:
+        raise hlo.ShapeError(f"tolerances must not be negative, but are {rtol} and {atol}")
+    a, b = (cast(each, float_type(x)) for each in (x, y))
+    allowed, error = add(abs(mul(b, rtol)), atol), abs(a - b)
+    is_close = (x == y) | (isfinite(error) & (error <= allowed))
+    return is_close | (isnan(x) & isnan(y)) if equal_nan else is_close
+
+
+@converter("aten::allclose")
+def allclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -> Any:
+    return number(hlo.amin(isclose(x, y, rtol, atol, equal_nan)))
+
+
+@converter("aten::equal")
+def equal(x: Tensor, y: Tensor) -> Any:
+    if x.ndim != y.ndim or not all(map(hlo.same_size, x.shape, y.shape)):
+        return False
+    return number(hlo.amin(hlo.equal(*promoted(x, y))))
+
+
+@converter("aten::heaviside")
+def heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
+    return hlo.where(x == 0, at_zero, (x > 0).astype(x.dtype))
 
 
 @converter(

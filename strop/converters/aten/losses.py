@@ -1,1 +1,191 @@
-"""Loss functions and distances."""
+"""Losses and distances."""
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.mhlo_builder import Tensor
+
+from .activations import log_sigmoid
+from .arithmetic import add, sub
+from .conventions import axes_of, promoted, result_type
+from .reductions import norm
+
+_NONE, _MEAN, _SUM = range(3)
+
+
+def _reduced(losses: Tensor, reduction: int, dtype: hlo.DType) -> Tensor:
+    if not hlo.is_float(dtype):
+        raise hlo.ShapeError(f"this loss is not defined for {dtype}")
+    return {_MEAN: hlo.mean, _SUM: hlo.sum}.get(reduction, lambda x: x)(losses).astype(dtype)
+
+
+def _errors(x: Tensor, target: Tensor) -> tuple[Tensor, hlo.DType]:
+    x, target = promoted(x, target)
+    return abs(hlo.widen(x) - hlo.widen(target)), x.dtype
+
+
+@converter("aten::mse_loss")
+def mse_loss(x: Tensor, target: Tensor, reduction: int) -> Tensor:
+    errors, dtype = _errors(x, target)
+    return _reduced(errors * errors, reduction, dtype)
+
+
+@converter("aten::smooth_l1_loss")
+def smooth_l1_loss(x: Tensor, target: Tensor, reduction: int, beta: float) -> Tensor:
+    if beta < 0:
+        raise hlo.ShapeError(f"beta must not be negative, but is {beta}")
+    errors, dtype = _errors(x, target)
+    losses = hlo.where(errors < beta, errors * errors * 0.5 / beta, errors - beta * 0.5)
+    return _reduced(losses, reduction, dtype)
+
+
+@converter("aten::huber_loss")
+def huber_loss(x: Tensor, target: Tensor, reduction: int, delta: float) -> Tensor:
+    if delta <= 0:
+        raise hlo.ShapeError(f"delta must be positive, but is {delta}")
+    errors, dtype = _errors(x, target)
+    losses = hlo.where(errors < delta, errors * errors * 0.5, (errors - delta * 0.5) * delta)
+    return _reduced(losses, reduction, dtype)
+
+
+def _weighted(x: Tensor, weight: Tensor | None) -> Tensor:
+    return x if weight is None else x * hlo.broadcast_to(weight.astype(x.dtype), x.shape)
+
+
+@converter("aten::binary_cross_entropy")
+def binary_cross_entropy(
+    x: Tensor, target: Tensor, weight: Tensor | None, reduction: int
+) -> Tensor:
+    p, truth = hlo.widen(x), hlo.widen(target)
+    for each in (p, truth):
+        hlo.check((each >= 0) & (each <= 1), "a probability must be between 0 and 1")
+    yes, no = (hlo.maximum(logarithm, -100) for logarithm in (hlo.log(p), hlo.log1p(-p)))
+    return _reduced(_weighted((truth - 1) * no - truth * yes, weight), reduction, x.dtype)
+
+
+@converter("aten::binary_cross_entropy_with_logits")
+def binary_cross_entropy_with_logits(
+    x: Tensor, target: Tensor, weight: Tensor | None, positive: Tensor | None, reduction: int
+) -> Tensor:
+    logits, truth = map(hlo.widen, promoted(x, target))
+    yes = log_sigmoid(logits)
+    if positive is not None:
+        yes *= (positive.astype(yes.dtype) - 1) * truth + 1
+    return _reduced(_weighted((1 - truth) * logits - yes, weight), reduction, target.dtype)
+
+
+def _class_axis(x: Tensor) -> int:
+    hlo.require_at_least(x.ndim, 1, "the rank of the scores")
+    return min(x.ndim - 1, 1)
+
+
+def _by_class(x: Tensor, weight: Tensor | None) -> Tensor:
+    if weight is None:
+        return x
+    hlo.require_equal(weight.size, x.shape[_class_axis(x)], "the numbers of weights and classes")
+    return x * hlo.broadcast_in_dim(weight.astype(x.dtype), x.shape, [_class_axis(x)])
+
+
+def _class_loss(
+    x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int, smoothing: float
+) -> tuple[Tensor, Tensor]:
+    """Return the loss for logarithms of probabilities and true classes, and the total weight."""
+    axis = _class_axis(x)
+    if target.dtype not in (hlo.int64, hlo.uint8):
+        raise hlo.ShapeError(f"classes must be int64 or uint8, not {target.dtype}")
+    target = (hlo.reshape(target, []) if x.ndim == 1 else target).astype(hlo.int64)
+    hlo.require_equal(target.ndim, x.ndim - 1, "the target's rank and one less than the scores'")
+    for given, wanted in zip(target.shape, x.shape[:axis] + x.shape[axis + 1 :], strict=True):
+        hlo.require_equal(given, wanted, "the target's and the scores' sizes")
+    counts, classes = target != ignored, x.shape[axis]
+    index = hlo.checked_index(hlo.where(counts, target, 0), classes, wrap=False)
+    weighted = _by_class(x, weight)
+    losses = -hlo.squeeze(hlo.take_along_axis(weighted, hlo.expand_dims(index, axis), axis), axis)
+    if smoothing > 0:
+        losses = losses * (1 - smoothing) - hlo.mean(weighted, axis) * smoothing
+    losses = hlo.where(counts, losses, 0)
+    shares = counts if weight is None else hlo.where(counts, hlo.take(weight, index, 0), 0)
+    total = hlo.sum(shares.astype(x.dtype))
+    return hlo.sum(losses) / total if reduction == _MEAN else _reduced(
+        losses, reduction, x.dtype
+    ), total
+
+
+@converter("aten::nll_loss", "aten::nll_loss2d", "aten::nll_loss_nd")
+def nll_loss(
+    x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int
+) -> Tensor:
+    return nll_loss_forward(x, target, weight, reduction, ignored)[0]
+
+
+@converter("aten::nll_loss_forward", "aten::nll_loss2d_forward")
+def nll_loss_forward(
+    x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int
+) -> tuple[Tensor, Tensor]:
+    loss, total = _class_loss(hlo.widen(x), target, weight, reduction, ignored, 0)
+    if reduction == _NONE and x.ndim > 1:  # PyTorch does not add the weights up then
+        total = hlo.constant(0)
+    return loss.astype(x.dtype), total.astype(x.dtype)
+
+
+@converter("aten::cross_entropy_loss")
+def cross_entropy(
+    x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int, smoothing: float
+) -> Tensor:
+    if smoothing > 1:
+        raise hlo.ShapeError(f"label_smoothing must be at most 1, but is {smoothing}")
+    axis = _class_axis(x)
+    logarithms = hlo.log_softmax(hlo.widen(x), axis)
+    if not hlo.is_float(target.dtype):
+        return _class_loss(logarithms, target, weight, reduction, ignored, smoothing)[0].astype(
+            x.dtype
+        )
+    if ignored >= 0:
+        raise hlo.ShapeError("ignore_index needs a target of classes, not of probabilities")
+    hlo.require_equal(target.ndim, x.ndim, "the target's and the scores' ranks")
+    for given, wanted in zip(target.shape, x.shape, strict=True):
+        hlo.require_equal(given, wanted, "the target's and the scores' sizes")
+    logarithms, truth = promoted(logarithms, target)
+    if smoothing > 0:
+        truth = truth * (1 - smoothing) + smoothing / hlo.constant(x.shape[axis], truth.dtype)
+    losses = -hlo.sum(_by_class(logarithms * truth, weight), axis)
+    return _reduced(losses, reduction, result_type(x, target))
+
+
+@converter("aten::cosine_similarity")
+def cosine_similarity(x: Tensor, y: Tensor, dim: int, eps: float) -> Tensor:
+    a, b = hlo.broadcast(*map(hlo.widen, promoted(x, y)))
+    a, b = (each / hlo.maximum(norm(each, 2, dim, True), eps) for each in (a, b))
+    return hlo.sum(a * b, axes_of(a, dim)).astype(result_type(x, y))
+
+
+@converter("aten::dist")
+def dist(x: Tensor, y: Tensor, p: float) -> Tensor:
+    return norm(sub(x, y), p)
+
+
+@converter("aten::pairwise_distance")
+def pairwise_distance(x: Tensor, y: Tensor, p: float, eps: float, keepdim: bool) -> Tensor:
+    return norm(add(sub(x, y), eps), p, -1, keepdim)
+
+
+@converter("aten::cdist", "aten::_cdist_forward")
+def cdist(x: Tensor, y: Tensor, p: float, mode: int | None) -> Tensor:
+    """Every mode takes the differences, which a product of matrices would lose digits of."""
+    if p < 0:
+        raise hlo.ShapeError(f"p must not be negative, but is {p}")
+    hlo.require_at_least(min(x.ndim, y.ndim), 2, "the rank of a set of points")
+    hlo.require_equal(x.shape[-1], y.shape[-1], "the points' dimensions")
+    differences = hlo.expand_dims(hlo.widen(x), -2) - hlo.expand_dims(hlo.widen(y), -3)
+    return norm(differences, 1 if hlo.is_zero(x.shape[-1]) else p, -1).astype(x.dtype)
+
+
+@converter("aten::pdist", "aten::_pdist_forward")
+def pdist(x: Tensor, p: float) -> Tensor:
+    hlo.require_equal(x.ndim, 2, "the rank of the points and 2")
+    count = x.shape[0]
+    # Counted from the last pair, the rows have 1, 2, 3, ... pairs: invert the triangular numbers.
+    back = hlo.flip(hlo.iota([count * (count - 1) // 2]), 0)
+    row = ((hlo.sqrt(back.astype(hlo.float64) * 8 + 1) - 1) * 0.5).astype(hlo.int64)
+    pairs = (count - 2 - row, count - 1 - (back - row * (row + 1) / 2))
+    first, second = (hlo.expand_dims(hlo.take(x, index, 0), 1) for index in pairs)
+    return hlo.squeeze(cdist(first, second, p, None), [1, 2])

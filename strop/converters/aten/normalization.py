@@ -6,7 +6,6 @@ import numpy as np
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
 
 
@@ -40,6 +39,33 @@ def _last_axes(x: Tensor, shape: Sequence[Dim], *parameters: Tensor | None) -> S
     return range(-len(shape), 0)
 
 
+@converter("aten::native_layer_norm")
+def native_layer_norm(
+    x: Tensor, shape: Sequence[Dim], weight: Tensor | None, bias: Tensor | None, eps: float
+) -> tuple[Tensor, ...]:
+    y = layer_norm(x, shape, weight, bias, eps, False)
+    mean, scale = _moments(x, _last_axes(x, shape), eps, True)
+    if hlo.is_zero(hlo.product(shape)):
+        mean = hlo.full(mean.shape, 0, mean.dtype)
+    return y, *_saved(x, [weight, bias], mean, scale)
+
+
+def _moments(x: Tensor, axes: Sequence[int], eps: float, keepdims: bool = False) -> list[Tensor]:
+    """Return the mean, and the factor that standardizes."""
+    wide = hlo.widen(x)
+    return [hlo.mean(wide, axes, keepdims), hlo.rsqrt(hlo.variance(wide, axes, keepdims) + eps)]
+
+
+def _saved(x: Tensor, parameters: Sequence[Tensor | None], *moments: Tensor) -> list[Tensor]:
+    """What is kept for a backward pass has the parameters' type, which may be the wider."""
+    dtype = next(p for p in (*parameters, x) if p is not None).dtype
+    return [moment.astype(dtype) for moment in moments]
+
+
+def _not_channels(x: Tensor) -> list[int]:
+    return [0, *range(2, x.ndim)]
+
+
 @converter("aten::batch_norm")
 def batch_norm(
     x: Tensor,
@@ -50,18 +76,46 @@ def batch_norm(
     training: bool,
     momentum: float,
     eps: float,
-    cudnn: bool,
+    cudnn: bool = False,
 ) -> Tensor:
-    if training and (mean is not None or variance is not None):
-        raise UnsupportedError(
-            "in training mode it changes its statistics; call .eval() on the model first"
-        )
+    """In training, the interpreter updates the running statistics."""
+    if x.size == 0:  # PyTorch then looks at nothing else
+        return x
+    if training:
+        wide, axes = hlo.widen(x), _not_channels(x)
+        mean, variance = hlo.mean(wide, axes), hlo.variance(wide, axes)
     if mean is None or variance is None:
-        if not training:
-            raise hlo.ShapeError("outside training mode it needs running statistics")
-        others = [axis for axis in range(x.ndim) if axis != 1]
-        mean, variance = hlo.mean(hlo.widen(x), others), hlo.variance(hlo.widen(x), others)
+        raise hlo.ShapeError("outside training mode it needs running statistics")
     return hlo.batch_norm(x, weight, bias, mean, variance, eps)
+
+
+@converter("aten::native_batch_norm")
+def native_batch_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, ...]:
+    y = batch_norm(x, weight, bias, mean, variance, training, momentum, eps)
+    moments = _moments(x, _not_channels(x), eps) if training else [hlo.full([0], 0, x.dtype)] * 2
+    return y, *_saved(x, [weight, bias, mean, variance], *moments)
+
+
+@converter("aten::_native_batch_norm_legit_no_training")
+def batch_norm_at_inference(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, ...]:
+    return native_batch_norm(x, weight, bias, mean, variance, False, momentum, eps)
 
 
 @converter("aten::instance_norm")
@@ -76,10 +130,10 @@ def instance_norm(
     eps: float,
     cudnn: bool,
 ) -> Tensor:
-    if own_statistics and mean is None and variance is None:
+    if own_statistics:
         hlo.require_at_least(x.ndim, 2, "the rank of the normalized tensor")
         return hlo.group_norm(x, x.shape[1], weight, bias, eps)
-    return batch_norm(x, weight, bias, mean, variance, own_statistics, momentum, eps, cudnn)
+    return batch_norm(x, weight, bias, mean, variance, False, momentum, eps)
 
 
 @converter("aten::group_norm")
@@ -87,3 +141,27 @@ def group_norm(
     x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float, cudnn: bool
 ) -> Tensor:
     return hlo.group_norm(x, groups, weight, bias, eps)
+
+
+@converter("aten::native_group_norm")
+def native_group_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    batch: Dim,
+    channels: Dim,
+    area: Dim,
+    groups: int,
+    eps: float,
+) -> tuple[Tensor, ...]:
+    y = hlo.group_norm(hlo.reshape(x, [batch, channels, area]), groups, weight, bias, eps)
+    moments = _moments(hlo.reshape(x, [batch, groups, channels // groups * area]), [2], eps)
+    return hlo.reshape(y, x.shape), *_saved(x, [weight, bias], *moments)
+
+
+@converter("aten::_weight_norm")
+def weight_norm(direction: Tensor, length: Tensor, dim: int) -> Tensor:
+    wide = hlo.widen(direction)
+    kept = None if dim == -1 else hlo.normalize_axis(dim, wide.ndim)  # -1 stands for no axis
+    squares = hlo.sum(wide * wide, [a for a in range(wide.ndim) if a != kept], True)
+    return (wide * (length.astype(wide.dtype) / hlo.sqrt(squares))).astype(direction.dtype)

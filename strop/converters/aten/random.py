@@ -1,1 +1,249 @@
-"""Random numbers."""
+"""Random numbers and dropout. They have PyTorch's distributions, but not its sequence."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ml_dtypes
+
+from strop import mhlo_builder as hlo
+from strop.converters.registry import converter
+from strop.errors import UnsupportedError
+from strop.mhlo_builder import Dim, Operand, Tensor
+from strop.mhlo_builder.dtypes import extremes
+
+from .activations import leaky_relu
+from .conventions import cast, element_type, require_dense
+from .numbers import Number
+
+_SELU_LIMIT = -1.7580993408473766  # what SELU tends to for negative numbers
+
+
+def _drawing(*keys: str) -> Callable[[Callable[..., Tensor]], Callable[..., Tensor]]:
+    """Register an operator that takes a `generator`, which its function does not."""
+
+    def register(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        def convert(*arguments: Any, generator: Any = None, **options: Any) -> Tensor:
+            _refuse_generator(generator)
+            return function(*arguments, **options)
+
+        converter(*keys)(convert)
+        return function
+
+    return register
+
+
+def _refuse_generator(generator: Any) -> None:
+    if generator is not None:
+        raise UnsupportedError("only PyTorch can draw from a torch.Generator")
+
+
+def _require(condition: bool | Tensor, message: str) -> None:
+    if isinstance(condition, Tensor):
+        hlo.check(condition, message)
+    elif not condition:
+        raise hlo.ShapeError(message)
+
+
+def _type(default: hlo.DType, dtype: int | None = None, **options: Any) -> hlo.DType:
+    require_dense(**options)
+    return element_type(dtype, default)
+
+
+def _float(dtype: hlo.DType) -> hlo.DType:
+    _require(hlo.is_float(dtype), f"this distribution is not defined for {dtype}")
+    return dtype
+
+
+def _shares(shape: Sequence[Dim]) -> Tensor:
+    return hlo.random_uniform(shape, hlo.float64)
+
+
+@_drawing("aten::rand")
+def rand(shape: Sequence[Dim], **options: Any) -> Tensor:
+    return hlo.random_uniform(shape, _float(_type(hlo.float32, **options)))
+
+
+@_drawing("aten::rand_like")
+def rand_like(x: Tensor, **options: Any) -> Tensor:
+    return hlo.random_uniform(x.shape, _float(_type(x.dtype, **options)))
+
+
+@_drawing("aten::randn")
+def randn(shape: Sequence[Dim], **options: Any) -> Tensor:
+    return hlo.random_normal(shape, _float(_type(hlo.float32, **options)))
+
+
+@_drawing("aten::randn_like")
+def randn_like(x: Tensor, **options: Any) -> Tensor:
+    return hlo.random_normal(x.shape, _float(_type(x.dtype, **options)))
+
+
+def _integers(shape: Sequence[Dim], dtype: hlo.DType, *bounds: Dim) -> Tensor:
+    """The bounds are as `range` takes them."""
+    low, high = (0, *bounds)[-2:]
+    hlo.require_at_least(high - low, 1, "the number of integers to draw from")
+    if not hlo.is_float(dtype):
+        least, greatest = map(int, extremes(dtype))
+        if isinstance(low, int) and isinstance(high, int):
+            _require(least <= low and high - 1 <= greatest, f"{dtype} cannot hold the range")
+    upper, lower = ((_shares(shape) * 2.0**32).astype(hlo.uint64) for _ in range(2))
+    bits, count = hlo.shift_left(upper, 32) | lower, high - low
+    if not isinstance(count, int) or count < 2**64:
+        bits = hlo.fmod(bits, hlo.constant(count, hlo.uint64))
+    return (bits.astype(hlo.int64) + low).astype(dtype)
+
+
+@_drawing("aten::randint")
+def randint(*arguments: Any, **options: Any) -> Tensor:
+    *bounds, shape = arguments
+    return _integers(shape, _type(hlo.int64, **options), *bounds)
+
+
+@_drawing("aten::randint_like")
+def randint_like(x: Tensor, *bounds: Dim | Tensor, **options: Any) -> Tensor:
+    sizes = (hlo.size_from(b.astype(hlo.int64)) if isinstance(b, Tensor) else b for b in bounds)
+    return _integers(x.shape, _type(x.dtype, **options), *sizes)
+
+
+@_drawing("aten::random")
+def random(x: Tensor, *bounds: Any) -> Tensor:
+    if bounds and bounds[-1] is not None:
+        return _integers(x.shape, x.dtype, *bounds)
+    is_float = hlo.is_float(x.dtype)
+    greatest = 2 ** (ml_dtypes.finfo(x.dtype).nmant + 1) if is_float else int(extremes(x.dtype)[1])
+    return _integers(x.shape, x.dtype, *bounds[:1], greatest + 1)
+
+
+@_drawing("aten::randperm")
+def randperm(count: Dim, **options: Any) -> Tensor:
+    return hlo.argsort(_shares([count]), 0).astype(_type(hlo.int64, **options))
+
+
+@_drawing("aten::uniform")
+def uniform(x: Tensor, low: float, high: float) -> Tensor:
+    _require(low <= high, "a range must not end before it starts")
+    y = (hlo.widen(hlo.random_uniform(x.shape, _float(x.dtype))) * (high - low) + low).astype(
+        x.dtype
+    )
+    return hlo.where(y == high, low, y)  # rounding may reach the end, which is left out
+
+
+def _normal(shape: Sequence[Dim], dtype: hlo.DType, mean: Operand, std: Operand) -> Tensor:
+    _require(std >= 0, "a standard deviation must not be negative")
+    wide = hlo.compute_type(_float(dtype))
+    return (hlo.random_normal(shape, wide) * cast(std, wide) + cast(mean, wide)).astype(dtype)
+
+
+@_drawing("aten::normal")
+def normal(mean: Operand, std: Operand, shape: Sequence[Dim] = (), **options: Any) -> Tensor:
+    if tensors := [x for x in (mean, std) if isinstance(x, Tensor) and not isinstance(x, Number)]:
+        return _normal(
+            hlo.broadcast_shapes(*(x.shape for x in tensors)), tensors[0].dtype, mean, std
+        )
+    return _normal(shape, _type(hlo.float32, **options), mean, std)
+
+
+@_drawing("aten::normal_", "aten::normal_functional")
+def normal_like(x: Tensor, mean: float, std: float) -> Tensor:
+    return _normal(x.shape, x.dtype, mean, std)
+
+
+@_drawing("aten::log_normal")
+def log_normal(x: Tensor, mean: float, std: float) -> Tensor:
+    _require(std > 0, "the standard deviation must be positive")
+    return hlo.exp(_normal(x.shape, hlo.compute_type(x.dtype), mean, std)).astype(x.dtype)
+
+
+def _waits(shape: Sequence[Dim]) -> Tensor:
+    """Draw from the standard exponential distribution, but never 0."""
+    return -hlo.log1p(-hlo.maximum(_shares(shape), 2.0**-54))
+
+
+@_drawing("aten::exponential")
+def exponential(x: Tensor, rate: float) -> Tensor:
+    _require(rate > 0, "the rate must be positive")
+    return (_waits(x.shape) / rate).astype(_float(x.dtype))
+
+
+@_drawing("aten::geometric")
+def geometric(x: Tensor, p: float) -> Tensor:
+    _require(0 < p < 1, "the probability must be more than 0 and less than 1")
+    return hlo.ceil(_waits(x.shape) / -math.log1p(-p)).astype(x.dtype)
+
+
+@_drawing("aten::cauchy")
+def cauchy(x: Tensor, median: float, sigma: float) -> Tensor:
+    _require(sigma > 0, "the scale must be positive")
+    return (hlo.tan((_shares(x.shape) - 0.5) * math.pi) * sigma + median).astype(_float(x.dtype))
+
+
+def _happens(shape: Sequence[Dim], p: Operand) -> Tensor:
+    _require((p >= 0) & (p <= 1), "a probability must be between 0 and 1")
+    return _shares(shape) < hlo.broadcast_to(cast(p, hlo.float64), shape)
+
+
+@_drawing("aten::bernoulli", "aten::bernoulli_")
+def bernoulli(x: Tensor, p: Operand | None = None) -> Tensor:
+    return _happens(x.shape, x if p is None else p).astype(x.dtype)
+
+
+@_drawing("aten::multinomial")
+def multinomial(weights: Tensor, count: Dim, replacement: bool) -> Tensor:
+    _require(weights.ndim in (1, 2), "the probabilities must have 1 or 2 axes")
+    hlo.require_at_least(count, 1, "the number of samples")
+    _float(weights.dtype)
+    wide = weights.astype(hlo.float64)
+    hlo.check((wide >= 0) & (wide < math.inf), "a probability is negative, infinite or NaN")
+    hlo.check(hlo.amax(wide, -1) > 0, "the probabilities are all 0")
+    if count == 1:  # the first to arrive, where each comes at its own rate
+        return hlo.argmax(wide / _waits(wide.shape), -1, True)
+    if not replacement:
+        return hlo.top_k(wide / _waits(wide.shape), count, -1)[1]
+    bounds = hlo.expand_dims(hlo.cumulative(wide, "add", -1), -2)
+    drawn = _shares([*wide.shape[:-1], count, 1]) * hlo.slice_axis(bounds, -1, -1)
+    return hlo.sum((bounds <= drawn).astype(hlo.int64), -1)
+
+
+@converter("aten::rrelu")
+def rrelu(x: Tensor, low: float, high: float, training: bool, generator: Any) -> Tensor:
+    _require(low <= high, "a range must not end before it starts")
+    if not training:
+        return leaky_relu(x, (low + high) / 2)
+    _refuse_generator(generator)
+    return hlo.where(x > 0, x, x * uniform(x, low, high))
+
+
+def _dropout(is_alpha: bool, by_channel: bool) -> Callable[[Tensor, float, bool], Tensor]:
+    def convert(x: Tensor, p: float, train: bool) -> Tensor:
+        _require(0 <= p <= 1, f"a probability must be between 0 and 1, but is {p}")
+        if not (train and p):
+            return x
+        if p == 1:
+            return x * 0
+        if by_channel:
+            hlo.require_at_least(x.ndim, 2, "the rank of a tensor with channels")
+        shape = [*x.shape[:2], *[1] * (x.ndim - 2)] if by_channel else x.shape
+        wide = hlo.widen(x)
+        kept = _happens(shape, 1 - p).astype(_float(wide.dtype))
+        if not is_alpha:
+            return (wide * (kept / (1 - p))).astype(x.dtype)
+        # What is dropped takes SELU's limit, and the whole is standardized again.
+        scale = ((_SELU_LIMIT**2 * p + 1) * (1 - p)) ** -0.5
+        return ((wide * kept + (1 - kept - p) * _SELU_LIMIT) * scale).astype(x.dtype)
+
+    return convert
+
+
+converter("aten::dropout")(_dropout(is_alpha=False, by_channel=False))
+converter("aten::feature_dropout")(_dropout(is_alpha=False, by_channel=True))
+converter("aten::alpha_dropout")(_dropout(is_alpha=True, by_channel=False))
+converter("aten::feature_alpha_dropout")(_dropout(is_alpha=True, by_channel=True))
+
+
+@converter("aten::native_dropout")
+def native_dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
+    if train is False:
+        return x, hlo.full(x.shape, True, hlo.bool_)
+    kept, wide = _happens(x.shape, 1 - p), hlo.widen(x)
+    return (wide * kept.astype(wide.dtype) * (1 / (1 - p) if p < 1 else 0)).astype(x.dtype), kept

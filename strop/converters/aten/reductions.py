@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.normalization import log_sum_exp
 
-from .conventions import axes_of, element_type
+from .arithmetic import div
+from .conventions import axes_of, element_type, float_type
 
 Dims = int | Sequence[int] | None
 
@@ -58,6 +61,41 @@ def std(
     )
 
 
+def _with_mean(spread: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Tensor]]:
+    def convert(x: Tensor, *options: Dims, **keywords: Any) -> tuple[Tensor, Tensor]:
+        dims = None if isinstance(options[0], bool) else options[0]
+        keepdim = options[2] if len(options) == 3 else keywords.get("keepdim", False)
+        return spread(x, *options, **keywords), mean(x, dims, bool(keepdim))
+
+    return convert
+
+
+converter("aten::var_mean")(_with_mean(var))
+converter("aten::std_mean")(_with_mean(std))
+
+
+@converter("aten::nansum")
+def nansum(x: Tensor, dims: Dims, keepdim: bool, *, dtype: int | None = None) -> Tensor:
+    return sum_(hlo.where(hlo.is_nan(x), 0, x), dims, keepdim, dtype=dtype)
+
+
+@converter("aten::nanmean")
+def nanmean(x: Tensor, dims: Dims, keepdim: bool, *, dtype: int | None = None) -> Tensor:
+    if not hlo.is_float(x.dtype):
+        raise hlo.ShapeError(f"the mean is not defined for {x.dtype}")
+    return div(nansum(x, dims, keepdim, dtype=dtype), sum_(~hlo.is_nan(x), dims, keepdim))
+
+
+@converter("aten::count_nonzero")
+def count_nonzero(x: Tensor, dims: Dims) -> Tensor:
+    return sum_(x.astype(hlo.bool_), dims)
+
+
+@converter("aten::logsumexp")
+def logsumexp(x: Tensor, dims: Dims, keepdim: bool) -> Tensor:
+    return log_sum_exp(x.astype(float_type(x)), axes_of(x, dims), keepdim)
+
+
 def _nonempty(x: Tensor, dims: Dims) -> tuple[int, ...]:
     for axis in (axes := axes_of(x, dims)):
         hlo.require_at_least(x.shape[axis], 1, f"the size of the reduced axis {axis}")
@@ -72,6 +110,11 @@ def amax(x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
 @converter("aten::amin", "aten::min.default")
 def amin(x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
     return hlo.amin(x, _nonempty(x, dims), keepdim)
+
+
+@converter("aten::aminmax")
+def aminmax(x: Tensor, *, dim: int | None = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    return amin(x, dim, keepdim), amax(x, dim, keepdim)
 
 
 @converter(

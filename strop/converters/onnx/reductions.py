@@ -1,11 +1,11 @@
 """Reductions."""
 
-import math
 from collections.abc import Callable
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.normalization import log_sum_exp
 
 from .conventions import listed
 
@@ -58,10 +58,7 @@ def _log_sum(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
 
 
 def _log_sum_exp(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
-    largest = hlo.amax(_real(x), axes, True)
-    shift = hlo.where(abs(largest) < math.inf, largest, 0)
-    y = _log_sum(hlo.exp(_real(x) - shift), axes, keepdims)
-    return (y + hlo.reshape(shift, y.shape)).astype(x.dtype)
+    return log_sum_exp(_real(x), axes, keepdims).astype(x.dtype)
 
 
 converter("onnx::ReduceSum")(_reduction(hlo.sum))

@@ -1,0 +1,55 @@
+"""Functions of how a float is stored: its sign, its exponent and its neighbours."""
+
+import math
+
+import numpy as np
+
+from .dtypes import DType, float64, int32, int64
+from .elementwise import bitcast, clamp, is_nan, shift_left, shift_right, where, widen
+from .tensor import Tensor
+
+_FRACTION_BITS, _BIAS = 52, 1023  # of float64
+
+
+def _bits(x: Tensor) -> Tensor:
+    integer: DType = np.dtype(f"int{8 * x.dtype.itemsize}")
+    return bitcast(x, integer)
+
+
+def signbit(x: Tensor) -> Tensor:
+    """Like `x < 0`, but true of -0 too."""
+    return _bits(widen(x)) < 0
+
+
+def copysign(x: Tensor, sign: Tensor) -> Tensor:
+    return where(signbit(sign), -abs(x), abs(x))
+
+
+def nextafter(x: Tensor, toward: Tensor) -> Tensor:
+    """Return the next float from `x` in the direction of `toward`."""
+    bits = _bits(where(x == 0, copysign(x, toward), x))
+    is_outward = (x == 0) | ((x < toward) == (x > 0))
+    stepped = bitcast(where(is_outward, bits + 1, bits - 1), x.dtype)
+    return where(is_nan(x) | is_nan(toward), math.nan, where(x == toward, toward, stepped))
+
+
+def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
+    """Return `x * 2**exponent` for an integer exponent, even if the power alone overflows."""
+    scaled, rest = x.astype(float64), exponent.astype(int64)
+    for _ in range(3):
+        part = clamp(rest, 1 - _BIAS, _BIAS)
+        scaled, rest = (
+            scaled * bitcast(shift_left(part + _BIAS, _FRACTION_BITS), float64),
+            rest - part,
+        )
+    return scaled.astype(x.dtype)
+
+
+def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return a fraction whose size is in [0.5, 1), and the power of 2 that makes it `x`."""
+    size = abs(x.astype(float64))
+    is_subnormal = size < 2.0 ** (1 - _BIAS)
+    stored = shift_right(_bits(where(is_subnormal, size * 2.0**64, size)), _FRACTION_BITS)
+    exponent = where(is_subnormal, stored - 64, stored) - (_BIAS - 1)
+    exponent = where((size > 0) & (size < math.inf), exponent, 0)
+    return ldexp(x, -exponent), exponent.astype(int32)

@@ -1,0 +1,81 @@
+"""The tails of the error function and of the normal distribution, and their inverses."""
+
+import math
+from functools import cache
+
+from .elementwise import erf, exp, log, log1p, minimum, sqrt, where
+from .series import fit, in_float64, polynomial
+from .tensor import Tensor
+
+_ROOT_PI, _ROOT_HALF = math.sqrt(math.pi), math.sqrt(0.5)
+_MIDDLE = 3.75  # the point of [0, inf) that is mapped to the middle of [-1, 1)
+
+
+@cache
+def _tail_fit() -> list[float]:
+    """Shepherd and Laframboise's form: (1 + 2 x) erfcx(x) is flat and has a limit."""
+
+    def flattened(t: float) -> float:
+        x = denominator = _MIDDLE * (1 + t) / (1 - t)
+        if x < 2:
+            return (1 + 2 * x) * math.exp(x * x) * math.erfc(x)
+        for k in range(200, 0, -1):  # Laplace's continued fraction
+            denominator = x + k / 2 / denominator
+        return (1 + 2 * x) / denominator / _ROOT_PI
+
+    return fit(flattened, 21)
+
+
+def _scaled_tail(x: Tensor) -> Tensor:
+    """Return erfcx(x), for x >= 0."""
+    return polynomial(1 - 2 * _MIDDLE / (x + _MIDDLE), _tail_fit()) * 0.5 / (x + 0.5)
+
+
+@in_float64
+def erfcx(x: Tensor) -> Tensor:
+    """Return `exp(x * x) * erfc(x)`."""
+    tail = _scaled_tail(abs(x))
+    return where(x < 0, exp(x * x) * 2 - tail, tail)
+
+
+@in_float64
+def erfc(x: Tensor) -> Tensor:
+    tail = _scaled_tail(abs(x)) * exp(-x * x)
+    return where(x < 0, 2 - tail, tail)
+
+
+@in_float64
+def ndtr(x: Tensor) -> Tensor:
+    """Return the standard normal distribution function."""
+    return erfc(x * -_ROOT_HALF) * 0.5
+
+
+@in_float64
+def log_ndtr(x: Tensor) -> Tensor:
+    scaled, exponent = _scaled_tail(abs(x) * _ROOT_HALF) * 0.5, x * x * -0.5
+    return where(x < 0, log(scaled) + exponent, log1p(-scaled * exp(exponent)))
+
+
+def _inverse(y: Tensor, rest: Tensor) -> Tensor:
+    """Return erfinv(y) by Newton's method. `rest` is `1 - abs(y)`, with digits that `y` lacks."""
+    near = y * (1 + y * y * (math.pi / 12)) * (_ROOT_PI / 2)
+    for _ in range(3):
+        near -= (erf(near) - y) * exp(near * near) * (_ROOT_PI / 2)
+    depth = -log(rest)
+    far = sqrt(depth - log1p(depth * math.pi) * 0.5)
+    for _ in range(4):  # on the logarithm of erfc, which is nearly a parabola
+        scaled = _scaled_tail(far)
+        far += (log(scaled) - far * far + depth) * scaled * (_ROOT_PI / 2)
+    far = where(rest == 0, math.inf, far)
+    return where(abs(y) < 0.5, near, where(y < 0, -far, far))
+
+
+@in_float64
+def erfinv(y: Tensor) -> Tensor:
+    return _inverse(y, 1 - abs(y))
+
+
+@in_float64
+def ndtri(p: Tensor) -> Tensor:
+    """Return the inverse of `ndtr`."""
+    return _inverse(p * 2 - 1, minimum(p, 1 - p) * 2) * math.sqrt(2)
