@@ -3,16 +3,24 @@
 import os
 import sys
 import zipfile
+from inspect import isroutine
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from strop.errors import ModelError, UnsupportedError
 
+_MODELS = ("nn.Module", "jit.ScriptFunction", "export.ExportedProgram")
+
 
 def is_onnx(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
-        return Path(source).suffix not in (".pt", ".pth", ".jit") and not zipfile.is_zipfile(source)
+        return Path(source).suffix not in (
+            ".pt",
+            ".pth",
+            ".jit",
+            ".pt2",
+        ) and not zipfile.is_zipfile(source)
     return _is_instance(source, "onnx", "ModelProto")
 
 
@@ -22,12 +30,13 @@ def open_source(source: Any, dynamic: Any = None) -> Any:
         source = Path(source)
         if not source.is_file():
             raise ModelError(f"there is no file {str(source)!r}")
-    elif not is_onnx(source) and not _is_instance(
-        source, "torch", "nn.Module", "jit.ScriptFunction"
-    ):
+    elif _is_instance(source, f"{__name__}.pytorch.dynamo", "DynamoCapture"):
+        return source
+    elif not (is_onnx(source) or isroutine(source) or _is_instance(source, "torch", *_MODELS)):
         raise ModelError(
             f"cannot compile a {type(source).__name__}: "
-            "give a TorchScript module or function, an onnx.ModelProto, or the path of one"
+            "give an nn.Module, a function, an ExportedProgram, an onnx.ModelProto, "
+            "or the path of an ONNX, TorchScript or .pt2 file"
         )
     if is_onnx(source):
         from .onnx import OnnxSource
@@ -37,13 +46,13 @@ def open_source(source: Any, dynamic: Any = None) -> Any:
         from .pytorch.opening import capture
     except ModuleNotFoundError as error:
         raise UnsupportedError(
-            f"TorchScript needs PyTorch, strop's extra 'torch': {error}"
+            f"the model needs PyTorch, strop's extra 'torch': {error}"
         ) from error
     return capture(source, dynamic)
 
 
 def node_schema_str(node: Any) -> str:
-    """Return the key for `strop.converter` of a TorchScript node or an `onnx.NodeProto`."""
+    """Return the key for `strop.converter` of a TorchScript, FX or ONNX node."""
     if _is_instance(node, "onnx", "NodeProto"):
         from .onnx.graph import operator_key
 
@@ -52,7 +61,11 @@ def node_schema_str(node: Any) -> str:
         from .pytorch.script import schema_text
 
         return schema_text(node)
-    raise ModelError(f"a {type(node).__name__} is neither a TorchScript nor an ONNX node")
+    if _is_instance(node, "torch", "fx.Node"):
+        from .pytorch import fx
+
+        return fx.schema_text(node)
+    raise ModelError(f"a {type(node).__name__} is not a TorchScript, FX or ONNX node")
 
 
 def _is_instance(value: Any, framework: str, *classes: str) -> bool:

@@ -4,6 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import count
 from typing import Any
@@ -38,6 +39,11 @@ _ARITHMETIC: dict[Any, str] = {
     math.ceil: "aten::ceil",
     round: "aten::round_to",
 }
+_PLAIN: dict[Any, str] = {
+    operator.getitem: "prim::TupleIndex",
+    Attribute.get: "prim::GetAttr",
+    Attribute.set: "prim::SetAttr",
+}
 
 
 def schema_text(node: torch.fx.Node) -> str:
@@ -53,6 +59,7 @@ class Reader:
     def __init__(self, snapshots: Snapshots) -> None:
         self.known: dict[int, Any] = {}
         self._snapshots, self._numbers = snapshots, count()
+        self._attributes: dict[Attribute, int] = {}
 
     def read(self, module: torch.fx.GraphModule, given: Mapping[str, Any] | None = None) -> Block:
         """Return its body, which has one output. `given` has the placeholders that are no inputs.
@@ -77,6 +84,9 @@ class Reader:
         return next(self._numbers)
 
     def constant(self, value: Any, name: str = "") -> int:
+        if isinstance(value, Attribute):
+            self.known[number := self._attributes.setdefault(value, self.number())] = value
+            return number
         if isinstance(value, torch.dtype | torch.layout | torch.memory_format):
             value = schemas.code_of(value)
         elif isinstance(value, complex | torch.Generator | torch.ScriptObject):
@@ -125,17 +135,19 @@ class _Block:
                 if value in self.values
                 else self.reader.constant(self._attribute(value))
             )
+        if isinstance(value, dict):
+            items = [self._value(x, user) for pair in value.items() for x in pair]
+            return self.add("prim::DictConstruct", user, items)
         if isinstance(value, list | tuple):
-            kind = (
-                "prim::TupleConstruct"
-                if user.op == "output" and isinstance(value, tuple)
-                else "prim::ListConstruct"
-            )
+            is_tuple = isinstance(value, tuple) and not hasattr(user.target, "_schema")
+            kind = "prim::TupleConstruct" if is_tuple else "prim::ListConstruct"
             return self.add(kind, user, [self._value(item, user) for item in value])
         return self.reader.constant(value)
 
     def _call(self, node: torch.fx.Node) -> int:
         target: Any = node.target
+        if _is_idle(node):
+            return self.reader.constant(None)
         if isinstance(target, torch._ops.OpOverload):
             schema = target._schema
             inputs = [
@@ -148,8 +160,8 @@ class _Block:
         ):
             return output
         inputs = [self._value(argument, node) for argument in node.args]
-        if target is operator.getitem:
-            return self.add("prim::TupleIndex", node, inputs)
+        if target in _PLAIN:
+            return self.add(_PLAIN[target], node, inputs)
         if target is torch.sym_sum:
             summed: Any = node.args[0] if len(node.args) == 1 else node.args
             terms = (self._value(term, node) for term in summed)
@@ -181,7 +193,28 @@ class _Block:
                     blocks.append(Block((), tuple(operations), (output,)))
                 condition = self._truth(self._value(arguments[0], node), node)
                 return self.add("prim::If", node, [condition], blocks=tuple(blocks))
+            case "while_loop" if not node.kwargs.get("mutated_arg_indices"):
+                return self._loop(node, *arguments)
         return None
+
+    def _loop(self, node: torch.fx.Node, test: Any, step: Any, carried: Any, outer: Any) -> int:
+        first, fixed = ([self._value(a, node) for a in values] for values in (carried, outer))
+        counter, *before = (self.reader.number() for _ in range(len(first) + 1))
+        body = _Block(self.reader, self.module)
+        stepped = body._inlined(step, [*before, *fixed], body.operations)
+        after = [
+            body.add("prim::TupleIndex", node, [stepped, self.reader.constant(n)])
+            for n in range(len(first))
+        ]
+        going, starts = (
+            block._truth(block._inlined(test, [*values, *fixed], block.operations), node)
+            for block, values in ((body, after), (self, first))
+        )
+        block = Block((counter, *before), tuple(body.operations), (going, *after))
+        self.add("prim::Loop", node, [self.reader.constant(2**63 - 1), starts, *first])
+        last = tuple(self.reader.number() for _ in first)
+        self.operations[-1] = replace(self.operations[-1], outputs=last, blocks=(block,))
+        return self.add("prim::TupleConstruct", node, last)
 
     def _truth(self, value: int, node: torch.fx.Node) -> int:
         return self.add(
@@ -197,6 +230,14 @@ class _Block:
             zip(inner.module.graph.find_nodes(op="placeholder"), inputs, strict=True)
         )
         return inner.fill()
+
+
+def _is_idle(node: torch.fx.Node) -> bool:
+    """Return whether it concerns only autograd or the profiler, or turns autocast off."""
+    name = getattr(node.target, "__name__", "")
+    if name == "_enter_autocast":
+        return node.args[2:3] == (False,)
+    return name in ("_set_grad_enabled", "_exit_autocast") or name.startswith("_record_function")
 
 
 def _argument(node: torch.fx.Node, position: int, declared: Any) -> Any:
@@ -215,6 +256,6 @@ def _argument(node: torch.fx.Node, position: int, declared: Any) -> Any:
 def _place(node: torch.fx.Node, kind: str) -> str:
     """Name the operator, the submodule and the line that a node came from."""
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-    scope = re.sub(r"^L\['self'\]\.?", "", paths[-1]) if paths else ""
+    scope = re.sub(r"^(L\['self'\]|_exported)\.?", "", paths[-1]) if paths else ""
     lines = re.findall(r'File "(.+?)", line (\d+)', node.meta.get("stack_trace") or "")
     return kind + (f" in {scope}" if scope else "") + own_line(lines[::-1])

@@ -80,14 +80,28 @@ class Guards:
             ]
         return Guards(expected, [c for c in dict.fromkeys(conditions) if c.free_symbols <= symbols])
 
-    def hold(self, given: Sequence[Dim]) -> bool:
+    def hold(self, given: Sequence[Dim | None]) -> bool:
+        """What concerns a size that is given as None is not checked."""
         values: dict[Any, Dim] = {}
         for expression, size in sorted(
             zip(self.expected, given, strict=True), key=lambda p: not p[0].is_Symbol
         ):
-            for symbol in expression.free_symbols - values.keys():  # a size such as 2 * n + 1
+            missing = expression.free_symbols - values.keys()
+            if size is None or (missing and None in given and not expression.is_Symbol):
+                continue
+            for symbol in missing:  # a size such as 2 * n + 1
                 offset = expression.subs(symbol, 0)
                 values[symbol] = (size - evaluate(offset, values)) // int(expression.coeff(symbol))
             if not _equal(evaluate(expression, values), size):
                 return False
-        return all(evaluate(condition, values) for condition in self.conditions)
+        return all(evaluate(c, values) for c in self.conditions if c.free_symbols <= values.keys())
+
+    def constrain(self, position: int) -> bool:
+        """Return whether any guard is about this size."""
+        own = self.expected[position]
+        others = [*self.expected[:position], *self.expected[position + 1 :], *self.conditions]
+        return not own.is_Symbol or any(own in other.free_symbols for other in others)
+
+    def __str__(self) -> str:
+        conditions = " and ".join(map(str, self.conditions))
+        return f"{list(self.expected)}" + f", where {conditions}" * bool(conditions)

@@ -1,19 +1,31 @@
 """Choose the frontend for a PyTorch model or file."""
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
-
-from strop.errors import UnsupportedError
 
 from .ir import Capture
 from .scripted import ScriptCapture
 
 
 def capture(source: Any, dynamic: Any) -> Capture:
-    if not isinstance(source, Path | torch.jit.ScriptModule | torch.jit.ScriptFunction):
-        raise UnsupportedError(
-            "a plain nn.Module must go through torch.jit.trace or torch.jit.script first"
-        )
-    return ScriptCapture(source, dynamic)
+    if isinstance(source, torch.export.ExportedProgram) or _is_exported_file(source):
+        from .programs import ProgramCapture
+
+        return ProgramCapture(source, dynamic)
+    if isinstance(source, Path | torch.jit.ScriptModule | torch.jit.ScriptFunction):
+        return ScriptCapture(source, dynamic)
+    from .modules import ModuleCapture
+
+    return ModuleCapture(source, dynamic)
+
+
+def _is_exported_file(source: Any) -> bool:
+    if not isinstance(source, Path):
+        return False
+    if not zipfile.is_zipfile(source):
+        return source.suffix == ".pt2"
+    with zipfile.ZipFile(source) as archive:
+        return any(Path(name).name == "archive_format" for name in archive.namelist())

@@ -1,0 +1,223 @@
+"""Export one call of a module, with its nesting and its state spelled out as flat inputs."""
+
+import operator
+import threading
+import warnings
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import dataclass
+from io import StringIO
+from typing import Any
+
+import torch
+from torch.export import Dim, ExportedProgram
+from torch.fx.experimental import _config as shapes_config
+
+from strop.errors import InputError, UnsupportedError
+
+from . import fakes, inputs, trees
+from .guards import Guards
+from .ir import Attribute
+from .programs import user_inputs
+from .watching import Slot, Watch
+
+_LOCK = threading.RLock()  # exporting patches builtins and PyTorch's settings for all threads
+_SYMBOLIC = torch.Tensor | torch.SymInt | torch.SymFloat | torch.SymBool
+
+
+class MoreState(Exception):
+    """The model changes these attributes too."""
+
+    def __init__(self, slots: Sequence[Slot]) -> None:
+        self.slots = slots
+
+
+class Unexportable(UnsupportedError):
+    """Other sizes would not help."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call. Its form is that of a pair: the arguments, and the values of the state."""
+
+    model: Any
+    run: Callable[[Any], Any]  # calls the model with the arguments
+    state: Sequence[Slot]
+    form: trees.Form
+    leaves: Sequence[Any]
+
+
+class _Flat(torch.nn.Module):
+    def __init__(self, request: Request, notes: dict[str, Any]) -> None:
+        super().__init__()
+        self._exported = request.model  # a submodule, if it is a module
+        self._run = lambda leaves: _traced(request, leaves, notes)
+
+    def forward(self, leaves: list[Any]) -> list[Any]:
+        return self._run(leaves)
+
+
+class _DataAsDetached(torch.overrides.TorchFunctionMode):
+    """A trace would lose track of `x.data`."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        is_data = function == vars(torch._C.TensorBase)["data"].__get__
+        return args[0].detach() if is_data else function(*args, **kwargs or {})
+
+
+def _traced(request: Request, leaves: list[Any], notes: dict[str, Any]) -> list[Any]:
+    """Call the model, and return the leaves of its result and of what it assigns."""
+    arguments, values = trees.unflatten(request.form, iter(leaves))
+    for slot, value in zip(request.state, values, strict=True):
+        slot.set(value)
+    watch, given = Watch(request.model, "self"), Watch(arguments, "an argument")
+    with _DataAsDetached():
+        result = request.run(arguments)
+    assigned, others = watch.changes()
+    if others := [*others, *given.changes()[1]]:
+        raise Unexportable(f"it changes {others[0]}, which torch.export does not record")
+    if new := [slot for slot in assigned if slot not in request.state]:
+        raise MoreState(new)
+    outputs: list[Any] = []
+    notes["result"] = trees.flatten(result, outputs)
+    notes["assigned"] = {slot: trees.flatten(slot.get(), outputs) for slot in assigned}
+    for slot, form in notes["assigned"].items():
+        if not trees.is_builtin(form):
+            raise Unexportable(f"it assigns an object to the attribute {slot.name!r}")
+    for x in outputs:
+        if not isinstance(x, _SYMBOLIC | int):
+            raise Unexportable(f"it returns or keeps a {type(x).__name__}")
+    return outputs
+
+
+@dataclass(frozen=True)
+class Export:
+    program: ExportedProgram  # takes the arguments' leaves, and reads and assigns the state
+    result: trees.Form
+    examples: Sequence[Any]  # fake, for the arguments' leaves and then the state's
+    guards: Guards
+
+
+def export(request: Request, free: Sequence[Collection[int]]) -> Export:
+    """Keep as many as will go of the `free` axes dynamic. An integer counts as having axis 0."""
+    from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+    static: list[Collection[int]] = [()] * len(free)
+    attempts = [(free, True), (free, False)] * any(free) + [(static, False)]
+    given, reason = inputs.sizes(request.leaves), "its guards do not hold for its own example"
+    for axes, is_oblivious in attempts:
+        try:
+            exported = _export(request, axes, is_oblivious)
+        except (MoreState, Unexportable):
+            raise
+        except Exception as error:  # of any kind: it is the model's code, or PyTorch's
+            reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+            if isinstance(error, GuardOnDataDependentSymNode) and not is_oblivious:
+                raise Unexportable(f"its Python code depends on data ({reason})") from error
+            continue
+        if exported.guards.hold(given):
+            return exported
+    _raise_own_error(request)
+    raise UnsupportedError(reason)
+
+
+def _export(request: Request, free: Sequence[Collection[int]], is_oblivious: bool) -> Export:
+    # Fresh tensors, as one that is given twice would become one input.
+    leaves = [x if type(x) is int else inputs.example(x).detach() for x in request.leaves]
+    shapes = [
+        (Dim.AUTO if axes else None)
+        if type(x) is int
+        else {axis: Dim.AUTO for axis in axes if x.shape[axis]}
+        for x, axes in zip(leaves, free, strict=True)
+    ]
+    notes: dict[str, Any] = {}
+    with (
+        _isolated(request.model),
+        shapes_config.patch(backed_size_oblivious=is_oblivious),  # type: ignore[attr-defined]
+        fakes.quiet(),
+        warnings.catch_warnings(action="ignore"),
+        redirect_stderr(StringIO()),  # a failed export prints the graph so far
+    ):
+        program = torch.export.export(_Flat(request, notes), (leaves,), dynamic_shapes=[shapes])
+    nodes = user_inputs(program)
+    examples = [node.meta["val"] for node in nodes]
+    guards = Guards.of(inputs.sizes(examples))
+    if is_oblivious:
+        guards = Guards(guards.expected, [*guards.conditions, *_unstated(program, examples)])
+    _connect_state(program.graph, nodes, request, notes["result"], notes["assigned"])
+    return Export(program, notes["result"], examples, guards)
+
+
+@contextmanager
+def _isolated(model: Any) -> Iterator[Watch]:
+    with _LOCK, torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+        watch = Watch(model, "self")
+        try:
+            yield watch
+        finally:
+            watch.undo()
+
+
+def _unstated(program: ExportedProgram, examples: Sequence[Any]) -> Iterator[Any]:
+    """Yield what an oblivious trace assumes without a guard: the ranks that 0 and 1 decide."""
+    import sympy
+
+    def symbolic(shape: Sequence[Any]) -> list[Any]:
+        return [size.node.expr for size in shape if isinstance(size, torch.SymInt)]
+
+    for x in examples:
+        for size in symbolic(getattr(x, "shape", ())):
+            yield sympy.Ge(size, 1, evaluate=False)
+    graphs = [m.graph for m in program.graph_module.modules() if hasattr(m, "graph")]
+    for node in (node for graph in graphs for node in graph.nodes):
+        if str(node.target).startswith("aten.squeeze") and (
+            shape := node.args[0].meta["val"].shape
+        ):
+            axes = (*node.args, node.kwargs.get("dim", range(len(shape))))[1]
+            for size in symbolic([shape[n] for n in ([axes] if isinstance(axes, int) else axes)]):
+                yield sympy.Ne(size, 1, evaluate=False)
+
+
+def _connect_state(
+    graph: torch.fx.Graph,
+    nodes: Sequence[torch.fx.Node],
+    request: Request,
+    result: trees.Form,
+    assigned: dict[Slot, trees.Form],
+) -> None:
+    """Replace the state's placeholders by reads of it, and its outputs by assignments."""
+    _, _, (arguments, (_, _, forms)) = request.form
+    placeholders = iter(nodes[len(list(trees.paths(arguments))) :])
+    start = next(node for node in graph.nodes if node.op != "placeholder")
+    with graph.inserting_before(start):
+        for slot, form in zip(request.state, forms, strict=True):
+            for path in trees.paths(form):
+                value = graph.call_function(Attribute.get, (slot,))  # type: ignore[arg-type]
+                for key in path:
+                    value = graph.call_function(operator.getitem, (value, key))
+                value.meta = (old := next(placeholders)).meta
+                old.replace_all_uses_with(value)
+                graph.erase_node(old)
+    end: Any = graph.output_node()
+    outputs = iter(end.args[0])
+    end.args = (tuple(next(outputs) for _ in trees.paths(result)),)
+    with graph.inserting_before(end):
+        for slot, form in assigned.items():
+            graph.call_function(Attribute.set, (slot, trees.unflatten(form, outputs)))  # type: ignore[arg-type]
+
+
+def _raise_own_error(request: Request) -> None:
+    """Tell a wrong call from one that only torch.export cannot follow, by making it."""
+    leaves = [x if type(x) is int else inputs.example(x).detach().clone() for x in request.leaves]
+    with _isolated(request.model) as watch, torch.random.fork_rng(devices=[]):
+        saved = [(x, x.clone()) for x, _ in watch.tensors if not x.requires_grad]
+        try:
+            request.run(trees.unflatten(request.form, iter(leaves))[0])
+        except Exception as error:  # of any kind: it is the model's code
+            raise InputError(f"the model raises {type(error).__name__}: {error}") from error
+        finally:
+            for x, old in saved:
+                if x.layout == torch.strided and not torch.equal(x, old):
+                    x.copy_(old)

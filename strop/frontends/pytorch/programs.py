@@ -1,0 +1,216 @@
+"""An `ExportedProgram` or a .pt2 file as a model to compile."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils import _pytree as pytree
+
+from strop.errors import InputError, ModelError, Refusal
+
+from ..axes import check_declared, parse_dynamic
+from ..source import Parameter
+from . import fx, inputs
+from .guards import Guards
+from .interpreter import census
+from .ir import Attribute, Block, Graph
+from .state import Snapshots, settle
+from .watching import Slot
+
+
+def user_inputs(program: ExportedProgram) -> list[torch.fx.Node]:
+    pairs = zip(
+        program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs, strict=True
+    )
+    return [node for node, spec in pairs if spec.kind == InputKind.USER_INPUT]
+
+
+def lifted(program: ExportedProgram) -> dict[str, tuple[str, Any]]:
+    """Return the model's name and the value for each placeholder that the caller does not fill."""
+    values = {**program.constants, **program.state_dict}
+    return {
+        spec.arg.name: (spec.target or "", values.get(spec.target or ""))
+        for spec in program.graph_signature.input_specs
+        if spec.kind != InputKind.USER_INPUT
+    }
+
+
+def read(
+    module: torch.fx.GraphModule, tensors: Mapping[str, tuple[str, Any]], snapshots: Snapshots
+) -> tuple[Block, dict[int, Any]]:
+    """Return a body in which those of the `lifted` tensors that it changes are state, like slots."""
+    reader = fx.Reader(snapshots)
+    used = {node.name for node in module.graph.find_nodes(op="placeholder") if node.users}
+    given = {
+        placeholder: Attribute(SimpleNamespace(**{name: value}), name)
+        if placeholder in used
+        else None
+        for placeholder, (name, value) in tensors.items()
+    }
+    return settle(
+        reader.read(module, given), reader.known, snapshots, lambda a: isinstance(a, Slot)
+    )
+
+
+class ProgramCapture:
+    """It has one graph. A call that the program does not allow is an error."""
+
+    framework = "torch"
+    parameters: Sequence[Parameter]
+
+    def __init__(self, source: ExportedProgram | Path, dynamic: Any) -> None:
+        program = _load(source) if isinstance(source, Path) else source
+        self.original: Any = program.module()
+        self.original.register_forward_pre_hook(
+            lambda _, *call: self._arranged(*call), prepend=True, with_kwargs=True
+        )
+        self._spec = program.call_spec.in_spec
+        positional, self._keywords = self._spec.child(0).num_children, self._spec.child(1).context
+        signature = program.module_call_graph[0].signature
+        names = (signature and signature.forward_arg_names) or []
+        self._names = [*names, *(f"argument_{n}" for n in range(len(names), positional))]
+        del self._names[positional:]
+        nodes = user_inputs(program)
+        self._examples = [node.meta.get("val") for node in nodes]
+        self._leaves = [
+            inputs.parameter(node.name, x) for node, x in zip(nodes, self._examples, strict=True)
+        ]
+        self.parameters = self._by_argument()
+        parse_dynamic(dynamic, self.parameters)  # the program has decided which axes are free
+        self._guards = Guards.of(inputs.sizes(self._examples), _checked(program.range_constraints))
+        self._allows = lru_cache(4096)(self._guards.hold)
+        # Nobody else holds a program that came from a file, so its weights need no copy.
+        snapshots = Snapshots(copy=not isinstance(source, Path))
+        body, known = read(_with_writes(program), lifted(program), snapshots)
+        results = program.call_spec.out_spec
+        self.graph = Graph(
+            body,
+            known,
+            self._leaves,
+            inputs.acceptance(self._guards),
+            lambda outputs: pytree.tree_unflatten(outputs[0], results),
+            is_whole_model=True,
+        )
+
+    def _by_argument(self) -> list[Parameter]:
+        positional, keywords = pytree.tree_unflatten(self._leaves, self._spec)
+        named = {**dict(zip(self._names, positional, strict=True)), **keywords}
+        return [
+            Parameter(name, x.dtype, x.shape) if isinstance(x, Parameter) else Parameter(name)
+            for name, x in named.items()
+        ]
+
+    def select(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[Graph, Sequence[Any]]:
+        positional, by_name = self._arranged(arguments, keywords)
+        try:
+            leaves = self._spec.flatten_up_to((positional, by_name))
+        except ValueError as error:
+            raise InputError(f"the inputs are not nested as they were exported: {error}") from None
+        for parameter, example, value in zip(self._leaves, self._examples, leaves, strict=True):
+            _check(parameter, example, value)
+        given = tuple(inputs.sizes(leaves))
+        if not self._allows(given):
+            raise InputError(
+                f"the sizes {list(given)} break the exported program's constraints: {self._guards}"
+            )
+        self._check_as_pytorch(leaves)
+        return self.graph, leaves
+
+    def _arranged(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Return the arguments by position and by name as they were exported."""
+        names = [*self._names, *self._keywords]
+        if len(arguments) > len(names) or keywords.keys() != set(names[len(arguments) :]):
+            raise InputError(
+                f"the model takes {names}, but got {len(arguments)} inputs by position "
+                f"and {list(keywords)} by name"
+            )
+        values = [*arguments, *(keywords[name] for name in names[len(arguments) :])]
+        count = len(self._names)
+        return tuple(values[:count]), dict(zip(self._keywords, values[count:], strict=True))
+
+    def _check_as_pytorch(self, leaves: Sequence[Any]) -> None:
+        """A file keeps the conditions that are not ranges only as Python code."""
+        check: Callable[..., None] | None = getattr(self.original, "_guards_fn", None)
+        try:
+            if check:
+                check(*map(inputs.example, leaves))
+        except AssertionError as error:
+            raise InputError(f"the call breaks a constraint of the program. {error}") from None
+
+    def census(self) -> tuple[Counter[str], list[Refusal]]:
+        return census(self.graph.body)
+
+
+def _load(path: Path) -> ExportedProgram:
+    try:
+        with path.open("rb") as file:
+            return torch.export.load(file)
+    except Exception as error:  # of any kind: it unpacks, parses and unpickles
+        raise ModelError(f"cannot read {str(path)!r} as an exported program: {error}") from error
+
+
+def _checked(ranges: Mapping[Any, Any]) -> dict[Any, Any]:
+    """PyTorch traces as if sizes were at least 2, but lets 0 and 1 through."""
+    return {
+        symbol: type(bounds)(0, bounds.upper) if 0 < bounds.lower <= 2 else bounds
+        for symbol, bounds in ranges.items()
+    }
+
+
+def _check(parameter: Parameter, example: Any, value: Any) -> None:
+    if isinstance(example, torch.Tensor):
+        value = inputs.example(value)
+        if not isinstance(value, torch.Tensor) or value.dtype != example.dtype:
+            found = getattr(value, "dtype", f"a {type(value).__name__}")
+            raise InputError(
+                f"the input {parameter.name!r} must be a tensor of {example.dtype}, but is {found}"
+            )
+        if parameter.shape != value.shape:
+            check_declared(parameter, {}, value.shape)
+    elif isinstance(example, torch.SymInt):
+        if type(value) is not int:
+            raise InputError(f"the input {parameter.name!r} must be an int, but is {value!r}")
+    elif repr(value) != repr(example):
+        raise InputError(
+            f"the input {parameter.name!r} was exported as {example!r}, but is {value!r}"
+        )
+
+
+def _with_writes(program: ExportedProgram) -> torch.fx.GraphModule:
+    """A decomposed program returns the new values of what it changes. Write those in place."""
+    signature = program.graph_signature
+    if all(spec.kind == OutputKind.USER_OUTPUT for spec in signature.output_specs):
+        return program.graph_module
+    graph, copies = torch.fx.Graph(), dict[torch.fx.Node, torch.fx.Node]()
+    outputs: Any = graph.graph_copy(program.graph, copies)
+    placeholders = graph.find_nodes(op="placeholder")
+    targets = {
+        spec.target or spec.arg.name: node
+        for spec, node in zip(signature.input_specs, placeholders, strict=True)
+    }
+    results, writes = [], []
+    for spec, value in zip(signature.output_specs, outputs, strict=True):
+        if spec.kind.name.endswith("MUTATION"):
+            writes.append((targets[spec.target or ""], value))
+        elif spec.kind == OutputKind.USER_OUTPUT:
+            results.append(value)
+
+    def before_writes(node: torch.fx.Node) -> torch.fx.Node:
+        is_tensor = isinstance(node.meta.get("val"), torch.Tensor)
+        return graph.call_function(torch.ops.aten.clone.default, (node,)) if is_tensor else node
+
+    values, kept = torch.fx.map_arg(([value for _, value in writes], results), before_writes)
+    for (target, _), value in zip(writes, values, strict=True):
+        graph.call_function(torch.ops.aten.copy_.default, (target, value))
+    graph.output(tuple(kept))
+    return torch.fx.GraphModule(program.graph_module, graph)

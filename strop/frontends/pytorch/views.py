@@ -1,0 +1,98 @@
+"""Give a graph's results the memory that PyTorch would: shared where they are views, and strided.
+
+A program returns contiguous copies. The Python code after one of Dynamo's graphs could tell.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import guarding_hint_or_throw
+
+aten = torch.ops.aten
+
+
+def _memory(node: Any) -> Any:
+    value = node.meta.get("val") if isinstance(node, Node) else None
+    is_dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
+    return value.untyped_storage() if is_dense else None
+
+
+def shared_results(graph: torch.fx.Graph) -> set[Node]:
+    """Return the results that share memory with an input or with another result."""
+    results: Any = graph.output_node().args[0]
+    holders = Counter(map(_memory, [*graph.find_nodes(op="placeholder"), *results]))
+    return {x for x in results if _memory(x) is not None and holders[_memory(x)] > 1}
+
+
+def split_off(graph: torch.fx.Graph) -> Callable[..., Sequence[Any]]:
+    """Make the graph return what the views are of. Return `f(inputs, results)`, which views it."""
+    end: Any = graph.output_node()
+    after, placeholders = torch.fx.Graph(), graph.find_nodes(op="placeholder")
+    given, computed = after.placeholder("inputs"), after.placeholder("results")
+    results: list[Node] = []
+    made: dict[Node, Node] = {}
+
+    def returned(node: Node) -> Node:
+        if node.op == "placeholder":
+            return after.call_method("__getitem__", (given, placeholders.index(node)))
+        result = after.call_method("__getitem__", (computed, len(results)))
+        if (order := _order(node)) is None:
+            results.append(node)
+            return result
+        with graph.inserting_before(end):
+            results.append(graph.call_function(aten.permute.default, (node, order)))
+        back = sorted(range(len(order)), key=order.__getitem__)
+        return after.call_method("permute", (result, back))
+
+    def remade(node: Node, is_shared: bool = True) -> Node:
+        if node not in made:
+            if not (is_shared and _is_view(node)):
+                made[node] = returned(node)
+            elif _only_writes(node):
+                made[node] = remade(node.all_input_nodes[0])
+            else:
+                operands = {each: remade(each) for each in node.all_input_nodes}
+                made[node] = after.node_copy(node, operands.__getitem__)
+        return made[node]
+
+    shared = shared_results(graph)
+    after.output(torch.fx.map_arg(tuple(end.args[0]), lambda x: remade(x, x in shared)))
+    end.args = (tuple(results),)
+    return torch.fx.GraphModule({}, after).forward
+
+
+def _is_view(node: Node) -> bool:
+    """Return whether it shares its first operand's memory, or is a list of such tensors."""
+    first = next(iter(node.all_input_nodes), None)
+    if first is None:
+        return False
+    if isinstance(first.meta.get("val"), list | tuple):
+        return _memory(node) is not None and _is_view(first)
+    parts = node.meta.get("val")
+    parts = parts if isinstance(parts, list | tuple) else [parts]
+    return _memory(first) is not None and all(
+        isinstance(x, torch.Tensor) and x.untyped_storage() is _memory(first) for x in parts
+    )
+
+
+def _only_writes(node: Node) -> bool:
+    schema = getattr(node.target, "_schema", None)
+    return schema is not None and schema.is_mutable
+
+
+def _order(node: Node) -> list[int] | None:
+    """Return the axes from the slowest to the fastest, unless they are in order."""
+    if _memory(node) is None:
+        return None
+    x = node.meta["val"]
+    try:
+        shape, strides = ([*map(guarding_hint_or_throw, sizes)] for sizes in (x.shape, x.stride()))
+    except RuntimeError:  # data decides them
+        return None
+    moving = [axis for axis in range(x.ndim) if shape[axis] > 1 and strides[axis]]
+    by_stride = iter(sorted(moving, key=lambda axis: -strides[axis]))
+    order = [next(by_stride) if axis in moving else axis for axis in range(x.ndim)]
+    return None if order == sorted(order) else order
