@@ -17,6 +17,7 @@ from .movement import (
     split,
     swap_axes,
 )
+from .random import random_uniform
 from .reduction import amax, sum
 from .shapes import require_at_least, require_equal
 from .sizes import Dim
@@ -31,6 +32,7 @@ def attention(
     *,
     causal: bool = False,
     scale: float | None = None,
+    dropout: float = 0,
 ) -> Tensor:
     """Attend over (..., positions, features). A query that may see no key gives zeros.
 
@@ -42,7 +44,11 @@ def attention(
     if causal:
         square = scores.shape[-2:]
         scores = where(iota(square, 1) <= iota(square, 0), scores, -math.inf)
-    return attend(masked(scores, mask), value).astype(query.dtype)
+    if not dropout:
+        return attend(masked(scores, mask), value).astype(query.dtype)
+    is_kept = random_uniform(scores.shape, scores.dtype) >= dropout
+    weights = where(is_kept, attention_weights(masked(scores, mask)) / (1 - dropout), 0)
+    return (weights @ widen(value)).astype(query.dtype)
 
 
 def attention_scores(query: Tensor, key: Tensor, scale: float | None) -> Tensor:

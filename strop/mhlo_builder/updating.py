@@ -8,11 +8,13 @@ from strop.errors import UnsupportedError
 from . import dtypes, sizes
 from .builder import current, emit
 from .creation import full, iota
-from .elementwise import where
+from .elementwise import bitcast, is_nan, where
 from .movement import flip, move_axes, reshape, transpose
 from .padding import pad
 from .scattering import scatter
 from .tensor import Tensor, ordered
+
+_INVERTIBLE = ("reshape", "transpose", "reverse", "slice", "bitcast_convert")
 
 
 def updated(base: Tensor, view: Callable[[Tensor], Tensor], new: Tensor) -> Tensor:
@@ -21,10 +23,10 @@ def updated(base: Tensor, view: Callable[[Tensor], Tensor], new: Tensor) -> Tens
     steps = [x for x in ordered([view(probe)]) if x.varies][1:]
     if any(x.op == "broadcast" for x in steps):
         raise UnsupportedError("it writes to a tensor whose elements share memory")
-    if any(x.op not in ("reshape", "transpose", "reverse", "slice") for x in steps):
-        flat = reshape(base, [base.size])
-        places = view(reshape(iota(flat.shape), base.shape))
-        return reshape(scatter(flat, [places], [0], new), base.shape)
+    if any(x.op not in _INVERTIBLE for x in steps):
+        if any(x.dtype != base.dtype for x in steps):
+            raise UnsupportedError("it writes to a view as a type of another width")
+        return _scattered(base, view, new)
     levels = [base]
     for x in steps[:-1]:
         levels.append(emit(x.op, levels[-1:], x.shape, x.dtype, **x.attributes))
@@ -36,9 +38,19 @@ def updated(base: Tensor, view: Callable[[Tensor], Tensor], new: Tensor) -> Tens
                 new = transpose(new, [x.attributes["order"].index(a) for a in range(x.ndim)])
             case "reverse":
                 new = flip(new, x.attributes["axes"])
+            case "bitcast_convert":
+                new = bitcast(new, old.dtype)
             case _:
                 new = _with_slice(old, x, new)
     return new
+
+
+def _scattered(base: Tensor, view: Callable[[Tensor], Tensor], new: Tensor) -> Tensor:
+    """A view may show an element twice, so what has changed is written last."""
+    flat, old = reshape(base, [base.size]), view(base)
+    places = view(reshape(iota(flat.shape), base.shape))
+    changed = where((new == old) | (is_nan(new) & is_nan(old)), -1, places)
+    return reshape(scatter(scatter(flat, [places], [0], new), [changed], [0], new), base.shape)
 
 
 def _with_slice(old: Tensor, view: Tensor, new: Tensor) -> Tensor:

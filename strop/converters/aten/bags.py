@@ -1,16 +1,18 @@
-"""Embedding bags: sums, means or maxima of groups of an embedding's rows."""
+"""Reductions over runs of rows whose lengths are data: embedding bags and segments."""
 
+import math
 from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.mhlo_builder import Tensor
+from strop.mhlo_builder import Operand, Tensor
 from strop.mhlo_builder.reduction import identity
 from strop.mhlo_builder.searching import search_sorted
 from strop.mhlo_builder.shapes import from_front
 
 from .indexing import embedding
 from .linear import require_same_type
+from .scattering import REDUCTIONS
 
 _SUM, _MEAN, _MAX = range(3)
 
@@ -59,3 +61,39 @@ def _bag_of_each(ids: Tensor, offsets: Tensor) -> Tensor:
     message = "offsets must rise from 0 to at most {}, but one is {}"
     hlo.check(is_in_order & (offsets <= ids.size), message, ids.size, offsets)
     return search_sorted(offsets, hlo.iota(ids.shape), right=True) - 1
+
+
+@converter("aten::segment_reduce")
+def segment_reduce(
+    x: Tensor,
+    reduce: str,
+    *,
+    lengths: Tensor | None,
+    indices: Tensor | None,
+    offsets: Tensor | None,
+    axis: int,
+    unsafe: bool,
+    initial: Operand | None,
+) -> Tensor:
+    axis, given = hlo.normalize_axis(axis, x.ndim), lengths if offsets is None else offsets
+    if given is None or given.ndim != axis + 1 or indices is not None or reduce not in REDUCTIONS:
+        raise hlo.ShapeError(f"cannot take the {reduce!r} of segments of {x} along axis {axis}")
+    size, edges, combine = x.shape[axis], given.astype(hlo.int64), REDUCTIONS[reduce]
+    if offsets is None:
+        edges = hlo.cumulative(hlo.pad(edges, [(1, 0)]), "add", -1)
+        if not unsafe:
+            hlo.check((given >= 0) & (hlo.amax(edges, -1, True) == size), "the lengths do not fit")
+    count, shape = edges.shape[-1] - 1, list(x.shape)
+    shape[axis] = count
+    segments = search_sorted(edges, hlo.iota(x.shape[: axis + 1], axis), right=True) - 1
+    wide, leading = hlo.widen(x), range(axis + 1)
+    blank = hlo.full(
+        shape, identity(combine, wide.dtype) if initial is None else initial, wide.dtype
+    )
+    places = hlo.broadcast_in_dim(segments, x.shape, leading)
+    y = hlo.scatter_along_axis(blank, places, wide, axis, combine)
+    if reduce == "mean":
+        spans = hlo.narrow(edges, -1, 1, count) - hlo.narrow(edges, -1, 0, count)
+        spans = hlo.broadcast_in_dim(spans, shape, leading).astype(y.dtype)
+        y = hlo.where(spans > 0, y / spans, math.nan if initial is None else y)
+    return y.astype(x.dtype)

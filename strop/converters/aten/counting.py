@@ -1,5 +1,8 @@
 """Distinct values, bins, and searches in sorted data."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
@@ -7,8 +10,11 @@ from strop.mhlo_builder.ordering import Distinct, distinct, runs
 from strop.mhlo_builder.searching import search_sorted
 
 from .conventions import cast, promoted
+from .linear import require_same_type
 from .movement import flatten
+from .sequences import spaced
 
+Pair = tuple[Tensor, Tensor]
 Triple = tuple[Tensor, Tensor, Tensor]
 
 
@@ -100,21 +106,47 @@ def bincount(x: Tensor, weights: Tensor | None, minlength: Dim) -> Tensor:
     return hlo.scatter(hlo.full([length], 0, weights.dtype), [x], [0], weights, "add")
 
 
+def _extremes(x: Tensor) -> Pair:
+    is_empty = hlo.constant(x.size) == 0
+    return hlo.where(is_empty, 0, hlo.amin(x)), hlo.where(is_empty, 1, hlo.amax(x))
+
+
+def _widened(low: Tensor, high: Tensor, margin: float) -> Pair:
+    hlo.check((low <= high) & (low - low == high - high), "the range must be finite and ascending")
+    return hlo.where(low == high, low - margin, low), hlo.where(low == high, high + margin, high)
+
+
 @converter("aten::histc")
 def histc(x: Tensor, bins: Dim, low: Operand, high: Operand) -> Tensor:
     hlo.require_at_least(bins, 1, "the number of bins")
     values = hlo.widen(_flat(x))
     low, high = cast(low, values.dtype), cast(high, values.dtype)
-    is_open = (low == high) & (hlo.constant(x.size) > 0)
-    low = hlo.where(is_open, hlo.amin(values), low)
-    high = hlo.where(is_open, hlo.amax(values), high)
-    margin = (low == high).astype(values.dtype)
-    low, high = low - margin, high + margin
-    hlo.check((low <= high) & (low - low == high - high), "the range must be finite and ascending")
+    (least, greatest), is_open = _extremes(values), low == high
+    low, high = _widened(hlo.where(is_open, least, low), hlo.where(is_open, greatest, high), 1)
     places = hlo.minimum(((values - low) * bins / (high - low)).astype(hlo.int64), bins - 1)
     places = hlo.where((values >= low) & (values <= high), places, -1)
     counts = hlo.scatter(hlo.full([bins], 0, hlo.int64), [places], [0], hlo.constant(1), "add")
     return counts.astype(x.dtype)
+
+
+@converter("aten::histogram.bins_tensor")
+def histogram(x: Tensor, edges: Tensor, *, weight: Tensor | None, density: bool) -> Pair:
+    require_same_type(x, edges, weight)
+    hlo.require_equal(edges.ndim, 1, "the edges' rank and 1")
+    hlo.require_at_least(edges.size, 2, "the number of edges")
+    values, bins = _flat(x), edges.size - 1
+    places = search_sorted(edges, values, right=True) - 1
+    places = hlo.where(values == hlo.narrow(edges, 0, bins, 1), bins - 1, places)
+    shares = hlo.constant(1, x.dtype) if weight is None else hlo.reshape(weight, values.shape)
+    totals = hlo.scatter(hlo.full([bins], 0, x.dtype), [places], [0], shares, "add")
+    widths = hlo.narrow(edges, 0, 1, bins) - hlo.narrow(edges, 0, 0, bins)
+    return totals / hlo.sum(totals) / widths if density else totals, edges
+
+
+@converter("aten::histogram.bin_ct")
+def even_histogram(x: Tensor, bins: Dim, *, range: Sequence[float] | None, **options: Any) -> Pair:
+    low, high = _extremes(x) if range is None else (cast(end, x.dtype) for end in range)
+    return histogram(x, spaced(*_widened(low, high, 0.5), bins + 1, x.dtype), **options)
 
 
 @converter("aten::repeat_interleave.Tensor")

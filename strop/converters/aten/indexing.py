@@ -1,5 +1,6 @@
 """Reading at positions that tensors give."""
 
+import math
 from collections.abc import Sequence
 
 from strop import mhlo_builder as hlo
@@ -26,6 +27,21 @@ def embedding(
     """The options only affect the gradient."""
     hlo.require_equal(weight.ndim, 2, "an embedding's rank and 2")
     return hlo.take(weight, hlo.checked_index(ids, weight.shape[0], wrap=False), 0)
+
+
+@converter("aten::embedding_renorm")
+def embedding_renorm(weight: Tensor, ids: Tensor, limit: float, order: float) -> Tensor:
+    """Shrink the rows in use to a norm of at most `limit`."""
+    hlo.require_equal(weight.ndim, 2, "an embedding's rank and 2")
+    rows, wide = hlo.checked_index(ids, weight.shape[0], wrap=True), hlo.widen(weight)
+    is_used = hlo.scatter(
+        hlo.full([weight.shape[0], 1], False, hlo.bool_), [rows], [0], hlo.constant(True)
+    )
+    if not 0 < order < math.inf:
+        raise UnsupportedError(f"the norm of order {order} is not supported here")
+    norm = hlo.sum(abs(wide) ** order, 1, keepdims=True) ** (1 / order)
+    shrunk = wide * (limit / (norm + 1e-7))
+    return hlo.where(is_used & (norm > limit), shrunk, wide).astype(weight.dtype)
 
 
 @converter("aten::index_select.default")

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.errors import UnsupportedError
 from strop.mhlo_builder import Operand, Tensor
 
 from .conventions import cast, promoted
@@ -122,9 +121,9 @@ def attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    if dropout:
-        raise UnsupportedError("attention with dropout is random; call .eval() on the model first")
+    if not 0 <= dropout <= 1:
+        raise hlo.ShapeError(f"a probability must be between 0 and 1, but is {dropout}")
     if enable_gqa:
         heads = query.shape[hlo.normalize_axis(-3, query.ndim)]
         key, value = hlo.repeat_heads(key, heads), hlo.repeat_heads(value, heads)
-    return hlo.attention(query, key, value, mask, causal=is_causal, scale=scale)
+    return hlo.attention(query, key, value, mask, causal=is_causal, scale=scale, dropout=dropout)

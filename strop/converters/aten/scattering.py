@@ -25,12 +25,14 @@ from .numbers import Number
 
 # From a tensor, updates and a combination to the tensor with the updates at fixed positions.
 Write: TypeAlias = Callable[[Tensor, Tensor, str | None], Tensor]
-_REDUCTIONS = {
+REDUCTIONS = {
     "sum": "add",
     "mean": "add",
     "prod": "multiply",
     "amax": "maximum",
+    "max": "maximum",
     "amin": "minimum",
+    "min": "minimum",
 }
 
 
@@ -98,7 +100,7 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 
 
 def _reduced(x: Tensor, updates: Tensor, write: Write, reduce: str, include_self: bool) -> Tensor:
-    if (combine := _REDUCTIONS.get(reduce)) is None:
+    if (combine := REDUCTIONS.get(reduce)) is None:
         raise hlo.ShapeError(f"there is no reduction {reduce!r}")
     if not include_self:
         x = write(x, hlo.full(updates.shape, identity(combine, x.dtype), x.dtype), None)
@@ -149,7 +151,6 @@ def scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
 def scatter_reduce(
     x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
-    reduce = {"max": "amax", "min": "amin"}.get(reduce, reduce)
     return _reduced(x, *_elements(x, dim, index, source), reduce, include_self)
 
 

@@ -10,6 +10,7 @@ from strop.mhlo_builder import Dim, Operand, Tensor
 
 from .conventions import cast, result_type
 from .creation import factory_type
+from .indexing import nonzero_static
 from .linear import require_same_type
 from .movement import flatten
 from .numbers import as_tensor
@@ -32,9 +33,9 @@ def _length(bounds: Sequence[Tensor], dtype: hlo.DType) -> Dim:
     start, stop, step = (bound.astype(hlo.float64) for bound in bounds)
     count = hlo.ceil((stop - start) / step)
     is_valid = ((stop - start) / step >= 0) & (count < math.inf)
-    if dtype == hlo.int64 and not any(hlo.is_float(bound.dtype) for bound in bounds):
+    if dtype == hlo.int64:  # only for this type does PyTorch count with truncated bounds
         start, stop, step = (bound.astype(hlo.int64) for bound in bounds)
-        count = -((start - stop) // step)
+        count, is_valid = -((start - stop) // hlo.where(step == 0, 1, step)), is_valid & (step != 0)
     if any(bound.varies for bound in bounds):
         hlo.check(is_valid, "a range never reaches its end")
         return hlo.size_from(count)
@@ -48,10 +49,10 @@ def linspace(start: Operand, end: Operand, steps: Dim, **options: Any) -> Tensor
     """Each half counts from its own end, so both ends are exact."""
     dtype = factory_type(hlo.float32, **options)
     wide = hlo.compute_type(dtype) if hlo.is_float(dtype) else hlo.float64
-    return _spaced(cast(start, dtype), cast(end, dtype), steps, wide).astype(dtype)
+    return spaced(cast(start, dtype), cast(end, dtype), steps, wide).astype(dtype)
 
 
-def _spaced(start: Operand, end: Operand, steps: Dim, dtype: hlo.DType) -> Tensor:
+def spaced(start: Operand, end: Operand, steps: Dim, dtype: hlo.DType) -> Tensor:
     first, last = (hlo.reshape(cast(each, dtype), []) for each in (start, end))
     step, number = (last - first) / hlo.max_size(steps - 1, 1), hlo.iota([steps])
     rising, falling = number.astype(dtype), (steps - 1 - number).astype(dtype)
@@ -62,7 +63,7 @@ def _spaced(start: Operand, end: Operand, steps: Dim, dtype: hlo.DType) -> Tenso
 @converter("aten::logspace")
 def logspace(start: Operand, end: Operand, steps: Dim, base: float, **options: Any) -> Tensor:
     dtype = factory_type(hlo.float32, **options)
-    exponents = _spaced(cast(start, dtype), cast(end, dtype), steps, hlo.float64)
+    exponents = spaced(cast(start, dtype), cast(end, dtype), steps, hlo.float64)
     return hlo.power(base, exponents).astype(dtype)
 
 
@@ -86,6 +87,33 @@ def one_hot(x: Tensor, classes: Dim) -> Tensor:
         classes = hlo.size_from(hlo.maximum(hlo.amax(x) + 1, 0))
     chosen = hlo.expand_dims(hlo.checked_index(x, classes, wrap=False), -1)
     return (chosen == hlo.iota([classes])).astype(hlo.int64)
+
+
+def _in_lower_triangle(rows: Dim, columns: Dim, offset: Dim) -> Dim:
+    def triangle(side: Dim) -> Dim:
+        return hlo.max_size(side, 0) * (hlo.max_size(side, 0) + 1) // 2
+
+    def unbounded(shift: Dim) -> Dim:
+        return triangle(rows + shift) - triangle(shift)
+
+    return unbounded(offset) - unbounded(offset - columns)
+
+
+def _coordinates(mask: Tensor, count: Dim, **options: Any) -> Tensor:
+    found = hlo.swap_axes(nonzero_static(mask, size=count), 0, 1)
+    return found.astype(factory_type(hlo.int64, **options))
+
+
+@converter("aten::tril_indices")
+def tril_indices(rows: Dim, columns: Dim, offset: Dim, **options: Any) -> Tensor:
+    mask = hlo.iota([columns]) <= hlo.iota([rows, 1]) + offset
+    return _coordinates(mask, _in_lower_triangle(rows, columns, offset), **options)
+
+
+@converter("aten::triu_indices")
+def triu_indices(rows: Dim, columns: Dim, offset: Dim, **options: Any) -> Tensor:
+    mask = hlo.iota([columns]) >= hlo.iota([rows, 1]) + offset
+    return _coordinates(mask, mask.size - _in_lower_triangle(rows, columns, offset - 1), **options)
 
 
 def _hamming(t: Tensor, alpha: float = 0.54, beta: float = 0.46) -> Tensor:

@@ -132,6 +132,22 @@ def solve_ex(a: Tensor, b: Tensor, *, left: bool = True, check_errors: bool = Fa
     return hlo.squeeze(y, -1) if is_vector else _flipped(y, not left), info
 
 
+@converter("aten::_linalg_solve_ex")
+def solve_with_factors(a: Tensor, b: Tensor, **options: bool) -> tuple[Tensor, ...]:
+    y, info = solve_ex(a, b, **options)
+    return y, *lu_factor_ex(a)[:2], info
+
+
+@converter("aten::_linalg_det")
+def det_with_factors(x: Tensor) -> tuple[Tensor, ...]:
+    return det(x), *lu_factor_ex(x)[:2]
+
+
+@converter("aten::_linalg_slogdet")
+def slogdet_with_factors(x: Tensor) -> tuple[Tensor, ...]:
+    return *slogdet(x), *lu_factor_ex(x)[:2]
+
+
 @converter("aten::linalg_solve")
 def solve(a: Tensor, b: Tensor, *, left: bool = True) -> Tensor:
     return solve_ex(a, b, left=left, check_errors=True)[0]

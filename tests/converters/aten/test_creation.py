@@ -92,3 +92,15 @@ def test_other_types_and_devices_are_refused():
 )
 def test_errors(expression):
     assert_both_raise(expression, randn(3))
+
+
+def test_identity_and_an_order_in_memory():
+    def f(x):
+        return x + torch.eye(2, 3), torch.empty_strided((2, 3), (1, 2)).copy_(x)
+
+    assert_converts(f, (torch.randn(2, 3),))
+
+
+def test_a_tensor_of_numbers_from_data():
+    f = scripted("torch.tensor([[float(x.sum()), 1.0]]), torch.tensor(int(x.max()))")
+    assert_converts(f, (torch.randn(2, 3),))

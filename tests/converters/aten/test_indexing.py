@@ -73,3 +73,11 @@ def test_flat_positions_and_a_fixed_number_of_results():
 )
 def test_errors(expression):
     assert_both_raise(expression, randn(3), tensor([0, 3]))
+
+
+def test_a_greatest_norm_changes_the_rows_in_use():
+    def f(weight, ids):
+        weight = weight.clone()
+        return nn.functional.embedding(ids, weight, max_norm=1.0), weight
+
+    assert_converts(f, (randn(4, 5), tensor([2, 0, 2])))

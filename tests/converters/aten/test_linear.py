@@ -3,6 +3,7 @@ import torch
 import torch.nn.functional as F
 from torch import randn, tensor
 
+import strop
 from strop.testing import assert_converts
 from tests.converters.aten.checks import (
     FLOATS,
@@ -104,3 +105,27 @@ def test_attention_gives_zeros_where_softmax_gives_nan():
 )
 def test_errors(expression):
     assert_both_raise(expression, randn(2, 3, 3))
+
+
+def test_other_products():
+    def f(x, v):
+        return (
+            x[0].mv(v),
+            v.dot(v),
+            torch.addmv(v[:3], x[0], v, beta=2),
+            torch.addbmm(v[:3], x, x.mT, alpha=0.5),
+            torch.tensordot(x, x[:1], ([2, 0], [2, 0])),
+            torch.bilinear(x[:, :, 0], x[:, 0], x, v[:2]),
+        )
+
+    assert_converts(f, (torch.randn(2, 3, 4), torch.randn(4)))
+
+
+def test_attention_with_dropout_keeps_the_mean():
+    def f(x):
+        return torch.nn.functional.scaled_dot_product_attention(x, x, x, dropout_p=0.25)
+
+    x = torch.ones(1, 100, 2)
+    y = strop.compile(torch.jit.trace(f, x, check_trace=False), (x,))(x)
+    assert 0.97 < y.mean() < 1.03
+    assert 0.03 < y.std() < 0.09

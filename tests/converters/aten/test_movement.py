@@ -165,3 +165,11 @@ def test_padding_with_a_value():
 )
 def test_errors(expression):
     assert_both_raise(expression, randn(2, 3, 4))
+
+
+def test_the_padding_operators():
+    def f(x):
+        aten = torch.ops.aten
+        return aten.reflection_pad1d(x, [2, -1]), aten.replication_pad2d(x, [0, 3, 1, 1])
+
+    assert_converts(f, (torch.randn(2, 3, 4),))

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -80,3 +82,21 @@ def test_bytes():
     x = torch.randint(256, (1, 1, 3, 3)).byte()
     assert_converts(lambda x: F.interpolate(x, 5), (x,))
     assert_refused(lambda x: F.interpolate(x, 5, mode="bilinear"), (x,), "uint8")
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_antialiasing(mode):
+    def f(x):
+        resize = partial(F.interpolate, x, mode=mode, antialias=True)
+        return resize((3, 14)), resize((1, 4), align_corners=True), resize(scale_factor=0.375)
+
+    assert_converts(f, (torch.randn(1, 2, 11, 9),))
+
+
+def test_sampling_on_an_affine_grid():
+    def f(x, theta):
+        grid = F.affine_grid(theta, [2, 1, 3, 5], align_corners=False)
+        modes = ("bilinear", "zeros"), ("nearest", "reflection"), ("bicubic", "border")
+        return [F.grid_sample(x, grid, *mode, align_corners=False) for mode in modes]
+
+    assert_converts(f, (torch.randn(2, 3, 4, 5), torch.randn(2, 2, 3)))

@@ -50,3 +50,22 @@ def test_a_copy_is_not_a_view():
 )
 def test_errors(expression):
     assert_both_raise(expression, randn(3, 3))
+
+
+def test_writing_through_overlapping_windows():
+    def f(x):
+        y = x.clone()
+        y.unfold(0, 3, 1)[0].fill_(7.0)
+        return y
+
+    assert_converts(f, (randn(6),))
+
+
+def test_writing_to_the_bits():
+    def f(x):
+        y = x.clone()
+        y.view(torch.int32).bitwise_and_(2**31 - 1)
+        return y
+
+    x = randn(6)
+    assert_converts(exported(f, x), (x,), expected=x.abs())

@@ -79,3 +79,12 @@ def test_free_sizes():
 )
 def test_errors(expression):
     assert_both_raise(expression, randn(1, 2, 4, 4))
+
+
+def test_windows_as_columns():
+    def f(x):
+        options = {"kernel_size": (2, 3), "dilation": (2, 1), "padding": 1, "stride": (1, 2)}
+        columns = F.unfold(x, **options)
+        return columns, F.fold(columns[0], x.shape[2:], **options)
+
+    assert_free(f, (randn(2, 3, 5, 6),), (randn(3, 2, 4, 9),))

@@ -1,0 +1,32 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import randn, tensor
+
+import strop
+from strop.testing import assert_converts
+
+IDS, OFFSETS = tensor([1, 4, 0, 4, 2]), tensor([0, 2, 2, 5])
+
+
+def test_embedding_bags():
+    def f(weight, ids, offsets):
+        return (
+            F.embedding_bag(ids, weight, offsets, mode="sum", per_sample_weights=weight[:, 0]),
+            F.embedding_bag(ids, weight, offsets, padding_idx=-1, include_last_offset=True),
+            torch._embedding_bag(weight, ids, offsets, False, 2)[0],
+        )
+
+    model = assert_converts(f, (randn(5, 3), IDS, OFFSETS))
+    with pytest.raises(strop.InputError, match="offsets"):
+        model(randn(5, 3), IDS, OFFSETS + 1)
+
+
+def test_segments():
+    def f(x, offsets):
+        return (
+            torch.segment_reduce(x, "mean", offsets=offsets),
+            torch.segment_reduce(x, "max", lengths=offsets.diff(), initial=0.5),
+        )
+
+    assert_converts(f, (randn(5, 3), OFFSETS))

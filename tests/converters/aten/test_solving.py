@@ -1,0 +1,58 @@
+import pytest
+import torch
+from torch import linalg, randn
+
+from strop.testing import assert_converts
+from tests.converters.aten.checks import assert_both_raise, assert_free
+
+aten = torch.ops.aten
+
+
+def definite(*shape):
+    x = randn(*shape, shape[-1], dtype=torch.float64)
+    return x @ x.mT + torch.eye(shape[-1])
+
+
+def test_inverse_and_determinants():
+    def f(x):
+        return x.inverse(), x.det(), *linalg.slogdet(x), (x @ x).logdet()
+
+    assert_free(f, (randn(2, 3, 3).double(),), (randn(3, 5, 5).double(),))
+
+
+def test_solving():
+    def f(a, b):
+        factors = linalg.lu_factor(a)
+        return (
+            linalg.solve(a, b[0]),
+            linalg.solve_ex(a, b, left=False)[0],
+            linalg.lu_solve(*factors, b.T, adjoint=True),
+            *torch.lu_unpack(*factors),
+            *linalg.lu(b),
+            *torch.triangular_solve(b.T, a, transpose=True),
+        )
+
+    assert_converts(f, (randn(3, 3).double(), randn(2, 3).double()))
+
+
+def test_the_forms_that_keep_their_factors():
+    def f(a):
+        info = linalg.inv_ex(a)[1]
+        return info, aten._linalg_det(a)[0], aten._linalg_slogdet(a)[1], linalg.tensorsolve(a, a[0])
+
+    assert_converts(f, (definite(3),))
+
+
+def test_cholesky():
+    def f(x):
+        upper = linalg.cholesky(x, upper=True)
+        return upper, upper.cholesky_inverse(upper=True), linalg.cholesky_ex(x - 99).info
+
+    assert_converts(f, (definite(2, 3),))
+
+
+@pytest.mark.parametrize(
+    "expression", ["x.inverse()", "torch.linalg.cholesky(x)", "torch.linalg.tensorsolve(x, x[0])"]
+)
+def test_a_singular_matrix_raises(expression):
+    assert_both_raise(expression, torch.ones(3, 3))
