@@ -103,7 +103,7 @@ def _call(function: Pure, values: Sequence[Any]) -> Any:
     try:
         with current().attempt(current().place):
             return function(values)
-    except (TypeError, UnsupportedError):
+    except (TypeError, UnsupportedError, hlo.ShapeError):
         return function(mapped(values, Number, hlo.value))
 
 
