@@ -51,7 +51,7 @@ def embedding_bag(
 @converter("aten::_embedding_bag", "aten::_embedding_bag_forward_only")
 def lowered_embedding_bag(*arguments: Any) -> tuple[Tensor, ...]:
     """Here a padding index of -1 means that there is none."""
-    given = [*arguments[:-1], None if arguments[-1] < 0 else arguments[-1]]
+    given: list[Any] = [*arguments[:-1], None if arguments[-1] < 0 else arguments[-1]]
     return embedding_bag(*given)
 
 

@@ -126,9 +126,8 @@ def roll(x: Tensor, shifts: Sequence[Dim], dims: Sequence[int]) -> Tensor:
     hlo.require_equal(len(shifts), len(dims), "the numbers of shifts and axes")
     for shift, dim in zip(shifts, dims, strict=True):
         size = x.shape[hlo.normalize_axis(dim, x.ndim)]
-        if size > 0:
-            moved = shift % size
-            x = hlo.concatenate(hlo.split(x, [size - moved, moved], dim)[::-1], dim)
+        moved = shift % hlo.max_size(size, 1)
+        x = hlo.concatenate(hlo.split(x, [size - moved, moved], dim)[::-1], dim)
     return x
 
 

@@ -79,8 +79,8 @@ def _layers(
         outputs = []
         for reverse in (False, True)[:directions]:
             number = len(finals)
-            own = parameters[number * each : (number + 1) * each]
-            weights = _Weights(*own) if has_biases else _Weights(*own[:2], None, None, *own[2:])
+            own: Any = parameters[number * each : (number + 1) * each]
+            weights = _Weights(*(own if has_biases else [*own[:2], None, None, *own[2:]]))
             states = [hlo.squeeze(hlo.narrow(state, 0, number, 1), 0) for state in initial]
             output, final = _direction(kind, y, states, weights, lengths=lengths, reverse=reverse)
             outputs.append(output)

@@ -118,9 +118,8 @@ def _median(skips_nan: bool) -> Callable[..., Tensor | Pair]:
     def convert(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor | Pair:
         if dim is not None:
             return _by_rank(x, dim, keepdim, choose)
-        if hlo.is_zero(x.size):
-            return hlo.constant(math.nan, x.dtype)
-        return _by_rank(flatten(x, 0, -1), 0, False, choose)[0]
+        flat = hlo.pad(flatten(x, 0, -1), [(0, hlo.max_size(1 - x.size, 0))], math.nan)
+        return _by_rank(flat, 0, False, choose)[0]
 
     return convert
 
