@@ -92,8 +92,10 @@ def incomplete_gamma(a: Tensor, x: Tensor, upper: bool) -> Tensor:
     fraction = _upper_fraction(*(where(is_plain & ~is_low, y, 1) for y in (a, x)))
     share = where(is_low, series, fraction) * exp(a * log(x) - x - lgamma(a))
     share = where(is_low ^ upper, share, 1 - share)
-    limit = ((x > a) ^ upper).astype(float64)
-    return where(is_plain, share, where((a >= 0) & (x >= 0) & (a != x), limit, math.nan))
+    is_none = ((x == 0) & (a != 0)) | ((a == math.inf) & (x != math.inf))
+    is_all = ((a == 0) & (x > 0)) | ((x == math.inf) & (a != math.inf))
+    has_limit = (is_none | is_all) & ~((a < 0) | (x < 0))
+    return where(is_plain, share, where(has_limit, (is_all ^ upper).astype(float64), math.nan))
 
 
 def _lower_series(a: Tensor, x: Tensor) -> Tensor:

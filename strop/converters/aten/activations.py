@@ -4,13 +4,26 @@ import math
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.mhlo_builder import Scalar, Tensor
+from strop.mhlo_builder import Operand, Scalar, Tensor
 
-from .conventions import axes_of, cast, element_type, float_type
+from .conventions import (
+    axes_of,
+    cast,
+    element_type,
+    float_type,
+    for_arithmetic,
+    require_float,
+    require_numeric,
+)
+
+
+def _wide(x: Tensor, *parameters: Operand) -> list[Tensor]:
+    return for_arithmetic(require_float(x.dtype), x, *parameters)
 
 
 @converter("aten::relu")
 def relu(x: Tensor) -> Tensor:
+    require_numeric(x.dtype)
     return hlo.maximum(x, 0)
 
 
@@ -28,7 +41,8 @@ def hardtanh(x: Tensor, low: Scalar, high: Scalar) -> Tensor:
 
 @converter("aten::leaky_relu")
 def leaky_relu(x: Tensor, slope: Scalar) -> Tensor:
-    return hlo.where(x > 0, x, (hlo.widen(x) * slope).astype(x.dtype))
+    wide, factor = _wide(x, slope)
+    return hlo.where(x > 0, x, (wide * factor).astype(x.dtype))
 
 
 @converter("aten::prelu")
@@ -39,10 +53,8 @@ def prelu(x: Tensor, weight: Tensor) -> Tensor:
 
 @converter("aten::elu")
 def elu(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
-    wide = hlo.widen(x)
-    return hlo.where(
-        wide > 0, wide * scale, hlo.expm1(wide * input_scale) * (alpha * scale)
-    ).astype(x.dtype)
+    wide, depth, outer, inner = _wide(x, alpha, scale, input_scale)
+    return (hlo.where(wide > 0, wide, hlo.expm1(wide * inner) * depth) * outer).astype(x.dtype)
 
 
 @converter("aten::selu")
@@ -52,6 +64,8 @@ def selu(x: Tensor) -> Tensor:
 
 @converter("aten::celu")
 def celu(x: Tensor, alpha: float) -> Tensor:
+    if alpha == 0:
+        raise hlo.ShapeError("celu's alpha must not be 0")
     return elu(x, alpha, 1, 1 / alpha)
 
 
@@ -87,6 +101,7 @@ def log_sigmoid(x: Tensor) -> Tensor:
 
 @converter("aten::hardsigmoid")
 def hardsigmoid(x: Tensor) -> Tensor:
+    require_float(x.dtype)
     return (hlo.clamp(hlo.widen(x) + 3, 0, 6) / 6).astype(x.dtype)
 
 
@@ -97,8 +112,9 @@ def hardswish(x: Tensor) -> Tensor:
 
 @converter("aten::softplus")
 def softplus(x: Tensor, beta: Scalar, threshold: Scalar) -> Tensor:
-    scaled = hlo.widen(x) * beta
-    return hlo.where(scaled > threshold, x, (hlo.log1p(hlo.exp(scaled)) / beta).astype(x.dtype))
+    wide, factor, limit = _wide(x, beta, threshold)
+    scaled = wide * factor
+    return hlo.where(scaled > limit, x, (hlo.log1p(hlo.exp(scaled)) / factor).astype(x.dtype))
 
 
 @converter("aten::softmax.int")
@@ -135,12 +151,12 @@ def threshold(x: Tensor, limit: Scalar, value: Scalar) -> Tensor:
 
 @converter("aten::hardshrink")
 def hardshrink(x: Tensor, limit: Scalar) -> Tensor:
-    return hlo.where(abs(x) <= limit, 0, x)
+    return hlo.where(abs(x) <= cast(limit, require_float(x.dtype)), 0, x)
 
 
 @converter("aten::softshrink")
 def softshrink(x: Tensor, limit: Scalar) -> Tensor:
     if limit < 0:
         raise hlo.ShapeError(f"softshrink's lambda must not be negative, but is {limit}")
-    wide = hlo.widen(x)
-    return hlo.where(abs(wide) <= limit, 0, wide - hlo.sign(wide) * limit).astype(x.dtype)
+    wide, gap = _wide(x, limit)
+    return hlo.where(abs(wide) <= gap, 0, wide - hlo.sign(wide) * gap).astype(x.dtype)

@@ -10,7 +10,7 @@ from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Scalar, Tensor
 from strop.mhlo_builder.series import iterate
 
-from .conventions import cast, float_type, for_arithmetic, promoted, result_type
+from .conventions import cast, float_type, for_arithmetic, promoted, require_numeric, result_type
 
 
 def _combining(
@@ -19,7 +19,7 @@ def _combining(
     dtype = result_type(x, y)
     if isinstance(alpha, float) and not hlo.is_float(dtype):
         raise hlo.ShapeError(f"alpha must be an integer for {dtype}, but is {alpha}")
-    a, b, factor = for_arithmetic(dtype, x, y, alpha)
+    a, b, factor = for_arithmetic(dtype, *(cast(each, dtype) for each in (x, y, alpha)))
     return function(a, b * factor).astype(dtype)
 
 
@@ -30,6 +30,8 @@ def add(x: Operand, y: Operand, alpha: Scalar = 1) -> Tensor:
 
 @converter("aten::sub.Tensor", "aten::sub.Scalar")
 def sub(x: Operand, y: Operand, alpha: Scalar = 1) -> Tensor:
+    for operand in (x, y):
+        require_numeric(result_type(operand))
     return _combining(hlo.subtract, x, y, alpha)
 
 
@@ -161,7 +163,7 @@ def fmin(x: Tensor, y: Tensor) -> Tensor:
 
 @converter("aten::addcmul")
 def addcmul(x: Tensor, y: Tensor, z: Tensor, *, value: Operand = 1) -> Tensor:
-    dtype = result_type(x, y, z)
+    dtype = require_numeric(result_type(x, y, z))
     a, b, c, factor = for_arithmetic(dtype, x, y, z, value)
     return (a + b * factor * c).astype(dtype)
 
@@ -203,7 +205,7 @@ def lcm(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _rounding(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    return lambda x: function(x) if hlo.is_float(x.dtype) else x
+    return lambda x: function(x) if hlo.is_float(require_numeric(x.dtype)) else x
 
 
 converter("aten::floor")(_rounding(hlo.floor))

@@ -75,6 +75,18 @@ def float_type(*operands: hlo.Operand) -> hlo.DType:
     return dtype if hlo.is_float(dtype) else hlo.float32
 
 
+def require_float(dtype: hlo.DType) -> hlo.DType:
+    if not hlo.is_float(dtype):
+        raise hlo.ShapeError(f"it is defined for floats, not for {dtype}")
+    return dtype
+
+
+def require_numeric(dtype: hlo.DType) -> hlo.DType:
+    if dtype == hlo.bool_:
+        raise hlo.ShapeError("it is not defined for bool")
+    return dtype
+
+
 def cast(x: hlo.Operand, dtype: hlo.DType) -> hlo.Tensor:
     return x.astype(dtype) if isinstance(x, hlo.Tensor) else hlo.constant(x, dtype)
 

@@ -6,15 +6,14 @@ from strop.mhlo_builder import Tensor
 
 from .activations import log_sigmoid
 from .arithmetic import add, sub
-from .conventions import axes_of, promoted, result_type
+from .conventions import axes_of, promoted, require_float, result_type
 from .reductions import norm
 
 _NONE, _MEAN, _SUM = range(3)
 
 
 def _reduced(losses: Tensor, reduction: int, dtype: hlo.DType) -> Tensor:
-    if not hlo.is_float(dtype):
-        raise hlo.ShapeError(f"this loss is not defined for {dtype}")
+    require_float(dtype)
     return {_MEAN: hlo.mean, _SUM: hlo.sum}.get(reduction, lambda x: x)(losses).astype(dtype)
 
 

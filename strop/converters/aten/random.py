@@ -13,7 +13,7 @@ from strop.mhlo_builder import Dim, Operand, Tensor
 from strop.mhlo_builder.dtypes import extremes
 
 from .activations import leaky_relu
-from .conventions import cast, element_type, require_dense
+from .conventions import cast, element_type, require_dense, require_float
 from .numbers import Number
 
 _SELU_LIMIT = -1.7580993408473766  # what SELU tends to for negative numbers
@@ -50,33 +50,28 @@ def _type(default: hlo.DType, dtype: int | None = None, **options: Any) -> hlo.D
     return element_type(dtype, default)
 
 
-def _float(dtype: hlo.DType) -> hlo.DType:
-    _require(hlo.is_float(dtype), f"this distribution is not defined for {dtype}")
-    return dtype
-
-
 def _shares(shape: Sequence[Dim]) -> Tensor:
     return hlo.random_uniform(shape, hlo.float64)
 
 
 @_drawing("aten::rand")
 def rand(shape: Sequence[Dim], **options: Any) -> Tensor:
-    return hlo.random_uniform(shape, _float(_type(hlo.float32, **options)))
+    return hlo.random_uniform(shape, require_float(_type(hlo.float32, **options)))
 
 
 @_drawing("aten::rand_like")
 def rand_like(x: Tensor, **options: Any) -> Tensor:
-    return hlo.random_uniform(x.shape, _float(_type(x.dtype, **options)))
+    return hlo.random_uniform(x.shape, require_float(_type(x.dtype, **options)))
 
 
 @_drawing("aten::randn")
 def randn(shape: Sequence[Dim], **options: Any) -> Tensor:
-    return hlo.random_normal(shape, _float(_type(hlo.float32, **options)))
+    return hlo.random_normal(shape, require_float(_type(hlo.float32, **options)))
 
 
 @_drawing("aten::randn_like")
 def randn_like(x: Tensor, **options: Any) -> Tensor:
-    return hlo.random_normal(x.shape, _float(_type(x.dtype, **options)))
+    return hlo.random_normal(x.shape, require_float(_type(x.dtype, **options)))
 
 
 def _integers(shape: Sequence[Dim], dtype: hlo.DType, *bounds: Dim) -> Tensor:
@@ -123,15 +118,15 @@ def randperm(count: Dim, **options: Any) -> Tensor:
 @_drawing("aten::uniform")
 def uniform(x: Tensor, low: float, high: float) -> Tensor:
     _require(low <= high, "a range must not end before it starts")
-    y = (hlo.widen(hlo.random_uniform(x.shape, _float(x.dtype))) * (high - low) + low).astype(
-        x.dtype
-    )
+    y = (
+        hlo.widen(hlo.random_uniform(x.shape, require_float(x.dtype))) * (high - low) + low
+    ).astype(x.dtype)
     return hlo.where(y == high, low, y)  # rounding may reach the end, which is left out
 
 
 def _normal(shape: Sequence[Dim], dtype: hlo.DType, mean: Operand, std: Operand) -> Tensor:
     _require(std >= 0, "a standard deviation must not be negative")
-    wide = hlo.compute_type(_float(dtype))
+    wide = hlo.compute_type(require_float(dtype))
     return (hlo.random_normal(shape, wide) * cast(std, wide) + cast(mean, wide)).astype(dtype)
 
 
@@ -163,7 +158,7 @@ def _waits(shape: Sequence[Dim]) -> Tensor:
 @_drawing("aten::exponential")
 def exponential(x: Tensor, rate: float) -> Tensor:
     _require(rate > 0, "the rate must be positive")
-    return (_waits(x.shape) / rate).astype(_float(x.dtype))
+    return (_waits(x.shape) / rate).astype(require_float(x.dtype))
 
 
 @_drawing("aten::geometric")
@@ -175,7 +170,9 @@ def geometric(x: Tensor, p: float) -> Tensor:
 @_drawing("aten::cauchy")
 def cauchy(x: Tensor, median: float, sigma: float) -> Tensor:
     _require(sigma > 0, "the scale must be positive")
-    return (hlo.tan((_shares(x.shape) - 0.5) * math.pi) * sigma + median).astype(_float(x.dtype))
+    return (hlo.tan((_shares(x.shape) - 0.5) * math.pi) * sigma + median).astype(
+        require_float(x.dtype)
+    )
 
 
 def _happens(shape: Sequence[Dim], p: Operand) -> Tensor:
@@ -192,7 +189,7 @@ def bernoulli(x: Tensor, p: Operand | None = None) -> Tensor:
 def multinomial(weights: Tensor, count: Dim, replacement: bool) -> Tensor:
     _require(weights.ndim in (1, 2), "the probabilities must have 1 or 2 axes")
     hlo.require_at_least(count, 1, "the number of samples")
-    _float(weights.dtype)
+    require_float(weights.dtype)
     wide = weights.astype(hlo.float64)
     hlo.check((wide >= 0) & (wide < math.inf), "a probability is negative, infinite or NaN")
     hlo.check(hlo.amax(wide, -1) > 0, "the probabilities are all 0")
@@ -225,7 +222,7 @@ def _dropout(is_alpha: bool, by_channel: bool) -> Callable[[Tensor, float, bool]
             hlo.require_at_least(x.ndim, 2, "the rank of a tensor with channels")
         shape = [*x.shape[:2], *[1] * (x.ndim - 2)] if by_channel else x.shape
         wide = hlo.widen(x)
-        kept = _happens(shape, 1 - p).astype(_float(wide.dtype))
+        kept = _happens(shape, 1 - p).astype(require_float(wide.dtype))
         if not is_alpha:
             return (wide * (kept / (1 - p))).astype(x.dtype)
         # What is dropped takes SELU's limit, and the whole is standardized again.

@@ -10,7 +10,7 @@ from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.normalization import log_sum_exp
 
 from .arithmetic import div
-from .conventions import axes_of, element_type, float_type
+from .conventions import axes_of, element_type, float_type, require_float, require_numeric
 
 Dims = int | Sequence[int] | None
 
@@ -81,8 +81,7 @@ def nansum(x: Tensor, dims: Dims, keepdim: bool, *, dtype: int | None = None) ->
 
 @converter("aten::nanmean")
 def nanmean(x: Tensor, dims: Dims, keepdim: bool, *, dtype: int | None = None) -> Tensor:
-    if not hlo.is_float(x.dtype):
-        raise hlo.ShapeError(f"the mean is not defined for {x.dtype}")
+    require_float(x.dtype)
     return div(nansum(x, dims, keepdim, dtype=dtype), sum_(~hlo.is_nan(x), dims, keepdim))
 
 
@@ -160,22 +159,24 @@ def _position(search: Callable[..., Tensor], x: Tensor, dim: int | None, keepdim
 
 @converter("aten::argmax")
 def argmax(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    require_numeric(x.dtype)
     return _position(hlo.argmax, x, dim, keepdim)
 
 
 @converter("aten::argmin")
 def argmin(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    require_numeric(x.dtype)
     return _position(hlo.argmin, x, dim, keepdim)
 
 
 @converter("aten::max.dim")
 def max_with_position(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
-    return amax(x, dim, keepdim), argmax(x, dim, keepdim)
+    return amax(x, dim, keepdim), _position(hlo.argmax, x, dim, keepdim)
 
 
 @converter("aten::min.dim")
 def min_with_position(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
-    return amin(x, dim, keepdim), argmin(x, dim, keepdim)
+    return amin(x, dim, keepdim), _position(hlo.argmin, x, dim, keepdim)
 
 
 def _truth(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -8,7 +8,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor, bessel, floats, gamma, gaussian, polynomials, trigonometry
 
-from .conventions import cast, float_type, on_floats, promoted, result_type
+from .arithmetic import mul, pow
+from .conventions import cast, float_type, on_floats, promoted, require_float, result_type
 
 
 def _sinc(angle: Tensor) -> Tensor:
@@ -53,12 +54,9 @@ _ON_FLOATS: dict[str, Callable[..., Tensor]] = {
     "exp2": lambda x: 2**x,
     "log2": partial(_logarithm, base=2),
     "log10": partial(_logarithm, base=10),
-    "logaddexp": _log_add_exp,
-    "logaddexp2": partial(_log_add_exp, unit=math.log(2)),
     "xlogy": partial(_times, logarithm=hlo.log),
     "special_xlog1py": partial(_times, logarithm=hlo.log1p),
     "special_entr": _entropy,
-    "hypot": _hypot,
     "copysign": floats.copysign,
     "angle": lambda x: hlo.where(hlo.is_nan(x), x, (x < 0).astype(x.dtype) * math.pi),
     "deg2rad": lambda x: x * (math.pi / 180),
@@ -74,11 +72,24 @@ _ON_FLOATS: dict[str, Callable[..., Tensor]] = {
     "lgamma": gamma.lgamma,
     "digamma": gamma.digamma,
     "special_zeta": gamma.zeta,
-    "igamma": lambda a, x: gamma.incomplete_gamma(a, x, False),
-    "igammac": lambda a, x: gamma.incomplete_gamma(a, x, True),
 }
 for _name, _function in _ON_FLOATS.items():
     converter(f"aten::{_name}")(on_floats(_function))
+
+
+def _only_on_floats(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    def convert(x: Tensor, y: Tensor) -> Tensor:
+        require_float(result_type(x, y))
+        return on_floats(function)(x, y)
+
+    return convert
+
+
+converter("aten::hypot")(_only_on_floats(_hypot))
+converter("aten::logaddexp")(_only_on_floats(_log_add_exp))
+converter("aten::logaddexp2")(_only_on_floats(partial(_log_add_exp, unit=math.log(2))))
+converter("aten::igamma")(_only_on_floats(lambda a, x: gamma.incomplete_gamma(a, x, False)))
+converter("aten::igammac")(_only_on_floats(lambda a, x: gamma.incomplete_gamma(a, x, True)))
 
 
 def _of_order(function: Callable[[Tensor, int], Tensor], order: int) -> Callable[..., Tensor]:
@@ -132,15 +143,13 @@ def signbit(x: Tensor) -> Tensor:
 
 @converter("aten::nextafter")
 def nextafter(x: Tensor, toward: Tensor) -> Tensor:
-    if not hlo.is_float(dtype := result_type(x, toward)):
-        raise hlo.ShapeError(f"nextafter is not defined for {dtype}")
+    require_float(result_type(x, toward))
     return floats.nextafter(*promoted(x, toward))
 
 
 @converter("aten::frexp.Tensor")
 def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
-    if not hlo.is_float(x.dtype):
-        raise hlo.ShapeError(f"frexp is not defined for {x.dtype}")
+    require_float(x.dtype)
     return floats.frexp(x)
 
 
@@ -148,7 +157,8 @@ def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
 def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
     if hlo.is_float(x.dtype) and not hlo.is_float(exponent.dtype):
         return floats.ldexp(x, exponent)
-    return on_floats(lambda a, b: a * 2**b)(x, exponent)
+    two = hlo.constant(2, x.dtype) if hlo.is_float(x.dtype) and x.dtype != hlo.float32 else 2.0
+    return mul(x, pow(two, exponent))
 
 
 def _polynomial(name: str, family: polynomials.Family, is_shifted: bool = False) -> None:

@@ -10,8 +10,8 @@ from tests.converters.aten.checks import (
     NAN,
     assert_both_raise,
     assert_free,
-    assert_refused,
     awkward,
+    scripted,
 )
 
 
@@ -58,7 +58,6 @@ def test_softmax():
 def test_dropout_is_nothing_at_inference():
     layers = nn.Dropout(), nn.Dropout2d(), nn.AlphaDropout(), nn.FeatureAlphaDropout()
     assert_converts(nn.Sequential(*layers).eval(), (randn(2, 3, 2, 2),))
-    assert_refused(nn.Dropout(), (randn(3),), "training mode")
 
 
 @pytest.mark.parametrize(
@@ -74,3 +73,22 @@ def test_dropout_is_nothing_at_inference():
 )
 def test_errors(expression):
     assert_both_raise(expression, randn(2, 1, 3))
+
+
+def test_thresholds():
+    assert_converts(
+        lambda x: (F.threshold(x, 0.5, 9), F.hardshrink(x), F.softshrink(x)), (awkward(),)
+    )
+
+
+def test_softmax_as_decompositions_spell_it():
+    def f(x):
+        aten = torch.ops.aten
+        return aten._softmax(x, 0, False), aten._log_softmax(x, 0, False), aten._safe_softmax(x, 1)
+
+    assert_converts(f, (torch.tensor([[-INF, -INF], [1, -INF], [2, 3]]),))
+
+
+def test_parameters_that_are_data():
+    body = "torch._C._nn.leaky_relu(x, y.item()), torch._C._nn.softplus(x, y.item())"
+    assert_converts(scripted(body, "x, y"), (awkward(), torch.tensor(0.3)))

@@ -101,3 +101,24 @@ def test_free_and_empty_sizes():
 )
 def test_errors(expression):
     assert_both_raise(expression, tensor([1, 2, 3]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.half], ids=str)
+def test_functions_that_mind_special_values(dtype):
+    def f(x, y):
+        rounded = x.frac(), x.round(decimals=-1), (x / 7).round(decimals=2)
+        return x.fmax(y), x.fmin(y), x.nan_to_num(), x.nan_to_num(1, 2, 3), *rounded
+
+    assert_converts(f, (awkward(dtype)[:, None], awkward(dtype)))
+
+
+def test_functions_of_three_tensors():
+    def f(x, y, n):
+        return x.addcmul(y, n, value=0.5), n.addcdiv(x, y, value=2), x.lerp(y, 0.7), x.lerp(y, y)
+
+    assert_converts(f, (torch.randn(2, 3), torch.randn(3), torch.arange(3)))
+
+
+def test_common_divisors_and_multiples():
+    n = torch.tensor([0, 1, -12, 18, 832040, 514229])
+    assert_converts(lambda x, y: (x.gcd(y), x.lcm(y)), (n[:, None], n.int()))

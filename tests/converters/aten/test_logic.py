@@ -8,6 +8,7 @@ from tests.converters.aten.checks import (
     assert_both_raise,
     assert_free,
     awkward,
+    scripted,
 )
 
 COMPARISONS = torch.eq, torch.ne, torch.lt, torch.le, torch.gt, torch.ge
@@ -71,3 +72,27 @@ def test_triangles():
 )
 def test_errors(expression):
     assert_both_raise(expression, randn(3))
+
+
+def test_shifts():
+    def f(x, n):
+        y = x.clone()
+        y <<= 2
+        return x << n, x >> n, y, torch.bitwise_right_shift(-64, n), torch.bitwise_and(6, x)
+
+    assert_converts(f, (tensor([[5], [-7]]).int(), tensor([0, 3, 31, 32, -1]).int()))
+
+
+def test_closeness_and_steps():
+    def f(x, y):
+        close = x.isclose(y, 0.5, 0.1), x.isclose(y, equal_nan=True)
+        return *close, x.isposinf(), x.isneginf(), x.heaviside(y)
+
+    assert_converts(f, (awkward()[:, None], awkward()))
+
+
+def test_comparing_whole_tensors():
+    answers = "[x.equal(y), x.equal(x), x.equal(x[:1]), x.allclose(y), x.allclose(y, 0.5)]"
+    assert_converts(
+        scripted(f"torch.tensor({answers})", "x, y"), (torch.ones(3), torch.ones(3) + 0.1)
+    )

@@ -1,13 +1,16 @@
+import copy
+
 import pytest
+import torch
 import torch.nn.functional as F
 from torch import nn, randn
 
+import strop
 from strop.testing import assert_converts
 from tests.converters.aten.checks import (
     FLOATS,
     assert_both_raise,
     assert_free,
-    assert_refused,
 )
 
 
@@ -38,8 +41,25 @@ def test_norms_per_channel():
 
 
 @pytest.mark.parametrize("layer", [nn.BatchNorm1d, nn.InstanceNorm1d])
-def test_updating_statistics_is_refused(layer):
-    assert_refused(layer(3, track_running_stats=True), (randn(2, 3, 4),), "training mode")
+def test_training_updates_the_statistics(layer):
+    eager, x = layer(3, track_running_stats=True), randn(2, 3, 4)
+    source = torch.jit.script(copy.deepcopy(eager))
+    torch.testing.assert_close(strop.compile(source, fallback=False)(x), eager(x))
+    torch.testing.assert_close(source.state_dict(), eager.state_dict())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.half], ids=str)
+def test_forms_that_return_their_moments(dtype):
+    def f(x, w):
+        return (
+            *torch.native_layer_norm(x, [4], w, None, 1e-3),
+            *torch.native_group_norm(x, w, w, 3, 4, 4, 2, 1e-3),
+            *torch.native_batch_norm(x, w, w, None, None, True, 0.1, 1e-3),
+            *torch.ops.aten._native_batch_norm_legit_no_training(x, w, w, w, w * w, 0.1, 1e-3),
+            torch._weight_norm(x, w[None, None], 2),
+        )
+
+    assert_converts(f, (randn(3, 4, 4).to(dtype), randn(4).to(dtype)))
 
 
 @pytest.mark.parametrize(

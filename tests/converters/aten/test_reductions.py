@@ -9,6 +9,7 @@ from tests.converters.aten.checks import (
     NAN,
     assert_both_raise,
     assert_free,
+    awkward,
     scripted,
 )
 
@@ -116,3 +117,23 @@ def test_empty_axes():
 )
 def test_errors(expression):
     assert_both_raise(expression, ones(2, 0))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.half], ids=str)
+def test_reductions_that_mind_special_values(dtype):
+    def f(x):
+        counted = x.nansum(1), x.nanmean(0, True), x.count_nonzero(), x.count_nonzero([1])
+        return *counted, x.logsumexp(0), x.logsumexp(1, True), *x.aminmax(dim=0)
+
+    assert_converts(f, (awkward(dtype).view(4, 3),))
+
+
+def test_spread_with_mean():
+    def f(x):
+        return (
+            *torch.var_mean(x),
+            *torch.std_mean(x, 1, False, True),
+            *torch.var_mean(x, 0, correction=0),
+        )
+
+    assert_free(f, (torch.randn(3, 4),), (torch.randn(5, 2),))
