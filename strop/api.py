@@ -59,6 +59,8 @@ def compile(
         from strop.torch_model import Settings, TorchModel
 
         model = TorchModel(opened, Settings(machine, fallback is not False, kept))
+        if example_inputs is None:  # an exported program brings its own
+            example_inputs = getattr(opened, "examples", None)
         if example_inputs is not None:
             model._prepare(*split_examples(example_inputs))
         return model

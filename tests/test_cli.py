@@ -118,6 +118,16 @@ def test_bench(run, arguments, shown):
     assert code == 0 and shown in printed and "source nodes" in printed and agrees(printed)
 
 
+def test_an_exported_program_brings_its_inputs(run):
+    shapes = [{0: torch.export.Dim("batch", min=3)}]
+    program = torch.export.export(torch.nn.Linear(2, 3), (torch.ones(4, 2),), dynamic_shapes=shapes)
+    torch.export.save(program, "linear.pt2")
+    code, printed = run("inspect linear.pt2")
+    assert code == 0 and "float32[?, 2]" in printed and "Nothing is missing" in printed
+    assert agrees(run("bench linear.pt2")[1])
+    assert "constraints" in run("bench linear.pt2 -i input=2x2")[1]
+
+
 def test_bench_goes_on_where_the_sources_runtime_cannot(run, own_registry):
     strop.converter("com.example::Picky", "com.example::Absent")(lambda x: x + x)
     code, printed = run("bench custom.onnx")

@@ -7,12 +7,13 @@ import transformers
 import strop
 from benchmarks import workloads
 from benchmarks.workloads import WORKLOADS
+from strop import dynamo
 from tests.building import gpu_options
 from tests.vendor_tools import assert_accepted
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-NAMES = [name for name in WORKLOADS if name != "lstm"]
+NAMES = list(WORKLOADS)
 LAYERS = {
     "num_hidden_layers": 1,
     "num_attention_heads": 2,
@@ -45,9 +46,8 @@ def compiled(workload, frontend, folder, free=False, **options):
         fast = strop.compile(workloads.onnx_path(workload, folder, free), **options)
     else:
         dynamic = workload.dynamic_axes if free else None
-        fast = strop.compile(
-            workloads.traced(workload), workload.inputs(), dynamic=dynamic, **options
-        )
+        source = workload.module() if frontend == "module" else workloads.traced(workload)
+        fast = strop.compile(source, workload.inputs(), dynamic=dynamic, fallback=False, **options)
     assert fast.report.compilations == 1
     return fast
 
@@ -59,13 +59,27 @@ def check(workload, frontend, folder, calls=({},), **gpu):
     module = workload.module()
     for sizes in calls:
         inputs = workload.inputs(**sizes)
-        actual, expected = (
-            y if isinstance(y, tuple) else (y,) for y in (fast(*inputs), module(*inputs))
-        )
-        for got, wanted in zip(actual, expected, strict=True):
-            tolerance = 1e-4 * wanted.abs().max().item()
-            torch.testing.assert_close(torch.as_tensor(got), wanted, rtol=0, atol=tolerance)
-    assert fast.report.compilations == 1
+        assert_agree(fast(*inputs), module(*inputs))
+    # transformers' Python code asks whether there is only one token.
+    assert fast.report.compilations <= (
+        3 if frontend == "module" and "mini" in workload.name else 1
+    )
+
+
+def check_backend(workload):
+    torch.compiler.reset()
+    module, inputs = workload.module(), workload.inputs()
+    fast = torch.compile(module, backend="strop", fullgraph=True, options={"fallback": False})
+    with torch._dynamo.config.patch(allow_rnn=True):
+        assert_agree(fast(*inputs), module(*inputs))
+    assert dynamo.reports()[-1].compilations == 1
+
+
+def assert_agree(*results):
+    actual, expected = (y if isinstance(y, tuple) else (y,) for y in results)
+    for got, wanted in zip(actual, expected, strict=True):
+        tolerance = 1e-4 * wanted.abs().max().item()
+        torch.testing.assert_close(torch.as_tensor(got), wanted, rtol=0, atol=tolerance)
 
 
 def tokens(batches, lengths):
@@ -73,6 +87,7 @@ def tokens(batches, lengths):
 
 
 frontends = pytest.mark.parametrize("frontend", ["torchscript", "onnx"])
+every_frontend = pytest.mark.parametrize("frontend", ["torchscript", "module", "onnx"])
 
 
 @frontends
@@ -81,26 +96,52 @@ def test_small(small, name, frontend, tmp_path):
     check(WORKLOADS[name], frontend, tmp_path)
 
 
-@frontends
+@pytest.mark.parametrize("name", ["distilgpt2", "lstm"])
+def test_small_through_torch_compile(small, name):
+    check_backend(WORKLOADS[name])
+
+
+@every_frontend
 def test_small_minilm_with_free_sizes(small, frontend, tmp_path):
     check(
         WORKLOADS["minilm"], frontend, tmp_path, tokens([1, 2, 17], [1, 7, 16]) + tokens([1], [512])
     )
 
 
-def test_lstm_with_free_sizes(tmp_path):
-    check(WORKLOADS["lstm"], "onnx", tmp_path, tokens([1, 3], [1, 64]))
+@every_frontend
+def test_lstm_with_free_sizes(frontend, tmp_path):
+    check(WORKLOADS["lstm"], frontend, tmp_path, tokens([1, 3], [1, 64]))
 
 
 @pytest.mark.slow
-@frontends
+@every_frontend
 @pytest.mark.parametrize("name", NAMES)
 def test_pretrained(name, frontend, tmp_path):
     check(WORKLOADS[name], frontend, tmp_path)
 
 
 @pytest.mark.slow
-@frontends
+@pytest.mark.parametrize("name", NAMES)
+def test_pretrained_through_torch_compile(name):
+    check_backend(WORKLOADS[name])
+
+
+@pytest.mark.slow
+def test_a_bare_transformers_model():
+    repo = "sentence-transformers/all-MiniLM-L6-v2"
+    model = transformers.AutoModel.from_pretrained(repo)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(repo)
+    fast = strop.compile(model, fallback=False)
+    for texts in (["A razor"], ["Leather", "keeps an edge keen"], ["a", "b c", "d e f g h i j k"]):
+        tokens = tokenizer(texts, padding=True, return_tensors="pt")
+        got, wanted = fast(**tokens), model(**tokens)
+        assert type(got) is type(wanted) and got.keys() == wanted.keys()
+        assert_agree(got.to_tuple(), wanted.to_tuple())
+    assert fast.report.compilations == 2
+
+
+@pytest.mark.slow
+@every_frontend
 def test_pretrained_minilm_with_free_sizes(frontend, tmp_path):
     calls = tokens(range(1, 18), range(1, 17)) + tokens([1], [100, 511, 512])
     check(WORKLOADS["minilm"], frontend, tmp_path, calls)

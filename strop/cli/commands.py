@@ -8,13 +8,13 @@ import typer
 from strop.errors import StropError
 
 app = typer.Typer(
-    help="Compile TorchScript and ONNX models to native code.",
+    help="Compile PyTorch and ONNX models to native code.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX or TorchScript file.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX, TorchScript or .pt2 file.")]
 Archive = Annotated[
     Path | None,
     typer.Option("--inputs", metavar="FILE.npz", help="Read inputs from this file, by name."),

@@ -25,7 +25,8 @@ def bench(model: Path, archive: Path | None, specs: Sequence[str], threads: int 
     source = open_source(model)
     arrays = gather(source, archive, specs)
     inputs = as_arguments(source, arrays)
-    print(table(["input", "type"], ((n, spell(x.dtype, x.shape)) for n, x in arrays.items())))
+    types = {name: spell(x.dtype, x.shape) for name, x in arrays.items()}
+    print(table(["input", "type"], ((name, types.get(name, "as exported")) for name in inputs)))
 
     start = perf_counter()
     fast = strop.compile(model, inputs, threads=threads)
@@ -65,12 +66,12 @@ def _onnxruntime(model: Path, inputs: Mapping[str, Any], threads: int) -> Iterat
 
 
 @contextmanager
-def _torchscript(model: Path, inputs: Mapping[str, Any], threads: int) -> Iterator[Run]:
+def _pytorch(model: Path, inputs: Mapping[str, Any], threads: int) -> Iterator[Run]:
     import torch
 
     torch.set_num_threads(threads)
     with torch.no_grad():
-        yield partial(torch.jit.load(model, map_location="cpu"), **inputs)
+        yield partial(open_source(model).original, **inputs)
 
 
-_RUNTIMES = {"onnx": ("onnxruntime", _onnxruntime), "torch": ("TorchScript", _torchscript)}
+_RUNTIMES = {"onnx": ("onnxruntime", _onnxruntime), "torch": ("PyTorch", _pytorch)}

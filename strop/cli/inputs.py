@@ -25,7 +25,7 @@ def gather(source: Source, archive: Path | None, specs: Sequence[str]) -> dict[s
     described = [_parse(source, spec) for spec in specs]
     arrays |= {parameter.name: _generate(parameter, rng) for parameter in described}
     for parameter in source.parameters:
-        if parameter.name in arrays:
+        if parameter.name in arrays or parameter.name in own_examples(source):
             continue
         if parameter.shape is not None:
             arrays[parameter.name] = _generate(parameter, rng)
@@ -44,7 +44,12 @@ def as_arguments(source: Source, arrays: Mapping[str, np.ndarray]) -> dict[str, 
         return {name: [x] if name in sequences else x for name, x in arrays.items()}
     from strop.frontends.pytorch.arrays import to_tensor
 
-    return {name: to_tensor(array) for name, array in arrays.items()}
+    return {**own_examples(source), **{name: to_tensor(array) for name, array in arrays.items()}}
+
+
+def own_examples(source: Any) -> Mapping[str, Any]:
+    """A .pt2 file holds the inputs that it was exported with."""
+    return getattr(source, "examples", None) or {}
 
 
 def spell(dtype: dtypes.DType | None, shape: Sequence[int | None] | None) -> str:
@@ -55,7 +60,7 @@ def spell(dtype: dtypes.DType | None, shape: Sequence[int | None] | None) -> str
 
 
 def _has_default(source: Any, name: str) -> bool:
-    declared = source.signature.parameters.get(name) if source.framework == "torch" else None
+    declared = source._signature.parameters[name] if hasattr(source, "_signature") else None
     return declared is not None and declared.default is not declared.empty
 
 

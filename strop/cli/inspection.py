@@ -9,13 +9,14 @@ from strop.frontends import open_source
 from strop.frontends.source import Parameter
 from strop.report import table
 
-from .inputs import as_arguments, gather, spell
+from .inputs import as_arguments, gather, own_examples, spell
 
 
 def inspect(model: Path, archive: Path | None, specs: Sequence[str]) -> bool:
     """Describe the model, and return whether nothing was found missing."""
     source = open_source(model)
-    examples = as_arguments(source, gather(source, archive, specs)) if archive or specs else None
+    has_inputs = archive or specs or own_examples(source)
+    examples = as_arguments(source, gather(source, archive, specs)) if has_inputs else None
     counts, missing = source.census()
     inputs = [(p.name, _declared(p)) for p in source.parameters]
     print(table(["input", "type"], inputs), end="\n\n")

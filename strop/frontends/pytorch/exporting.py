@@ -2,11 +2,9 @@
 
 import operator
 import threading
-import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager
 from dataclasses import dataclass
-from io import StringIO
 from typing import Any
 
 import torch
@@ -15,7 +13,7 @@ from torch.fx.experimental import _config as shapes_config
 
 from strop.errors import InputError, UnsupportedError
 
-from . import fakes, inputs, trees
+from . import inputs, tracing, trees
 from .guards import Guards
 from .ir import Attribute
 from .programs import user_inputs
@@ -32,8 +30,8 @@ class MoreState(Exception):
         self.slots = slots
 
 
-class Unexportable(UnsupportedError):
-    """Other sizes would not help."""
+class _Installs(Exception):
+    """The model's first call adds hooks to it. The argument is a function that does the same."""
 
 
 @dataclass(frozen=True)
@@ -57,27 +55,19 @@ class _Flat(torch.nn.Module):
         return self._run(leaves)
 
 
-class _DataAsDetached(torch.overrides.TorchFunctionMode):
-    """A trace would lose track of `x.data`."""
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        is_data = function == vars(torch._C.TensorBase)["data"].__get__
-        return args[0].detach() if is_data else function(*args, **kwargs or {})
-
-
 def _traced(request: Request, leaves: list[Any], notes: dict[str, Any]) -> list[Any]:
     """Call the model, and return the leaves of its result and of what it assigns."""
     arguments, values = trees.unflatten(request.form, iter(leaves))
     for slot, value in zip(request.state, values, strict=True):
         slot.set(value)
     watch, given = Watch(request.model, "self"), Watch(arguments, "an argument")
-    with _DataAsDetached():
+    with tracing.DataAsDetached():
         result = request.run(arguments)
+    if install := watch.installation():
+        raise _Installs(install)
     assigned, others = watch.changes()
     if others := [*others, *given.changes()[1]]:
-        raise Unexportable(f"it changes {others[0]}, which torch.export does not record")
+        raise UnsupportedError(f"it changes {others[0]}, which torch.export does not record")
     if new := [slot for slot in assigned if slot not in request.state]:
         raise MoreState(new)
     outputs: list[Any] = []
@@ -85,10 +75,10 @@ def _traced(request: Request, leaves: list[Any], notes: dict[str, Any]) -> list[
     notes["assigned"] = {slot: trees.flatten(slot.get(), outputs) for slot in assigned}
     for slot, form in notes["assigned"].items():
         if not trees.is_builtin(form):
-            raise Unexportable(f"it assigns an object to the attribute {slot.name!r}")
+            raise UnsupportedError(f"it assigns an object to the attribute {slot.name!r}")
     for x in outputs:
         if not isinstance(x, _SYMBOLIC | int):
-            raise Unexportable(f"it returns or keeps a {type(x).__name__}")
+            raise UnsupportedError(f"it returns or keeps a {type(x).__name__}")
     return outputs
 
 
@@ -110,12 +100,15 @@ def export(request: Request, free: Sequence[Collection[int]]) -> Export:
     for axes, is_oblivious in attempts:
         try:
             exported = _export(request, axes, is_oblivious)
-        except (MoreState, Unexportable):
+        except _Installs as first_call:
+            first_call.args[0]()
+            return export(request, free)
+        except (MoreState, UnsupportedError):
             raise
         except Exception as error:  # of any kind: it is the model's code, or PyTorch's
             reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
             if isinstance(error, GuardOnDataDependentSymNode) and not is_oblivious:
-                raise Unexportable(f"its Python code depends on data ({reason})") from error
+                raise UnsupportedError(f"its Python code depends on data ({reason})") from error
             continue
         if exported.guards.hold(given):
             return exported
@@ -136,9 +129,8 @@ def _export(request: Request, free: Sequence[Collection[int]], is_oblivious: boo
     with (
         _isolated(request.model),
         shapes_config.patch(backed_size_oblivious=is_oblivious),  # type: ignore[attr-defined]
-        fakes.quiet(),
-        warnings.catch_warnings(action="ignore"),
-        redirect_stderr(StringIO()),  # a failed export prints the graph so far
+        tracing.recurrences_unopened(),
+        tracing.silence(),
     ):
         program = torch.export.export(_Flat(request, notes), (leaves,), dynamic_shapes=[shapes])
     nodes = user_inputs(program)

@@ -5,9 +5,11 @@ from collections.abc import Hashable
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
+from strop.converters.aten.conventions import SCALAR_TYPES
+
+from . import schemas
 from .arrays import to_array
 from .ir import Weight
-from .state import Snapshots
 
 _SAMPLES = 16
 _known = WeakIdKeyDictionary()
@@ -40,4 +42,4 @@ class LiveWeight:
 
 def can_be_live(x: torch.Tensor) -> bool:
     is_plain = type(x) in (torch.Tensor, torch.nn.Parameter) and x.is_cpu
-    return is_plain and isinstance(Snapshots(copy=False).take(x.detach().flatten()[:1], ""), Weight)
+    return is_plain and x.layout == torch.strided and schemas.code_of(x.dtype) in SCALAR_TYPES

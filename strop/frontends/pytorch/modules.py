@@ -17,7 +17,7 @@ from ..axes import Axes, declared_shape, parse_dynamic
 from ..source import Parameter
 from . import inputs, programs, schemas, trees
 from .aliases import Aliases
-from .exporting import Export, MoreState, Request, Unexportable, export
+from .exporting import Export, MoreState, Request, export
 from .guards import Guards
 from .interpreter import census
 from .ir import Block, Graph
@@ -151,12 +151,10 @@ class ModuleCapture:
             return self._refusal(f"its calls have needed more than {_MOST_GRAPHS} graphs")
         try:
             if not trees.is_builtin(request.form[2][1]):
-                raise Unexportable("it changes an attribute that holds an object")
+                raise UnsupportedError("it changes an attribute that holds an object")
             choice = self._read(export(request, self._free_axes(kind, request)), request, leaves)
-        except Unexportable as error:
-            choice = _Choice(self._refusal(str(error)))
         except UnsupportedError as error:
-            choice = _Choice(self._refusal(str(error)), Guards.of(inputs.sizes(leaves)))
+            choice = _Choice(self._refusal(str(error)))
         self._choices[kind].append(choice)
         return choice.graph
 
@@ -211,7 +209,7 @@ class ModuleCapture:
         slots = {slot for x, slot in held if x.untyped_storage() in memory}
         new = [slot for slot in slots if slot is not None and slot not in self._state]
         if not new or None in slots:
-            raise Unexportable("it changes a tensor that is neither an input nor an attribute")
+            raise UnsupportedError("it changes a tensor that is neither an input nor an attribute")
         raise MoreState(new)
 
     def _refusal(self, reason: str) -> Graph:

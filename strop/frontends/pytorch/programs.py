@@ -44,15 +44,13 @@ def lifted(program: ExportedProgram) -> dict[str, tuple[str, Any]]:
 def read(
     module: torch.fx.GraphModule, tensors: Mapping[str, tuple[str, Any]], snapshots: Snapshots
 ) -> tuple[Block, dict[int, Any]]:
-    """Return a body in which those of the `lifted` tensors that it changes are state, like slots."""
+    """Return a body whose state is its slots and those `lifted` tensors that it changes."""
     reader = fx.Reader(snapshots)
     used = {node.name for node in module.graph.find_nodes(op="placeholder") if node.users}
-    given = {
-        placeholder: Attribute(SimpleNamespace(**{name: value}), name)
-        if placeholder in used
-        else None
-        for placeholder, (name, value) in tensors.items()
-    }
+    given: dict[str, Attribute | None] = dict.fromkeys(tensors)
+    for placeholder in used & tensors.keys():
+        name, value = tensors[placeholder]
+        given[placeholder] = Attribute(SimpleNamespace(**{name: value}), name)
     return settle(
         reader.read(module, given), reader.known, snapshots, lambda a: isinstance(a, Slot)
     )
@@ -70,7 +68,7 @@ class ProgramCapture:
         self.original.register_forward_pre_hook(
             lambda _, *call: self._arranged(*call), prepend=True, with_kwargs=True
         )
-        self._spec = program.call_spec.in_spec
+        self._spec, self.conditions = program.call_spec.in_spec, program._guards_code
         positional, self._keywords = self._spec.child(0).num_children, self._spec.child(1).context
         signature = program.module_call_graph[0].signature
         names = (signature and signature.forward_arg_names) or []
@@ -82,6 +80,10 @@ class ProgramCapture:
             inputs.parameter(node.name, x) for node, x in zip(nodes, self._examples, strict=True)
         ]
         self.parameters = self._by_argument()
+        self.examples: dict[str, Any] | None = None  # as it was exported, by name
+        if program.example_inputs:
+            arguments, keywords = program.example_inputs
+            self.examples = {**dict(zip(self._names, arguments, strict=True)), **keywords}
         parse_dynamic(dynamic, self.parameters)  # the program has decided which axes are free
         self._guards = Guards.of(inputs.sizes(self._examples), _checked(program.range_constraints))
         self._allows = lru_cache(4096)(self._guards.hold)

@@ -11,6 +11,8 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import guarding_hint_or_throw
 
+from strop.errors import UnsupportedError
+
 aten = torch.ops.aten
 
 
@@ -34,6 +36,7 @@ def split_off(graph: torch.fx.Graph) -> Callable[..., Sequence[Any]]:
     given, computed = after.placeholder("inputs"), after.placeholder("results")
     results: list[Node] = []
     made: dict[Node, Node] = {}
+    bases = {_memory(node): node for node in placeholders}
 
     def returned(node: Node) -> Node:
         if node.op == "placeholder":
@@ -50,7 +53,12 @@ def split_off(graph: torch.fx.Graph) -> Callable[..., Sequence[Any]]:
     def remade(node: Node, is_shared: bool = True) -> Node:
         if node not in made:
             if not (is_shared and _is_view(node)):
+                is_base = is_shared and node.op != "placeholder" and _memory(node) is not None
+                if is_base and bases.setdefault(_memory(node), node) is not node:
+                    raise UnsupportedError(f"it returns a view that {node.target} has made")
                 made[node] = returned(node)
+            elif torch.Tag.inplace_view in getattr(node.target, "tags", ()):
+                raise UnsupportedError(f"it returns a view that {node.target} has changed")
             elif _only_writes(node):
                 made[node] = remade(node.all_input_nodes[0])
             else:

@@ -1,13 +1,15 @@
 """Notice what a model's Python code changes beside its results, and undo that."""
 
 import operator
+import random
 import types
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from . import trees
@@ -44,6 +46,7 @@ class Watch:
         self._owners: dict[int, torch.nn.Module] = {}  # of the tables that hold slots
         self._globals: list[tuple[dict[str, Any], str, Any]] = []
         self._seen: set[int] = set()
+        self._draws = _draws()
         pending: deque[tuple[Any, str, Slot | None]] = deque([(root, name, None)])
         while pending:
             value, name, slot = pending.popleft()
@@ -65,7 +68,7 @@ class Watch:
                 self._owners[id(table)] = value
                 for key in [key for key in table if key not in (*_TABLES, *_DERIVED)]:
                     yield table[key], f"{name}.{key}", Slot(value, key)
-            yield vars(type(value)).get("forward"), name, None
+            yield type(value).forward, name, None
         elif isinstance(value, list | dict | set | deque | tuple | types.CellType):
             self._hold(value, name)
             yield from ((item, name, slot) for item in _contents(value))
@@ -89,6 +92,7 @@ class Watch:
     def changes(self) -> tuple[list[Slot], list[str]]:
         """Return the slots that were assigned, and the names of whatever else has changed."""
         slots, others = [], [name for scope, name, old in self._globals if scope[name] is not old]
+        others += ["the state of Python's or numpy's random numbers"] * (self._draws != _draws())
         for container, old, name in self._held.values():
             if _is_same(old, _contents(container)):
                 continue
@@ -105,12 +109,36 @@ class Watch:
                     others.append(f"{name}.{key}")
         return slots, others
 
+    def installation(self) -> Callable[[], None] | None:
+        """If hooks were added and flags say so, and that is all, return how to do it again."""
+        slots, others = self.changes()
+        hooks = [
+            (table, _contents(table))
+            for table, old, name in self._held.values()
+            if name.endswith("_hooks") and len(_contents(table)) > len(old)
+        ]
+        if not (slots and 0 < len(hooks) == len(others) and all(s.get() is True for s in slots)):
+            return None
+
+        def install() -> None:
+            for table, contents in hooks:
+                _refill(table, contents)
+            for slot in slots:
+                slot.set(True)
+
+        return install
+
     def undo(self) -> None:
         for scope, name, value in self._globals:
             scope[name] = value
         for container, old, _ in self._held.values():
             if not isinstance(container, torch.Tensor) and not _is_same(old, _contents(container)):
                 _refill(container, old)
+
+
+def _draws() -> Any:
+    state: Any = np.random.get_state(legacy=False)["state"]  # type: ignore[call-overload]
+    return random.getstate(), [np.asarray(part).tobytes() for part in state.values()]
 
 
 def _contents(container: Any) -> list[Any]:

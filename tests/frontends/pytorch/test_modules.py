@@ -1,6 +1,7 @@
 """Plain modules and functions, which are exported as their calls require."""
 
 import copy
+import random
 from collections import namedtuple
 from dataclasses import dataclass
 
@@ -75,6 +76,11 @@ def test_python_that_depends_on_a_size(function, sizes):
     agree(function, randn(*((n, 2) for n in sizes)), dynamic=[{0: "n"}])
 
 
+def test_a_recurrent_layer_has_a_free_length():
+    model, calls = nn.GRU(2, 3, bidirectional=True), randn((4, 1, 2), (1, 3, 2))
+    assert agree(model, calls, dynamic=[{0: "length", 1: "batch"}]).report.compilations == 1
+
+
 def test_keyword_nested_and_plain_arguments():
     def function(items, *, scale=2.0, mode="add", count=1):
         total = items["a"] + items["b"][0] if mode == "add" else items["a"] - items["b"][1].first
@@ -108,8 +114,10 @@ def test_a_transformers_model_gives_its_output_object_and_cache():
     config = transformers.GPT2Config(n_layer=1, n_head=2, n_embd=8, vocab_size=20)
     model = transformers.GPT2LMHeadModel(config).eval()
     tokens = {"input_ids": torch.tensor([[3, 1, 4]]), "attention_mask": torch.tensor([[0, 1, 1]])}
+    tokens["output_hidden_states"] = True  # for which the first call installs hooks
     fast = strop.compile(model, fallback=False)
     got, wanted = fast(**tokens), model(**tokens)
+    assert len(got.hidden_states) == len(wanted.hidden_states) == 2
     assert type(got) is type(wanted) and fast.config is config
     assert_close(got.logits[:, 1:], wanted.logits[:, 1:])
     assert_close(got.past_key_values.layers[0].keys, wanted.past_key_values.layers[0].keys)
@@ -204,6 +212,7 @@ def replaces_data(self, x):
     [
         (lambda _, x: x + 1 if x.sum() > 0 else x * 2, "depends on data"),
         (lambda _, x: torch.from_numpy(x.numpy() + 1), "numpy"),
+        (lambda _, x: x + int(random.random()), "random numbers"),
         (appends, "changes self.history"),
         (replaces_data, "changes self.total"),
     ],
