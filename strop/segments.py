@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from strop.errors import UnsupportedError
+from strop.frontends.axes import Axes, declared_shape
 from strop.frontends.pytorch import eager, plain, schemas
 from strop.frontends.pytorch.arrays import overlap
 from strop.frontends.pytorch.interpreter import KEPT, Refused
@@ -52,6 +53,12 @@ class Segment:
             self._give_up(error)
             with rehearsal(self.graph), suppress(NeedsOriginal):
                 self(mapped(values, torch.Tensor, lambda x: x.detach().clone()))
+            doubled = [*map(_doubled, values, self.graph.parameters, self.variants.axes)]
+            if _shapes(doubled) != _shapes(values):
+                # Other sizes show which of the segments' axes follow the free ones.
+                # The model may reject them, and then later calls show it.
+                with rehearsal(self.graph), suppress(Exception):
+                    self(doubled)
 
     def __call__(self, values: Sequence[Any], run: Execute = execute) -> Any:
         call = self.variants.bind(values, {})
@@ -106,6 +113,24 @@ class Segment:
                 block: s.on(machine) for block, s in self.split.segments.items()
             }
         return moved
+
+
+def _doubled(value: Any, parameter: Parameter, axes: Axes) -> Any:
+    """Return a copy with the tensors repeated along their free axes."""
+
+    def repeated(x: torch.Tensor) -> torch.Tensor:
+        times = (
+            [1 + (size is None) for size in declared_shape(parameter, axes, x.shape)]
+            if axes or parameter.shape
+            else []
+        )
+        return x.detach().repeat(times) if 2 in times else x.detach().clone()
+
+    return mapped(value, torch.Tensor, repeated)
+
+
+def _shapes(values: Sequence[Any]) -> list[torch.Size]:
+    return [x.shape for x in found(values, torch.Tensor) if not x.is_nested]
 
 
 def _in_pytorch(graph: Graph, settings: Settings) -> Split:
