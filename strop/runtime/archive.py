@@ -1,0 +1,226 @@
+"""Programs as bytes: an uncompressed zip of a manifest and blobs, as docs/format.md specifies."""
+
+import hashlib
+import json
+import mmap
+import struct
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from io import RawIOBase
+from typing import IO, Any, TypeAlias
+
+import ml_dtypes  # noqa: F401 (it gives numpy the names of the narrow types)
+import numpy as np
+
+from strop.errors import ModelError
+
+from .demands import Demand
+from .executable import ALIGNMENT, aligned, load_constants
+from .program import Check, DeviceCode, Input, Kernel, Output, Program
+
+VERSION = 1
+_MANIFEST = "strop.json"
+_HEADER = struct.Struct("<26xHH")  # a member's, up to the lengths of its name and its extra field
+_PADDING, _ZIP64_BYTES = 0xD935, 20  # the extra field that aligns a member, and the one for sizes
+
+Bytes: TypeAlias = bytes | memoryview | mmap.mmap | np.ndarray
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A program, with what it takes to call it."""
+
+    program: Program
+    demands: Mapping[int, Demand]  # by the position of the input
+    is_random: bool  # then its last input is a seed
+    interface: Any  # JSON: how a call's values become its inputs, and its outputs the result
+
+
+@dataclass(frozen=True)
+class Archive:
+    kind: str  # what the interfaces mean
+    segments: Sequence[Sequence[Entry]]  # the variants of each, in the order in which to try them
+
+
+def write(archive: Archive, file: IO[bytes], threads: int = 1) -> None:
+    """Write to the start of a file that can seek. The threads prepare the weights."""
+    with zipfile.ZipFile(file, "w") as container:
+        writer = _Writer(container, file, threads)
+        segments = [[writer.entry(entry) for entry in entries] for entries in archive.segments]
+        manifest = {"version": VERSION, "kind": archive.kind, "segments": segments}
+        container.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
+
+
+def read(data: Bytes) -> Archive:
+    """Return what was written. The weights are views of the data, if that is aligned."""
+    try:
+        reader = _Reader(np.frombuffer(data, np.uint8))
+        manifest = json.loads(reader.member(_MANIFEST).tobytes())
+        if (version := manifest["version"]) != VERSION:
+            raise ModelError(
+                f"the saved model has format version {version}, and this strop reads version "
+                f"{VERSION}: upgrade strop"
+            )
+        segments = [[reader.entry(entry) for entry in each] for each in manifest["segments"]]
+        return Archive(manifest["kind"], segments)
+    except (
+        zipfile.BadZipFile,
+        struct.error,
+        OverflowError,
+        LookupError,
+        NotImplementedError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise ModelError(f"the saved model is truncated, damaged or not strop's: {error}") from None
+
+
+class _Writer:
+    def __init__(self, container: zipfile.ZipFile, file: IO[bytes], threads: int) -> None:
+        self._container, self._file, self._threads = container, file, threads
+        self._names: dict[bytes, str] = {}
+
+    def blob(self, data: bytes | np.ndarray) -> str:
+        """Store the bytes, unless they are stored already, and return the member's name."""
+        flat = data if isinstance(data, bytes) else data.reshape(-1).view(np.uint8).data
+        if (digest := hashlib.sha256(flat).digest()) not in self._names:
+            name = self._names[digest] = f"blobs/{len(self._names)}"
+            start = self._file.tell() + _HEADER.size + len(name) + 4 + _ZIP64_BYTES
+            info, padding = zipfile.ZipInfo(name), -start % ALIGNMENT
+            info.extra = struct.pack("<HH", _PADDING, padding) + bytes(padding)
+            with self._container.open(info, "w", force_zip64=True) as member:
+                member.write(flat)
+        return self._names[digest]
+
+    def entry(self, entry: Entry) -> dict[str, Any]:
+        demands = [
+            {
+                "input": position,
+                "dtype": demand.example.dtype.name,
+                "shape": demand.example.shape,
+                "values": self.blob(demand.example.tobytes()),
+                "free": demand.free,
+            }
+            for position, demand in entry.demands.items()
+        ]
+        return {
+            "program": self._program(entry.program),
+            "demands": demands,
+            "random": entry.is_random,
+            "interface": entry.interface,
+        }
+
+    def _program(self, program: Program) -> dict[str, Any]:
+        device = program.device
+        return {
+            "code": self.blob(program.code),
+            "triple": program.triple,
+            "features": sorted(program.features),
+            "inputs": [
+                {"name": x.name, "dtype": x.dtype.name, "shape": x.shape} for x in program.inputs
+            ],
+            "outputs": [
+                {"dtype": x.dtype.name, "rank": x.rank, "sized_by_data": x.is_sized_by_data}
+                for x in program.outputs
+            ],
+            "constants": [self.blob(x) for x in load_constants(program, self._threads)],
+            "checks": [{"message": c.message, "place": c.place} for c in program.checks],
+            "kernels": [
+                {
+                    "name": k.name,
+                    "kind": k.kind,
+                    "result": k.result,
+                    "places": k.places,
+                    "words": k.words,
+                }
+                for k in program.kernels
+            ],
+            "slots": program.slots,
+            "device": device
+            and {
+                "kind": device.kind,
+                "arch": device.arch,
+                "llvm_ir": self.blob(device.llvm_ir.encode()),
+                "image": self.blob(device.image),
+                "threads": device.threads,
+            },
+        }
+
+
+class _Reader:
+    def __init__(self, data: np.ndarray) -> None:
+        self._data, self._members = data, dict[str, np.ndarray]()
+        with zipfile.ZipFile(_AsFile(data)) as container:
+            self._directory = {info.filename: info for info in container.infolist()}
+
+    def member(self, name: str) -> np.ndarray:
+        if name not in self._members:
+            info = self._directory[name]
+            start = info.header_offset + _HEADER.size
+            start += sum(_HEADER.unpack_from(self._data.data, info.header_offset))
+            content = self._data[start : start + info.file_size]
+            if content.size != info.file_size or zlib.crc32(content.data) != info.CRC:
+                raise ValueError(f"{name} does not match its checksum")
+            if content.ctypes.data % ALIGNMENT:
+                content, stored = aligned(content.size), content
+                content[:] = stored
+            self._members[name] = content
+        return self._members[name]
+
+    def entry(self, entry: Mapping[str, Any]) -> Entry:
+        demands = {
+            d["input"]: Demand(
+                self.member(d["values"]).view(d["dtype"]).reshape(d["shape"]), tuple(d["free"])
+            )
+            for d in entry["demands"]
+        }
+        return Entry(self._program(entry["program"]), demands, entry["random"], entry["interface"])
+
+    def _program(self, program: Mapping[str, Any]) -> Program:
+        device = program["device"]
+        return Program(
+            code=self.member(program["code"]).tobytes(),
+            triple=program["triple"],
+            features=frozenset(program["features"]),
+            inputs=tuple(
+                Input(x["name"], np.dtype(x["dtype"]), tuple(x["shape"])) for x in program["inputs"]
+            ),
+            outputs=tuple(
+                Output(np.dtype(x["dtype"]), x["rank"], x["sized_by_data"])
+                for x in program["outputs"]
+            ),
+            constants=tuple(map(self.member, program["constants"])),
+            checks=tuple(Check(c["message"], c["place"]) for c in program["checks"]),
+            kernels=tuple(
+                Kernel(k["name"], k["kind"], k["result"], tuple(k["places"]), k["words"])
+                for k in program["kernels"]
+            ),
+            slots=program["slots"],
+            device=device
+            and DeviceCode(
+                device["kind"],
+                device["arch"],
+                self.member(device["llvm_ir"]).tobytes().decode(),
+                self.member(device["image"]).tobytes(),
+                device["threads"],
+            ),
+        )
+
+
+class _AsFile(RawIOBase):
+    """Lets `zipfile` read the directory. `BytesIO` would copy all the weights."""
+
+    def __init__(self, data: np.ndarray) -> None:
+        self._data, self._position = data, 0
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = max(0, offset + (0, self._position, self._data.size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        part = self._data[self._position : self._position + len(buffer)]
+        buffer[: part.size] = part.data
+        self._position += part.size
+        return part.size

@@ -1,0 +1,55 @@
+"""Make a ScriptModule of a compiled model."""
+
+from collections.abc import Mapping
+from io import BytesIO
+from typing import Any
+
+import torch
+
+from strop.errors import StropError
+from strop.frontends.pytorch.ir import Capture, Graph
+from strop.frontends.pytorch.modules import ModuleCapture
+from strop.frontends.pytorch.programs import ProgramCapture
+from strop.frontends.pytorch.scripted import ScriptCapture
+from strop.runtime import archive
+from strop.segments import Segment
+
+from . import cases, exported, scripted
+from .running import KIND
+from .spelling import TENSOR, Scope, refusal
+from .statements import PROGRAMS, Lines
+
+
+def assemble(capture: Capture, segments: Mapping[Graph, Segment]) -> torch.jit.ScriptModule:
+    used = {graph: s for graph, s in segments.items() if s.variants.compiled or s.split}
+    if not used:
+        raise StropError("nothing is compiled yet: give example inputs, or call the model")
+    scope, file = Scope(), BytesIO()
+    source = "".join(f"{line}\n" for line in _forward(capture, used, scope))
+    threads = next(iter(used.values())).settings.machine.threads
+    archive.write(archive.Archive(KIND, scope.segments), file, threads)
+    programs = torch.frombuffer(file.getbuffer(), dtype=torch.uint8).clone()  # which is aligned
+    scope.attributes[PROGRAMS] = TENSOR, programs
+    module: Any = torch.jit.script(type("Compiled", (torch.nn.Module,), {})().eval())
+    try:
+        for name, (kind, value) in scope.attributes.items():
+            module._c._register_attribute(name, kind, value)
+        module._c._define(module._concrete_type, source, scope.resolver())
+    except RuntimeError as error:
+        raise refusal(str(error)) from None
+    return torch.jit._recursive.wrap_cpp_module(module._c)
+
+
+def _forward(capture: Capture, segments: Mapping[Graph, Segment], scope: Scope) -> Lines:
+    if isinstance(capture, ScriptCapture):
+        return scripted.forward(
+            capture.original, capture._signature, segments[capture.graph], scope
+        )
+    if isinstance(capture, ProgramCapture):
+        parameters, graphs = cases.of_program(capture)
+    else:
+        assert isinstance(capture, ModuleCapture)
+        parameters, graphs = cases.of_module(capture)
+    if not (graphs := [case for case in graphs if case.graph in segments]):
+        raise refusal("torch.export has captured none of its calls in its present mode")
+    return exported.forward(parameters, graphs, segments, scope)

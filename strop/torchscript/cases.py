@@ -1,0 +1,65 @@
+"""The graphs that torch.export has made of a model, each with the calls that it is valid for."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from strop.frontends.pytorch import trees
+from strop.frontends.pytorch.guards import Guards
+from strop.frontends.pytorch.ir import Attribute, Graph
+from strop.frontends.pytorch.modules import ModuleCapture
+from strop.frontends.pytorch.programs import ProgramCapture
+
+from .spelling import refusal
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One of a graph's flat inputs."""
+
+    position: int
+    example: Any  # a tensor with its type and rank, or 0 for an integer, or the constant it must be
+    strides: bool | tuple[int, ...] = False  # those that it must have; True for contiguous
+
+
+@dataclass(frozen=True)
+class Case:
+    graph: Graph
+    arguments: Mapping[str, Any]  # nested leaves and constants
+    guards: Guards
+    state: Mapping[Attribute, Any] = field(default_factory=dict)  # as the arguments
+    conditions: Sequence[str] = ()  # Python's expressions, with an argument as L['name']
+
+
+def of_program(capture: ProgramCapture) -> tuple[Sequence[inspect.Parameter], list[Case]]:
+    examples = (0 if isinstance(x, torch.SymInt) else x for x in capture._examples)
+    leaves = [Leaf(n, example) for n, example in enumerate(examples)]
+    positional, keywords = pytree.tree_unflatten(leaves, capture._spec)
+    named = {**dict(zip(capture._names, positional, strict=True)), **keywords}
+    parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in named]
+    return parameters, [Case(capture.graph, named, capture._guards, {}, capture.conditions)]
+
+
+def of_module(capture: ModuleCapture) -> tuple[Sequence[inspect.Parameter], list[Case]]:
+    cases = []
+    by_kind: Any = capture._choices
+    for (form, is_training, *types), choices in by_kind.items():
+        for choice in choices if is_training == getattr(capture.original, "training", None) else ():
+            if choice.guards is None or not choice.graph.body.outputs:
+                raise refusal("torch.export cannot capture it")
+            strides = iter(choice.strides or ())
+            leaves = (
+                Leaf(n, 0)
+                if kind is int
+                else Leaf(n, torch.empty([0] * kind[1], dtype=kind[0]), next(strides, False))
+                for n, kind in enumerate(types)
+            )
+            named, values = trees.unflatten(form, leaves)
+            named = {name.replace(" ", "_"): value for name, value in named.items()}
+            state = dict[Attribute, Any](zip(capture._state, values, strict=True))
+            cases.append(Case(choice.graph, named, choice.guards, state))
+    return list(capture._signature.parameters.values()), cases

@@ -1,0 +1,57 @@
+"""The operators by which TorchScript runs saved programs. Saved files depend on their schemas."""
+
+import threading
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import Any
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from strop.errors import InputError, ModelError
+from strop.frontends.pytorch.arrays import overlap
+from strop.runtime import archive
+from strop.runtime.pool import default_threads
+
+from .running import KIND, Results, SavedSegment, take_apart
+
+_library = torch.library.Library("strop", "FRAGMENT")
+_loaded, _lock = WeakIdKeyDictionary(), threading.Lock()
+
+
+def _operator(signature: str) -> Callable[[Callable[..., Any]], None]:
+    def register(function: Callable[..., Any]) -> None:
+        # TorchScript must not merge, drop or fold calls: they may raise, or draw random numbers.
+        _library.define(function.__name__ + signature, alias_analysis="CONSERVATIVE")
+        _library.impl(function.__name__, function, "CompositeExplicitAutograd")
+
+    return register
+
+
+def _segments(programs: torch.Tensor) -> Sequence[SavedSegment]:
+    """Load the programs, once for as long as the tensor lives."""
+    with _lock:
+        if programs not in _loaded:
+            saved = archive.read(programs.detach().cpu().numpy())
+            if saved.kind != KIND:
+                raise ModelError(f"the saved programs are of the kind {saved.kind!r}")
+            threads = min(default_threads(), torch.get_num_threads())
+            _loaded[programs] = [SavedSegment(entries, threads) for entries in saved.segments]
+        return _loaded[programs]
+
+
+@_operator("(Tensor programs, int segment, Any[] arguments) -> (Tensor[], Scalar[], str[])")
+def run(programs: torch.Tensor, segment: int, arguments: list[Any]) -> Results:
+    return _segments(programs)[segment].run(arguments)
+
+
+@_operator("(Tensor programs, int segment, Any[] arguments) -> bool")
+def covers(programs: torch.Tensor, segment: int, arguments: list[Any]) -> bool:
+    return _segments(programs)[segment].covers(arguments)
+
+
+@_operator("(Any[] arguments) -> ()")
+def require_apart(arguments: list[Any]) -> None:
+    take_apart(arguments, leaves := list[Any]())
+    if any(overlap(a, b) for a, b in combinations(leaves, 2)):
+        raise InputError("the model changes its inputs, so they must not share memory")
