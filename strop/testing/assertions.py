@@ -1,7 +1,7 @@
 """Test a converter: compile a small model and compare it with its framework."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -13,14 +13,8 @@ from strop.frontends import is_onnx
 from strop.mhlo_builder import dtypes
 from strop.runtime.gpu.driver import real_device
 
+from .differences import TOLERANCES, feeds, leaves
 from .emulator import emulate
-
-_TOLERANCES = {  # relative and absolute
-    dtypes.bfloat16: (2e-2, 1e-2),
-    dtypes.float16: (2e-3, 1e-3),
-    dtypes.float32: (1e-4, 1e-5),
-    dtypes.float64: (1e-7, 1e-9),
-}
 
 
 def assert_converts(
@@ -37,22 +31,25 @@ def assert_converts(
     A plain `nn.Module` or function is traced first. Without `expected`, the answer is PyTorch's, or
     that of ONNX's reference evaluator. The options go to `strop.compile`, whose result is returned.
     For a GPU that this machine lacks, the kernels are emulated.
+
+    PyTorch's models get copies of the inputs. Without `expected`, what they do to those must agree.
     """
-    arguments, keywords = api.split_examples(inputs)
+    given = api.split_examples(inputs)
+    afterwards: Any = deepcopy(given)
     if is_onnx(source):
         if expected is None:
-            expected = _onnx_answer(source, arguments, keywords)
+            expected = _onnx_answer(source, *deepcopy(given))
     else:
-        source, expected = _traced(source, arguments, keywords, expected)
-    model = api.compile(source, inputs, **{"fallback": False, **options})
+        given = deepcopy(given)
+        source, expected, afterwards = _traced(source, given, expected)
+    model = api.compile(source, given[1] or given[0], **{"fallback": False, **options})
     if (target := options.get("target", "cpu")) != "cpu" and not _has_device(
         target, options.get("arch")
     ):
         model = emulate(model)
-    got, wanted = list(_leaves(model(*arguments, **keywords))), list(_leaves(expected))
-    assert len(got) == len(wanted), f"got {len(got)} outputs, expected {len(wanted)}"
-    for number, (actual, desired) in enumerate(zip(got, wanted, strict=True)):
-        _assert_same(actual, desired, rtol, atol, f"output {number}")
+    _assert_all_same(model(*given[0], **given[1]), expected, rtol, atol, "output")
+    if afterwards is not None:
+        _assert_all_same(given, afterwards, rtol, atol, "afterwards, input")
     return model
 
 
@@ -67,43 +64,40 @@ def _onnx_answer(source: Any, arguments: tuple[Any, ...], keywords: Mapping[str,
     import onnx.reference
 
     model = source if isinstance(source, onnx.ModelProto) else onnx.load(source)
-    weights = {tensor.name for tensor in model.graph.initializer}
-    names = [info.name for info in model.graph.input if info.name not in weights]
-    feeds = {**dict(zip(names, arguments, strict=False)), **keywords}
-    return onnx.reference.ReferenceEvaluator(model).run(None, feeds)
+    return onnx.reference.ReferenceEvaluator(model).run(None, feeds(model, arguments, keywords))
 
 
-def _traced(
-    source: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any], expected: Any
-) -> tuple[Any, Any]:
-    """Return the source as TorchScript, and the expected answer."""
+def _traced(source: Any, given: Any, expected: Any) -> tuple[Any, Any, Any]:
+    """Return the source as a graph, the expected answer, and the inputs as PyTorch leaves them."""
     import torch
 
     if isinstance(source, str | os.PathLike):
-        source = torch.jit.load(source)
+        source = (torch.export.load if str(source).endswith(".pt2") else torch.jit.load)(source)
+    is_exported, afterwards = isinstance(source, torch.export.ExportedProgram), None
     with torch.no_grad():
         if expected is None:
-            expected = source(*deepcopy(arguments), **deepcopy(dict(keywords)))
-        if not isinstance(source, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-            examples = (
+            arguments, keywords = afterwards = deepcopy(given)
+            expected = (source.module() if is_exported else source)(*arguments, **keywords)
+        if not (
+            is_exported or isinstance(source, torch.jit.ScriptModule | torch.jit.ScriptFunction)
+        ):
+            arguments, keywords = deepcopy(given)
+            examples: Any = (
                 {"example_kwarg_inputs": dict(keywords)}
                 if keywords
                 else {"example_inputs": arguments}
             )
-            source = torch.jit.trace(source, **deepcopy(examples), check_trace=False, strict=False)
-    return source, expected
+            source = torch.jit.trace(source, **examples, check_trace=False, strict=False)
+    return source, expected, afterwards
 
 
-def _leaves(value: Any) -> Iterator[np.ndarray]:
-    if isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _leaves(item)
-    elif hasattr(value, "detach"):
-        from strop.frontends.pytorch.arrays import to_array
-
-        yield to_array(value)
-    else:
-        yield np.asarray(value)
+def _assert_all_same(
+    actual: Any, desired: Any, rtol: float | None, atol: float | None, what: str
+) -> None:
+    got, wanted = list(leaves(actual)), list(leaves(desired))
+    assert len(got) == len(wanted), f"got {len(got)} {what}s, expected {len(wanted)}"
+    for number, (x, y) in enumerate(zip(got, wanted, strict=True)):
+        _assert_same(x, y, rtol, atol, f"{what} {number}")
 
 
 def _assert_same(
@@ -115,10 +109,10 @@ def _assert_same(
         actual, desired = actual.astype(np.float64), desired.astype(np.float64)
         np.testing.assert_allclose(actual, desired, rtol or 0, atol or 0, err_msg=what)
         return
-    if actual.dtype not in _TOLERANCES and rtol is None and atol is None:
+    if actual.dtype not in TOLERANCES and rtol is None and atol is None:
         np.testing.assert_array_equal(actual, desired, err_msg=what)
         return
-    relative, absolute = _TOLERANCES.get(actual.dtype, (0, 0))
+    relative, absolute = TOLERANCES.get(actual.dtype, (0, 0))
     np.testing.assert_allclose(
         actual.astype(np.float64),
         desired.astype(np.float64),

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from strop import UnsupportedError
+from strop import UnsupportedError, converter
 from strop.testing import assert_converts
 
 X = torch.tensor([1.0, 2.0])
@@ -26,5 +26,16 @@ def test_a_tolerance_may_be_given():
 
 
 def test_an_operator_that_is_not_compiled_fails():
-    with pytest.raises(UnsupportedError, match="digamma"):
-        assert_converts(lambda x: x.digamma(), (X,))
+    with pytest.raises(UnsupportedError, match="fft"):
+        assert_converts(lambda x: torch.fft.fft(x).abs(), (X,))
+
+
+def test_what_happens_to_the_inputs_is_checked_on_copies(own_registry):
+    def negating(x):
+        return x.neg_().abs()
+
+    assert_converts(negating, (x := X.clone(),))
+    assert torch.equal(x, X)
+    converter("aten::neg")(lambda x: x)
+    with pytest.raises(AssertionError, match="afterwards, input 0"):
+        assert_converts(negating, (x,))

@@ -1,0 +1,91 @@
+"""Run a PyTorch graph eagerly, and each of its operations compiled beside it."""
+
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from strop import api
+from strop.errors import UnsupportedError
+from strop.frontends.pytorch import plain, schemas
+from strop.frontends.pytorch.arrays import to_array
+from strop.frontends.pytorch.ir import Block, Graph, Operation, found, mapped
+from strop.frontends.pytorch.state import Snapshots, rehearsal
+from strop.frontends.source import Parameter
+from strop.segments import Segment, Split
+from strop.variants import execute
+
+from .comparing import RANDOM, Check
+
+_UNDEFINED = re.compile(r"aten::(new_)?empty.*")
+
+
+class TorchStepper:
+    def __init__(self, source: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        self._model, self._call = api.compile(source), (arguments, keywords)
+        segment, self._values = self._model._select(*deepcopy(self._call))
+        self._graph, self._settings = segment.graph, replace(segment.settings, falls_back=False)
+        self._alone: dict[Any, Segment] = {}
+
+    def step(self, check: Check) -> None:
+        split = Split(replace(self._graph, is_whole_model=False), {}, self._settings, is_whole=True)
+        for operation, function in split.functions.items():
+            if function and not plain.container_function(operation):
+                split.functions[operation] = partial(self._checked, check, operation, function)
+        with rehearsal(self._graph):
+            split(self._values, execute)
+
+    def whole(self) -> tuple[Any, Any]:
+        results = []
+        for model in (self._model, self._model._capture.original):
+            arguments, keywords = deepcopy(self._call)
+            with rehearsal(self._graph), torch.no_grad(), warnings.catch_warnings(action="ignore"):
+                results.append(_cloned(model(*arguments, **keywords)))
+        return results[0], results[1]
+
+    def _checked(
+        self, check: Check, operation: Operation, function: Callable[..., Any], *values: Any
+    ) -> Any:
+        changed = [*schemas.written(operation), *schemas.statistics(operation)]
+        copies = [_cloned(x) if n in changed else x for n, x in enumerate(values)]
+        generator = torch.get_rng_state()
+        result = function(*values)
+        is_random = not torch.equal(generator, torch.get_rng_state())
+
+        def compute() -> Any:
+            if is_random or _UNDEFINED.fullmatch(operation.kind):
+                raise UnsupportedError(RANDOM)
+            try:
+                mapped(result, torch.Tensor, to_array)
+            except (TypeError, RuntimeError) as error:
+                raise UnsupportedError(str(error)) from None
+            return self._run_alone(operation, copies), [copies[n] for n in changed]
+
+        outputs = mapped(plain.spread(operation, result), torch.device, str)
+        check(operation.node, values, (outputs, [values[n] for n in changed]), compute)
+        return result
+
+    def _run_alone(self, operation: Operation, values: Sequence[Any]) -> Any:
+        """Weights are inputs here, so that a model's layers share their programs."""
+        taken = tuple(n for n, value in enumerate(values) if found(value, torch.Tensor))
+        kinds = repr(mapped(values, torch.Tensor, lambda x: (x.dtype, x.shape)))
+        key = operation.node.schema, operation.function, len(operation.outputs), kinds
+        if key not in self._alone:
+            outputs = tuple(range(len(values), len(values) + len(operation.outputs)))
+            alone = replace(operation, inputs=tuple(range(len(values))), outputs=outputs)
+            take = Snapshots(copy=False).take
+            known = {n: take(value, "") for n, value in enumerate(values) if n not in taken}
+            graph = Graph(
+                Block(taken, (alone,), outputs), known, [Parameter(f"%{n}") for n in taken]
+            )
+            self._alone[key] = Segment(graph, self._settings)
+        return self._alone[key]([values[n] for n in taken])
+
+
+def _cloned(value: Any) -> Any:
+    return mapped(value, torch.Tensor, torch.clone)
