@@ -2,11 +2,14 @@
 
 import inspect
 import re
+import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
+from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
 from strop.errors import StropError, UnsupportedError
@@ -59,6 +62,8 @@ class Converter:
 
 _node: ContextVar[Node] = ContextVar("node")
 _converters: dict[str, list[Converter]] = {}
+_plugin_lock = threading.RLock()  # a plug-in may look converters up as it loads
+_plugins_loaded = False
 _KEY = re.compile(r"(?P<name>[^\s:()]+::[^\s:.()]+)(?:\.(?P<overload>\w+))?(?P<schema>\(.*)?", re.S)
 
 
@@ -92,6 +97,8 @@ def converter(*keys: str, since: int | None = None, override: bool = False) -> C
     if not keys:
         raise StropError("converter() needs an operator's key, such as 'aten::relu'")
     operators = [parse_key(key) for key in keys]
+    if override:  # what it replaces may be a plug-in's
+        _load_plugins()
 
     def register(function: F) -> F:
         added = [Converter(name, overload, since, function) for name, overload in operators]
@@ -115,8 +122,40 @@ def converter(*keys: str, since: int | None = None, override: bool = False) -> C
     return register
 
 
+def _load_plugins() -> None:
+    """Import what packages name in the entry-point group `strop.converters`, once."""
+    global _plugins_loaded
+    with _plugin_lock:
+        if _plugins_loaded:
+            return
+        _plugins_loaded, failures = True, []
+        for entry in sorted(entry_points(group="strop.converters"), key=lambda e: e.name):
+            before = dict(_converters)
+            try:
+                entry.load()
+            except Exception as error:
+                # Half of a plug-in is nothing that its author has tested.
+                _converters.update(_without_new_plugins(before))
+                package = f" of {entry.dist.name}" if entry.dist else ""
+                failures.append(
+                    f"the converter plug-in {entry.name!r} ({entry.value}){package} did not load, "
+                    f"and is ignored: {type(error).__name__}: {error}"
+                )
+        for failure in failures:
+            warnings.warn(failure, stacklevel=1)
+
+
+def _without_new_plugins(before: Mapping[str, list[Converter]]) -> dict[str, list[Converter]]:
+    """Return the earlier table, with the built-in converters that were imported since."""
+    return {
+        name: list(dict.fromkeys([*before.get(name, ()), *(c for c in now if c.built_in)]))
+        for name, now in _converters.items()
+    }
+
+
 def find(name: str, overload: str = "", opset: int | None = None) -> Converter | None:
     """Return a node's converter: a user's first, then an exact overload's, then the newest."""
+    _load_plugins()
     fitting = [
         entry
         for entry in _converters.get(name, ())
@@ -128,8 +167,9 @@ def find(name: str, overload: str = "", opset: int | None = None) -> Converter |
 
 
 def registered() -> Iterator[Converter]:
-    """Yield every converter, the built-in ones included, sorted by key."""
+    """Yield every converter, the built-in ones and the plug-ins' included, sorted by key."""
     import_module("strop.converters.aten")
     import_module("strop.converters.onnx")
+    _load_plugins()
     for name in sorted(_converters):
         yield from sorted(_converters[name], key=lambda c: (c.key, c.since or 1))
