@@ -112,8 +112,7 @@ class WholeModel(CompiledModel):
         variants = self._variants_for(keywords)
         if redirect := _redirect.get():
             return redirect(variants, arguments, keywords)
-        call = variants.bind(arguments, keywords)
-        return run(*variants.select(call), call)
+        return variants.run(variants.bind(arguments, keywords), run)
 
     def _on(self, machine: Machine) -> Self:
         model = copy.copy(self)

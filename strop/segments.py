@@ -20,7 +20,7 @@ from strop.frontends.pytorch.arrays import overlap
 from strop.frontends.pytorch.interpreter import KEPT, Refused
 from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation, found, mapped
 from strop.frontends.pytorch.partition import Hosted, Partition, does_work
-from strop.frontends.pytorch.source import RETURN, GraphSource
+from strop.frontends.pytorch.source import RETURN, GraphSource, Misplaced
 from strop.frontends.pytorch.state import rehearsal
 from strop.frontends.source import Parameter
 from strop.report import Fallback
@@ -62,23 +62,18 @@ class Segment:
 
     def __call__(self, values: Sequence[Any], run: Execute = execute) -> Any:
         call = self.variants.bind(values, {})
-        if not (chosen := self.variants.find(call)) and self.split is None:
+        if self.split is None or self.variants.find(call):
             try:
-                chosen = self.variants.select(call)
+                return self.variants.run(call, run)
+            except Misplaced as error:  # nothing is written yet
+                if not self.settings.falls_back:
+                    raise
+                warnings.warn(f"PyTorch runs this call, as {error}", stacklevel=2)
+                return _in_pytorch(self.graph, self.settings)(values, run)
             except UnsupportedError as error:
                 self._give_up(error)
-        if not chosen:
-            assert self.split is not None
-            return self.split(values, run)
-        try:
-            return run(*chosen, call)
-        except (
-            Refused
-        ) as error:  # for how this call's tensors lie in memory; nothing is written yet
-            if not self.settings.falls_back:
-                raise
-            warnings.warn(f"PyTorch runs this call, as {error.reasons[RETURN]}", stacklevel=2)
-            return _in_pytorch(self.graph, self.settings)(values, run)
+        assert self.split is not None
+        return self.split(values, run)
 
     def _give_up(self, error: UnsupportedError) -> None:
         if not self.settings.falls_back:

@@ -1,7 +1,7 @@
 """The programs compiled from one source, and the choice of one for a call."""
 
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -25,7 +25,7 @@ from strop.runtime.executable import Executable
 from strop.runtime.gpu.driver import Devices
 from strop.runtime.gpu.executable import GpuExecutable
 from strop.runtime.host import CallPlan
-from strop.runtime.program import Program
+from strop.runtime.program import MISFIT, CheckFailed, Program
 from strop.runtime.seeds import Seeds
 
 Shape = Sequence[int | None]  # None for a free axis
@@ -46,6 +46,7 @@ class Variant:
     dtypes: list[DType]
     shapes: Sequence[Shape]
     values: Mapping[int, Demand]  # of the inputs that it is specialized on
+    guesses: Collection[str]  # the places that take sizes from data not to broadcast
     seeds: Seeds | None  # if it draws random numbers
     module: Module
     program: Program
@@ -99,12 +100,14 @@ class Variants:
         self._borrow = (lambda _: None) if devices is None else partial(on_device, devices=devices)
         self.compiled: list[Variant] = []
         self._seeds = Seeds(getattr(source, "entropy", None))
+        self._cautious: frozenset[str] = frozenset()
         self._lock = threading.Lock()
 
     def on(self, machine: Machine) -> "Variants":
         """Return the same programs, to run through another driver."""
         moved = Variants(self.source, self.axes, machine)
         moved.compiled = [replace(variant, machine=machine) for variant in self.compiled]
+        moved._cautious = self._cautious
         return moved
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Call:
@@ -121,6 +124,17 @@ class Variants:
         plan = variant.plan(call)
         assert plan is not None, "a variant covers the call that it was compiled for"
         return variant, plan
+
+    def run(self, call: Call, run: Execute) -> Any:
+        """Return what the call gives, compiling again if its data proves a guess wrong."""
+        while True:
+            variant, plan = self.select(call)
+            try:
+                return run(variant, plan, call)
+            except CheckFailed as error:
+                if error.check.message != MISFIT or error.check.place not in variant.guesses:
+                    raise
+                self._cautious |= {error.check.place}
 
     def compile_for(self, call: Call) -> Variant:
         for array, owner in zip(call.arrays, call.owners, strict=True):
@@ -145,7 +159,8 @@ class Variants:
 
     def find(self, call: Call) -> tuple[Variant, CallPlan] | None:
         for variant in self.compiled:
-            if (plan := variant.plan(call)) is not None:
+            is_outdated = variant.guesses and not self._cautious.isdisjoint(variant.guesses)
+            if not is_outdated and (plan := variant.plan(call)) is not None:
                 return variant, plan
         return None
 
@@ -178,7 +193,7 @@ class Variants:
     ) -> Variant:
         structure = () if call is None else call.structure
         with Builder().active() as builder:
-            inputs = []
+            builder.facts.cautious, inputs = self._cautious, []
             for number, (owner, dtype, shape) in enumerate(
                 zip(owners, dtypes, shapes, strict=True)
             ):
@@ -207,6 +222,7 @@ class Variants:
             dtypes,
             shapes,
             values,
+            builder.facts.guesses - self._cautious,
             None if builder.seed is None else self._seeds,
             module,
             program,

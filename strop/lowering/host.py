@@ -9,7 +9,7 @@ from strop.mhlo_builder.dtypes import float64, int64, uint8
 from strop.mhlo_builder.facts import Assumption
 from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor
-from strop.runtime.program import RUN_FUNCTION, Argument, Check, Frame, Table
+from strop.runtime.program import MISFIT, RUN_FUNCTION, Argument, Check, Frame, Table
 
 from . import code, slots
 from .arguments import ADDRESS
@@ -118,8 +118,7 @@ class _Run:
         """Check those whose symbols have values, and return the others."""
         ready = [a for a in assumptions if sizes.symbols(a.size) <= self.point.values.keys()]
         for a in ready:
-            message = "a size that depends on data does not fit the operator"
-            self._stop_unless(holds(a, self.point), message, a.place, constant(0))
+            self._stop_unless(holds(a, self.point), MISFIT, a.place, constant(0))
         return [a for a in assumptions if a not in ready]
 
     def _address(self, home: Home) -> Pointer:

@@ -1,6 +1,6 @@
 """What a program assumes of its symbolic sizes."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -38,6 +38,9 @@ class Facts:
     assumptions: list[Assumption] = field(default_factory=list)
     place: str = ""  # the source node that is being built
     trusts_data: bool = False  # whatever is assumed of run-time sizes is known to hold
+    # The places that took two run-time sizes to be equal where one might be 1, and that may not.
+    guesses: set[str] = field(default_factory=set)
+    cautious: Collection[str] = ()
     _solved: dict[Atom, Dim] = field(default_factory=dict)
     _run_time: dict[str, int] = field(default_factory=dict)  # symbols, numbered as they are set
 
@@ -56,6 +59,13 @@ class Facts:
     def needs_data(self, *given: Dim) -> bool:
         """Return whether any of the sizes is unknown on entry."""
         return bool(self._run_time) and not self._run_time.keys().isdisjoint(sizes.symbols(*given))
+
+    def must_stretch(self, a: Dim, b: Dim) -> bool:
+        """Return whether it is left to the running program if one size broadcasts to the other."""
+        if not self.needs_data(self.resolve(a - b)):
+            return False
+        self.guesses.add(self.place)
+        return self.place in self.cautious
 
     @contextmanager
     def scope(self) -> Iterator[list[Assumption]]:

@@ -29,14 +29,14 @@ def repeat(
     builder, start = current(), [flag(going), *carried]
     counter = builder.facts.run_time_symbol(limit=count)
 
-    def iteration(_: Tensor, *arguments: Tensor) -> Tensors:
+    def iteration(went_on: Tensor, *arguments: Tensor) -> Tensors:
         builder.iterations.append(counter)
         try:
             goes_on, results = body(counter, *arguments)
         finally:
             builder.iterations.pop()
         require_alike(arguments, results, "two iterations give")
-        return [flag(goes_on), *results]
+        return [went_on if uniform_value(flag(goes_on)) else flag(goes_on), *results]
 
     # An axis that an iteration changes gets a symbol, which may in turn change others.
     shapes, undo = [list(x.shape) for x in start], builder.checkpoint()
@@ -62,7 +62,7 @@ def repeat(
         undo()
         return _peeled(body, carried, count, start[0])
     varying = [Varying(*at, builder.facts.run_time_symbol(), size) for at, size in within.items()]
-    is_counted = all(uniform_value(flags[0]) is True for flags in (start, function.results))
+    is_counted = bool(uniform_value(start[0])) and function.results[0] is function.parameters[0]
     attributes = {"counter": counter, "count": count, "is_counted": is_counted}
     return regions.run("loop", start, [region], start, varying, **attributes)[1:]
 

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from . import sizes
 from .builder import current, emit
+from .dtypes import int64
 from .facts import ShapeError
 from .shapes import (
     broadcast_shapes,
+    distance,
     fixed,
     from_front,
     normalize_axes,
@@ -26,8 +28,12 @@ def broadcast_in_dim(x: Tensor, shape: Sequence[Dim], axes: Sequence[int]) -> Te
         raise ShapeError(f"cannot broadcast {shown(x.shape)} to {shown(shape)}")
     for size in shape:
         require_at_least(size, 0, "a size")
-    for size, axis in zip(x.shape, axes, strict=True):
-        if size != 1 and not (facts.assume_equal(size, shape[axis]) or facts.assume_equal(size, 1)):
+    for own, (size, axis) in enumerate(zip(x.shape, axes, strict=True)):
+        if size != 1 and facts.must_stretch(size, shape[axis]):
+            x = _stretched(x, own, shape[axis])
+        elif size != 1 and not (
+            facts.assume_equal(size, shape[axis]) or facts.assume_equal(size, 1)
+        ):
             raise ShapeError(f"cannot broadcast {shown(x.shape)} to {shown(shape)}")
     shape = tuple(map(facts.resolve, shape))
     if x.op == "broadcast":
@@ -35,6 +41,15 @@ def broadcast_in_dim(x: Tensor, shape: Sequence[Dim], axes: Sequence[int]) -> Te
     if [size for size in shape if size != 1] == [size for size in x.shape if size != 1]:
         return reshape(x, shape)
     return emit("broadcast", [x], shape, x.dtype, axes=tuple(axes))
+
+
+def _stretched(x: Tensor, axis: int, size: Dim) -> Tensor:
+    """Broadcast an axis that has either this size or 1. A gather's clamping does both."""
+    misfit = min_size(distance(x.shape[axis], 1), distance(x.shape[axis], size))
+    require_at_least(0, misfit, "0, as the sizes must broadcast,")
+    places = emit("iota", (), [size, 1], int64, axis=0)
+    others = [length for a, length in enumerate(x.shape) if a != axis]
+    return move_axes(emit("gather", [x, places], [size, *others], x.dtype, axes=(axis,)), 0, axis)
 
 
 def broadcast_to(x: Tensor, shape: Sequence[Dim]) -> Tensor:

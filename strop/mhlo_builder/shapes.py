@@ -43,6 +43,10 @@ def shown(value: Dim | Sequence[Dim]) -> str:
     return str(value if (example := sizes.example(value)) is None else example)
 
 
+def distance(a: Dim, b: Dim) -> Dim:
+    return sizes.max_size(a - b, b - a)
+
+
 def from_front(position: Dim, size: Dim) -> Dim:
     """Return a position that counts from the end if it is negative."""
     if current().facts.needs_data(position):
@@ -76,6 +80,8 @@ def broadcast_shapes(*shapes: Sequence[Dim]) -> Shape:
             size, so_far = facts.resolve(size), facts.resolve(result[axis])
             if size == 1 or so_far == 1:
                 result[axis] = so_far * size
+            elif facts.must_stretch(so_far, size):  # broadcasting the operands checks them
+                result[axis] = size + (so_far - size) * sizes.min_size(distance(so_far, 1), 1)
             elif facts.assume_equal(so_far, size) or facts.assume_equal(size, 1):
                 continue
             elif facts.assume_equal(so_far, 1):

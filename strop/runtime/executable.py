@@ -107,11 +107,11 @@ def load_constants(program: Program, threads: int) -> list[np.ndarray]:
     if program.preparation is None:
         return constants
     preparation = program.preparation
-    results = [_prepared.get(recipe) for recipe in preparation.recipes]
+    results: list[Any] = [_prepared.get(recipe) for recipe in preparation.recipes]
     if preparation.checks or any(result is None for result in results):
         results = _prepare(preparation, results, threads)
         _prepared.update(zip(preparation.recipes, results, strict=True))
-    return [result for result in results if result is not None] + constants
+    return results + constants
 
 
 def _prepare(program: Program, known: Sequence[np.ndarray | None], threads: int) -> list[Any]:

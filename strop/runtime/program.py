@@ -88,6 +88,13 @@ class Output:
     is_sized_by_data: bool  # then the plan has zeros for its sizes
 
 
+MISFIT = "a size that depends on data does not fit the operator"
+
+
+class CheckFailed(InputError):
+    check: Check
+
+
 @dataclass(frozen=True)
 class Check:
     message: str
@@ -97,7 +104,9 @@ class Check:
         message = self.message
         for value in values:
             message = message.replace("{}", str(value), 1)
-        return InputError(f"{message}, at {self.place}")
+        error = CheckFailed(f"{message}, at {self.place}")
+        error.check = self
+        return error
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,18 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count as counting
 from itertools import islice
+from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder import Dim, Tensor, runs
 from strop.mhlo_builder.branches import Mismatch
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.evaluation import needs_data
 from strop.mhlo_builder.folding import known
 
-from .conventions import Value, scalar
+from .conventions import Incomplete, Value, scalar
 
 Subgraph = Callable[..., list[Value]]
 _MOST_UNROLLED = 4096  # iterations
@@ -26,7 +27,7 @@ def if_(condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> l
     given: list[list[Value]] = []
 
     def flattened(branch: Subgraph) -> list[Tensor]:
-        given.append(branch())
+        given.append([runs.expanded(x) if isinstance(x, list) else x for x in branch()])
         if _structure(given[0]) != _structure(given[-1]):
             raise Mismatch("the branches give sequences of different lengths")
         return [x for value in given[-1] for x in _tensors(value)]
@@ -60,11 +61,29 @@ def _like(value: Value, tensors: Iterator[Tensor]) -> Value:
 
 @converter("onnx::Loop")
 def loop(most: Tensor | None, going: Tensor | None, *carried: Value, body: Subgraph) -> list[Value]:
-    """Limit: one that carries a sequence or an optional is unrolled, so no data may end it."""
-    tensors = [x for x in carried if isinstance(x, Tensor)]
-    if len(tensors) < len(carried):
+    """Limit: one that carries an optional, changes a rank, or does more to a sequence than append
+    to it is unrolled, so no data may end it.
+    """
+    if any(x is None for x in carried):
         return _unrolled(most, going, list(carried), body)
-    n, yes = len(carried), hlo.constant(True)
+    for way in (_generated, _unrolled):
+        try:
+            with current().attempt(current_node().place):
+                return way(most, going, list(carried), body)
+        except Incomplete as error:
+            if way is _unrolled:
+                raise
+            error.retract()
+        except UnsupportedError:
+            continue
+    return _generated(most, going, carried, body)  # for its reason
+
+
+def _generated(
+    most: Tensor | None, going: Tensor | None, carried: Sequence[Any], body: Subgraph
+) -> list[Value]:
+    n, yes, outer = len(carried), hlo.constant(True), current().facts.run_time_symbols()
+    lists = [k for k, x in enumerate(carried) if isinstance(x, list)]
     limit = None if most is None else hlo.reshape(most, [])
     count = None if limit is None or known(limit) is None else hlo.min_size(scalar(limit), 2**62)
 
@@ -73,11 +92,22 @@ def loop(most: Tensor | None, going: Tensor | None, *carried: Value, body: Subgr
         return flag if limit is None or count is not None else flag & (limit > i)
 
     def iteration(i: Dim, *state: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
-        flag, *results = _only_tensors(body(hlo.constant(i), _true_like(going), *state), n + 1)
-        return allows(i + 1, flag), results[:n], results[n:]
+        tensors = iter(state)
+        given = [[runs.EARLIER] if k in lists else next(tensors) for k in range(n)]
+        results: list[Any] = body(hlo.constant(i), _true_like(going), *given)
+        grown = [runs.appended(results[1 + k], outer) for k in lists]
+        flag, *rest = _only_tensors(
+            [x for k, x in enumerate(results, -1) if k not in lists], len(state) + 1
+        )
+        return allows(i + 1, flag), rest[: len(state)], [*grown, *rest[len(state) :]]
 
-    last, stacked = hlo.loop(iteration, tensors, count, allows(0, going))
-    return [*last, *stacked]
+    start = [x for x in carried if isinstance(x, Tensor)]
+    last, stacked = map(iter, hlo.loop(iteration, start, count, allows(0, going)))
+    ends: list[Any] = [
+        [*x, runs.Run(runs.flattened(next(stacked)))] if isinstance(x, list) else next(last)
+        for x in carried
+    ]
+    return [*ends, *stacked]
 
 
 def _true_like(going: Tensor | None) -> Tensor:
@@ -99,13 +129,13 @@ def _unrolled(
         if not goes_on or (most is not None and scalar(most) <= i):
             break
         if i == _MOST_UNROLLED:
-            raise UnsupportedError(f"a loop over a sequence has more than {i} iterations")
+            raise UnsupportedError(f"an unrolled loop has more than {i} iterations")
         flag, *results = body(hlo.constant(i), _true_like(going), *carried)
         goes_on = going is None or scalar(*_only_tensors([flag], 1))
         carried, own = results[: len(carried)], results[len(carried) :]
         steps.append(_only_tensors(own, 0))
     if not steps and current_node().outputs > len(carried):
-        raise UnsupportedError("a loop over a sequence has no iterations to stack the results of")
+        raise UnsupportedError("an unrolled loop has no iterations to stack the results of")
     return [*carried, *(hlo.stack(column, 0) for column in zip(*steps, strict=True))]
 
 

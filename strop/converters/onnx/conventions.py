@@ -1,5 +1,6 @@
 """ONNX's conventions for element types, and for options that may be attributes or inputs."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import onnx
@@ -12,6 +13,13 @@ from strop.errors import ModelError, UnsupportedError
 Value: TypeAlias = hlo.Tensor | list[hlo.Tensor] | None
 
 NO_STRINGS = "strings are not supported"
+
+
+class Incomplete(Exception):
+    """A subgraph has no results, for refusals that are recorded already."""
+
+    def __init__(self, retract: Callable[[], None]) -> None:
+        self.retract = retract  # forgets them, so that another way can be tried
 
 
 def element_type(code: int) -> hlo.DType:

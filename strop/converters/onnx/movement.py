@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.run_time import entries, follows_counter, signed_size, vanish_together
 
 from .conventions import listed, one_of
@@ -17,8 +18,11 @@ Ints = Given | None
 def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     sizes = listed(shape)
     for axis, size in enumerate(sizes):
-        is_moot = axis < x.ndim and vanish_together(size, x.shape[axis])
-        if not allowzero and not is_moot and hlo.is_zero(size):
+        if allowzero or (axis < x.ndim and vanish_together(size, x.shape[axis])):
+            continue
+        if axis < x.ndim and current().facts.needs_data(size):  # a 0 may only stand for a 0
+            hlo.require_at_least(size, hlo.min_size(x.shape[axis], 1), "a size from data")
+        elif hlo.is_zero(size):
             sizes[axis] = x.shape[hlo.normalize_axis(axis, x.ndim)]
     return hlo.reshape(x, sizes)
 

@@ -6,7 +6,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
-from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder import Dim, Tensor, runs
 from strop.mhlo_builder.folding import known
 
 from .conventions import Value, listed, one_of, scalar
@@ -31,7 +31,7 @@ def sequence_construct(*tensors: Tensor) -> list[Tensors]:
 
 @converter("onnx::SequenceLength", since=11)
 def sequence_length(sequence: Tensors) -> Tensor:
-    return hlo.constant(len(sequence), hlo.int64)
+    return hlo.constant(runs.length(sequence), hlo.int64)
 
 
 @converter("onnx::SequenceAt", since=11)
@@ -47,7 +47,9 @@ def sequence_at(sequence: Tensors, position: Tensor) -> Tensor:
 @converter("onnx::SequenceInsert", since=11)
 def sequence_insert(sequence: Tensors, x: Tensor, position: Tensor | None) -> list[Tensors]:
     """Limit: The position cannot depend on data."""
-    if sequence and sequence[0].dtype != x.dtype:
+    if position is not None:
+        sequence = runs.expanded(sequence)
+    if sequence and isinstance(sequence[0], Tensor) and sequence[0].dtype != x.dtype:
         raise ModelError(
             f"a sequence of {sequence[0].dtype} cannot take {x.dtype}, at {current_node().place}"
         )
@@ -91,7 +93,7 @@ def split_to_sequence(
 @converter("onnx::ConcatFromSequence", since=11)
 def concat_from_sequence(sequence: Tensors, *, axis: int, new_axis: int = 0) -> Tensor:
     one_of("new_axis", new_axis, 0, 1)
-    return (hlo.stack if new_axis else hlo.concatenate)(sequence, axis)
+    return hlo.concatenate(runs.pieces(sequence, axis, new_axis=bool(new_axis)), axis)
 
 
 @converter("onnx::SequenceMap", since=17)

@@ -11,6 +11,7 @@ from typing import Any, Self, TypeAlias
 import onnx
 
 import strop.converters.onnx  # noqa: F401
+from strop.converters.registry import Node
 from strop.errors import InputError, ModelError, Refusal
 from strop.mhlo_builder import Tensor
 
@@ -19,7 +20,7 @@ from .graph import pruned
 from .inputs import declared_input, to_arrays
 from .outline import outline
 from .reader import read_file, read_graph
-from .walk import Walk, every_node
+from .walk import Walk, every_node, one_by_one
 
 # The position of each sequence with its length, and of each empty optional with None.
 Structure: TypeAlias = tuple[tuple[int, int | None], ...]
@@ -80,6 +81,8 @@ class OnnxSource:
         assert isinstance(structure, tuple)
         walk = Walk()
         values = walk.graph(self.graph, _unflatten(inputs, structure), {}, "")
+        end = Node("onnx::Graph", "the graph's outputs", len(values))
+        values = walk.attempt(end, lambda: [one_by_one(value) for value in values])
         walk.finish()
         results, _, nesting = _flatten(values)
         return Built(results, lambda arrays: _unflatten(arrays, nesting))

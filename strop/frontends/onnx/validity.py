@@ -83,7 +83,7 @@ def _spell(x: Value) -> tuple[str, str]:
     if x is None:
         return "optional(", "an empty optional"
     if isinstance(x, list):
-        spelled, shown = _spell(x[0]) if x else ("", "no tensors")
+        spelled, shown = _spell(x[0]) if x and isinstance(x[0], Tensor) else ("", "no tensors")
         return f"seq({spelled}", f"a sequence of {shown}"
     name = TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(x.dtype))
     return f"tensor({name.lower()})", str(x.dtype)

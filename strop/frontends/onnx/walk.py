@@ -11,10 +11,10 @@ import numpy as np
 import onnx
 
 from strop.converters import registry
-from strop.converters.onnx.conventions import NO_STRINGS, Value
+from strop.converters.onnx.conventions import NO_STRINGS, Incomplete, Value
 from strop.converters.registry import Converter, Node
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import Dim, Tensor, fixed, float16, widen
+from strop.mhlo_builder import Dim, Tensor, fixed, float16, runs, widen
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.dtypes import supported
 
@@ -27,10 +27,7 @@ Scope = Mapping[str, Any]
 _UNROUNDED = re.compile(
     r"onnx::(Add|Sub|Mul|Div|Pow|Neg|Sqrt|Reciprocal|Exp|Log|Tanh|Erf|Sigmoid|Reduce(Sum|Mean|Max))"
 )
-
-
-class _Incomplete(Exception):
-    """A subgraph has no results, for a refusal that is recorded already."""
+_TAKE_RUNS = re.compile(r"onnx::(Identity|Loop|SequenceInsert|SequenceLength|ConcatFromSequence)")
 
 
 class Walk(Conversion):
@@ -59,7 +56,7 @@ class Walk(Conversion):
         else:
             try:
                 results = self.attempt(node, partial(self._apply, operation, scope, within))
-            except _Incomplete:
+            except Incomplete:
                 results = UNKNOWN
         if results is UNKNOWN:  # the conversion may have stopped short of what is inside
             self.refuse_missing(nested(operation, within))
@@ -78,6 +75,10 @@ class Walk(Conversion):
         arguments = [self._value(scope, name) if name else None for name in operation.inputs]
         if is_unknown(arguments):
             return UNKNOWN
+        if not _TAKE_RUNS.fullmatch(node.schema) or not getattr(
+            _converter(operation), "built_in", False
+        ):
+            arguments = [one_by_one(x) for x in arguments]
         check_types(node, operation.inputs, arguments)
         if (converter := _converter(operation)) is None:
             return self._expand(operation, arguments, scope, f" in {node.place}")
@@ -128,8 +129,9 @@ class Walk(Conversion):
                 f"a subgraph takes {len(graph.inputs)} inputs, but must take {len(inputs)}, "
                 f"at {owner.place}"
             )
+        before = {key: list(places) for key, places in self._refused.items()}
         if is_unknown(results := self.graph(graph, inputs, scope, within)):
-            raise _Incomplete
+            raise Incomplete(lambda: setattr(self, "_refused", before))
         return results
 
     def _value(self, scope: Scope, name: str) -> Any:
@@ -141,6 +143,11 @@ class Walk(Conversion):
             constant = current().constant(value, supported(value.dtype), name)
             self._constants[id(value)] = value, constant
         return self._constants[id(value)][1]
+
+
+def one_by_one(value: Any) -> Any:
+    """Return a sequence with only tensors in it, and any other value as it is."""
+    return runs.expanded(value) if isinstance(value, list) else value
 
 
 def every_node(graph: Graph, within: str = "") -> Iterator[tuple[Operation, Node]]:
@@ -200,7 +207,9 @@ def _call(
 
 
 def _is_value(x: Any) -> bool:
-    return x is None or all(isinstance(y, Tensor) for y in (x if isinstance(x, list) else [x]))
+    return x is None or all(
+        isinstance(y, Tensor | runs.Run) for y in (x if isinstance(x, list) else [x])
+    )
 
 
 def _written_for(arguments: Sequence[Value], body: StandardBody) -> Graph:

@@ -14,6 +14,7 @@ from strop.errors import UnsupportedError
 
 from .arrays import to_tensor
 from .ir import Opaque, found, mapped
+from .lists import without_runs
 from .memory import Contiguous, Memory, Reference, Storage
 
 
@@ -101,7 +102,7 @@ class Results:
         """Return the value with an `Output` for all in it that the program computes."""
         for opaque in found(value, Opaque):
             raise UnsupportedError(opaque.reason)
-        return mapped(value, Reference | Number | hlo.Size, self._add)
+        return mapped(without_runs(value), Reference | Number | hlo.Size, self._add)
 
     def _add(self, value: Any) -> Output:
         is_tensor = isinstance(value, Reference)

@@ -10,6 +10,7 @@ from strop.converters.aten.numbers import Number, as_tensor, number
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.branches import Arm, Choice, Mismatch, arm, join
 from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.runs import Run
 
 from .ir import found, like
 from .memory import Cell, Memory, Reference, Stale, Storage
@@ -131,6 +132,7 @@ class _Joiner:
             return all(map(self._is_outer, value))
         if isinstance(value, hlo.Size):
             return not current().facts.needs_data(value)
+        value = value.stack if isinstance(value, Run) else value
         holder = self._memory.box(value) if isinstance(value, list | dict) else value
         return not isinstance(holder, Cell | Reference | Tensor) or holder.depth <= current().depth
 

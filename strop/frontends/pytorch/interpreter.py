@@ -11,9 +11,10 @@ from strop.converters.registry import parse_key
 from strop.errors import InputError, Refusal, UnsupportedError
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.evaluation import needs_data
+from strop.mhlo_builder.runs import Run
 
 from ..source import NO_CONVERTER, UNKNOWN, Conversion, converting, is_unknown
-from . import decompositions, fakes, operators, plain, schemas
+from . import decompositions, fakes, lists, operators, plain, schemas
 from .arithmetic import calculate
 from .branching import branch
 from .ir import Attribute, Block, Opaque, Operation, Weight, found, mapped
@@ -133,6 +134,14 @@ class Interpreter:
             if operation.kind == "prim::SetAttr":
                 self.memory.set(self.cells[first], arguments[1])
             return plain.spread(operation, self.cells[first].content)
+        filled = [
+            x for x in arguments if isinstance(x, list) and any(isinstance(y, Run) for y in x)
+        ]
+        if filled and (operation.kind, operation.overload) not in lists.APPENDING:
+            if results := lists.whole(operation, arguments):
+                return results
+            for items in filled:
+                self.memory.set(self.memory.box(items), lists.one_by_one(items))
         if function := plain.container_function(operation):
             if operation.kind.endswith("Attr") and not isinstance(first, dict):
                 raise Inseparable("it uses an object that the model did not make")

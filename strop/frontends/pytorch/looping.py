@@ -5,13 +5,14 @@ from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number, as_tensor, number
-from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder import Dim, Tensor, runs
 from strop.mhlo_builder.branches import Mismatch
 from strop.mhlo_builder.builder import current
 
+from . import lists
 from .branching import is_same
 from .ir import like
-from .memory import Cell, Memory, Reference, Stale, Storage
+from .memory import Box, Cell, Memory, Reference, Stale, Storage
 from .plain import UNINITIALIZED
 
 
@@ -31,6 +32,8 @@ class Loop:
         self._moving: dict[int, Any] = {}  # the leaves that change, each with a value of its kind
         self._sources: dict[int, list[Storage]] = {}  # what each of those may share memory with
         self._stale: dict[Cell, Stale] = {}
+        self._growing: dict[Cell, Storage] = {}  # the lists that it appends to, and their new items
+        self._outer = current().facts.run_time_symbols()
 
     def run(self, count: Dim | None, going: Any) -> list[Any]:
         while True:
@@ -40,9 +43,12 @@ class Loop:
             start = [self._start(list(_leaves(state))[n], n) for n in self._moving]
             try:
                 with current().attempt(current().place):
-                    last, _ = hlo.loop(self._iteration, start, count, as_tensor(going))
+                    last, stacks = hlo.loop(self._iteration, start, count, as_tensor(going))
             except _Again:
                 continue
+            for (box, storage), stack in zip(self._growing.items(), stacks, strict=True):
+                storage.content = runs.flattened(stack)
+                self._memory.set(box, (*box.content, runs.Run(Reference(storage))))
             return list(self._enter(last)[0])
 
     def _state(self, carried: Sequence[Any]) -> tuple[Any, ...]:
@@ -72,26 +78,52 @@ class Loop:
     def _iteration(self, i: Dim, *tensors: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         with self._memory.tentative() as changed:
             before = self._enter(tensors)
+            for box in self._growing:
+                self._memory.set(box, (runs.EARLIER,))
             going, *carried = self._body(i, *before[0])
             if stale := {
                 c: c.content
                 for c in changed
                 if isinstance(c.content, Stale) and c not in self._stale
             }:
+                if not stale.keys().isdisjoint(self._growing.values()):
+                    raise Mismatch("a loop on data changes a tensor that it has put in a list")
                 self._stale |= stale
                 self._cells, self._moving, self._sources = [], {}, {}
                 raise _Again
-            if cells := [cell for cell in changed if cell not in (*self._cells, *self._stale)]:
-                self._cells += cells
+            if cells := [
+                cell for cell in changed if cell not in (*self._cells, *self._stale, *self._growing)
+            ]:
+                for cell in cells:
+                    if isinstance(cell, Box) and len(cell.content) > len(changed[cell]):
+                        self._growing[cell] = Storage(as_tensor(0), current().depth - 1)
+                    else:
+                        self._cells.append(cell)
                 raise _Again
+            own, is_news = self._appended()
             pairs = list(_paired(before, self._state(carried)))
             learned = [self._learn(n, *pair) for n, pair in enumerate(pairs)]
-            if self._learn_sharing(pairs) or any(learned):
+            if self._learn_sharing(pairs) or any(learned) or is_news:
                 raise _Again
             ends = (
                 pairs[n][0] if pairs[n][1] is UNINITIALIZED else pairs[n][1] for n in self._moving
             )
-            return as_tensor(going), [*map(_tensor, ends)], []
+            return as_tensor(going), [*map(_tensor, ends)], own
+
+    def _appended(self) -> tuple[list[Tensor], bool]:
+        """Return what each list got, and whether that turns out to include an outer tensor."""
+        stacks, is_news = [], False
+        for box, storage in self._growing.items():
+            for item in box.content[1:]:
+                if not isinstance(
+                    item := item.rows if isinstance(item, runs.Run) else item, Reference
+                ):
+                    raise Mismatch("a loop on data appends something other than tensors")
+                others = (s for s in item.storage.group if s.depth < current().depth)
+                is_news |= any(other.group is not storage.group for other in others)
+                storage.may_be(item.storage)  # a later write to the item would change the list
+            stacks.append(runs.appended(lists.read(box.content), self._outer))
+        return stacks, is_news
 
     def _learn(self, n: int, old: Any, new: Any) -> bool:
         """Return whether the leaf turns out to change."""

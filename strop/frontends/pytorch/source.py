@@ -23,6 +23,10 @@ RETURN = Operation(Node("prim::Return", "the model's result", 0), "prim::Return"
 _TENSOR, _NUMBER = ("tensor",), ("number",)
 
 
+class Misplaced(UnsupportedError):
+    """A program would be wrong for the way that a call's tensors lie in memory."""
+
+
 class GraphSource:
     """Its programs take the arguments' and the state's tensors, and their integers and floats."""
 
@@ -151,8 +155,6 @@ class Effects:
 
 def _require_as_assumed(values: Sequence[Any], written: Collection[int], contiguous: bool) -> None:
     if any(overlap(values[n], x) for n in written for m, x in enumerate(values) if m != n):
-        raise Refused({RETURN: "the model changes an input that shares memory with another"}, True)
+        raise Misplaced("the model changes an input that shares memory with another")
     if contiguous and not all(x.is_contiguous() for x in found(values, torch.Tensor)):
-        raise Refused(
-            {RETURN: "what the model changes in place depends on an input's strides"}, True
-        )
+        raise Misplaced("what the model changes in place depends on an input's strides")

@@ -60,9 +60,8 @@ def test_loop_over_a_free_axis():
     assert compiled(model, (randn(4, 3),), (randn(9, 3),)).report.compilations == 1
 
 
-def test_loop_that_builds_a_sequence_is_unrolled():
-    model = parse("""(float[2] x) => (float[6] y) {
-        n = Constant <value_int = 3> ()
+def test_loop_that_appends_to_a_sequence():
+    model = parse("""(int64 n, float[2] x) => (float[N] y) {
         none = SequenceEmpty ()
         all = Loop (n, "", none) <body = b (int64 i, bool c, seq(float[2]) s)
                 => (bool d, seq(float[2]) t) {
@@ -71,7 +70,33 @@ def test_loop_that_builds_a_sequence_is_unrolled():
             z = Mul (x, f)
             t = SequenceInsert (s, z) }>
         y = ConcatFromSequence <axis = 0> (all) }""")
+    fast = compiled(model, *((np.array(n), randn(2)) for n in (3, 40, 1)))
+    assert fast.report.compilations == 1
+
+
+def test_loop_that_reads_its_sequence_is_unrolled():
+    model = parse("""(float[2] x) => (seq(float[2]) all) {
+        n = Constant <value_int = 3> ()
+        first = SequenceConstruct (x)
+        all = Loop (n, "", first) <body = b (int64 i, bool c, seq(float[2]) s)
+                => (bool d, seq(float[2]) t) {
+            d = Identity (c)
+            latest = SequenceAt (s, i)
+            z = Sin (latest)
+            t = SequenceInsert (s, z) }> }""")
     compiled(model, (randn(2),))
+
+
+def test_reshape_to_a_size_from_data_that_is_zero():
+    model = parse("""(float[4] x) => (float[N, 1] y) {
+        found = NonZero (x)
+        count = Shape <start = 1> (found)
+        zero = Constant <value_ints = [0]> ()
+        one = Constant <value_ints = [1]> ()
+        part = Slice (x, zero, count)
+        shape = Concat <axis = 0> (count, one)
+        y = Reshape (part, shape) }""")
+    compiled(model, (randn(4),), (randn(4) * 0,))
 
 
 def test_an_index_out_of_range_in_a_loop_raises():

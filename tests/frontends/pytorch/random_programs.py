@@ -30,11 +30,13 @@ WRITES = [
     "{0}.add_({1} * 0.25)",
     "items[{bit}] = {0}",
     "n += 1",
+    "log.append({0})",
 ]
 HEADERS = [
     "if bool({0}[{bit}, 1] > 0.123):",
     "if n % 2 == {bit}:",
     "for _ in range(2):",
+    "for _ in range(17):",
     "for _ in range(int({0}[0, {bit}] > 0.123) * 2 + {bit}):",
 ]
 
@@ -56,8 +58,9 @@ def program(seed):
                 yield line
                 yield from (f"    {line}" for line in block(pick.randint(1, 3), depth + 1))
 
-    start = ["a, b, c, n = x + 1, y * 2, torch.ones(4, 4), 0", "items = [a, y - 1]"]
+    start = ["a, b, c, n = x + 1, y * 2, torch.ones(4, 4), 0", "items = [a, y - 1]", "log = [y]"]
     end = f"return {', '.join(f'{name} * 1' for name in pick.sample(NAMES, 3))}, items[0] * 1, n"
+    end += ", torch.stack(log)"
     return "\n".join([*start, *block(pick.randint(3, 8), 0), end])
 
 

@@ -153,3 +153,52 @@ def test_an_accumulator_that_takes_its_shape_in_the_first_iteration(start):
 def test_a_long_loop_is_not_unrolled():
     fast = once("for i in range(500):\n    x = x.softmax(0) + i\nreturn x", (randn(3),))
     assert len(fast.report.kernels) < 20
+
+
+def test_a_loop_appends_to_lists():
+    once("""
+        h, steps, both = x[0], [x[0] * 0], []
+        for i in range(x.size(0)):
+            h = torch.tanh(h + x[i])
+            steps.append(h)
+            for j in range(x.size(1)):
+                both += [h * j, h.double().float()]
+        while bool(h.abs().sum() < 100):
+            h = h * 3
+            steps.append(h + 1)
+        steps.append(-h)
+        return torch.stack(steps, -1), torch.cat(steps), torch.stack(both), len(steps)
+    """)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["items.append(h.add_(1))", "items.append(x[: i + 1, 0])", "items.append(items[-1] + h)"],
+)
+def test_a_list_that_cannot_be_stacked_is_unrolled(line):
+    body = f"""
+        h = x[0] * 1
+        items = [h]
+        for i in range(x.size(0)):
+            {line}
+        return torch.cat(items), items[1]
+    """
+    f = scripted(body)
+    fast = strop.compile(f, (UP,), dynamic=[{0: "n"}], fallback=False)
+    for x in (UP, DOWN):
+        torch.testing.assert_close(fast(x), f(x))
+
+
+def test_a_size_from_data_may_turn_out_to_broadcast():
+    f = scripted("x[x[:, 0] > 0] + x[x[:, 1] < 0]")
+    fast, equal = strop.compile(f, fallback=False), tensor([[1.0, -1], [2, -2], [-1, 3]])
+    for x, compilations in [
+        (equal, 1),
+        (UP, 2),
+        (tensor([[1.0, -1], [-2, -2], [-1, -3]]), 2),
+        (equal, 2),
+    ]:
+        torch.testing.assert_close(fast(x), f(x))
+        assert fast.report.compilations == compilations
+    with pytest.raises(strop.InputError, match="does not fit"):
+        fast(tensor([[1.0, -1], [2, -2], [1, 3]]))

@@ -30,5 +30,5 @@ def test_silero_vad_compiles_whole_and_keeps_its_state():
         original.reset_states()
         fast.reset_states()
     assert fast.report.compilations <= 5
-    with pytest.raises(strop.InputError, match="Provided number of samples is 500"):
-        fast(torch.zeros(1, 500), 16000)
+    with pytest.raises(strop.InputError, match="Provided number of samples is 600"):
+        fast(torch.zeros(1, 600), 16000)

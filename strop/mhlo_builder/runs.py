@@ -1,0 +1,90 @@
+"""Lists that a loop has appended to, so that their length is a size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from strop.errors import UnsupportedError
+
+from . import sizes
+from .builder import current
+from .facts import ShapeError
+from .movement import concatenate, expand_dims, move_axes, narrow, reshape, squeeze
+from .shapes import fixed, is_zero, normalize_axis
+from .sizes import Dim
+from .tensor import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Stands in a list for many items of one shape."""
+
+    stack: Any  # of them along axis 0; None inside the loop, for those from before the iteration
+
+    @property
+    def rows(self) -> Any:
+        if self.stack is None:
+            raise UnsupportedError("a loop on data reads the list that it appends to")
+        return self.stack
+
+
+EARLIER = Run(None)
+Items = Sequence[Tensor | Run]
+
+
+def length(items: Items) -> Dim:
+    return sum(item.rows.shape[0] if isinstance(item, Run) else 1 for item in items)
+
+
+def row(stack: Tensor, number: int) -> Tensor:
+    return squeeze(narrow(stack, 0, number, 1), 0)
+
+
+def expanded(items: Items) -> list[Tensor]:
+    """Return the tensors one by one. The program is then specialized on their number."""
+    tensors: list[Tensor] = []
+    for item in items:
+        tensors += (
+            [row(item.rows, n) for n in range(fixed(length([item])))]
+            if isinstance(item, Run)
+            else [item]
+        )
+    return tensors
+
+
+def _stack_of(item: Tensor | Run) -> Tensor:
+    return item.rows if isinstance(item, Run) else expand_dims(item, 0)
+
+
+def pieces(items: Items, axis: int, *, new_axis: bool) -> list[Tensor]:
+    """Return what to concatenate along the axis, in order to stack or to concatenate the items."""
+    if is_zero(length(items)):
+        raise ShapeError("there is nothing to concatenate")
+    parts = []
+    for stack in map(_stack_of, items):
+        a = normalize_axis(axis, stack.ndim - (not new_axis))
+        x = move_axes(stack, 0, a)
+        parts.append(
+            x
+            if new_axis
+            else reshape(x, [*x.shape[:a], sizes.product(x.shape[a : a + 2]), *x.shape[a + 2 :]])
+        )
+    return parts
+
+
+def appended(items: Items, outer: set[str]) -> Tensor:
+    """Return what an iteration has appended as one stack, given the symbols before the loop."""
+    if len(items) < 2 or items[0] is not EARLIER:
+        raise UnsupportedError("a loop on data does more to a list than to append to it")
+    stacks = [_stack_of(item) for item in items[1:]]
+    inner = current().facts.run_time_symbols() - outer
+    if len({(x.shape[1:], x.dtype) for x in stacks}) > 1 or inner & sizes.symbols(
+        *(s for x in stacks for s in x.shape)
+    ):
+        raise UnsupportedError("a loop on data appends tensors of different shapes")
+    return concatenate(stacks, 0)
+
+
+def flattened(stacks: Tensor) -> Tensor:
+    """Return the stacks of all iterations as one."""
+    return reshape(stacks, [sizes.product(stacks.shape[:2]), *stacks.shape[2:]])
