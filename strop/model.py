@@ -3,7 +3,7 @@
 import copy
 import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -20,6 +20,7 @@ from strop.variants import Execute, Machine, Variant, Variants, execute
 
 _STAGES = ("stablehlo", "kernels", "llvm", "asm")
 _PROFILED_CALLS = 5
+_MOST_REPEATS = 256
 
 Redirect: TypeAlias = Callable[[Variants, Sequence[Any], Mapping[str, Any]], Any]
 _redirect: ContextVar[Redirect | None] = ContextVar("redirect", default=None)
@@ -132,11 +133,13 @@ class OnnxModel(WholeModel):
     def __init__(self, variants: Variants, output_names: Sequence[str]) -> None:
         super().__init__(variants)
         self.output_names = list(output_names)
+        self._input_names = dict.fromkeys(each.name for each in variants.source.parameters)
         self._feeding: dict[tuple[str, ...], Variants] = {}
+        self._repeats: dict[Hashable, Callable[[Sequence[Any]], list[Any]]] = {}
 
     def _on(self, machine: Machine) -> Self:
         model = super()._on(machine)
-        model._feeding = {}
+        model._feeding, model._repeats = {}, {}
         return model
 
     def _variants_for(self, keywords: Mapping[str, Any]) -> Variants:
@@ -154,14 +157,41 @@ class OnnxModel(WholeModel):
         return [self._variants, *self._feeding.values()]
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        outputs = self._call(arguments, keywords)
+        outputs = self._call(arguments, keywords) if keywords else self._by_position(arguments)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _by_position(self, arguments: Sequence[Any]) -> list[Any]:
+        """Arrays like those of an earlier call go straight to its program."""
+        key = tuple([type(x) is np.ndarray and (x.dtype, x.shape, x.flags.num) for x in arguments])
+        if (repeat := self._repeats.get(key)) and not _redirect.get():
+            return repeat(arguments)
+
+        def noting(variant: Variant, plan: CallPlan, call: Call) -> Any:
+            outputs = execute(variant, plan, call)
+            is_direct = [*map(id, call.arrays)] == [*map(id, arguments)] and not call.structure
+            if (
+                is_direct
+                and all(key)
+                and variant.is_plain
+                and all(type(x) is np.ndarray for x in outputs)
+            ):
+                if len(self._repeats) >= _MOST_REPEATS:
+                    self._repeats.clear()
+                self._repeats[key] = partial(variant.executable.run, plan)
+            return outputs
+
+        return self._call(arguments, {}, noting)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]
     ) -> list[np.ndarray]:
         """Return the named outputs, or all, as onnxruntime's `InferenceSession.run` does."""
-        return select_outputs(output_names, self.output_names, self._call((), input_feed))
+        names = self._input_names
+        if input_feed.keys() == names.keys():
+            outputs = self._by_position([input_feed[name] for name in names])
+        else:
+            outputs = self._call((), input_feed)
+        return select_outputs(output_names, self.output_names, outputs) if output_names else outputs
 
 
 def select_outputs(names: Sequence[str] | None, known: list[str], outputs: list[Any]) -> list[Any]:

@@ -60,6 +60,11 @@ class Variant:
             return Executable(self.program, self.machine.threads)
         return GpuExecutable(self.program, self.machine.threads, devices)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the arrays' shapes and types alone decide that it covers a call, and how."""
+        return not (self.values or self.guesses or self.seeds or self.commit)
+
     def plan(self, call: Call) -> CallPlan | None:
         """Return how to run the call, or None if it breaks an assumption."""
         arrays = call.arrays

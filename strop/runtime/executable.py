@@ -17,6 +17,8 @@ from .slots import Slots
 
 _PARALLEL_FOR = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(Word), Word, Word)
 ALIGNMENT = 64
+# In numpy's ABI an array's address follows the object's header. `.ctypes.data` takes a microsecond.
+_DATA, _word_at = object.__basicsize__, Word.from_address
 # By their recipes, so that programs with the same weights hold one packed copy. Whoever holds one
 # also holds the program, and with it the arrays whose identities the recipe names.
 _prepared: WeakValueDictionary[bytes, np.ndarray] = WeakValueDictionary()
@@ -82,7 +84,8 @@ class Executable:
         frame = lease.frame
         if lease.arena.size < plan.arena_bytes:
             frame[Frame.ARENA], lease.arena = _allocate(plan.arena_bytes)
-        self._host.run(frame, plan, [array.ctypes.data for array in (*inputs, *outputs)])
+        addresses = [_word_at(id(array) + _DATA).value for array in (*inputs, *outputs)]
+        self._host.run(frame, plan, addresses)
         if frame[Frame.STOPPED]:
             self._host.raise_failure(frame, lease.failure[:])
             raise lease.slots.errors.pop()

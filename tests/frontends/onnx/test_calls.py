@@ -178,3 +178,14 @@ def test_data_is_never_specialized_on():
     fast = strop.compile(model)
     check_calls(fast, model, *[(np.int64([[n, 0], [0, 0]]),) for n in (3, 0, 5)])
     assert fast.report.compilations == 1
+
+
+def test_a_repeated_call_still_checks_its_arrays():
+    fast = strop.compile(parse("(float[2, 2] x) => (y) { y = Neg(x) }"))
+    x = np.float32([[1, 2], [3, 4]])
+    for given in (x, x, x.T, x.T, x.tolist(), x + 1):
+        np.testing.assert_array_equal(fast(given), -np.float32(given))
+        np.testing.assert_array_equal(fast.run(None, {"x": given})[0], -np.float32(given))
+    for wrong in (x.astype(np.int32), x.reshape(4), x.astype(">f4")):
+        with pytest.raises(strop.InputError):
+            fast(wrong)
