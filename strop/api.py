@@ -45,8 +45,8 @@ def compile(
         arch: This machine's by default, or a name such as "x86-64-v3", "sm_90" or "gfx942".
         threads: By default the least of the CPU affinity, the container's quota and
             OMP_NUM_THREADS.
-        precision: The model's own by default. On a GPU, "bfloat16" lets products and convolutions
-            round their float32 operands.
+        precision: The model's own by default. "bfloat16" lets products and convolutions round
+            their float32 operands.
         fallback: For PyTorch, whether to leave there what cannot be converted, with a warning.
             Operators' names keep those there too. With False, it raises `UnsupportedError`.
         outputs: For ONNX, the names of the tensors to compute, inner ones included. The model
@@ -115,19 +115,16 @@ def _open_part(source: Any, outputs: Any) -> Source:
 def _target(target: str, arch: str | None, precision: str | None) -> targets.Target:
     if target not in ("cpu", "cuda", "rocm"):
         raise UnsupportedError(f"the target {target!r} is not one of cpu, cuda, rocm")
-    if precision not in (None, "bfloat16") or (precision and target == "cpu"):
-        raise UnsupportedError(
-            f"the precision {precision!r} is not supported on the target {target!r}"
-        )
+    if precision not in (None, "bfloat16"):
+        raise UnsupportedError(f"the precision {precision!r} is not None or 'bfloat16'")
+    rounding = bfloat16 if precision else None
     if target == "cpu":
-        return targets.host() if arch is None else targets.named(arch)
+        return replace(targets.host() if arch is None else targets.named(arch), precision=rounding)
     present = None
     if arch is None:
         with suppress(DeviceError):  # compiling needs no GPU
             present = real_device(target, None).arch
-    return replace(
-        targets.with_gpu(target, arch, present), precision=bfloat16 if precision else None
-    )
+    return replace(targets.with_gpu(target, arch, present), precision=rounding)
 
 
 def split_examples(inputs: Any) -> tuple[tuple[Any, ...], Mapping[str, Any]]:

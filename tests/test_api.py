@@ -81,7 +81,7 @@ def test_dynamic_frees_and_pins_axes():
         ({"target": "abacus"}, "target 'abacus'"),
         ({"arch": "z80"}, "arch 'z80'"),
         ({"target": "rocm", "arch": "sm_90"}, "arch 'sm_90' is not one of gfx90a"),
-        ({"precision": "bfloat16"}, "not supported on the target 'cpu'"),
+        ({"precision": "float16"}, "precision 'float16'"),
         ({"target": "cuda", "precision": "int4"}, "precision 'int4'"),
         ({"fallback": ["aten::relu"]}, "only a PyTorch model"),
         ({"fallback": 3}, "True, False or"),
@@ -136,6 +136,16 @@ def test_all_unknown_operators_are_named_at_once():
     rare = torch.jit.trace(lambda x: linalg.svdvals(linalg.qr(linalg.pinv(x).relu()).R), x)
     with pytest.raises(strop.UnsupportedError, match=r"(?s)pinv.*test_api\.py.*qr.*svdvals"):
         strop.compile(rare, (x,), fallback=False)
+
+
+def test_bfloat16_halves_the_weights(tiling):
+    layer, x = nn.Linear(96, 144, bias=False), torch.randn(31, 96)
+    full, half = (
+        strop.compile(torch.jit.trace(layer, x), (x,), precision=p) for p in (None, "bfloat16")
+    )
+    torch.testing.assert_close(half(x), x @ layer.weight.bfloat16().float().T)
+    held = [sum(map(len, m._latest()[-1].executable._constants)) for m in (full, half)]
+    assert held[0] == 2 * held[1]
 
 
 def test_inputs_may_be_strided_or_read_only():

@@ -13,6 +13,7 @@ from strop.mhlo_builder.sizes import Dim, ceil_divide, product
 from strop.mhlo_builder.tensor import Tensor
 
 from . import graph
+from .narrowing import is_short, paired
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Packing:
 
     width: Callable[[Dim, hlo.DType], int]  # of a panel, from the number of columns
     narrowed: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # both, in the types to store
+    pairs: bool  # whether it multiplies two 16-bit integers in each word at once
 
 
 def canonicalize(function: Function, packing: Packing) -> Function:
@@ -67,11 +69,13 @@ def _multiply(x: Tensor, y: Tensor, groups: int, depth: int, packing: Packing) -
         y = hlo.broadcast_in_dim(hlo.reshape(y, y.shape[: groups + depth]), x.shape, spread)
         return hlo.reshape(hlo.sum(x * y, range(len(rows), x.ndim)), [*rows, *columns])
     x, y = packing.narrowed(x, y)
+    if pairs := packing.pairs and is_short(x) and is_short(y):
+        x, y = paired(x, x.ndim - 1), paired(y, groups + depth - 1)
     width, total = packing.width(count, hlo.compute_type(x.dtype)), product(x.shape[len(rows) :])
     panels = ceil_divide(count, width)
     y = hlo.pad(hlo.reshape(y, [*lead, total, count]), [(0, panels * width - count)])
     y = hlo.swap_axes(hlo.reshape(y, [*lead, total, panels, width]), -3, -2)
-    return hlo.reshape(graph.contract(x, graph.copy(y), depth, count), [*rows, *columns])
+    return hlo.reshape(graph.contract(x, graph.copy(y), depth, count, pairs), [*rows, *columns])
 
 
 def _dot(dot: Tensor, packing: Packing) -> Tensor:

@@ -35,14 +35,18 @@ def unfold(
     return emit("unfold", [x], shape, x.dtype, strides=tuple(strides), dilations=tuple(dilations))
 
 
-def contract(x: Tensor, panels: Tensor, depth_axes: int, columns: Dim) -> Tensor:
+def contract(x: Tensor, panels: Tensor, depth_axes: int, columns: Dim, pairs: bool) -> Tensor:
     """Multiply (*groups, *rows, *depth) by (*groups, panel, depth, width).
 
     The result is (*groups, *rows, columns). Where the panels are narrower than `x`, a target may
-    round `x` to their type.
+    round `x` to their type. With `pairs`, each element is two 16-bit integers along the depth.
     """
     return emit(
-        "contract", [x, panels], [*x.shape[: x.ndim - depth_axes], columns], compute_type(x.dtype)
+        "contract",
+        [x, panels],
+        [*x.shape[: x.ndim - depth_axes], columns],
+        compute_type(x.dtype),
+        pairs=pairs,
     )
 
 

@@ -26,7 +26,7 @@ from .grid import Grid
 from .host import Host, Launch
 from .identity import structure
 from .layout import Layout
-from .narrowing import narrowed
+from .narrowing import narrowed, rounded_weights
 from .ownership import own_buffers
 from .placement import is_sized_by_data, place
 from .planning import emit_plan
@@ -85,7 +85,7 @@ def text(module: Module, target: Target, stage: str) -> str:
 
 
 def _kernels(target: Target) -> Kernels:
-    return GpuKernels(target.gpu) if target.gpu else CpuKernels(target.tiling)
+    return GpuKernels(target.gpu) if target.gpu else CpuKernels(target.tiling, target.pair_lanes)
 
 
 def _split(module: Module, target: Target) -> tuple[Function, Function]:
@@ -93,8 +93,9 @@ def _split(module: Module, target: Target) -> tuple[Function, Function]:
     current().facts.trusts_data = True  # every check is in the function by now
     if not target.converts_float16 and any(x.dtype == dtypes.float16 for x in function.all_nodes()):
         raise UnsupportedError(f"float16 needs conversion instructions that {target.cpu} lacks")
-    narrow = partial(narrowed, precision=target.precision) if target.gpu else lambda x, y: (x, y)
-    return split_preparation(canonicalize(function, Packing(_kernels(target).panel_width, narrow)))
+    narrow = partial(narrowed if target.gpu else rounded_weights, precision=target.precision)
+    packing = Packing(_kernels(target).panel_width, narrow, pairs=bool(target.pair_lanes))
+    return split_preparation(canonicalize(function, packing))
 
 
 def _finish(emitted: _Emitted, target: Target) -> program.Program:

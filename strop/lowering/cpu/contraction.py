@@ -4,13 +4,26 @@ The tiles leave a block of sums in the thread's own memory. The epilogue reads t
 in one plain loop, so its code exists once and not once per register.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import mul
 
-from strop.mhlo_builder.dtypes import uint8
+from strop.mhlo_builder.dtypes import int16, uint8
 from strop.mhlo_builder.sizes import Dim, max_size, polynomial, product, symbol, symbols, terms
 
-from ..code import Value, Variable, constant, least, loop, select, when
+from ..code import (
+    Value,
+    Variable,
+    constant,
+    intrinsic,
+    least,
+    loop,
+    operation,
+    select,
+    type_of,
+    when,
+)
 from ..grid import Block, Nest, with_position
 from ..indices import Index, flatten
 from ..layout import Order
@@ -19,8 +32,12 @@ from ..pointer import Pointer
 from .loops import vectors
 from .tiles import Blocks
 
+_PAIR_INSTRUCTIONS = {8: "x86.avx2.pmadd.wd", 16: "x86.avx512.pmaddw.d.512"}
 
-def emit_contraction(nest: Nest, block: Block, blocks: Blocks, rows: Dim, scratch: Pointer) -> None:
+
+def emit_contraction(
+    nest: Nest, block: Block, blocks: Blocks, rows: Dim, scratch: Pointer, pair_lanes: int
+) -> None:
     """`rows` is the number of rows in a group."""
     stage, point = nest.stage, block.point
     width, count = blocks.columns, stage.space[-1]
@@ -30,15 +47,24 @@ def emit_contraction(nest: Nest, block: Block, blocks: Blocks, rows: Dim, scratc
     index = (*block.row_index(nest)[:-1], column)
     lanes = blocks.tile.lanes
     wide = lanes if width % (2 * lanes) else 2 * lanes
+    multiply = partial(_pair_products, most=pair_lanes) if stage.leader.attributes["pairs"] else mul
     for start in loop(first, end, width):
         stop = least(start + width, end)
-        _Product(nest, block, blocks, rows, sums).accumulate(start, stop)
+        _Product(nest, block, blocks, rows, sums, multiply).accumulate(start, stop)
         for row in loop(*block.rows):
             line = sums + ((row - block.rows[0]) * width - start)
             at_row = point.at(block.row, row)
             for inside in vectors(at_row, column, count, (start, stop), lanes, wide):
                 total = (line + inside.number(column)).load(inside.lanes)
                 inside.knowing(stage.leader, total).produce(stage, index)
+
+
+def _pair_products(a: Value, b: Value, most: int) -> Value:
+    """Multiply the 16-bit halves of each lane, and add the two. That never saturates."""
+    if a.lanes not in _PAIR_INSTRUCTIONS or a.lanes > most:
+        return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16)
+    halves = (operation("llvm.bitcast", type_of(int16, 2 * a.lanes), x.raw) for x in (a, b))
+    return Value(intrinsic(_PAIR_INSTRUCTIONS[a.lanes], a.raw.type, *halves), a.dtype, a.lanes)
 
 
 @dataclass(frozen=True)
@@ -52,8 +78,17 @@ class _Pass:
 
 
 class _Product:
-    def __init__(self, nest: Nest, block: Block, blocks: Blocks, rows: Dim, sums: Pointer) -> None:
+    def __init__(
+        self,
+        nest: Nest,
+        block: Block,
+        blocks: Blocks,
+        rows: Dim,
+        sums: Pointer,
+        multiply: Callable[[Value, Value], Value],
+    ) -> None:
         self.block, self.rows, self.sums, self.blocks = block, rows, sums, blocks
+        self.multiply = multiply
         stage = self.stage = nest.stage
         self.runs: Sequence[Order] = nest.depth or [(0,)]
         self.extents = [product(stage.depth[axis] for axis in run) for run in self.runs]
@@ -152,7 +187,7 @@ class _Product:
                 )
                 x = (start + at_row.number(self.moving)).load().spread(tile.lanes)
                 for total, weight in zip(totals[i * tile.vectors :], row_of_panel, strict=False):
-                    total.set(x * weight + total.get())
+                    total.set(self.multiply(x, weight) + total.get())
 
         for total, home in zip(totals, homes, strict=True):
             home.store(total.get())
@@ -161,7 +196,7 @@ class _Product:
         """Return this tile's share in fetching the next pass: a start and a step, in bytes."""
         (first, end), tile = self.block.rows, self.blocks.tile
         tiles = (end - first + (tile.rows - 1)) / tile.rows
-        pace = (tiles + (tile.width * self.sums.dtype.itemsize - 1)) / tiles
+        pace = (tiles + (tile.width * self.stage.panels.dtype.itemsize - 1)) / tiles
         steps = (part.span[1] - part.span[0]) * self.block.point.number(product(self.extents[1:]))
         return Variable((first_row - first) / tile.rows * steps * pace), pace
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from strop.mhlo_builder.dtypes import DType
+from strop.mhlo_builder.dtypes import DType, is_integer
 from strop.mhlo_builder.sizes import Dim, ceil_divide, max_size, min_size, product
 
 from ..graph import estimate
@@ -26,9 +26,10 @@ class Tile:
         return self.vectors * self.lanes
 
 
-def _tallest(vectors: int, lanes: int, tiling: Tiling) -> Tile:
+def _tallest(vectors: int, lanes: int, dtype: DType, tiling: Tiling) -> Tile:
     # Beside the sums, one row of the panel and one broadcast element need registers.
-    room = (tiling.registers - vectors - 1) // vectors
+    # So does an integer product, which no instruction adds at once.
+    room = (tiling.registers - vectors - 1 - is_integer(dtype)) // vectors
     return Tile(max((rows for rows in (4, 6, 8) if rows <= room), default=2), vectors, lanes)
 
 
@@ -47,7 +48,9 @@ def choose_tile(columns: Dim, dtype: DType, tiling: Tiling) -> Tile:
         return padded * (1 + loads_per_sum / 2) * (1 + (tile.vectors == 1) / 4)
 
     counts = range(1, 5 if tiling.registers >= 32 else 4)
-    return min((_tallest(vectors, _lanes(dtype, tiling), tiling) for vectors in counts), key=cost)
+    return min(
+        (_tallest(vectors, _lanes(dtype, tiling), dtype, tiling) for vectors in counts), key=cost
+    )
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
     # A preparing program may get panels that were packed for another target.
     packed = estimate(stage.panels.shape[-1])
     lanes = math.gcd(packed, _lanes(stage.leader.dtype, tiling))
-    tile = _tallest(packed // lanes, lanes, tiling)
+    tile = _tallest(packed // lanes, lanes, stage.leader.dtype, tiling)
     rows = stage.run_length if stage.run_length is not None else product(stage.space[:-1])
     panels, depth = _likely(stage.panels.shape[-3]), _likely(stage.panels.shape[-2])
     outermost = next((size for size in stage.depth if size != 1), 1)

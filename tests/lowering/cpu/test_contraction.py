@@ -92,3 +92,14 @@ def test_the_example_may_leave_nothing_to_multiply(shape):
 
     x = randn(5, *shape[1:])
     assert_close(Compiled(function, randn(*shape), free=(0,))(x), x[1:].swapaxes(-1, -2) @ x[1:])
+
+
+@pytest.mark.parametrize("depth", [1, 37, 256])
+def test_products_of_bytes_are_exact_at_their_extremes(tiling, depth):
+    pick = np.random.default_rng(0).choice
+    x, w = pick(np.uint8([0, 7, 255]), (13, depth)), pick(np.int8([-128, -3, 127]), (depth, 50))
+
+    def model(x):
+        return (x.astype(hlo.int32) - 255) @ hlo.constant(w).astype(hlo.int32)
+
+    np.testing.assert_array_equal(run(model, x, free=[0]), (x.astype(int) - 255) @ w)
