@@ -69,11 +69,11 @@ def _pair_products(a: Value, b: Value, most: int) -> Value:
 
 @dataclass(frozen=True)
 class _Pass:
-    """One panel's part in one block of the depth."""
+    """The part that a tile's panels have in one block of the depth."""
 
-    panel: Pointer
+    panels: Sequence[Pointer]
     span: tuple[Value, Value]  # of the outermost depth loop
-    sums: Pointer
+    sums: Sequence[Pointer]  # for each panel
     upcoming: Pointer  # the panel data of the next pass
 
 
@@ -115,7 +115,7 @@ class _Product:
 
     def accumulate(self, start: Value, stop: Value) -> None:
         """Fill the sums for the block's rows and these columns."""
-        block, width = self.block, self.blocks.tile.width
+        block, width, abreast = self.block, self.blocks.tile.width, self.blocks.abreast
         point = block.point.at(block.row, block.rows[0])
         panels = point.buffers[self.stage.panels] + point.number(self.group_offset)
         depth, extent, step = map(point.number, (product(self.extents), self.extents[0], self.step))
@@ -123,14 +123,17 @@ class _Product:
         for first in loop(0, point.number(max_size(self.extents[0], 1)), step):
             end = least(first + step, extent)
             after = select(end < extent, start * depth + end * per_step, stop * depth)
-            for column in loop(start, stop, width):
+            for column in loop(start, stop, width * abreast):
+                # Past the last panel, a tile does that one again.
+                final = column + (stop - 1 - column) / width * width
+                columns = [column, *(least(column + n * width, final) for n in range(1, abreast))]
                 following = select(
                     column + width < stop, (column + width) * depth + first * per_step, after
                 )
                 part = _Pass(
-                    panels + column * depth,
+                    [panels + each * depth for each in columns],
                     (first, end),
-                    self.sums + (column - start),
+                    [self.sums + (each - start) for each in columns],
                     panels + following,
                 )
                 for row, count in self._row_tiles():
@@ -160,10 +163,11 @@ class _Product:
         starts = [
             self.source + block.point.at(block.row, row).number(self.row_offset) for row in numbers
         ]
-        corner = part.sums + (first_row - block.rows[0]) * self.blocks.columns
+        corners = [sums + (first_row - block.rows[0]) * self.blocks.columns for sums in part.sums]
         homes = [
             corner + (i * self.blocks.columns + j * tile.lanes)
             for i in range(count)
+            for corner in corners
             for j in range(tile.vectors)
         ]
         totals = [Variable(constant(0, self.sums.dtype).spread(tile.lanes)) for _ in homes]
@@ -174,11 +178,13 @@ class _Product:
         ahead, pace = self._prefetching(part, first_row)
 
         for point in self._depth(block.point, part.span, 0):
-            weights = part.panel + point.number(flatten(self.variables, self.extents) * tile.width)
+            offset = point.number(flatten(self.variables, self.extents) * tile.width)
             row_of_panel = [
-                (weights + j * tile.lanes).load(tile.lanes) for j in range(tile.vectors)
+                (panel + offset + j * tile.lanes).load(tile.lanes)
+                for panel in part.panels
+                for j in range(tile.vectors)
             ]
-            if self.blocks.streams:
+            if self.blocks.streams and self.blocks.abreast == 1:
                 (part.upcoming.of(uint8) + ahead.get()).prefetch()
                 ahead.set(ahead.get() + pace)
             for i, (start, row) in enumerate(zip(starts, numbers, strict=True)):
@@ -186,7 +192,9 @@ class _Product:
                     point.at(block.row, row) if str(block.row) in symbols(self.moving) else point
                 )
                 x = (start + at_row.number(self.moving)).load().spread(tile.lanes)
-                for total, weight in zip(totals[i * tile.vectors :], row_of_panel, strict=False):
+                for total, weight in zip(
+                    totals[i * len(row_of_panel) :], row_of_panel, strict=False
+                ):
                     total.set(self.multiply(x, weight) + total.get())
 
         for total, home in zip(totals, homes, strict=True):

@@ -12,6 +12,7 @@ from ..target import Tiling
 
 ROW_MULTIPLE = 24  # every tile's rows divide it
 _BLOCK_COLUMNS = 144
+_SUMS = 12  # in flight, to hide the latency of a multiply-add
 _TASKS = 16  # enough to even out the threads' loads
 
 
@@ -62,6 +63,7 @@ class Blocks:
     columns: int
     depth: Dim  # steps of the outermost depth loop that pass over the sums at a time
     streams: bool  # the panels do not stay in the cache
+    abreast: int = 1  # panels that one tile spans, so that few rows still keep enough sums going
 
 
 def _likely(size: Dim) -> int:
@@ -85,6 +87,10 @@ def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
         is_known = isinstance(stage.panels.shape[-3], int)
         return tile.width * (-(-panels // -(-panels // most)) if is_known else most)
 
+    if isinstance(rows, int) and rows <= 2:
+        abreast = max(min(_SUMS // (max(rows, 1) * tile.vectors), panels), 1)
+        columns = tile.width * abreast
+        return Blocks(tile, ROW_MULTIPLE, columns, max_size(outermost, 1), not stitched, abreast)
     plenty = groups * estimate(rows) >= 8 * ROW_MULTIPLE
     if stitched or (stage.panel_bytes <= tiling.l2_bytes // 2 and plenty):
         return Blocks(

@@ -103,3 +103,9 @@ def test_products_of_bytes_are_exact_at_their_extremes(tiling, depth):
         return (x.astype(hlo.int32) - 255) @ hlo.constant(w).astype(hlo.int32)
 
     np.testing.assert_array_equal(run(model, x, free=[0]), (x.astype(int) - 255) @ w)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1000), (2, 333), (1, 9)])
+def test_a_tile_of_few_rows_spans_several_panels(tiling, rows, columns):
+    x, w = randn(rows, 70), randn(70, columns)
+    assert_close(run(lambda x: x @ hlo.constant(w) + 1, x), x @ w + 1)
