@@ -5,6 +5,7 @@ from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
+from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Tensor
 from strop.mhlo_builder.ordering import Distinct, distinct, runs
 from strop.mhlo_builder.searching import search_sorted
@@ -118,8 +119,10 @@ def _widened(low: Tensor, high: Tensor, margin: float) -> Pair:
 
 @converter("aten::histc")
 def histc(x: Tensor, bins: Dim, low: Operand, high: Operand) -> Tensor:
+    if not hlo.is_float(x.dtype):
+        raise UnsupportedError(f"a histogram of {x.dtype} is not supported")
     hlo.require_at_least(bins, 1, "the number of bins")
-    values = hlo.widen(_flat(x))
+    values = _flat(x)
     low, high = cast(low, values.dtype), cast(high, values.dtype)
     (least, greatest), is_open = _extremes(values), low == high
     low, high = _widened(hlo.where(is_open, least, low), hlo.where(is_open, greatest, high), 1)

@@ -28,7 +28,12 @@ def test_searching():
 
 def test_counts_decide_sizes():
     def f(x, counts):
-        return counts.bincount(), counts.bincount(x, 9), x.repeat_interleave(counts)
+        return (
+            counts.bincount(),
+            counts.bincount(x, 9),
+            x.repeat_interleave(counts),
+            torch.repeat_interleave(counts),
+        )
 
     assert_free(f, (randn(3), tensor([2, 0, 3])), (randn(2), tensor([0, 0])))
 

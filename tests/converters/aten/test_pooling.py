@@ -23,12 +23,9 @@ def test_indices_with_ties_and_nan():
 
 
 def test_free_sizes_and_unpooling():
-    unpool = torch.ops.aten.max_unpool2d
-
     def f(x):
-        return F.adaptive_max_pool2d(x, (3, 2)), unpool(
-            *F.max_pool2d_with_indices(x, 2), x.shape[2:]
-        )
+        unpooled = torch.ops.aten.max_unpool2d(*F.max_pool2d_with_indices(x, 2), [9, 9])
+        return unpooled, F.adaptive_max_pool2d(x, (3, 2))
 
     assert_free(f, (randn(2, 3, 7, 4),), (randn(3, 2, 5, 9),))
 

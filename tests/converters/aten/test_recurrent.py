@@ -31,7 +31,10 @@ def test_cells():
             return self[0](x, (h, -h)), [cell(x, h) for cell in list(self)[1:]]
 
     others = nn.GRUCell(3, 4), nn.RNNCell(3, 4, False), nn.RNNCell(3, 4, nonlinearity="relu")
-    assert_converts(Cells([nn.LSTMCell(3, 4), *others]), (randn(2, 3), randn(2, 4)))
+    cells = Cells([nn.LSTMCell(3, 4), *others])
+    inputs = randn(2, 3), randn(2, 4)
+    assert_converts(cells, inputs)  # a trace has their steps
+    assert_converts(torch.export.export(cells, inputs), inputs, expected=cells(*inputs))
 
 
 def test_dropout_applies_between_layers():
@@ -47,7 +50,14 @@ class Packed(nn.ModuleList):
 
 
 def test_packed_sequences():
-    layers = Packed([nn.GRU(3, 3), nn.LSTM(3, 4, bidirectional=True)])
+    layers = Packed(
+        [
+            nn.RNN(3, 3),
+            nn.RNN(3, 3, nonlinearity="relu"),
+            nn.GRU(3, 3),
+            nn.LSTM(3, 4, bidirectional=True),
+        ]
+    )
     x = randn(3, 5, 3)
     model = assert_converts(layers, (x, tensor([2, 4, 3])))
     torch.testing.assert_close(model(x, tensor([5, 1, 2])), layers(x, tensor([5, 1, 2])))

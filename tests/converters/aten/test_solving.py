@@ -37,7 +37,7 @@ def test_solving():
 
 def test_the_forms_that_keep_their_factors():
     def f(a):
-        info = linalg.inv_ex(a)[1]
+        info = linalg.inv_ex(a).info + linalg.lu_factor_ex(a * 0).info
         return info, aten._linalg_det(a)[0], aten._linalg_slogdet(a)[1], linalg.tensorsolve(a, a[0])
 
     assert_converts(f, (definite(3),))
@@ -46,7 +46,12 @@ def test_the_forms_that_keep_their_factors():
 def test_cholesky():
     def f(x):
         upper = linalg.cholesky(x, upper=True)
-        return upper, upper.cholesky_inverse(upper=True), linalg.cholesky_ex(x - 99).info
+        return (
+            upper.cholesky_inverse(upper=True),
+            x.cholesky_solve(upper, upper=True),
+            linalg.solve_triangular(upper, x, upper=True, left=False),
+            linalg.cholesky_ex(x - 99).info,
+        )
 
     assert_converts(f, (definite(2, 3),))
 
