@@ -50,9 +50,8 @@ def reports() -> list[Report]:
 def _compiled(
     module: torch.fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any]
 ) -> Callable[..., Any]:
-    calls = [
-        node for each in module.modules() if hasattr(each, "graph") for node in each.graph.nodes
-    ]
+    graphs = (each.graph for each in module.modules() if isinstance(each, torch.fx.GraphModule))
+    calls = [node for graph in graphs for node in graph.nodes]
     if torch._C._is_any_autocast_enabled() or any(map(_starts_autocast, calls)):
         raise UnsupportedError("it runs under autocast")
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():

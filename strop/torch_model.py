@@ -26,6 +26,8 @@ class TorchModel(CompiledModel, torch.nn.Module):
         self._segments: dict[Graph, Segment] = {}
 
     def forward(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling():  # it is a part of a model in `torch.compile`
+            return torch.compiler.disable(self._call)(arguments, keywords)
         return self._call(arguments, keywords)
 
     def to_torchscript(self) -> torch.jit.ScriptModule:

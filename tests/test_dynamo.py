@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+import strop
 from strop import dynamo
 
 
@@ -154,6 +155,11 @@ def test_inference_mode_and_graph_breaks():
         model, x = nn.Linear(3, 3), torch.randn(3)
         assert_close(compiled(function)(x), function(x))
     assert compilations() == [1, 1]
+
+
+def test_a_part_that_strop_has_compiled_already():
+    model, x = nn.Sequential(strop.compile(nn.Linear(2, 2)), nn.ReLU()), torch.randn(2)
+    assert_close(torch.compile(model, backend="strop")(x), model(x))
 
 
 def test_options():

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
@@ -136,7 +136,7 @@ def _measure_sizes(graph: torch.fx.Graph) -> None:
     """Dynamo passes each free size as an integer too. Take it from its tensor, as a size."""
     placeholders = graph.find_nodes(op="placeholder")
     axes = {
-        size.node.expr: (node, axis)
+        cast(Any, size).node.expr: (node, axis)
         for node in reversed(placeholders)
         if isinstance(x := node.meta.get("val"), torch.Tensor)
         for axis, size in enumerate(x.shape)

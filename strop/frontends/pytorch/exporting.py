@@ -118,7 +118,9 @@ def export(request: Request, free: Sequence[Collection[int]]) -> Export:
 
 def _export(request: Request, free: Sequence[Collection[int]], is_oblivious: bool) -> Export:
     # Fresh tensors, as one that is given twice would become one input.
-    leaves = [x if type(x) is int else inputs.example(x).detach() for x in request.leaves]
+    leaves: list[Any] = [
+        x if type(x) is int else inputs.example(x).detach() for x in request.leaves
+    ]
     shapes = [
         (Dim.AUTO if axes else None)
         if type(x) is int
@@ -132,7 +134,9 @@ def _export(request: Request, free: Sequence[Collection[int]], is_oblivious: boo
         tracing.recurrences_unopened(),
         tracing.silence(),
     ):
-        program = torch.export.export(_Flat(request, notes), (leaves,), dynamic_shapes=[shapes])
+        program = torch.export.export(
+            _Flat(request, notes), (leaves,), dynamic_shapes=[shapes] if any(free) else None
+        )
     nodes = user_inputs(program)
     examples = [node.meta["val"] for node in nodes]
     guards = Guards.of(inputs.sizes(examples))
@@ -143,13 +147,25 @@ def _export(request: Request, free: Sequence[Collection[int]], is_oblivious: boo
 
 
 @contextmanager
-def _isolated(model: Any) -> Iterator[Watch]:
-    with _LOCK, torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+def _isolated(model: Any) -> Iterator[None]:
+    """Undo what the block does to the model. Even a trace changes a tensor that is no buffer."""
+    with (
+        _LOCK,
+        torch.inference_mode(False),
+        torch.no_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.random.fork_rng(devices=[]),
+    ):
         watch = Watch(model, "self")
+        plain = (x for x, _ in watch.tensors if type(x) is torch.Tensor)
+        saved = [(x, x.clone()) for x in plain if x.layout == torch.strided and not x.is_meta]
         try:
-            yield watch
+            yield
         finally:
             watch.undo()
+            for x, old in saved:
+                if not torch.equal(x, old):
+                    x.data = old if x.shape != old.shape else x.data.copy_(old)
 
 
 def _unstated(program: ExportedProgram, examples: Sequence[Any]) -> Iterator[Any]:
@@ -203,13 +219,8 @@ def _connect_state(
 def _raise_own_error(request: Request) -> None:
     """Tell a wrong call from one that only torch.export cannot follow, by making it."""
     leaves = [x if type(x) is int else inputs.example(x).detach().clone() for x in request.leaves]
-    with _isolated(request.model) as watch, torch.random.fork_rng(devices=[]):
-        saved = [(x, x.clone()) for x, _ in watch.tensors if not x.requires_grad]
+    with _isolated(request.model):
         try:
             request.run(trees.unflatten(request.form, iter(leaves))[0])
         except Exception as error:  # of any kind: it is the model's code
             raise InputError(f"the model raises {type(error).__name__}: {error}") from error
-        finally:
-            for x, old in saved:
-                if x.layout == torch.strided and not torch.equal(x, old):
-                    x.copy_(old)

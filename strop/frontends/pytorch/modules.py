@@ -5,13 +5,12 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, NoReturn
 
 import torch
 
 from strop import mhlo_builder as hlo
-from strop.errors import InputError, Refusal, UnsupportedError
+from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 
 from ..axes import Axes, declared_shape, parse_dynamic
 from ..source import Parameter
@@ -61,7 +60,9 @@ class ModuleCapture:
         if len(named) == len(declared):
             self._parse_dynamic([])
         self._snapshots = Snapshots(copy=True)
-        tensors = chain(model.named_parameters(), model.named_buffers()) if is_module else ()
+        tensors = [*model.named_parameters(), *model.named_buffers()] if is_module else []
+        if any(torch.nn.parameter.is_lazy(x) for _, x in tensors):
+            raise ModelError("the module has lazy parameters: call it once before compiling it")
         self._tensors = {name: x.detach() for name, x in tensors}
         for name, x in self._tensors.items():
             self._snapshots.take(x, name)
@@ -226,7 +227,7 @@ def _is_dense(x: Any) -> bool:
     return isinstance(x, torch.Tensor) and x.layout == torch.strided and not x.is_nested
 
 
-def _described(x: Any) -> Hashable:
+def _described(x: Any) -> Any:
     if _is_dense(x):
         return x.shape, x.dtype, x.device, x.is_contiguous() or x.stride()
     if isinstance(x, hlo.Tensor):

@@ -17,7 +17,7 @@ aten = torch.ops.aten
 
 
 def _memory(node: Any) -> Any:
-    value = node.meta.get("val") if isinstance(node, Node) else None
+    value: Any = node.meta.get("val") if isinstance(node, Node) else None
     is_dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
     return value.untyped_storage() if is_dense else None
 

@@ -1,5 +1,6 @@
 """Notice what a model's Python code changes beside its results, and undo that."""
 
+import inspect
 import operator
 import random
 import types
@@ -68,7 +69,7 @@ class Watch:
                 self._owners[id(table)] = value
                 for key in [key for key in table if key not in (*_TABLES, *_DERIVED)]:
                     yield table[key], f"{name}.{key}", Slot(value, key)
-            yield type(value).forward, name, None
+            yield inspect.getattr_static(type(value), "forward"), name, None
         elif isinstance(value, list | dict | set | deque | tuple | types.CellType):
             self._hold(value, name)
             yield from ((item, name, slot) for item in _contents(value))
@@ -137,7 +138,7 @@ class Watch:
 
 
 def _draws() -> Any:
-    state: Any = np.random.get_state(legacy=False)["state"]  # type: ignore[call-overload]
+    state: Any = np.random.get_state(legacy=False)["state"]
     return random.getstate(), [np.asarray(part).tobytes() for part in state.values()]
 
 

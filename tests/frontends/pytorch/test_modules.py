@@ -193,6 +193,15 @@ def test_state_that_only_some_calls_change_or_that_is_reset():
     assert_close(fast(torch.tensor(1.0)), torch.ones(3))
 
 
+def test_exporting_leaves_the_state_as_it_was():
+    agree(Calling(lambda m, x: x * m.steps.add_(1), steps=torch.tensor(0)), randn(2, 2))
+
+
+def test_no_inputs_and_a_scripted_part():
+    agree(lambda: torch.ones(2), [()])
+    agree(nn.Sequential(torch.jit.script(nn.Linear(2, 2)), nn.ReLU()), randn(2), fallback=True)
+
+
 def test_batch_norm_in_training():
     agree(nn.Sequential(nn.BatchNorm1d(2)), randn((4, 2), (4, 2)))
 
