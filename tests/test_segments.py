@@ -132,3 +132,8 @@ def test_python_code_in_a_trace_runs_the_whole_model():
 def test_segments_run_on_a_gpu(gpu):
     f = scripted("torch.ops.segments.halve(x + 1) * 3")
     assert strop.testing.emulate(strop.compile(f, **gpu))(ones(2)).tolist() == [3, 3]
+
+
+def test_a_write_in_a_loop_reaches_the_base_each_time():
+    body = "base = x * 0\nrow = base[0]\nfor i in range(3):\n    row += halve(x[1])\nreturn base"
+    split(body, randn(2, 2))

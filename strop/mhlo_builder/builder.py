@@ -83,7 +83,7 @@ class Builder:
         facts, effects, made = self.facts.copy(), len(self.effects), len(self._made)
 
         def undo() -> None:
-            self.facts = facts.copy()
+            vars(self.facts).update(vars(facts.copy()))  # in place, as open scopes hold it
             _truncate(self.effects, effects)
             _truncate(self._made, made)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from strop.errors import UnsupportedError
+from strop.errors import InputError, UnsupportedError
 
 from . import dtypes, regions, sizes
 from .branches import Flag, Tensors, cond, flag, require_alike
@@ -10,6 +10,7 @@ from .builder import current
 from .creation import constant, full
 from .elementwise import uniform_value
 from .evaluation import size_from
+from .facts import ShapeError
 from .movement import narrow
 from .padding import pad
 from .regions import Varying
@@ -26,6 +27,17 @@ def repeat(
     body: Callable[..., tuple[Flag, Tensors]], carried: Tensors, count: Dim, going: Flag
 ) -> list[Tensor]:
     """The loop primitive. `body(i, *carried)` says whether to go on, and gives the next values."""
+    undo = current().checkpoint()
+    try:
+        return _repeat(body, carried, count, going)
+    except (ShapeError, InputError):  # which matters only to the calls that get into the loop
+        undo()
+        return _peeled(body, carried, count, flag(going), _repeat)
+
+
+def _repeat(
+    body: Callable[..., tuple[Flag, Tensors]], carried: Tensors, count: Dim, going: Flag
+) -> list[Tensor]:
     builder, start = current(), [flag(going), *carried]
     counter = builder.facts.run_time_symbol(limit=count)
 
@@ -59,8 +71,8 @@ def repeat(
             shapes[position][axis] = within[position, axis] = builder.facts.run_time_symbol()
     assumed = [(n, a) for (n, a), s in within.items() if function.parameters[n].shape[a] != s]
     if any(start[n].shape[a] == 1 != function.results[n].shape[a] for n, a in assumed):
-        undo()
-        return _peeled(body, carried, count, start[0])
+        undo()  # a size of 1 broadcasts in the first iteration, where a symbol would not
+        return _peeled(body, carried, count, start[0], repeat)
     varying = [Varying(*at, builder.facts.run_time_symbol(), size) for at, size in within.items()]
     is_counted = bool(uniform_value(start[0])) and function.results[0] is function.parameters[0]
     attributes = {"counter": counter, "count": count, "is_counted": is_counted}
@@ -68,15 +80,17 @@ def repeat(
 
 
 def _peeled(
-    body: Callable[..., tuple[Flag, Tensors]], carried: Tensors, count: Dim, going: Tensor
+    body: Callable[..., tuple[Flag, Tensors]],
+    carried: Tensors,
+    count: Dim,
+    going: Tensor,
+    rest: Callable[..., list[Tensor]],
 ) -> list[Tensor]:
-    """Run the first iteration apart, as a size of 1 broadcasts in it that a symbol would not."""
+    """Run the first iteration apart, and the others by `rest`."""
 
     def iterations() -> Tensors:
         goes_on, results = body(0, *carried)
-        return repeat(
-            lambda i, *state: body(i + 1, *state), results, max_size(count - 1, 0), goes_on
-        )
+        return rest(lambda i, *state: body(i + 1, *state), results, max_size(count - 1, 0), goes_on)
 
     return cond(going & (constant(count) > 0), iterations, lambda: carried)
 

@@ -29,7 +29,7 @@ def pad(
         return x
     fill = full([], reshape(value, []) if isinstance(value, Tensor) else value, x.dtype)
     shape = [
-        before + size + ((size - 1) * gap if gap and not is_zero(size) else 0) + after
+        before + size + (_between(size) * gap if gap else 0) + after
         for before, size, gap, after in zip(low, x.shape, gaps, high, strict=True)
     ]
     for size in shape:
@@ -41,6 +41,11 @@ def pad(
             high = tuple(a + b for a, b in zip(high, inner["high"], strict=True))
             x, gaps = x.operands[0], inner["interior"]
     return emit("pad", [x, fill], shape, x.dtype, low=low, high=high, interior=gaps)
+
+
+def _between(size: Dim) -> Dim:
+    """Return the number of gaps between so many elements."""
+    return max_size(size - 1, 0) if current().facts.needs_data(size) or is_zero(size) else size - 1
 
 
 def pad_from_edges(x: Tensor, padding: Padding, mode: str, *, crop_first: bool) -> Tensor:

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from math import prod
 
+import numpy as np
+
 from strop.errors import UnsupportedError
 
 from . import dtypes, sizes
 from .builder import current, emit
 from .creation import full, iota
-from .elementwise import bitcast, is_nan, where
+from .elementwise import bitcast, where
 from .movement import flip, move_axes, reshape, transpose
 from .padding import pad
 from .scattering import scatter
@@ -49,7 +51,8 @@ def _scattered(base: Tensor, view: Callable[[Tensor], Tensor], new: Tensor) -> T
     """A view may show an element twice, so what has changed is written last."""
     flat, old = reshape(base, [base.size]), view(base)
     places = view(reshape(iota(flat.shape), base.shape))
-    changed = where((new == old) | (is_nan(new) & is_nan(old)), -1, places)
+    bits = np.dtype(f"u{base.dtype.itemsize}") if dtypes.is_float(base.dtype) else base.dtype
+    changed = where(bitcast(new, bits) == bitcast(old, bits), -1, places)
     return reshape(scatter(scatter(flat, [places], [0], new), [changed], [0], new), base.shape)
 
 

@@ -103,6 +103,7 @@ class _Writer:
                 with ir.Location.name(x.place):
                     self.values[x] = self.primitive(x)
                 pending = self.sizes.assume(pending) if regions.defined_by(x) else pending
+        assert not pending, "an assumption has left the scope that sets its sizes"
         return [self.values[x] for x in function.results]
 
     def _inner(self, captured: Mapping[Tensor, Tensor]) -> "_Writer":

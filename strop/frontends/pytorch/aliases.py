@@ -35,11 +35,11 @@ def _linked(operation: Operation) -> Iterator[Sequence[int]]:
         yield from zip(
             outputs, inputs[2:], blocks[0].inputs[1:], blocks[0].outputs[1:], strict=True
         )
-    elif schemas.is_arithmetic(operation) or not schemas.returns_alias(operation):
+    elif schemas.is_arithmetic(operation) or not schemas.may_share(operation):
         return
     elif operation.schema is None:
         yield from [(*inputs, *outputs)] if inputs else []
     else:
         pairs = zip(inputs, operation.schema.arguments, strict=False)
         shared = [n for n, argument in pairs if argument.alias_info is not None]
-        yield *(shared or inputs[:1]), *outputs
+        yield *(shared or inputs[operation.kind == "aten::einsum" :][:1]), *outputs

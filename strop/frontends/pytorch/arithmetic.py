@@ -33,7 +33,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")},
     **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
     **{name: getattr(operator, name) for name in ("__and__", "__or__", "__xor__")},
-    **{name: _real(getattr(hlo, name)) for name in ("sqrt", "exp", "log", "sin", "cos", "tanh")},
+    **{name: _real(getattr(hlo, name)) for name in ("sqrt", "exp", "sin", "cos", "tanh")},
+    "log": _real(lambda x, base=None: hlo.log(x) if base is None else hlo.log(x) / hlo.log(base)),
     "__not__": operator.invert,
     "div": _real(hlo.divide),
     "pow": _real(hlo.power),
@@ -47,6 +48,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Int": to_int,
     "Float": lambda x: x.astype(hlo.float64),
     "Bool": lambda x: x.astype(hlo.bool_),
+}
+
+# TorchScript's, where they round otherwise than Python's.
+_SCRIPTED_ON_FLOATS: dict[str, Callable[..., Any]] = {
+    "aten::floordiv": lambda a, b: hlo.floor(a / b),
+    "aten::remainder": lambda a, b: hlo.fmod(b + hlo.fmod(a, b), b),
 }
 
 
@@ -85,6 +92,8 @@ def _as_the_program_runs(
     operation: Operation, function: Callable[..., Any], operands: list[Tensor]
 ) -> Any:
     widest = max((x.dtype for x in operands), key=[hlo.bool_, hlo.int64, hlo.float64].index)
+    if operation.schema and widest == hlo.float64:
+        function = _SCRIPTED_ON_FLOATS.get(operation.kind, function)
     result = as_tensor(function(*(x.astype(widest) for x in operands)))
     declared = _declared(operation)
     return number(

@@ -15,6 +15,7 @@ from strop.converters.aten.numbers import Number, as_tensor, signed_size
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.sizes import LARGEST_AXIS
 
 from . import schemas
 from .ir import Operation, found, mapped
@@ -87,10 +88,16 @@ def _with_sizes(schema: Any, values: list[Any]) -> list[Any]:
     """Turn run-time numbers into sizes where the schema asks for integers."""
     for n, argument in enumerate(schema.arguments if schema and found(values, Number) else []):
         match str(argument.type).removeprefix("Optional[").rstrip("]"):
-            case "int":
-                values[n] = mapped(values[n], Number, signed_size)
-            case "List[int":
+            case "int" if schema.name == "aten::slice":  # its ends may lie anywhere
+                values[n] = mapped(
+                    values[n],
+                    Number,
+                    lambda x: signed_size(hlo.clamp(x, -LARGEST_AXIS, LARGEST_AXIS)),
+                )
+            case "List[int" if re.search("size|shape|repeats", argument.name):
                 values[n] = mapped(values[n], Number, hlo.size_from)
+            case "int" | "List[int":
+                values[n] = mapped(values[n], Number, signed_size)
             case "bool":
                 values[n] = mapped(values[n], Number, hlo.value)
     return values

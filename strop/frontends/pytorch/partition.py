@@ -147,12 +147,14 @@ class Partition:
             is_list = plain.container_function(operation) and schemas.written(operation)
             if is_list and self._makers.get(operation.inputs[0]) not in inside:
                 self.reasons.setdefault(operation, _SHARES)
-            for number in operation.outputs if schemas.returns_alias(operation) else ():
-                writers = (
-                    w for w in self.aliases.writers.get(group(number), ()) if w not in inside
-                )
+            aliases = (
+                operation.inputs[1:] if operation.kind == "prim::SetAttr" else operation.outputs
+            )
+            for number in aliases if schemas.may_share(operation) else ():
+                writers = self.aliases.writers.get(group(number), ())
                 if counts[group(number)] > 1 and any(
-                    in_loop or self._order[w] > self._order[operation] for w in writers
+                    in_loop or (w not in inside and self._order[w] > self._order[operation])
+                    for w in writers
                 ):
                     self.reasons.setdefault(operation, _SHARES)
                     if operation.kind in schemas.NEEDS_CONTIGUOUS:

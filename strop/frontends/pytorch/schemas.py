@@ -27,6 +27,10 @@ MAY_PASS_ON = {
 }
 # These are views, which their schemas hide from autograd.
 _HIDDEN_VIEWS = {f"aten::unsafe_{name}" for name in ("chunk", "split", "split_with_sizes")}
+_MAY_VIEW = re.compile(
+    r"aten::(atleast_.d|broadcast_tensors|meshgrid|einsum|sum_to_size|cartesian_prod"
+    r"|to_dense|_?unsafe_(view|chunk|split.*))"
+)
 # The results of these depend on strides, which only PyTorch's own operators keep.
 SEES_STRIDES = re.compile(
     r"aten::(sym_)?(stride|storage_offset|is_contiguous|is_set_to|as_strided.*|set_|resize.*_|_reshape_alias)"
@@ -63,6 +67,11 @@ def returns_alias(operation: Operation) -> bool:
     if (schema := operation.schema) is None or operation.kind in _HIDDEN_VIEWS:
         return True
     return operation.kind in MAY_PASS_ON or any(a.alias_info is not None for a in schema.arguments)
+
+
+def may_share(operation: Operation) -> bool:
+    """Like `returns_alias`, with the operators that only sometimes give a view."""
+    return returns_alias(operation) or bool(_MAY_VIEW.fullmatch(operation.kind))
 
 
 def is_arithmetic(operation: Operation) -> bool:

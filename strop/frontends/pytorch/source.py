@@ -13,11 +13,12 @@ from strop.converters.registry import Node
 from strop.errors import InputError, Refusal, UnsupportedError
 
 from ..source import Borrow, Built, Call, Parameter
+from .aliases import Aliases
 from .arrays import overlap, to_array
 from .boundary import Given, Output, Results, picked
 from .interpreter import Interpreter, Refused, census
 from .ir import Attribute, Graph, Operation, found
-from .memory import Cell
+from .memory import Cell, Reference
 
 RETURN = Operation(Node("prim::Return", "the model's result", 0), "prim::Return", "", None, (), ())
 _TENSOR, _NUMBER = ("tensor",), ("number",)
@@ -106,6 +107,9 @@ class GraphSource:
         interpreter.finish()
         results = Results()
         try:
+            self._require_apart(
+                {a: cell.content for a, cell in interpreter.cells.items()}, arguments
+            )
             template, writes = results.of(returned), given.writes(results)
             assignments = {
                 attribute: results.of(cell.content)
@@ -121,6 +125,25 @@ class GraphSource:
             Packing(graph, template),
             None if is_pure else Effects(writes, assignments, needs_contiguous),
         )
+
+    def _require_apart(self, state: Mapping[Attribute, Any], arguments: Sequence[Any]) -> None:
+        """An attribute is assigned a copy, which a later call's write would show."""
+        if not state:
+            return
+        aliases, known = Aliases(self.graph.body), self.graph.known
+        written = {
+            known[n]
+            for n in self.graph.body.reads
+            if isinstance(known[n], Attribute) and aliases.group(n) in aliases.writers
+        }
+        holders = Counter(
+            id(x.storage.group) for x in found([*state.values(), *arguments], Reference)
+        )
+        for attribute in written:
+            if any(holders[id(x.storage.group)] > 1 for x in found(state[attribute], Reference)):
+                raise UnsupportedError(
+                    f"the model changes {attribute.name!r} in place, and lets it share memory"
+                )
 
     def census(self) -> tuple[Counter[str], list[Refusal]]:
         return census(self.graph.body)

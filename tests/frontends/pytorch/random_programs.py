@@ -30,6 +30,7 @@ WRITES = [
     "{0}.add_({1} * 0.25)",
     "items[{bit}] = {0}",
     "n += 1",
+    "{0} += torch.cos({1})",
     "log.append({0})",
 ]
 HEADERS = [

@@ -202,3 +202,38 @@ def test_a_size_from_data_may_turn_out_to_broadcast():
         assert fast.report.compilations == compilations
     with pytest.raises(strop.InputError, match="does not fit"):
         fast(tensor([[1.0, -1], [2, -2], [1, 3]]))
+
+
+def test_a_size_is_still_checked_after_an_inner_loop():
+    body = """
+        r = x
+        if bool(x.sum() > 0):
+            while bool(x.abs().max() > 100):
+                x = x * 0.5
+            r = x.narrow(0, 0, int(x[0])) * 1
+        return r
+    """
+    fast = once(body, (tensor([2.0, 6, -1]),), (tensor([9.0, -60, 1]),))
+    with pytest.raises(strop.InputError, match="does not fit"):
+        fast(tensor([12.0, 6, 7]))
+
+
+@pytest.mark.parametrize("line", ["assert x.dim() == 3", "x = x + torch.ones(7)"])
+def test_a_loop_that_cannot_run_fails_only_the_calls_that_enter_it(line):
+    fast = once(f"while bool(x.sum() > 100):\n    {line}\n    x = x / 2\nreturn x", (UP,))
+    with pytest.raises(strop.InputError):
+        fast(UP * 100)
+
+
+def test_integers_from_data_may_be_negative_or_huge_or_select_nothing():
+    body = """
+        n, y = int(x[0]), x * 1
+        y[1:n:2] = 7.0
+        return y, x[: n * 1099511627776], torch.constant_pad_nd(x, [0, n % 3 - 1])
+    """
+    once(body, (tensor([4.0, 4, 5, 6]),), (tensor([0.0, 1, 2]),), (tensor([-1.0, 1, 2, 3]),))
+
+
+def test_floats_divide_as_torchscript_does():
+    body = "float(x[0]) // float(x[1]), float(x[2]) % float(x[0]), torch.log(float(x[1]), 2.0)"
+    once(body, (tensor([1, 0.1, -1e-20], dtype=torch.float64),))

@@ -98,3 +98,35 @@ def test_a_tied_buffer_is_not_taken_for_a_constant():
         torch.testing.assert_close(
             [fast(torch.ones(4)) for _ in "ab"], [eager(torch.ones(4)) for _ in "ab"]
         )
+
+
+class Assigning(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.held = torch.zeros(3)
+
+    def forward(self, x):
+        y = x * 2
+        self.held = y
+        y.add_(y.sin())
+        return self.held * 1
+
+
+class Sharing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.total, self.last = torch.zeros(3), torch.zeros(3)
+
+    def forward(self, x):
+        self.total.add_(x)
+        result = self.last * 1
+        self.last = self.total
+        return result
+
+
+@pytest.mark.filterwarnings("ignore:PyTorch")
+@pytest.mark.parametrize("kind", [Assigning, Sharing])
+def test_an_attribute_keeps_sharing_memory(kind):
+    eager, fast = kind(), strop.compile(torch.jit.script(kind()), fallback=["aten::sin"])
+    for x in randn(3, 3):
+        torch.testing.assert_close(fast(x), eager(x))
