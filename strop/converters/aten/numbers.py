@@ -4,10 +4,13 @@ from dataclasses import fields
 from typing import Any
 
 from strop import mhlo_builder as hlo
+from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.evaluation import needs_data
 from strop.mhlo_builder.tensor import ordered
+
+PLAIN = "a number"  # the name of each input that is a Python number
 
 
 class Number(Tensor):
@@ -23,7 +26,7 @@ def number(x: Tensor) -> Any:
     """
     x = hlo.reshape(x, [])
     is_free = x.varies or (hlo.is_float(x.dtype) and any(y.op == "sizes" for y in ordered([x])))
-    if not needs_data(x) and (not is_free or hlo.is_integer(x.dtype)):
+    if not is_data(x) and (not is_free or hlo.is_integer(x.dtype)):
         return hlo.value(x)
     kind = (
         hlo.float64 if hlo.is_float(x.dtype) else hlo.int64 if hlo.is_integer(x.dtype) else x.dtype
@@ -32,6 +35,21 @@ def number(x: Tensor) -> Any:
     if wrapper.op != "reshape":  # it has folded to a run-time size
         return hlo.value(wrapper)
     return Number(*(getattr(wrapper, field.name) for field in fields(wrapper)))
+
+
+def is_data(x: Tensor) -> bool:
+    """Return whether a program must not be specialized on it. A float tensor is always data."""
+    inputs = (y for y in ordered([x]) if y.op == "parameter")
+    return needs_data(x) or any(
+        hlo.is_float(y.dtype) and y.attributes["name"] != PLAIN for y in inputs
+    )
+
+
+def demanded(x: Tensor) -> Any:
+    """Return the number's value, and specialize the program on it."""
+    if is_data(x):
+        raise UnsupportedError("it needs the value of a number that depends on data")
+    return hlo.value(x)
 
 
 def as_tensor(x: hlo.Operand) -> Tensor:

@@ -108,3 +108,14 @@ for _name, _function in _SIZE_FUNCTIONS.items():
     converter(f"aten::{_name}.int")(_on_sizes(_function))
 converter("prim::min.int", "aten::min.int")(_on_sizes(hlo.min_size))
 converter("prim::max.int", "aten::max.int")(_on_sizes(hlo.max_size))
+
+
+@converter("aten::__range_length.default")
+def range_length(start: Dim, stop: Dim, step: Dim) -> Dim:
+    distance, stride = (stop - start, step) if step > 0 else (start - stop, -step)
+    return hlo.max_size(hlo.ceil_divide(distance, _divisor(stride)), 0)
+
+
+@converter("aten::__derive_index.default")
+def derive_index(index: Dim, start: Dim, step: Dim) -> Dim:
+    return start + index * step

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.aten.numbers import Number, as_tensor, number
+from strop.converters.aten.numbers import Number, as_tensor, demanded, number
 from strop.converters.aten.scalars import to_int
 from strop.converters.registry import Converter
 from strop.errors import UnsupportedError
@@ -44,6 +44,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max": lambda a, b: hlo.where(a > b, a, b),
     "floor": lambda x: to_int(hlo.floor(x) if hlo.is_float(x.dtype) else x),
     "ceil": lambda x: to_int(hlo.ceil(x) if hlo.is_float(x.dtype) else x),
+    "__range_length": lambda lo, hi, step: hlo.maximum(
+        -_dividing(hlo.floor_divide)(lo - hi, step), 0
+    ),
+    "__derive_index": lambda index, start, step: start + index * step,
     "isnan": hlo.is_nan,
     "Int": to_int,
     "Float": lambda x: x.astype(hlo.float64),
@@ -72,7 +76,7 @@ def calculate(operation: Operation, converter: Converter | None, arguments: Sequ
     is_free = is_late or (found(arguments, hlo.Size) and _declared(operation) == "float")
     if is_free and function and all(isinstance(x, hlo.Operand) for x in arguments):
         return _as_the_program_runs(operation, function, [as_tensor(x) for x in arguments])
-    constants = mapped(mapped(arguments, Number, hlo.value), hlo.Size, hlo.fixed)
+    constants = mapped(mapped(arguments, Number, demanded), hlo.Size, hlo.fixed)
     try:
         return (operation.function or schemas.overload_of(operation.kind, operation.overload))(
             *constants

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from strop import mhlo_builder as hlo
-from strop.converters.aten.numbers import Number
+from strop.converters.aten.numbers import Number, demanded
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor, sizes
 
@@ -54,7 +54,7 @@ def trace(operation: Operation, values: Sequence[Any]) -> tuple[Block, dict[int,
         inputs.append(value)
         return _Input(len(inputs) - 1)
 
-    template = mapped(mapped(values, Number, hlo.value), Tensor | hlo.Size, lift)
+    template = mapped(mapped(values, Number, demanded), Tensor | hlo.Size, lift)
     given = [size for x in inputs for size in (x.shape if isinstance(x, Tensor) else [x])]
     body, known, guards = _traced(operation.kind, operation.overload, _Key(template, inputs))
     if not guards.hold(given):

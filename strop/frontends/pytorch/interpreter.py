@@ -6,11 +6,10 @@ from functools import partial
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.aten.numbers import Number, as_tensor
+from strop.converters.aten.numbers import Number, as_tensor, demanded, is_data
 from strop.converters.registry import parse_key
 from strop.errors import InputError, Refusal, UnsupportedError
 from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.evaluation import needs_data
 from strop.mhlo_builder.runs import Run
 
 from ..source import NO_CONVERTER, UNKNOWN, Conversion, converting, is_unknown
@@ -191,9 +190,9 @@ class Interpreter:
                 with current().attempt(current().place):
                     return branch(condition, sides, self.memory)
             except UnsupportedError:
-                if needs_data(condition):
+                if is_data(condition):
                     raise
-                condition = hlo.value(condition)
+                condition = demanded(condition)
         return self.run(operation.blocks[not condition], [])
 
     def _loop(self, body: Block, limit: Any, going: Any, *carried: Any) -> Sequence[Any]:
@@ -211,11 +210,11 @@ class Interpreter:
                     )
                 except (UnsupportedError, _Incomplete, InputError):
                     if current().facts.needs_data(limit) or (
-                        isinstance(going, Number) and needs_data(going)
+                        isinstance(going, Number) and is_data(going)
                     ):
                         raise
                     self._refused, self._is_inseparable, may_generate = {}, False, False
-            if not ((hlo.value(going) if isinstance(going, Number) else going) and step < limit):
+            if not ((demanded(going) if isinstance(going, Number) else going) and step < limit):
                 break
             if step == _MOST_ITERATIONS:
                 raise UnsupportedError(f"it runs more than {_MOST_ITERATIONS} times")

@@ -11,7 +11,7 @@ import torch
 import strop.converters.aten  # noqa: F401
 from strop import mhlo_builder as hlo
 from strop.converters import registry
-from strop.converters.aten.numbers import Number, as_tensor, signed_size
+from strop.converters.aten.numbers import Number, as_tensor, demanded, signed_size
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
@@ -99,7 +99,7 @@ def _with_sizes(schema: Any, values: list[Any]) -> list[Any]:
             case "int" | "List[int":
                 values[n] = mapped(values[n], Number, signed_size)
             case "bool":
-                values[n] = mapped(values[n], Number, hlo.value)
+                values[n] = mapped(values[n], Number, demanded)
     return values
 
 
@@ -111,7 +111,7 @@ def _call(function: Pure, values: Sequence[Any]) -> Any:
         with current().attempt(current().place):
             return function(values)
     except (TypeError, UnsupportedError, hlo.ShapeError):
-        return function(mapped(values, Number, hlo.value))
+        return function(mapped(values, Number, demanded))
 
 
 def _view(function: Pure, values: Sequence[Any], number: int, base: Tensor) -> Tensor:

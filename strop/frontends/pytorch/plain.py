@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.aten.numbers import Number
+from strop.converters.aten.numbers import Number, demanded
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.facts import Raised
 
@@ -17,7 +17,7 @@ UNINITIALIZED: Any = object()  # what the model is sure not to use
 
 def _key(key: Any) -> Any:
     if isinstance(key, Number):
-        return _key(hlo.value(key))
+        return _key(demanded(key))
     return hlo.fixed(key) if isinstance(key, hlo.Size) else key
 
 

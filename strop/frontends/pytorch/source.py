@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from strop import mhlo_builder as hlo
+from strop.converters.aten.numbers import PLAIN
 from strop.converters.registry import Node
 from strop.errors import InputError, Refusal, UnsupportedError
 
@@ -37,7 +38,7 @@ class GraphSource:
     def __init__(self, graph: Graph, kept: Collection[str] = ()) -> None:
         self.graph, self._kept = graph, kept
         state = [Parameter(attribute.name) for attribute in graph.state]
-        self.parameters = [*graph.parameters, *state, Parameter("a number")]
+        self.parameters = [*graph.parameters, *state, Parameter(PLAIN)]
 
     @staticmethod
     def entropy() -> int:

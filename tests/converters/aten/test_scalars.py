@@ -68,3 +68,8 @@ def test_numbers_from_data_are_computed_as_the_program_runs(expression):
 )
 def test_errors(expression):
     assert_both_raise(expression, randn(3))
+
+
+def test_a_range_keeps_sizes_free():
+    body = "y = x[0]\nfor i in range(1, len(x), 2):\n    y = y + x[i]\nreturn y"
+    assert_free(scripted(body), (randn(4, 2),), (randn(7, 3),))

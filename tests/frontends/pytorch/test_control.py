@@ -237,3 +237,14 @@ def test_integers_from_data_may_be_negative_or_huge_or_select_nothing():
 def test_floats_divide_as_torchscript_does():
     body = "float(x[0]) // float(x[1]), float(x[2]) % float(x[0]), torch.log(float(x[1]), 2.0)"
     once(body, (tensor([1, 0.1, -1e-20], dtype=torch.float64),))
+
+
+def test_ranges_with_a_start_and_a_step():
+    once("""
+        y = x[0]
+        for i in range(x.size(0) - 1, 0, -2):
+            y = y + x[i] * i
+        for i in range(int(x[0, 0]), int(x[1, 0]) * 2, 2):
+            y = y * 2 + i
+        return y
+    """)
