@@ -39,8 +39,10 @@ def _hypot(x: Tensor, y: Tensor) -> Tensor:
 def _logarithm(x: Tensor, base: int) -> Tensor:
     """A power of the base must give its exponent exactly, as that is often rounded next."""
     y = hlo.log(x.astype(hlo.float64)) / math.log(base)
+    if x.dtype != hlo.float64:
+        return y
     whole = hlo.round_even(y)
-    return hlo.where(base**whole == x, whole, y) if x.dtype == hlo.float64 else y
+    return hlo.where(abs(y - whole) <= abs(whole) * 2.0**-52, whole, y)
 
 
 _ON_FLOATS: dict[str, Callable[..., Tensor]] = {
