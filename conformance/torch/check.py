@@ -1,7 +1,8 @@
 """Compile an entry's samples, and compare the results with eager PyTorch's."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -12,7 +13,7 @@ import strop
 
 from ..outcomes import Outcome, Status, classify, difference
 from .cases import Case, entries
-from .samples import Brief, Sample, samples_of, tolerances
+from .samples import Brief, NoReference, Sample, samples_of, tolerances
 from .tracing import Untraceable, trace
 
 _BATCH = 32  # samples in a program: much of a small program's compile time is fixed
@@ -21,28 +22,35 @@ _BATCH = 32  # samples in a program: much of a small program's compile time is f
 def check(most: int | None, case: Case) -> Outcome:
     """Return the outcome of the first sample that fails. Only `most` are tried, if it is given."""
     torch.set_num_threads(1)
-    entry, count, unrepeatable = entries()[case.entry], 0, 0
+    entry, tried = entries()[case.entry], list[Sample]()
+    untraceable = None  # which is no reason to leave the other samples out
     with warnings.catch_warnings(action="ignore"):
         samples = samples_of(entry, getattr(torch, case.dtype), most)
-        while batch := list(islice(samples, _BATCH)):
-            if (outcome := _first_failure(entry, batch)).status != Status.PASS:
-                return outcome
-            count += len(batch)
-            unrepeatable += sum(not sample.is_repeatable for sample in batch)
-    if not count:
-        return Outcome(Status.UNTRACEABLE, "it has no samples")
-    if unrepeatable:
-        return Outcome(Status.UNREPEATABLE, f"{unrepeatable} of {count} samples")
-    return Outcome(Status.PASS, f"{count} samples")
+        try:
+            while batch := list(islice(samples, _BATCH)):
+                tried += batch
+                for outcome in _outcomes(entry, batch):
+                    if outcome.status == Status.UNTRACEABLE:
+                        untraceable = untraceable or outcome
+                    elif outcome.status != Status.PASS:
+                        return outcome
+        except NoReference as error:
+            return Outcome(Status.UNTRACEABLE, str(error))
+    if untraceable or not tried:
+        return untraceable or Outcome(Status.UNTRACEABLE, "it has no samples")
+    if unrepeatable := sum(not sample.is_repeatable for sample in tried):
+        return Outcome(Status.UNREPEATABLE, f"{unrepeatable} of {len(tried)} samples")
+    return Outcome(Status.PASS, f"{len(tried)} samples")
 
 
-def _first_failure(entry: Any, batch: Sequence[Sample]) -> Outcome:
-    outcome = classify(partial(_compare, entry, batch))
-    if outcome.status == Status.ERROR:  # find the sample that it comes from
+def _outcomes(entry: Any, batch: Sequence[Sample]) -> Iterator[Outcome]:
+    """Yield one for the batch, or one per sample where it is not clear which of them failed."""
+    together = classify(partial(_compare, entry, batch))
+    if together.status in (Status.ERROR, Status.UNTRACEABLE):
         for sample in batch:
-            if (own := classify(partial(_compare, entry, [sample]))).status == Status.ERROR:
-                return Outcome(Status.ERROR, f"{own.detail} in {sample}")
-    return outcome
+            own = classify(partial(_compare, entry, [sample]))
+            yield replace(own, detail=f"{own.detail} in {sample}")
+    yield together
 
 
 def _compare(entry: Any, batch: Sequence[Sample]) -> Outcome:

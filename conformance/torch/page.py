@@ -16,7 +16,8 @@ _HEAD = f"""\
 
 These are strop's results on the OpInfo entries of torch {VERSION}, which PyTorch tests itself with.
 Each sample is traced with its tensors as inputs, compiled for the CPU with `fallback=False`, and
-compared with eager PyTorch in value, type and shape. An entry passes if all of its samples do.
+compared with eager PyTorch in value, type and shape. An entry passes if all of its samples do,
+within the tolerances of `assert_converts` or those that the entry declares.
 `make test-torch` runs float32, `ARGS="--dtype int64,bool"` chooses other types, and
 `python -m conformance.torch --page` writes this page from each entry's latest run.
 
@@ -34,7 +35,7 @@ def page(
     causes = defaultdict(list)
     for name, (entry, dtype) in cases.items():
         results[entry][dtype] = outcomes[name].status if name in outcomes else _NOT_RUN
-        if name in expected:
+        if name in expected and name in outcomes:
             causes[entry].append(expected[name].cause)
     counts = Counter(cell for row in results.values() for cell in row.items())
     totals = [

@@ -18,6 +18,10 @@ _TOLERANCES = {
 }
 
 
+class NoReference(Exception):
+    """Eager PyTorch gives no result to compare with."""
+
+
 class Sample:
     def __init__(self, entry: Any, number: int, given: Any) -> None:
         self._entry, self._number = entry, number
@@ -27,7 +31,10 @@ class Sample:
         self._tensors = [x for x in self._leaves if torch.is_tensor(x)]
         before = torch.default_generator.manual_seed(_SEED).get_state()
         with patch("torch.testing._utils.freeze_rng_state", nullcontext):
-            self.expected = self(*self.inputs())
+            try:
+                self.expected = self(*self.inputs())
+            except (RuntimeError, AssertionError) as error:
+                raise NoReference(f"eager PyTorch fails: {error}") from None
         is_random = not torch.equal(before, torch.get_rng_state())
         self.is_repeatable = not is_random and "empty" not in entry.name
 
