@@ -103,8 +103,3 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -
     off, on = (hlo.reshape(value, []) for value in hlo.split(values, [1, 1], 0))
     shape = [*indices.shape[:axis], count, *indices.shape[axis:]]
     return hlo.where(index == hlo.iota(shape, axis), on, off)
-
-
-@converter("onnx::Identity")
-def identity(x: Tensor) -> Tensor:
-    return x

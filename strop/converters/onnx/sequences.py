@@ -14,7 +14,7 @@ from .conventions import Value, listed, one_of, scalar
 Tensors = list[Tensor]
 
 
-@converter("onnx::Identity", since=14)
+@converter("onnx::Identity")
 def identity(x: Value) -> list[Value]:
     return [x]
 
