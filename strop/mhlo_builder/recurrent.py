@@ -42,6 +42,8 @@ def recur(
         kept = [where(going, new, old) for new, old in zip(updated, states, strict=True)]
         return kept, [where(going, updated[0], 0)]
 
+    if count == 0:
+        return narrow(expand_dims(initial[0], 0), 0, 0, 0), initial
     if count == 1:
         final, (output,) = step(0, *initial)
         return expand_dims(output, 0), final

@@ -94,3 +94,9 @@ def test_bad_operands():
         strop.compile(model, arguments)
     with pytest.raises(strop.ModelError, match="the attribute activations must be one of"):
         strop.compile(*one_node("RNN", *operands("RNN"), activations=["Gelu"]))
+
+
+def test_a_fixed_length_of_zero_ends_in_zeros():
+    x, w, r, h = randn(0, 2, 3), randn(1, 4, 3), randn(1, 4, 4), randn(1, 2, 4)
+    expected = [np.zeros((0, 1, 2, 4), np.float32), np.zeros_like(h)]
+    check("RNN", x, w, r, None, None, h, hidden_size=4, outputs=2, expected=expected)

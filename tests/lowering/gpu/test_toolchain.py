@@ -16,7 +16,9 @@ def test_every_instruction_and_function_assembles_without_a_vendors_library(arch
             y.sin() + y.erf() + y.exp().log() + y**y + y.atan2(y + 1) + y % 3
             for y in (x, x.double())
         ]
-        return *products, *functions, x[ids].softmax(1).round(), x.argmax(1), ids // ids.sum()
+        serial = [x.cumsum(0), x.cumsum(1), x.sort().indices, x.index_add(0, ids, x[:2]), x[x > 0]]
+        others = [x[ids].softmax(1).round(), x.argmax(1), ids // ids.sum()]
+        return *products, *functions, *serial, *others
 
     inputs = torch.randn(70, 2000), torch.tensor([3, 1])
     fast = strop.compile(torch.jit.trace(function, inputs), inputs, **gpu_options(arch))
