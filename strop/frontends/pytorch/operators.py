@@ -148,7 +148,9 @@ def _track(
     """Update the running statistics of a normalization in training, which its schema hides."""
     if not (places := schemas.statistics(operation)) or arguments[places[0]] is None:
         return
-    if not values[places[1] + 1]:
+    if not values[places[1] + 1] or (
+        operation.kind == "aten::batch_norm" and hlo.is_zero(values[0].size)
+    ):
         return
     x, momentum = hlo.widen(values[0]), values[places[1] + 2]
     axes = [*range(2, x.ndim), *[0] * (operation.kind != "aten::instance_norm")]

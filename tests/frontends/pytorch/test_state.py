@@ -130,3 +130,12 @@ def test_an_attribute_keeps_sharing_memory(kind):
     eager, fast = kind(), strop.compile(torch.jit.script(kind()), fallback=["aten::sin"])
     for x in randn(3, 3):
         torch.testing.assert_close(fast(x), eager(x))
+
+
+@pytest.mark.filterwarnings("ignore:the model is in training mode")
+def test_an_empty_batch_leaves_the_statistics_alone():
+    eager, source = nn.BatchNorm1d(3), torch.jit.script(nn.BatchNorm1d(3))
+    fast = strop.compile(source, (randn(4, 3),), dynamic=[{0: "n"}], fallback=False)
+    for x in (randn(4, 3), randn(0, 3)):
+        torch.testing.assert_close(fast(x), eager(x))
+    torch.testing.assert_close(dict(source.state_dict()), dict(eager.state_dict()))
