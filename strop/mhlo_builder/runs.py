@@ -36,7 +36,7 @@ def length(items: Items) -> Dim:
     return sum(item.rows.shape[0] if isinstance(item, Run) else 1 for item in items)
 
 
-def row(stack: Tensor, number: int) -> Tensor:
+def row(stack: Tensor, number: Dim) -> Tensor:
     return squeeze(narrow(stack, 0, number, 1), 0)
 
 

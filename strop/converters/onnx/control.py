@@ -139,10 +139,6 @@ def _unrolled(
     return [*carried, *(hlo.stack(column, 0) for column in zip(*steps, strict=True))]
 
 
-def _row(x: Tensor, i: Dim) -> Tensor:
-    return hlo.squeeze(hlo.narrow(x, 0, i, 1), 0)
-
-
 def _common_length(tensors: Sequence[Tensor], what: str) -> Dim:
     hlo.require_at_least(min((x.ndim for x in tensors), default=0), 1, "a scanned input's rank")
     for x in tensors:
@@ -171,7 +167,7 @@ def scan(
     scanned = [hlo.flip(hlo.move_axes(x, axis, 0), [0] * back) for x, axis, back in ways]
 
     def iteration(i: Dim, *state: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        results = _only_tensors(body(*state, *(_row(x, i) for x in scanned)), n)
+        results = _only_tensors(body(*state, *(runs.row(x, i) for x in scanned)), n)
         return results[:n], results[n:]
 
     last, stacked = hlo.scan(iteration, inputs[:n], _common_length(scanned, "the scanned lengths"))
@@ -191,9 +187,9 @@ def scan_8(
     """Every input and output has a batch axis."""
 
     def item(b: Dim) -> tuple[list[Tensor], list[Tensor]]:
-        rows, n = [_row(x, b) for x in inputs], len(inputs) - num_scan_inputs
+        rows, n = [runs.row(x, b) for x in inputs], len(inputs) - num_scan_inputs
         total = _common_length(rows[n:], "the scanned lengths")
-        length = total if lengths is None else hlo.size_from(_row(lengths, b))
+        length = total if lengths is None else hlo.size_from(runs.row(lengths, b))
         results = scan(
             *rows[:n],
             *(hlo.narrow(x, 0, 0, length) for x in rows[n:]),
