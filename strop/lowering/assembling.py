@@ -17,13 +17,16 @@ _MOST_BRANCHES = 4  # of a concatenation that is read in place
 
 def assemble_buffers(function: Function) -> Function:
     heavy: set[Tensor] = set()  # could be computed in the epilogue of a dominant operation
+    padded: dict[Tensor, Tensor] = {}
 
     def rule(x: Tensor) -> Tensor:
         passes_on = x.op in ELEMENTWISE or x.op in ("reshape", "transpose")
         if x.op in ("contract", "reduce") or (passes_on and any(y in heavy for y in x.operands)):
             heavy.add(x)
-        if x.op == "unfold" and _has_plain_border(pad := x.operands[0]):
-            return replace(x, operands=(graph.assemble(pad, list(_pad_pieces(pad))),))
+        if x.op == "remap" and _has_plain_border(pad := x.operands[0]):
+            if pad not in padded:
+                padded[pad] = graph.assemble(pad, list(_pad_pieces(pad)))
+            return replace(x, operands=(padded[pad],))
         if x.op == "concatenate" and (
             len(x.operands) > _MOST_BRANCHES or any(y in heavy for y in x.operands)
         ):

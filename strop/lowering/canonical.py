@@ -5,6 +5,7 @@ A window is a view, so a convolution needs no im2col, and pooling is a reduction
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder import reduction
@@ -12,7 +13,7 @@ from strop.mhlo_builder.builder import Function, emit
 from strop.mhlo_builder.sizes import Dim, ceil_divide, product
 from strop.mhlo_builder.tensor import Tensor
 
-from . import graph
+from . import graph, winograd
 from .narrowing import is_short, paired
 
 
@@ -23,6 +24,7 @@ class Packing:
     width: Callable[[Dim, hlo.DType], int]  # of a panel, from the number of columns
     narrowed: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # both, in the types to store
     pairs: bool  # whether it multiplies two 16-bit integers in each word at once
+    winograd: bool  # whether to trade a convolution's multiplications for additions
 
 
 def canonicalize(function: Function, packing: Packing) -> Function:
@@ -32,6 +34,8 @@ def canonicalize(function: Function, packing: Packing) -> Function:
         match x.op:
             case "dot_general":
                 return _dot(x, packing)
+            case "convolution" if packing.winograd and winograd.suits(x):
+                return winograd.convolve(x, partial(_multiply, groups=2, depth=1, packing=packing))
             case "convolution":
                 return _convolution(x, packing)
             case "reduce_window":

@@ -43,7 +43,7 @@ class _Use(NamedTuple):
     def repeats(self) -> bool:
         """Whether one element is asked for many times."""
         return any(
-            x.op in ("broadcast", "unfold", "contract")
+            x.op in ("broadcast", "remap", "contract")
             or (x.op, operand) in (("gather", 0), ("pad", 1), ("scatter", 1))
             for x, operand in self.route
         )

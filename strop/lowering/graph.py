@@ -10,7 +10,7 @@ from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor
 
 # Operations whose element is one element of their operand, at an index that needs no data.
-VIEWS = {"broadcast", "reshape", "transpose", "slice", "reverse", "unfold"}
+VIEWS = {"broadcast", "reshape", "transpose", "slice", "reverse", "remap"}
 # Operations that decide the shape of a loop nest.
 SERIAL = {"scan", "sort", "scatter"}  # each line of these is worked through in order
 DOMINANT = {"contract", "reduce", *SERIAL}
@@ -18,6 +18,12 @@ DOMINANT = {"contract", "reduce", *SERIAL}
 CONTROL = {"size", "branch", "loop"}
 # Values that are in memory before anything reads them.
 GIVEN = {"parameter", "prepared", "argument", "result"}
+
+
+def remap(x: Tensor, shape: Sequence[Dim], where: Callable[..., Sequence[Dim]]) -> Tensor:
+    """Return a view whose element at an index is `x[where(*index)]`."""
+    variables = tuple(sizes.symbol(f"v{axis}") for axis in range(len(shape)))
+    return emit("remap", [x], shape, x.dtype, variables=variables, at=tuple(where(*variables)))
 
 
 def unfold(
@@ -31,8 +37,12 @@ def unfold(
             x.shape[lead:], lengths, strides, dilations, strict=True
         )
     ]
-    shape = [*x.shape[:lead], *counts, *lengths]
-    return emit("unfold", [x], shape, x.dtype, strides=tuple(strides), dilations=tuple(dilations))
+
+    def where(*index: Dim) -> Sequence[Dim]:
+        steps = zip(index[lead : x.ndim], strides, index[x.ndim :], dilations, strict=True)
+        return (*index[:lead], *(i * stride + k * gap for i, stride, k, gap in steps))
+
+    return remap(x, [*x.shape[:lead], *counts, *lengths], where)
 
 
 def contract(x: Tensor, panels: Tensor, depth_axes: int, columns: Dim, pairs: bool) -> Tensor:

@@ -5,7 +5,7 @@ from itertools import accumulate
 from operator import mul
 from typing import NamedTuple, TypeAlias
 
-from strop.mhlo_builder.sizes import Dim, nonnegative, product, symbol
+from strop.mhlo_builder.sizes import Dim, nonnegative, product, substitute, symbol
 from strop.mhlo_builder.tensor import Tensor
 
 Index: TypeAlias = tuple[Dim, ...]
@@ -85,11 +85,8 @@ def operand_index(view: Tensor, index: Index) -> Index:
             return tuple(
                 shape[axis] - 1 - i if axis in a["axes"] else i for axis, i in enumerate(index)
             )
-    lead = len(shape) - len(a["strides"])
-    steps = zip(
-        index[lead : len(shape)], a["strides"], index[len(shape) :], a["dilations"], strict=True
-    )
-    return (*index[:lead], *(i * stride + k * gap for i, stride, k, gap in steps))
+    values = dict(zip(map(str, a["variables"]), index, strict=True))
+    return tuple(substitute(position, values) for position in a["at"])
 
 
 def cases(x: Tensor, index: Index) -> list[Case]:

@@ -94,7 +94,7 @@ def _split(module: Module, target: Target) -> tuple[Function, Function]:
     if not target.converts_float16 and any(x.dtype == dtypes.float16 for x in function.all_nodes()):
         raise UnsupportedError(f"float16 needs conversion instructions that {target.cpu} lacks")
     narrow = partial(narrowed if target.gpu else rounded_weights, precision=target.precision)
-    packing = Packing(_kernels(target).panel_width, narrow, pairs=bool(target.pair_lanes))
+    packing = Packing(_kernels(target).panel_width, narrow, pairs=bool(target.pair_lanes), winograd=not (target.gpu or target.precision))
     return split_preparation(canonicalize(function, packing))
 
 

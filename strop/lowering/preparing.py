@@ -10,7 +10,7 @@ from strop.mhlo_builder.tensor import Tensor
 
 from . import graph
 
-_FREE = {"constant", "iota", "broadcast", "reshape", "unfold", "check"}  # nothing to store
+_FREE = {"constant", "iota", "broadcast", "reshape", "remap", "check"}  # nothing to store
 _GROWTH_FLOOR = 4096  # elements
 
 
