@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
-from itertools import combinations
 from typing import Any
 
 import torch
@@ -16,7 +15,7 @@ import torch
 from strop.errors import UnsupportedError
 from strop.frontends.axes import Axes, declared_shape
 from strop.frontends.pytorch import eager, plain, schemas
-from strop.frontends.pytorch.arrays import overlap
+from strop.frontends.pytorch.arrays import sharing
 from strop.frontends.pytorch.interpreter import KEPT, Refused
 from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation, found, mapped
 from strop.frontends.pytorch.partition import Hosted, Partition, does_work
@@ -174,7 +173,7 @@ class Split:
         if self._needs_original and self.graph.is_whole_model:
             raise NeedsOriginal
         tensors = found(values, torch.Tensor) if self.changes_inputs and self.segments else []
-        if any(overlap(a, b) for a, b in combinations(tensors, 2)):
+        if sharing(tensors):
             return _in_pytorch(self.graph, self._settings)(values, run)
         frame = _Frame(self, run, mapped(self._constants, (), lambda x: x))
         with torch.no_grad():

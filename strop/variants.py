@@ -13,7 +13,7 @@ from strop.demands import loosened, symbolic
 from strop.devices import on_device
 from strop.errors import DeviceError, InputError, ModelError
 from strop.frontends.axes import Axes, check_declared, declared_shape
-from strop.frontends.source import Call, Source
+from strop.frontends.source import Call, Changes, Source
 from strop.lowering.pipeline import lower
 from strop.lowering.target import Target
 from strop.mhlo_builder import DType, sizes
@@ -52,7 +52,7 @@ class Variant:
     program: Program
     machine: Machine
     pack: Callable[[Sequence[Any]], Any]
-    commit: Callable[[Call, Sequence[Any]], None] | None
+    changes: Changes | None
 
     @cached_property
     def executable(self) -> Executable | GpuExecutable:
@@ -60,10 +60,16 @@ class Variant:
             return Executable(self.program, self.machine.threads)
         return GpuExecutable(self.program, self.machine.threads, devices)
 
+    @cached_property
+    def updates(self) -> Mapping[int, int]:
+        """The outputs that may overwrite an input. A wrong guess would repeat the call."""
+        outputs = () if self.guesses else self.program.outputs
+        return {n: x.updates for n, x in enumerate(outputs) if x.updates is not None}
+
     @property
     def is_plain(self) -> bool:
         """Whether the arrays' shapes and types alone decide that it covers a call, and how."""
-        return not (self.values or self.guesses or self.seeds or self.commit)
+        return not (self.values or self.guesses or self.seeds or self.changes)
 
     def plan(self, call: Call) -> CallPlan | None:
         """Return how to run the call, or None if it breaks an assumption."""
@@ -91,9 +97,12 @@ Execute: TypeAlias = Callable[[Variant, CallPlan, Call], Any]
 
 def execute(variant: Variant, plan: CallPlan, call: Call) -> Any:
     """Return what the call gives."""
-    arrays = variant.executable.run(plan, variant.inputs(call))
-    if variant.commit:
-        variant.commit(call, arrays)
+    run: Any = variant.executable.run
+    if (changes := variant.changes) and (in_place := changes.begin(call, variant.updates)):
+        run = partial(run, in_place=in_place)
+    arrays = run(plan, variant.inputs(call))
+    if changes:
+        changes.commit(call, arrays)
     return variant.pack(arrays)
 
 
@@ -233,7 +242,7 @@ class Variants:
             program,
             self.machine,
             built.pack,
-            built.commit,
+            built.changes,
         )
         with suppress(DeviceError):  # a program for another machine fails only when it is called
             _ = variant.executable

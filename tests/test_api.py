@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 import strop
+from strop.lowering import target
 from tests.building import randn
 from tests.onnx_models import parse
 
@@ -143,7 +144,8 @@ def test_bfloat16_halves_the_weights(tiling):
     full, half = (
         strop.compile(torch.jit.trace(layer, x), (x,), precision=p) for p in (None, "bfloat16")
     )
-    torch.testing.assert_close(half(x), x @ layer.weight.bfloat16().float().T)
+    seen = x.bfloat16().float() if target.host().features >= {"avx512bf16"} else x
+    torch.testing.assert_close(half(x), seen @ layer.weight.bfloat16().float().T)
     held = [sum(map(len, m._latest()[-1].executable._constants)) for m in (full, half)]
     assert held[0] == 2 * held[1]
 

@@ -103,7 +103,7 @@ def _build_part(part: Variants, arguments: Sequence[Any], keywords: Mapping[str,
         if (shape := shapes[owner]) is not None:
             _require_shape(source.parameters[owner].name, x, shape)
     built = source.build(inputs, call.structure)
-    if built.commit:
+    if built.changes:
         raise UnsupportedError("a part cannot change its inputs or its state")
     return built.pack(built.results)
 

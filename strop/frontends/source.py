@@ -28,10 +28,19 @@ class Call(NamedTuple):
     originals: Sequence[Any] = ()  # what the arrays were made from, where a model may change that
 
 
+class Changes(Protocol):
+    """What a call changes, beside giving its result."""
+
+    def begin(self, call: Call, updates: Mapping[int, int]) -> Mapping[int, int]:
+        """Given the outputs that could overwrite an input, return those that are to."""
+
+    def commit(self, call: Call, arrays: Sequence[Any]) -> None: ...
+
+
 class Built(NamedTuple):
     results: Sequence[Tensor]
     pack: Callable[[Sequence[Any]], Any]  # from the results' arrays to what a call returns
-    commit: Callable[[Call, Sequence[Any]], None] | None = None  # writes back what it changes
+    changes: Changes | None = None
 
 
 # Returns a tensor that is on a GPU as something with a `shape` and a `dtype`, and else None.

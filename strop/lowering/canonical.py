@@ -13,8 +13,8 @@ from strop.mhlo_builder.builder import Function, emit
 from strop.mhlo_builder.sizes import Dim, ceil_divide, product
 from strop.mhlo_builder.tensor import Tensor
 
-from . import graph, winograd
-from .narrowing import is_short, paired
+from . import graph, ranges, winograd
+from .words import Word, choose_word, packed
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Packing:
 
     width: Callable[[Dim, hlo.DType], int]  # of a panel, from the number of columns
     narrowed: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # both, in the types to store
-    pairs: bool  # whether it multiplies two 16-bit integers in each word at once
+    words: frozenset[Word]  # the packed operands that it multiplies at once
     winograd: bool  # whether to trade a convolution's multiplications for additions
 
 
@@ -40,6 +40,8 @@ def canonicalize(function: Function, packing: Packing) -> Function:
                 return _convolution(x, packing)
             case "reduce_window":
                 return _pool(x)
+            case "exponential":
+                return ranges.bounded(x)
             case "sort":
                 return _sort(x)
         return x
@@ -64,22 +66,39 @@ def _without_empty(x: Tensor) -> Tensor | None:
     )
 
 
-def _multiply(x: Tensor, y: Tensor, groups: int, depth: int, packing: Packing) -> Tensor:
-    """Multiply (*groups, *rows, *depth) by (*groups, *depth, *columns), packing the second."""
+def _multiply(
+    x: Tensor, y: Tensor, groups: int, depth: int, packing: Packing, word: Word | None = None
+) -> Tensor:
+    """Multiply (*groups, *rows, *depth) by (*groups, *depth, *columns), packing the second.
+
+    `word` is what both are packed in already.
+    """
     lead, columns = y.shape[:groups], y.shape[groups + depth :]
     rows, count = x.shape[: x.ndim - depth], product(columns)
-    if count == 1:  # a register tile would be nearly empty
-        spread = [*range(groups), *range(len(rows), x.ndim)]
-        y = hlo.broadcast_in_dim(hlo.reshape(y, y.shape[: groups + depth]), x.shape, spread)
-        return hlo.reshape(hlo.sum(x * y, range(len(rows), x.ndim)), [*rows, *columns])
-    x, y = packing.narrowed(x, y)
-    if pairs := packing.pairs and is_short(x) and is_short(y):
-        x, y = paired(x, x.ndim - 1), paired(y, groups + depth - 1)
-    width, total = packing.width(count, hlo.compute_type(x.dtype)), product(x.shape[len(rows) :])
+    # A register tile would be nearly empty, or packing would cost more than the product.
+    if word is None and (count == 1 or (y.varies and product(rows[groups:]) == 1)):
+        shape, summed = [*x.shape, *columns], range(len(rows), x.ndim)
+        y = hlo.broadcast_in_dim(y, shape, [*range(groups), *range(len(rows), len(shape))])
+        return hlo.sum(hlo.broadcast_in_dim(x, shape, range(x.ndim)) * y, summed)
+    if word is None:
+        x, y, word = _in_words(x, x.ndim - 1, y, groups + depth - 1, packing)
+    if word is None:
+        x, y = packing.narrowed(x, y)
+    dtype = hlo.float32 if word is Word.BFLOAT16 else hlo.compute_type(x.dtype)
+    width, total = packing.width(count, dtype), product(x.shape[len(rows) :])
     panels = ceil_divide(count, width)
     y = hlo.pad(hlo.reshape(y, [*lead, total, count]), [(0, panels * width - count)])
     y = hlo.swap_axes(hlo.reshape(y, [*lead, total, panels, width]), -3, -2)
-    return hlo.reshape(graph.contract(x, graph.copy(y), depth, count, pairs), [*rows, *columns])
+    return hlo.reshape(
+        graph.contract(x, graph.copy(y), depth, count, dtype, word), [*rows, *columns]
+    )
+
+
+def _in_words(
+    x: Tensor, x_axis: int, y: Tensor, y_axis: int, packing: Packing
+) -> tuple[Tensor, Tensor, Word | None]:
+    word = choose_word(x, y, packing.words)
+    return (packed(x, x_axis, word), packed(y, y_axis, word), word) if word else (x, y, None)
 
 
 def _dot(dot: Tensor, packing: Packing) -> Tensor:
@@ -96,10 +115,13 @@ def _dot(dot: Tensor, packing: Packing) -> Tensor:
 def _convolution(convolution: Tensor, packing: Packing) -> Tensor:
     (x, weight), a = convolution.operands, convolution.attributes
     groups, (outputs, inputs, *lengths) = a["groups"], weight.shape
-    rank = len(lengths)
-    x = graph.unfold(x, lengths, a["strides"], a["dilations"])
+    rank, word = len(lengths), None
+    unfold = partial(graph.unfold, lengths=lengths, strides=a["strides"], dilations=a["dilations"])
     if inputs == 1 and groups > 1:
-        return _depthwise(x, weight, convolution.shape)
+        return _depthwise(unfold(x), weight, convolution.shape)
+    if groups == 1 and outputs != 1:  # before the windows repeat each element
+        x, weight, word = _in_words(x, 1, weight, 1, packing)
+    x, inputs = unfold(x), weight.shape[1]
     x = hlo.reshape(x, [x.shape[0], groups, inputs, *x.shape[2:]])
     weight = hlo.reshape(weight, [groups, outputs // groups, inputs, *lengths])
     positions, window = range(3, 3 + rank), range(3 + rank, 3 + 2 * rank)
@@ -110,7 +132,7 @@ def _convolution(convolution: Tensor, packing: Packing) -> Tensor:
 
     x = hlo.transpose(x, [1, 0, *positions, *depth(window)])
     weight = hlo.transpose(weight, [0, *depth(positions), 1])
-    y = _multiply(x, weight, 1, rank + 1, packing)
+    y = _multiply(x, weight, 1, rank + 1, packing, word)
     return hlo.reshape(hlo.transpose(y, [1, 0, rank + 2, *range(2, rank + 2)]), convolution.shape)
 
 

@@ -71,19 +71,26 @@ def tanh(x: Value) -> Value:
     return grown / (grown + 2.0)
 
 
-def exp(x: Value) -> Value:
+def exp(x: Value, nonpositive: bool = False) -> Value:
+    """`nonpositive` promises that `x` is not above 0."""
     integer, mantissa, bias = format_of(x)
-    # At the lower limit both scales below are exactly 0, so a masked score costs no slow underflow.
-    x = least(greatest(x, -2 * bias * math.log(2)), (bias + 1.4) * math.log(2))
-    rounder = 1.5 * 2**mantissa  # adding it leaves the nearest integer in the low bits
+    # 2**whole is applied in two factors, so that overflow and subnormal results come out right.
+    # Without overflow the second is a constant, and joins the coefficients.
+    offset = bias + 64 if nonpositive else 2 * bias
+    # At the lower limit a factor is exactly 0, so a masked score costs no slow underflow.
+    x = greatest(x, -offset * math.log(2))
+    x = x if nonpositive else least(x, (bias + 1.4) * math.log(2))
+    rounder = 1.5 * 2**mantissa + offset  # adding it leaves an integer in the low bits
     shifted = x * math.log2(math.e) + rounder
     whole = shifted - rounder
     rest = whole * -_LN2_LOW + (whole * -_LN2_HIGH + x)
-    # 2**whole in two factors, so that overflow and subnormal results come out right.
-    biased = shifted.bits_as(integer) - (_bits_of(rounder, x) - 2 * bias)
+    series = _EXP if x.dtype == float32 else [1 / math.factorial(n) for n in range(14)]
+    if nonpositive:
+        scale = (shifted.bits_as(integer) << mantissa).bits_as(x.dtype)
+        return polynomial(rest, [term / 2**64 for term in series]) * scale
+    biased = shifted.bits_as(integer) - _bits_of(rounder - offset, x)
     half = biased >> 1
     first, second = ((part << mantissa).bits_as(x.dtype) for part in (half, biased - half))
-    series = _EXP if x.dtype == float32 else [1 / math.factorial(n) for n in range(14)]
     return polynomial(rest, series) * first * second
 
 

@@ -13,18 +13,6 @@ from .stage import Stage
 
 _DEEPEST = 64  # operations in one expression; it bounds the emitters' recursion
 _CHEAPEST = 24  # operations that are worth repeating to save a buffer
-_CHEAP = {
-    "add",
-    "subtract",
-    "multiply",
-    "compare",
-    "select",
-    "convert",
-    "and",
-    "or",
-    "not",
-    "negate",
-}
 
 
 class _Use(NamedTuple):
@@ -132,8 +120,8 @@ def _index_only(order: list[Tensor]) -> dict[Tensor, int]:
     for x in order:
         if x.op in ("iota", "sizes") or (x.op == "constant" and uniform_value(x) is not None):
             cost[x] = 0
-        elif (x.op in _CHEAP or x.op in graph.VIEWS) and all(y in cost for y in x.operands):
-            total = (x.op in _CHEAP) + sum(cost[y] for y in x.operands)
+        elif (x.op in graph.CHEAP or x.op in graph.VIEWS) and all(y in cost for y in x.operands):
+            total = (x.op in graph.CHEAP) + sum(cost[y] for y in x.operands)
             if total <= _CHEAPEST:
                 cost[x] = total
     return cost

@@ -5,12 +5,25 @@ from dataclasses import replace
 
 from strop.mhlo_builder import sizes
 from strop.mhlo_builder.builder import Function, current, emit
-from strop.mhlo_builder.dtypes import compute_type
+from strop.mhlo_builder.dtypes import DType
 from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor
 
 # Operations whose element is one element of their operand, at an index that needs no data.
 VIEWS = {"broadcast", "reshape", "transpose", "slice", "reverse", "remap"}
+# Operations that take about one instruction.
+CHEAP = {
+    "add",
+    "subtract",
+    "multiply",
+    "negate",
+    "compare",
+    "select",
+    "convert",
+    "and",
+    "or",
+    "not",
+}
 # Operations that decide the shape of a loop nest.
 SERIAL = {"scan", "sort", "scatter"}  # each line of these is worked through in order
 DOMINANT = {"contract", "reduce", *SERIAL}
@@ -45,18 +58,16 @@ def unfold(
     return remap(x, [*x.shape[:lead], *counts, *lengths], where)
 
 
-def contract(x: Tensor, panels: Tensor, depth_axes: int, columns: Dim, pairs: bool) -> Tensor:
+def contract(
+    x: Tensor, panels: Tensor, depth_axes: int, columns: Dim, dtype: DType, word: object
+) -> Tensor:
     """Multiply (*groups, *rows, *depth) by (*groups, panel, depth, width).
 
     The result is (*groups, *rows, columns). Where the panels are narrower than `x`, a target may
-    round `x` to their type. With `pairs`, each element is two 16-bit integers along the depth.
+    round `x` to their type. With a `word`, each element packs several of the depth.
     """
     return emit(
-        "contract",
-        [x, panels],
-        [*x.shape[: x.ndim - depth_axes], columns],
-        compute_type(x.dtype),
-        pairs=pairs,
+        "contract", [x, panels], [*x.shape[: x.ndim - depth_axes], columns], dtype, word=word
     )
 
 

@@ -161,6 +161,9 @@ class _Run:
         if self.host.on_gpu:  # it goes on after a failure, with safe indices, so as not to wait
             self._call(Table.LAUNCH, arguments.raw, tasks.raw, point.number(task_bytes).raw)
             return
+        if root.op == "copy" and [homes[x].kind for x in kernel.buffers] == ["given"] * 2:
+            source, copy = ((arguments + (self.first_buffer + n)).load() for n in range(2))
+            tasks = select(source.equals(copy), 0, tasks)  # an output in its input's place
         workers = select(point.number(spare_work(launch.grid)) >= 0, self.threads, 1)
         function = code.address_of(launch.function)
         self._call(Table.PARALLEL_FOR, function, arguments.raw, tasks.raw, workers.raw)

@@ -39,6 +39,14 @@ def own_buffers(function: Function) -> Function:
     return _own_results(graph.rewrite(function, rule))
 
 
+def overwritable(function: Function) -> dict[Tensor, Tensor]:
+    """Return the results that only update an input, with that input. They may share its memory."""
+    users = Counter(y for x in function.nodes() for y in x.operands)
+    copies = {x: origin(x) for x in function.results if x.op == "scatter"}
+    sources = {x: copy.operands[0] for x, copy in copies.items() if copy.op == "copy"}
+    return {x: y for x, y in sources.items() if y.op == "parameter" and users[y] == 1}
+
+
 def origin(x: Tensor) -> Tensor:
     """Return the first of the values that share this one's buffer by being updated in place."""
     while x.op == "scatter":

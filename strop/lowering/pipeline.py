@@ -20,6 +20,7 @@ from .arguments import Signature
 from .assembling import assemble_buffers
 from .canonical import Packing, canonicalize
 from .cpu.kernel import CpuKernels
+from .cpu.multipliers import supported_words
 from .gpu import threads
 from .gpu.kernel import GpuKernels
 from .grid import Grid
@@ -27,7 +28,7 @@ from .host import Host, Launch
 from .identity import structure
 from .layout import Layout
 from .narrowing import narrowed, rounded_weights
-from .ownership import own_buffers
+from .ownership import overwritable, own_buffers
 from .placement import is_sized_by_data, place
 from .planning import emit_plan
 from .preparing import recipes, split_preparation
@@ -36,6 +37,7 @@ from .scopes import arrange
 from .stage import Stage
 from .stitching import Kernel
 from .target import Target
+from .words import Word
 
 
 class Kernels(Protocol):
@@ -85,7 +87,7 @@ def text(module: Module, target: Target, stage: str) -> str:
 
 
 def _kernels(target: Target) -> Kernels:
-    return GpuKernels(target.gpu) if target.gpu else CpuKernels(target.tiling, target.pair_lanes)
+    return GpuKernels(target.gpu) if target.gpu else CpuKernels(target.tiling, target.features)
 
 
 def _split(module: Module, target: Target) -> tuple[Function, Function]:
@@ -93,9 +95,16 @@ def _split(module: Module, target: Target) -> tuple[Function, Function]:
     current().facts.trusts_data = True  # every check is in the function by now
     if not target.converts_float16 and any(x.dtype == dtypes.float16 for x in function.all_nodes()):
         raise UnsupportedError(f"float16 needs conversion instructions that {target.cpu} lacks")
-    narrow = partial(narrowed if target.gpu else rounded_weights, precision=target.precision)
-    packing = Packing(_kernels(target).panel_width, narrow, pairs=bool(target.pair_lanes), winograd=not (target.gpu or target.precision))
-    return split_preparation(canonicalize(function, packing))
+    return split_preparation(canonicalize(function, _packing(target)))
+
+
+def _packing(target: Target) -> Packing:
+    width, precision = _kernels(target).panel_width, target.precision
+    if target.gpu:
+        return Packing(width, partial(narrowed, precision=precision), frozenset(), winograd=False)
+    words = supported_words(target.features) - (set() if precision else {Word.BFLOAT16})
+    # Winograd's sums and differences would magnify the rounding.
+    return Packing(width, partial(rounded_weights, precision=precision), words, not precision)
 
 
 def _finish(emitted: _Emitted, target: Target) -> program.Program:
@@ -147,13 +156,16 @@ def _emit(function: Function, target: Target) -> _Emitted:
             task_bytes = [grid.task_bytes for _, grid in emitted.values() if not target.gpu]
             emit_plan(function, free, placement, task_bytes)
             checks = Host(main, symbols, launches, placement, bool(target.gpu)).emit()
+    pairs = {} if target.gpu else overwritable(function)
+    overwrites = {x: given.attributes["position"] for x, given in pairs.items()}
     description = program.Program(
         code=b"",
         triple=target.triple,
         features=target.features,
         inputs=inputs,
         outputs=tuple(
-            program.Output(x.dtype, x.ndim, is_sized_by_data(x)) for x in function.results
+            program.Output(x.dtype, x.ndim, is_sized_by_data(x), overwrites.get(x))
+            for x in function.results
         ),
         constants=tuple(x.attributes["value"] for x in constants),
         checks=tuple(checks),

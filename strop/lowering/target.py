@@ -74,14 +74,6 @@ class Target:
     precision: DType | None = None  # what products may round their float32 operands to
 
     @property
-    def pair_lanes(self) -> int:
-        """How many pairs of 16-bit integers one instruction multiplies and adds, if any does."""
-        widths = {"avx512bw": 16, "avx2": 8}
-        return (
-            0 if self.gpu else next((n for name, n in widths.items() if name in self.features), 0)
-        )
-
-    @property
     def converts_float16(self) -> bool:
         return bool({"f16c", "neon"} & self.features)
 

@@ -113,6 +113,7 @@ from .shapes import (
     same_size,
 )
 from .sizes import Dim, Size, ceil_divide, max_size, min_size, product
+from .spreading import transposed_convolution
 from .tensor import Operand, Scalar, Tensor
 from .windows import (
     Window,
@@ -121,7 +122,6 @@ from .windows import (
     max_pool,
     reduce_window,
     same_padding,
-    transposed_convolution,
 )
 
 __all__ = [

@@ -8,7 +8,7 @@ from .builder import emit
 from .creation import constant, full, iota
 from .elementwise import widen
 from .facts import ShapeError
-from .movement import broadcast_in_dim, flip, reshape, swap_axes
+from .movement import broadcast_in_dim
 from .padding import Padding, pad
 from .reduction import identity
 from .shapes import fixed, require_at_least, require_equal
@@ -89,7 +89,7 @@ def _steps(window: Window) -> dict[str, tuple[int, ...]]:
     }
 
 
-def _check_operands(x: Tensor, weight: Tensor, window: Window, groups: int) -> None:
+def check_operands(x: Tensor, weight: Tensor, window: Window, groups: int) -> None:
     if not x.ndim == weight.ndim == len(window.sizes) + 2 or x.dtype != weight.dtype or groups < 1:
         raise ShapeError(f"cannot convolve {x} with {weight} in {groups} groups")
     for stated, size in zip(window.sizes, weight.shape[2:], strict=True):
@@ -101,35 +101,20 @@ def convolution(
     x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int = 1
 ) -> Tensor:
     """Correlate `x` with a weight of (outputs, inputs / groups, *window)."""
-    _check_operands(x, weight, window, groups)
+    check_operands(x, weight, window, groups)
     require_equal(x.shape[1], weight.shape[1] * groups, "the input's and the weight's channels")
-    if bias is not None:
-        require_equal(bias.size, weight.shape[0], "the bias's and the output's channels")
     padded = pad(widen(x), window.padding)
     shape = [x.shape[0], weight.shape[0], *_counts(padded, window)]
     operands = [padded, widen(weight)]
     y = emit("convolution", operands, shape, padded.dtype, groups=groups, **_steps(window))
-    return (y if bias is None else y + broadcast_in_dim(widen(bias), y.shape, [1])).astype(x.dtype)
+    return with_bias(y, bias).astype(x.dtype)
 
 
-def transposed_convolution(
-    x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int = 1
-) -> Tensor:
-    """Spread `x` with a weight of (inputs, outputs / groups, *window).
-
-    The window's padding is cut from the result. Where it is negative, the result grows.
-    """
-    _check_operands(x, weight, window, groups)
-    inputs, outputs, *sizes = weight.shape
-    grouped = swap_axes(reshape(weight, [groups, inputs // groups, outputs, *sizes]), 1, 2)
-    weight = flip(reshape(grouped, [groups * outputs, inputs // groups, *sizes]), range(2, x.ndim))
-    padding = [
-        (span - 1 - before, span - 1 - after)
-        for span, (before, after) in zip(window.spans, window.padding, strict=True)
-    ]
-    spread = pad(x, padding, interior=[stride - 1 for stride in window.strides])
-    dense = Window(sizes, [1] * len(sizes), window.dilations, [(0, 0)] * len(sizes))
-    return convolution(spread, weight, bias, dense, groups)
+def with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return y
+    require_equal(bias.size, y.shape[1], "the bias's and the output's channels")
+    return y + broadcast_in_dim(widen(bias), y.shape, [1])
 
 
 def _overhang(x: Tensor, window: Window) -> list[tuple[Dim, Dim]]:

@@ -3,7 +3,7 @@
 import ctypes
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 from weakref import WeakValueDictionary
@@ -46,13 +46,23 @@ class Executable:
         self._addresses = words([x.ctypes.data for x in self._constants])
         self._idle: list[_Lease] = []
 
-    def run(self, plan: CallPlan, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Return the outputs. The inputs are C-contiguous, with the types and the plan's shapes."""
+    def run(
+        self,
+        plan: CallPlan,
+        inputs: Sequence[np.ndarray],
+        in_place: Mapping[int, int] | None = None,
+    ) -> list[np.ndarray]:
+        """Return the outputs. The inputs are C-contiguous, with the types and the plan's shapes.
+
+        `in_place` names outputs to compute in the input that they update.
+        """
         try:
             lease = self._idle.pop()
         except IndexError:
             lease = self._new_lease()
         outputs = [np.empty(shape, dtype) for shape, dtype in plan.outputs]
+        for output, position in in_place.items() if in_place else ():
+            outputs[output] = inputs[position]
         self._call(lease, plan, inputs, outputs)
         self._idle.append(lease)  # after a failure it goes, with its record
         return outputs

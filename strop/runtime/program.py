@@ -86,6 +86,8 @@ class Output:
     dtype: np.dtype[Any]
     rank: int
     is_sized_by_data: bool  # then the plan has zeros for its sizes
+    # The input that it is an update of. With the same address, the rest of that is not copied.
+    updates: int | None = None
 
 
 MISFIT = "a size that depends on data does not fit the operator"

@@ -29,7 +29,7 @@ _TEXTS = {"StringType": "_texts.pop()", "DeviceObjType": "torch.device(_texts.po
 
 
 def effects_of(variant: Variant) -> Effects:
-    return variant.commit if isinstance(variant.commit, Effects) else Effects({}, {}, False)
+    return variant.changes if isinstance(variant.changes, Effects) else Effects({}, {}, False)
 
 
 def _template(variant: Variant) -> Sequence[Any]:

@@ -2,14 +2,13 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from itertools import combinations
 from typing import Any
 
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from strop.errors import InputError, ModelError
-from strop.frontends.pytorch.arrays import overlap
+from strop.frontends.pytorch.arrays import sharing
 from strop.runtime import archive
 from strop.runtime.pool import default_threads
 
@@ -53,5 +52,5 @@ def covers(programs: torch.Tensor, segment: int, arguments: list[Any]) -> bool:
 @_operator("(Any[] arguments) -> ()")
 def require_apart(arguments: list[Any]) -> None:
     take_apart(arguments, leaves := list[Any]())
-    if any(overlap(a, b) for a, b in combinations(leaves, 2)):
+    if sharing(leaves):
         raise InputError("the model changes its inputs, so they must not share memory")

@@ -9,7 +9,7 @@ import torch
 
 from strop.devices import on_device
 from strop.errors import InputError
-from strop.frontends.pytorch.arrays import overlap, to_array, to_tensor
+from strop.frontends.pytorch.arrays import sharing, to_array, to_tensor
 from strop.runtime.archive import Entry
 from strop.runtime.executable import Executable
 from strop.runtime.gpu.driver import real_device
@@ -121,8 +121,9 @@ class SavedSegment:
 
 
 def _require_as_assumed(interface: Any, leaves: Sequence[Any]) -> None:
+    shared = sharing(leaves) if any(kind == "input" for kind, _ in interface["results"]) else ()
     for kind, n in interface["results"]:
-        if kind == "input" and any(overlap(leaves[n], x) for m, x in enumerate(leaves) if m != n):
+        if kind == "input" and n in shared:
             raise InputError("the model changes an input that shares memory with another")
     if interface["contiguous"] and not all(
         x.is_contiguous() for x in filter(torch.is_tensor, leaves)

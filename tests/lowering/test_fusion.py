@@ -57,11 +57,11 @@ def test_a_small_network_is_one_kernel():
 
 def test_a_convolution_writes_into_the_next_ones_padded_input():
     def function(x):
-        y = hlo.maximum(hlo.convolution(x, weight(64, 64, 3, 3), None, SAME), 0)
-        return hlo.convolution(y, weight(64, 64, 3, 3), None, SAME)
+        y = hlo.maximum(hlo.convolution(x, weight(64, 24, 3, 3), None, SAME), 0)
+        return hlo.convolution(y, weight(24, 64, 3, 3), None, SAME)
 
     # The input is copied into a padded buffer. Each of the two borders takes a loop.
-    kinds = Compiled(function, randn(1, 64, 14, 14)).kinds
+    kinds = Compiled(function, randn(1, 24, 14, 14)).kinds
     assert kinds == ["loop", "loop", "contraction", "loop", "contraction"]
 
 

@@ -1,5 +1,6 @@
 """Share memory between PyTorch's tensors and numpy's arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,14 +25,19 @@ def to_tensor(array: Any) -> torch.Tensor:
     return torch.from_numpy(array)
 
 
-def overlap(a: Any, b: Any) -> bool:
-    """Return whether two values are tensors that may share elements."""
-    if not all(
-        isinstance(x, torch.Tensor) and x.layout == torch.strided and x.numel() for x in (a, b)
-    ):
-        return False
-    (start, end), (first, last) = _span(a), _span(b)
-    return a.device == b.device and start <= last and first <= end
+def sharing(values: Sequence[Any]) -> set[int]:
+    """Return the positions of the tensors that may share elements with another."""
+    spans = sorted(
+        (str(x.device), *_span(x), position)
+        for position, x in enumerate(values)
+        if isinstance(x, torch.Tensor) and x.layout == torch.strided and x.numel()
+    )
+    found, furthest = set[int](), ("", 0, 0)  # a device, an address, and whose last one that is
+    for device, first, last, position in spans:
+        if (device, first) <= furthest[:2]:
+            found |= {position, furthest[2]}
+        furthest = max(furthest, (device, last, position))
+    return found
 
 
 def _span(x: torch.Tensor) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd.graph import increment_version
 
 from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import PLAIN
@@ -15,7 +16,7 @@ from strop.errors import InputError, Refusal, UnsupportedError
 
 from ..source import Borrow, Built, Call, Parameter
 from .aliases import Aliases
-from .arrays import overlap, to_array
+from .arrays import sharing, to_array
 from .boundary import Given, Output, Results, picked
 from .interpreter import Interpreter, Refused, census
 from .ir import Attribute, Graph, Operation, found
@@ -169,16 +170,26 @@ class Effects:
     assignments: Mapping[Attribute, Any]
     needs_contiguous: bool
 
-    def __call__(self, call: Call, arrays: Sequence[Any]) -> None:
-        _require_as_assumed(call.originals, self.writes, self.needs_contiguous)
+    def begin(self, call: Call, updates: Mapping[int, int]) -> dict[int, int]:
+        values = call.originals
+        if self.writes and not sharing(values).isdisjoint(self.writes):
+            raise Misplaced("the model changes an input that shares memory with another")
+        if self.needs_contiguous and not all(
+            x.is_contiguous() for x in found(values, torch.Tensor)
+        ):
+            raise Misplaced("what the model changes in place depends on an input's strides")
+        in_place = {
+            output.position: n
+            for n, output in self.writes.items()
+            if updates.get(output.position) == n
+            and values[n].data_ptr() == call.arrays[n].ctypes.data
+        }
+        increment_version([values[n] for n in in_place.values()])
+        return in_place
+
+    def commit(self, call: Call, arrays: Sequence[Any]) -> None:
         for position, output in self.writes.items():
-            call.originals[position].detach().copy_(output.pick(arrays))
+            if arrays[output.position] is not call.arrays[position]:
+                call.originals[position].detach().copy_(output.pick(arrays))
         for attribute, value in self.assignments.items():
             attribute.set(picked(value, arrays))
-
-
-def _require_as_assumed(values: Sequence[Any], written: Collection[int], contiguous: bool) -> None:
-    if any(overlap(values[n], x) for n in written for m, x in enumerate(values) if m != n):
-        raise Misplaced("the model changes an input that shares memory with another")
-    if contiguous and not all(x.is_contiguous() for x in found(values, torch.Tensor)):
-        raise Misplaced("what the model changes in place depends on an input's strides")

@@ -1,27 +1,23 @@
 """Emit a stage that multiplies: register tiles over packed panels, then the epilogue.
 
 The tiles leave a block of sums in the thread's own memory. The epilogue reads them from the cache
-in one plain loop, so its code exists once and not once per register.
+in one plain loop, so its code exists once and not once per register. Only a light epilogue after
+a short depth runs on the registers, where its stores then overlap with the next tile.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from operator import mul
 
-from strop.mhlo_builder.dtypes import int16, uint8
+from strop.mhlo_builder.dtypes import bool_, uint8
 from strop.mhlo_builder.sizes import Dim, max_size, polynomial, product, symbol, symbols, terms
 
 from ..code import (
     Value,
     Variable,
     constant,
-    intrinsic,
     least,
     loop,
-    operation,
     select,
-    type_of,
     when,
 )
 from ..grid import Block, Nest, with_position
@@ -30,47 +26,38 @@ from ..layout import Order
 from ..point import Point
 from ..pointer import Pointer
 from .loops import vectors
+from .multipliers import MultiplyAdd, multiplier
 from .tiles import Blocks
-
-_PAIR_INSTRUCTIONS = {8: "x86.avx2.pmadd.wd", 16: "x86.avx512.pmaddw.d.512"}
 
 
 def emit_contraction(
-    nest: Nest, block: Block, blocks: Blocks, rows: Dim, scratch: Pointer, pair_lanes: int
+    nest: Nest, block: Block, blocks: Blocks, rows: Dim, scratch: Pointer, features: Collection[str]
 ) -> None:
     """`rows` is the number of rows in a group."""
-    stage, point = nest.stage, block.point
+    stage, point, tile = nest.stage, block.point, blocks.tile
     width, count = blocks.columns, stage.space[-1]
     first, end = block.columns or (constant(0), point.number(count))
-    sums = scratch.of(stage.leader.dtype)
-    column = symbol("column", limit=count)
-    index = (*block.row_index(nest)[:-1], column)
-    lanes = blocks.tile.lanes
-    wide = lanes if width % (2 * lanes) else 2 * lanes
-    multiply = partial(_pair_products, most=pair_lanes) if stage.leader.attributes["pairs"] else mul
+    multiply_add = multiplier(stage.leader.attributes["word"], tile.lanes, features)
+    work = _Product(nest, block, blocks, rows, scratch.of(stage.leader.dtype), multiply_add)
+    wide = tile.lanes if work.is_direct or width % (2 * tile.lanes) else 2 * tile.lanes
     for start in loop(first, end, width):
         stop = least(start + width, end)
-        _Product(nest, block, blocks, rows, sums, multiply).accumulate(start, stop)
+        work.accumulate(start, stop)
+        if work.is_direct and count % tile.width == 0:
+            continue
+        unfinished = (stop / tile.width * tile.width if work.is_direct else start), stop
         for row in loop(*block.rows):
-            line = sums + ((row - block.rows[0]) * width - start)
+            line = work.sums + ((row - block.rows[0]) * width - start)
             at_row = point.at(block.row, row)
-            for inside in vectors(at_row, column, count, (start, stop), lanes, wide):
-                total = (line + inside.number(column)).load(inside.lanes)
-                inside.knowing(stage.leader, total).produce(stage, index)
-
-
-def _pair_products(a: Value, b: Value, most: int) -> Value:
-    """Multiply the 16-bit halves of each lane, and add the two. That never saturates."""
-    if a.lanes not in _PAIR_INSTRUCTIONS or a.lanes > most:
-        return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16)
-    halves = (operation("llvm.bitcast", type_of(int16, 2 * a.lanes), x.raw) for x in (a, b))
-    return Value(intrinsic(_PAIR_INSTRUCTIONS[a.lanes], a.raw.type, *halves), a.dtype, a.lanes)
+            for inside in vectors(at_row, work.column, count, unfinished, tile.lanes, wide):
+                work.finish(inside, (line + inside.number(work.column)).load(inside.lanes))
 
 
 @dataclass(frozen=True)
 class _Pass:
     """The part that a tile's panels have in one block of the depth."""
 
+    column: Value  # its first
     panels: Sequence[Pointer]
     span: tuple[Value, Value]  # of the outermost depth loop
     sums: Sequence[Pointer]  # for each panel
@@ -85,10 +72,10 @@ class _Product:
         blocks: Blocks,
         rows: Dim,
         sums: Pointer,
-        multiply: Callable[[Value, Value], Value],
+        multiply_add: MultiplyAdd,
     ) -> None:
         self.block, self.rows, self.sums, self.blocks = block, rows, sums, blocks
-        self.multiply = multiply
+        self.multiply_add = multiply_add
         stage = self.stage = nest.stage
         self.runs: Sequence[Order] = nest.depth or [(0,)]
         self.extents = [product(stage.depth[axis] for axis in run) for run in self.runs]
@@ -112,6 +99,19 @@ class _Product:
         self.group_offset = flatten(index[: len(groups)], groups) * product(stage.panels.shape[-3:])
         merged = product(stage.depth[axis] for axis in self.runs[0][1:])
         self.step = max_size(self.blocks.depth * merged, 1)
+        self.is_one_pass = self.step == max_size(self.extents[0], 1)
+        self.column = symbol("column", limit=stage.space[-1])
+        self.index = (*index[:-1], self.column)
+        self.is_direct = blocks.is_light and self.is_one_pass and self._stores_vectors()
+
+    def _stores_vectors(self) -> bool:
+        point = self.block.point.at(self.block.row, constant(0))
+        point = point.at(self.column, constant(0), self.blocks.tile.lanes)
+        return point.step(point.layout.offset(self.stage.destination(self.index))) == 1
+
+    def finish(self, point: Point, total: Value) -> None:
+        """Apply the epilogue, and store the result."""
+        point.knowing(self.stage.leader, total).produce(self.stage, self.index)
 
     def accumulate(self, start: Value, stop: Value) -> None:
         """Fill the sums for the block's rows and these columns."""
@@ -131,6 +131,7 @@ class _Product:
                     column + width < stop, (column + width) * depth + first * per_step, after
                 )
                 part = _Pass(
+                    column,
                     [panels + each * depth for each in columns],
                     (first, end),
                     [self.sums + (each - start) for each in columns],
@@ -171,7 +172,7 @@ class _Product:
             for j in range(tile.vectors)
         ]
         totals = [Variable(constant(0, self.sums.dtype).spread(tile.lanes)) for _ in homes]
-        if self.step != max_size(self.extents[0], 1):
+        if not self.is_one_pass:
             with when(part.span[0] > 0):
                 for total, home in zip(totals, homes, strict=True):
                     total.set(home.load(tile.lanes))
@@ -195,10 +196,29 @@ class _Product:
                 for total, weight in zip(
                     totals[i * len(row_of_panel) :], row_of_panel, strict=False
                 ):
-                    total.set(self.multiply(x, weight) + total.get())
+                    total.set(self.multiply_add(x, weight, total.get()))
 
-        for total, home in zip(totals, homes, strict=True):
-            home.store(total.get())
+        is_whole = constant(False, bool_)
+        if self.is_direct:
+            columns = self.stage.space[-1]
+            is_whole = (
+                ~is_whole
+                if columns % tile.width == 0
+                else part.column + tile.width <= block.point.number(columns)
+            )
+            with when(is_whole):
+                for n, total in enumerate(totals):
+                    row, column = (
+                        numbers[n // tile.vectors],
+                        part.column + n % tile.vectors * tile.lanes,
+                    )
+                    self.finish(
+                        block.point.at(block.row, row).at(self.column, column, tile.lanes),
+                        total.get(),
+                    )
+        with when(~is_whole):
+            for total, home in zip(totals, homes, strict=True):
+                home.store(total.get())
 
     def _prefetching(self, part: _Pass, first_row: Value) -> tuple[Variable, Value]:
         """Return this tile's share in fetching the next pass: a start and a step, in bytes."""

@@ -26,7 +26,7 @@ from .tiles import choose_blocks, choose_tile
 @dataclass(frozen=True)
 class CpuKernels:
     tiling: Tiling
-    pair_lanes: int
+    features: frozenset[str]
 
     def panel_width(self, columns: Dim, dtype: DType) -> int:
         return choose_tile(columns, dtype, self.tiling).width
@@ -54,7 +54,7 @@ class CpuKernels:
                 match stage.kind:
                     case "contract":
                         blocks = choose_blocks(stage, self.tiling, kernel.row_axes is not None)
-                        emit_contraction(nest, block, blocks, grid.rows, memory, self.pair_lanes)
+                        emit_contraction(nest, block, blocks, grid.rows, memory, self.features)
                     case "reduce":
                         emit_reduction(nest, block, lanes)
                     case "scan" | "scatter":

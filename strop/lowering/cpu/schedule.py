@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from strop.mhlo_builder.sizes import Dim, ceil_divide, max_size, product
+from strop.mhlo_builder.sizes import Dim, ceil_divide, max_size, min_size, product
 
 from ..graph import estimate, is_static
 from ..grid import Grid, nest_loops, plan_local
@@ -13,15 +13,18 @@ from ..memory import aligned
 from ..stage import Stage
 from ..stitching import Kernel
 from ..target import Tiling
-from .tiles import ROW_MULTIPLE, choose_blocks
+from .tiles import FEW_ROWS, ROW_MULTIPLE, choose_blocks
 
 _TASK_WORK = 16384  # elements
 _ROW_BLOCK_WORK = 2048  # elements per stage, so that a block's values stay in the first-level cache
-_MULTIPLY_ADDS_PER_ELEMENT = 8  # that take about as long
+_MULTIPLY_ADDS_PER_ELEMENT, _WEIGHTS_PER_ELEMENT = 8, 2  # that take about as long
 
 
 def _work(stage: Stage) -> Dim:
-    return stage.work // _MULTIPLY_ADDS_PER_ELEMENT if stage.kind == "contract" else stage.work
+    if stage.kind != "contract":
+        return stage.work
+    loads = stage.panels.size // _WEIGHTS_PER_ELEMENT  # which is what few rows wait for
+    return max_size(stage.work // _MULTIPLY_ADDS_PER_ELEMENT, min_size(loads, stage.work))
 
 
 def can_stitch(tiling: Tiling, stage: Stage, rows: Dim, members: Sequence[Stage]) -> bool:
@@ -36,6 +39,8 @@ def can_stitch(tiling: Tiling, stage: Stage, rows: Dim, members: Sequence[Stage]
         return estimate(tasks) >= 4 and stage.panel_bytes <= tiling.l2_bytes
     weights = sum(s.panel_bytes for s in members if s.kind == "contract")
     enough = estimate(rows) >= 8 * ROW_MULTIPLE or (not is_static(rows) and weights <= 1 << 16)
+    if estimate(rows) in FEW_ROWS:  # then no thread waits for another's results
+        return weights <= tiling.l2_bytes
     return enough and weights <= tiling.l2_bytes // 2
 
 

@@ -1,18 +1,21 @@
 """Register tiles and cache blocks for a contraction, from the description of the target."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from strop.mhlo_builder.dtypes import DType, is_integer
 from strop.mhlo_builder.sizes import Dim, ceil_divide, max_size, min_size, product
 
-from ..graph import estimate
+from ..graph import CHEAP, VIEWS, estimate
 from ..stage import Stage
 from ..target import Tiling
 
 ROW_MULTIPLE = 24  # every tile's rows divide it
+FEW_ROWS = range(8, 2 * ROW_MULTIPLE)  # the threads share them out in shorter blocks
 _BLOCK_COLUMNS = 144
 _SUMS = 12  # in flight, to hide the latency of a multiply-add
+_LIGHT = {*CHEAP, "maximum", "minimum", "copy", "contract"}
+_LIGHT_OPERATIONS, _LIGHT_DEPTH = 8, 512
 _TASKS = 16  # enough to even out the threads' loads
 
 
@@ -64,6 +67,7 @@ class Blocks:
     depth: Dim  # steps of the outermost depth loop that pass over the sums at a time
     streams: bool  # the panels do not stay in the cache
     abreast: int = 1  # panels that one tile spans, so that few rows still keep enough sums going
+    is_light: bool = False  # the epilogue is worth repeating for each register of a tile
 
 
 def _likely(size: Dim) -> int:
@@ -91,14 +95,23 @@ def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
         abreast = max(min(_SUMS // (max(rows, 1) * tile.vectors), panels), 1)
         columns = tile.width * abreast
         return Blocks(tile, ROW_MULTIPLE, columns, max_size(outermost, 1), not stitched, abreast)
+    epilogue = [x.op for x in stage.body if x.operands and x.op not in VIEWS]
+    is_light = (
+        depth <= _LIGHT_DEPTH and len(epilogue) <= _LIGHT_OPERATIONS and _LIGHT.issuperset(epilogue)
+    )
     plenty = groups * estimate(rows) >= 8 * ROW_MULTIPLE
+    block_rows: Dim = ROW_MULTIPLE
+    if stitched and stage.run_length is None and estimate(rows) in FEW_ROWS:
+        tile = replace(tile, rows=4)
+        block_rows = min_size(max_size(rows // 16, 1) * 4, ROW_MULTIPLE)
     if stitched or (stage.panel_bytes <= tiling.l2_bytes // 2 and plenty):
         return Blocks(
             tile,
-            ROW_MULTIPLE,
+            block_rows,
             width(_BLOCK_COLUMNS // tile.width),
             max_size(outermost, 1),
             streams=False,
+            is_light=is_light,
         )
 
     # A block of rows stays in the second-level cache while the panels stream past it.
@@ -114,4 +127,5 @@ def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
         width(min(panels // wanted, _BLOCK_COLUMNS // tile.width)),
         steps,
         streams=True,
+        is_light=is_light,
     )

@@ -114,3 +114,27 @@ def test_an_out_argument_is_refused():
 )
 def test_a_write_keeps_the_shape_and_the_kind_of_type(expression):
     assert_both_raise(expression, randn(3))
+
+
+def test_a_cache_is_updated_where_it_is(monkeypatch):
+    def step(cache, position, x):
+        return cache.index_copy_(1, position, x).sum(1)
+
+    cache, x = torch.zeros(3, 50, 4), torch.ones(3, 1, 4)
+    fast = strop.compile(torch.jit.script(step), (cache, torch.tensor([0]), x))
+    strided = torch.zeros(3, 50, 8)[..., ::2]
+    assert fast(strided, torch.tensor([7]), x).sum() == strided[:, 7].sum() == 12
+    monkeypatch.setattr(torch.Tensor, "copy_", None)
+    for count in (1, 2, 3):
+        assert fast(cache, torch.tensor([count]), x).sum() == cache.sum() == 12 * count
+    assert cache._version == 3
+
+
+def test_an_update_does_not_reach_what_reads_the_old_values():
+    def step(cache, position):
+        old = cache * 2
+        return cache.index_fill_(0, position, 5).sum() + old
+
+    cache = torch.ones(40)
+    fast = strop.compile(torch.jit.script(step), (cache, torch.tensor([3])))
+    assert fast(cache, torch.tensor([3])).tolist() == [46] * 40 and cache[3] == 5

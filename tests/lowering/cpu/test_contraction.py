@@ -109,3 +109,19 @@ def test_products_of_bytes_are_exact_at_their_extremes(tiling, depth):
 def test_a_tile_of_few_rows_spans_several_panels(tiling, rows, columns):
     x, w = randn(rows, 70), randn(70, columns)
     assert_close(run(lambda x: x @ hlo.constant(w) + 1, x), x @ w + 1)
+
+
+@pytest.mark.parametrize("free", [(), (0,)])
+def test_few_rows_pass_through_small_layers_together(tiling, free):
+    x, a, b = randn(13, 150), randn(150, 170), randn(170, 131)
+    compiled = Compiled(lambda x: hlo.tanh(x @ hlo.constant(a)) @ hlo.constant(b), x, free=free)
+    assert compiled.kinds == ["contraction"]
+    for x in [randn(rows, 150) for rows in ([1, 13, 70, 333] if free else [13])]:
+        assert_close(compiled(x), np.tanh(x.astype(float) @ a) @ b)
+
+
+def test_one_row_needs_no_packing():
+    x, y = randn(3, 1, 70), randn(3, 70, 45)
+    compiled = Compiled(hlo.matmul, x, y)
+    assert compiled.kinds == ["window"]
+    assert_close(compiled(x, y), x @ y)

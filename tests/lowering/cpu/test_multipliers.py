@@ -1,0 +1,64 @@
+"""Products of packed words, with this machine's instructions and field by field."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from ml_dtypes import bfloat16
+
+from strop import mhlo_builder as hlo
+from strop.lowering import pipeline, target
+from strop.lowering.words import Word
+from strop.runtime.executable import Executable
+from tests.building import assert_close, build, randn, run
+
+pick = np.random.default_rng(0).choice
+SAME = hlo.Window([3, 3], [1, 1], [1, 1], [(1, 1), (1, 1)])
+
+
+def of_bytes(w):
+    return lambda x: x.astype(hlo.int32) @ hlo.constant(w).astype(hlo.int32)
+
+
+@pytest.mark.parametrize("word", [Word.SHORTS, Word.SMALL_BYTES, Word.BYTES])
+@pytest.mark.parametrize("weights", [[-64, 5, 64], [-65, 65], [-128, 127]])
+def test_bytes_never_saturate(tiling, monkeypatch, word, weights):
+    monkeypatch.setattr(pipeline, "supported_words", lambda _: {word})
+    x, w = pick(np.uint8([0, 200, 255]), (13, 37)), pick(np.int8(weights), (37, 50))
+    np.testing.assert_array_equal(run(of_bytes(w), x), x.astype(int) @ w)
+
+
+def test_bfloat16_rounds_both_operands_of_a_convolution(tiling, monkeypatch):
+    monkeypatch.setattr(pipeline, "supported_words", lambda _: {Word.BFLOAT16})
+    x, w = randn(2, 19, 9, 8), randn(35, 19, 3, 3)
+    module = build(lambda x: hlo.convolution(x, hlo.constant(w), None, SAME), x)
+    program = Executable(pipeline.lower(module, replace(target.host(), precision=hlo.bfloat16)), 2)
+    rounded = (torch.tensor(y.astype(bfloat16).astype(float)) for y in (x, w))
+    assert_close(program.run(program.plan((x.shape,)), [x])[0], F.conv2d(*rounded, padding=1))
+
+
+@pytest.mark.parametrize(
+    ("arch", "feature", "weight", "instruction"),
+    [
+        ("x86-64-v3", "avx2", np.int8(64), "vpmaddubsw.*ymm"),
+        ("x86-64-v3", "avx2", np.int8(65), "vpmaddwd.*ymm"),
+        ("x86-64-v3", "avxvnni", np.int8(65), "vpdpbusd.*ymm"),
+        ("x86-64-v4", "avx2", np.int8(64), "vpmaddubsw.*zmm"),
+        ("x86-64-v4", "avx512vnni", np.int8(65), "vpdpbusd.*zmm"),
+        ("x86-64-v4", "avx512bf16", np.float32(1), "vdpbf16ps.*zmm"),
+    ],
+)
+def test_each_cpu_gets_its_instruction(arch, feature, weight, instruction):
+    machine = target.named(arch)
+    machine = replace(
+        machine, features=machine.features | {feature}, flags=f"+{feature}", precision=hlo.bfloat16
+    )
+    w = np.full((64, 128), weight)
+    if w.dtype == np.int8:
+        module = build(of_bytes(w), np.zeros((9, 64), np.uint8))
+    else:
+        module = build(lambda x: x @ hlo.constant(w), randn(9, 64))
+    assert re.search(instruction, pipeline.text(module, machine, "asm"))
