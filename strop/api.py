@@ -16,7 +16,7 @@ from strop.frontends.source import Source
 from strop.lowering import target as targets
 from strop.mhlo_builder import bfloat16
 from strop.model import OnnxModel
-from strop.runtime.gpu.driver import real_device
+from strop.runtime.gpu.driver import real_device, runs_on
 from strop.runtime.pool import MOST_THREADS, default_threads
 from strop.variants import Machine, Variants
 
@@ -27,7 +27,7 @@ def compile(
     *,
     dynamic: Any = None,
     target: str = "cpu",
-    arch: str | None = None,
+    arch: str | Sequence[str] | None = None,
     threads: int | None = None,
     precision: str | None = None,
     fallback: bool | Collection[str] = True,
@@ -43,6 +43,7 @@ def compile(
             `{axis: 576}` pins it.
         target: "cpu", "cuda" or "rocm".
         arch: This machine's by default, or a name such as "x86-64-v3", "sm_90" or "gfx942".
+            With a list, it runs the best that this machine can, and saves them all.
         threads: By default the least of the CPU affinity, the container's quota and
             OMP_NUM_THREADS.
         precision: The model's own by default. "bfloat16" lets products and convolutions round
@@ -91,14 +92,26 @@ def _kept(fallback: Any) -> tuple[str, ...]:
 
 
 def machine_for(
-    target: str, arch: str | None, threads: int | None, precision: str | None
+    target: str, arch: str | Sequence[str] | None, threads: int | None, precision: str | None
 ) -> Machine:
     """Check the options, and return what they describe."""
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
         raise StropError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
-    described = _target(target, arch, precision)
+    names = list(dict.fromkeys(arch)) if isinstance(arch, list | tuple) else [arch]
+    if not names or not (arch is None or all(isinstance(name, str) for name in names)):
+        raise StropError(f"arch must be a name or a list of names, not {arch!r}")
+    listed = sorted((_target(target, name, precision) for name in names), key=targets.rank)
+    described = next(filter(_runs_here, listed), listed[0]) if listed[1:] else listed[0]
     devices = partial(real_device, target) if described.gpu else None
-    return Machine(described, threads or default_threads(), devices)
+    return Machine(described, threads or default_threads(), devices, listed if listed[1:] else ())
+
+
+def _runs_here(target: targets.Target) -> bool:
+    if target.gpu is None:
+        return target.features <= targets.host().features
+    with suppress(DeviceError):
+        return runs_on(target.gpu.cpu, real_device(target.gpu.kind, None).arch)
+    return False
 
 
 def _open_part(source: Any, outputs: Any) -> Source:

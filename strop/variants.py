@@ -38,6 +38,7 @@ class Machine:
     target: Target
     threads: int
     devices: Devices | None
+    listed: Sequence[Target] = ()  # all that `arch` names, where that is a list; the best first
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,14 @@ class Variant:
         if (devices := self.machine.devices) is None:
             return Executable(self.program, self.machine.threads)
         return GpuExecutable(self.program, self.machine.threads, devices)
+
+    def programs(self) -> list[Program]:
+        """Return a program for each arch that was asked for, the best first."""
+        own = self.machine.target
+        return [
+            self.program if t == own else lower(self.module, t)
+            for t in self.machine.listed or [own]
+        ]
 
     @cached_property
     def updates(self) -> Mapping[int, int]:

@@ -22,7 +22,7 @@ def compose(
     *,
     dynamic: Any = None,
     target: str = "cpu",
-    arch: str | None = None,
+    arch: str | Sequence[str] | None = None,
     threads: int | None = None,
     precision: str | None = None,
 ) -> "ComposedModel":

@@ -110,6 +110,11 @@ def named(arch: str) -> Target:
     return Target(triple, arch, features, _tiling(features))
 
 
+def rank(target: Target) -> tuple[int, int]:
+    """Return a key that sorts the most capable first."""
+    return -len(target.features), -_GPUS.index(target.gpu) if target.gpu else 0
+
+
 def with_gpu(kind: str, arch: str | None, present: str | None = None) -> Target:
     """Describe this machine with a GPU: `arch`, or else the one `present`, or else the oldest."""
     known = {gpu.cpu: gpu for gpu in _GPUS if gpu.kind == kind}

@@ -9,7 +9,7 @@ from cuda.bindings import driver
 from strop.errors import DeviceError
 
 from ..program import DeviceCode
-from .driver import Stream
+from .driver import Stream, runs_on
 
 
 def _call(name: str, *arguments: Any) -> Any:
@@ -54,7 +54,7 @@ class Gpu:
             _call("cuCtxPopCurrent")
 
     def load(self, code: DeviceCode, names: Sequence[str]) -> tuple[Any, list[Any]]:
-        if int(self.arch[3:]) < int(code.arch[3:]):
+        if not runs_on(code.arch, self.arch):
             raise DeviceError(
                 f"the program is compiled for {code.arch}, but the GPU is {self.arch}"
             )

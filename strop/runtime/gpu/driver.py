@@ -95,3 +95,8 @@ class Memory:
     def __init__(self, device: Device, nbytes: int, stream: Stream) -> None:
         self.address = device.allocate(max(nbytes, 1), stream)
         release_with(self, device, device.free, self.address, stream)
+
+
+def runs_on(arch: str, present: str) -> bool:
+    """PTX also runs on later GPUs, and an AMD code object only on its own."""
+    return int(arch[3:]) <= int(present[3:]) if arch.startswith("sm_") else arch == present
