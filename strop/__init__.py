@@ -1,5 +1,6 @@
 """Compile TorchScript and ONNX models to native code."""
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,8 @@ __all__ = [
     "node_schema_str",
     "testing",
 ]
+
+_IMPORTED_AT = time.time_ns()  # a cache distrusts the code that changes later
 
 # Loaded on first use, so that the runtime can be imported without the compiler.
 _HOMES = {

@@ -6,19 +6,22 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from strop.caching.folder import Folder
 from strop.converters.registry import parse_key
 from strop.errors import DeviceError, InputError, StropError, UnsupportedError
 from strop.frontends import is_onnx, open_source
 from strop.frontends.axes import parse_dynamic
-from strop.frontends.source import Source
 from strop.lowering import target as targets
-from strop.mhlo_builder import bfloat16
 from strop.model import OnnxModel
+from strop.runtime.arrays import dtype_named
 from strop.runtime.gpu.driver import real_device, runs_on
 from strop.runtime.pool import MOST_THREADS, default_threads
 from strop.variants import Machine, Variants
+
+if TYPE_CHECKING:
+    from strop.frontends.source import Source
 
 
 def compile(
@@ -32,6 +35,7 @@ def compile(
     precision: str | None = None,
     fallback: bool | Collection[str] = True,
     outputs: Sequence[str] | None = None,
+    cache_dir: str | PathLike[str] | None = None,
 ) -> Any:
     """Compile a model, and return a callable that gives the same answers.
 
@@ -52,26 +56,41 @@ def compile(
             Operators' names keep those there too. With False, it raises `UnsupportedError`.
         outputs: For ONNX, the names of the tensors to compute, inner ones included. The model
             then takes only the inputs that they need.
+        cache_dir: A folder in which to keep compiled programs between processes. It holds
+            machine code, so trust it as you would a program.
     """
+    machine = machine_for(target, arch, threads, precision, cache_dir)
+    examples = None if example_inputs is None else split_examples(example_inputs)
+    options = {"dynamic": dynamic, "fallback": fallback, "outputs": outputs}
+    if machine.cache is None:
+        return _compile(machine, source, examples, **options)
+    from strop.caching.shortcuts import compile_or_recall
+
+    return compile_or_recall(partial(_compile, machine), source, examples, options, machine)
+
+
+def _compile(
+    machine: Machine, source: Any, examples: Any, *, dynamic: Any, fallback: Any, outputs: Any
+) -> Any:
     kept = _kept(fallback)
     opened: Any = open_source(source, dynamic) if outputs is None else _open_part(source, outputs)
-    machine = machine_for(target, arch, threads, precision)
     if opened.framework == "torch":
-        from strop.torch_model import Settings, TorchModel
+        from strop.segments import Settings
+        from strop.torch_model import TorchModel
 
         model = TorchModel(opened, Settings(machine, fallback is not False, kept))
-        if example_inputs is None:  # an exported program brings its own
-            example_inputs = getattr(opened, "examples", None)
-        if example_inputs is not None:
-            model._prepare(*split_examples(example_inputs))
+        if examples is None and (own := getattr(opened, "examples", None)) is not None:
+            examples = split_examples(own)  # an exported program's
+        if examples is not None:
+            model._prepare(*examples)
         return model
     if kept:
         raise UnsupportedError("only a PyTorch model can leave operators to its framework")
     variants = Variants(opened, parse_dynamic(dynamic, opened.parameters), machine)
-    if example_inputs is None:
+    if examples is None:
         variants.compile_as_declared()
     else:
-        variants.compile_for(variants.bind(*split_examples(example_inputs)))
+        variants.compile_for(variants.bind(*examples))
     return OnnxModel(variants, opened.graph.outputs)
 
 
@@ -92,7 +111,11 @@ def _kept(fallback: Any) -> tuple[str, ...]:
 
 
 def machine_for(
-    target: str, arch: str | Sequence[str] | None, threads: int | None, precision: str | None
+    target: str,
+    arch: str | Sequence[str] | None,
+    threads: int | None,
+    precision: str | None,
+    cache_dir: str | PathLike[str] | None = None,
 ) -> Machine:
     """Check the options, and return what they describe."""
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
@@ -103,7 +126,9 @@ def machine_for(
     listed = sorted((_target(target, name, precision) for name in names), key=targets.rank)
     described = next(filter(_runs_here, listed), listed[0]) if listed[1:] else listed[0]
     devices = partial(real_device, target) if described.gpu else None
-    return Machine(described, threads or default_threads(), devices, listed if listed[1:] else ())
+    cache = None if cache_dir is None else Folder(cache_dir)
+    others = listed if listed[1:] else ()
+    return Machine(described, threads or default_threads(), devices, others, cache)
 
 
 def _runs_here(target: targets.Target) -> bool:
@@ -114,7 +139,7 @@ def _runs_here(target: targets.Target) -> bool:
     return False
 
 
-def _open_part(source: Any, outputs: Any) -> Source:
+def _open_part(source: Any, outputs: Any) -> "Source":
     if not is_onnx(source):
         raise UnsupportedError("only an ONNX model's outputs can be chosen")
     names = [outputs] if isinstance(outputs, str) else outputs
@@ -130,7 +155,7 @@ def _target(target: str, arch: str | None, precision: str | None) -> targets.Tar
         raise UnsupportedError(f"the target {target!r} is not one of cpu, cuda, rocm")
     if precision not in (None, "bfloat16"):
         raise UnsupportedError(f"the precision {precision!r} is not None or 'bfloat16'")
-    rounding = bfloat16 if precision else None
+    rounding = dtype_named(precision) if precision else None
     if target == "cpu":
         return replace(targets.host() if arch is None else targets.named(arch), precision=rounding)
     present = None

@@ -14,7 +14,7 @@ from strop.errors import StropError, UnsupportedError
 from strop.frontends.pytorch.dynamo import DynamoCapture
 from strop.report import Report
 
-_OPTIONS = ("target", "arch", "threads", "precision", "fallback")
+_OPTIONS = ("target", "arch", "threads", "precision", "fallback", "cache_dir")
 _models: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _numbers = count()
 

@@ -1,22 +1,26 @@
 """Compiled models, as users hold them."""
 
+from __future__ import annotations
+
 import copy
 import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
-from typing import Any, Self, TypeAlias
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
 from strop.errors import InputError, StropError
-from strop.frontends.source import Call
-from strop.lowering import pipeline
 from strop.report import Fallback, Profile, Report
 from strop.runtime.host import CallPlan
 from strop.variants import Execute, Machine, Variant, Variants, execute
+
+if TYPE_CHECKING:  # a model from a cache may never need the compiler
+    from strop.caching.shortcuts import Shortcut
+    from strop.frontends.source import Call
 
 _STAGES = ("stablehlo", "kernels", "llvm", "asm")
 _PROFILED_CALLS = 5
@@ -44,6 +48,18 @@ class CompiledModel(ABC):
     """What models from every frontend can do. Any number of threads may call one."""
 
     _machine: Machine
+    _shortcut: Shortcut | None = None
+
+    @classmethod
+    def _deferred(cls, shortcut: Shortcut, machine: Machine) -> Self:
+        """Return a model that takes its parts from the shortcut's, once it needs them."""
+        model = cls.__new__(cls)
+        model._shortcut, model._machine = shortcut, machine
+        return model
+
+    def _whole(self) -> Any:
+        assert self._shortcut is not None
+        return self._shortcut.model()
 
     @abstractmethod
     def _call(
@@ -67,13 +83,15 @@ class CompiledModel(ABC):
         steps = self._latest()
         return Report(
             [k for step in steps if isinstance(step, Variant) for k in step.program.kernels],
-            sum(len(variants.compiled) for variants in self._every_variants()),
+            sum(not v.is_from_cache for each in self._every_variants() for v in each.compiled),
             [step for step in steps if isinstance(step, Fallback)],
             sum(isinstance(step, Variant) for step in steps),
         )
 
     def ir(self, stage: str = "stablehlo") -> str:
         """Return the latest variant as text: "stablehlo", "kernels", "llvm" or "asm"."""
+        from strop.lowering import pipeline
+
         if stage not in _STAGES:
             raise StropError(f"the stage {stage!r} is not one of {', '.join(_STAGES)}")
         if not (modules := [step.module for step in self._latest() if isinstance(step, Variant)]):
@@ -104,12 +122,18 @@ class WholeModel(CompiledModel):
     def __init__(self, variants: Variants) -> None:
         self._variants, self._machine = variants, variants.machine
 
+    @cached_property
+    def _variants(self) -> Variants:
+        return self._whole()._variants
+
     def _variants_for(self, keywords: Mapping[str, Any]) -> Variants:
         return self._variants
 
     def _call(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute = execute
     ) -> Any:
+        if self._shortcut and (result := self._shortcut(arguments, keywords, run)) is not None:
+            return result
         variants = self._variants_for(keywords)
         if redirect := _redirect.get():
             return redirect(variants, arguments, keywords)
@@ -132,8 +156,10 @@ class OnnxModel(WholeModel):
 
     def __init__(self, variants: Variants, output_names: Sequence[str]) -> None:
         super().__init__(variants)
-        self.output_names = list(output_names)
-        self._input_names = dict.fromkeys(each.name for each in variants.source.parameters)
+        self._start([each.name for each in variants.source.parameters], output_names)
+
+    def _start(self, input_names: Sequence[str], output_names: Sequence[str]) -> None:
+        self._input_names, self.output_names = dict.fromkeys(input_names), list(output_names)
         self._feeding: dict[tuple[str, ...], Variants] = {}
         self._repeats: dict[Hashable, Callable[[Sequence[Any]], list[Any]]] = {}
 
@@ -165,6 +191,8 @@ class OnnxModel(WholeModel):
         key = tuple([type(x) is np.ndarray and (x.dtype, x.shape, x.flags.num) for x in arguments])
         if (repeat := self._repeats.get(key)) and not _redirect.get():
             return repeat(arguments)
+        if self._shortcut and (result := self._shortcut(arguments, {}, execute)) is not None:
+            return result
 
         def noting(variant: Variant, plan: CallPlan, call: Call) -> Any:
             outputs = execute(variant, plan, call)

@@ -4,11 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from io import StringIO
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
-
 from strop.runtime.program import Kernel
 
 _PLACES_SHOWN = 3
@@ -16,6 +11,11 @@ _PLACES_SHOWN = 3
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Lay out rows as text. Nothing in them is read as markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
     laid_out = Table(
         *(Column(heading, overflow="fold") for heading in headings),
         box=box.SIMPLE_HEAD,
@@ -47,12 +47,12 @@ class Report:
     """The launches of the variant that was compiled last."""
 
     kernels: list[Kernel]
-    compilations: int
+    compilations: int  # a program that came from a cache is none
     fallbacks: list[Fallback]
     segments: int  # the programs that the kernels are in
 
     def __repr__(self) -> str:
-        if not self.compilations and not self.fallbacks:
+        if not self.segments and not self.fallbacks:
             return "Nothing is compiled yet. The first call will do it."
         rows = ((n, k.kind, k.result, _places(k)) for n, k in enumerate(self.kernels))
         distinct = len({kernel.name for kernel in self.kernels})

@@ -1,17 +1,23 @@
 """A compiled model as an `nn.Module`."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
-from strop.frontends.pytorch.ir import Capture, Graph
 from strop.model import CompiledModel, redirection
 from strop.report import Fallback
-from strop.segments import NeedsOriginal, Segment, Settings
 from strop.variants import Execute, Machine, Variant, Variants, execute
+
+if TYPE_CHECKING:  # a model from a cache may never need the compiler
+    from strop.caching.shortcuts import Shortcut
+    from strop.frontends.pytorch.ir import Capture, Graph
+    from strop.segments import Segment, Settings
 
 
 class TorchModel(CompiledModel, torch.nn.Module):
@@ -23,7 +29,26 @@ class TorchModel(CompiledModel, torch.nn.Module):
         # The source is not a submodule: `.half()` on this must not change it.
         self._capture, self._settings = capture, settings
         self._machine = settings.machine
-        self._segments: dict[Graph, Segment] = {}
+        self._segments = {}
+
+    @classmethod
+    def _deferred(cls, shortcut: Shortcut, machine: Machine) -> Self:
+        model = super()._deferred(shortcut, machine)
+        torch.nn.Module.__init__(model)
+        model.training = False
+        return model
+
+    @cached_property
+    def _capture(self) -> Capture:
+        return self._whole()._capture
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return self._whole()._settings
+
+    @cached_property
+    def _segments(self) -> dict[Graph, Segment]:
+        return self._whole()._segments
 
     def forward(self, /, *arguments: Any, **keywords: Any) -> Any:
         if torch.compiler.is_dynamo_compiling():  # it is a part of a model in `torch.compile`
@@ -44,6 +69,8 @@ class TorchModel(CompiledModel, torch.nn.Module):
     ) -> tuple[Segment, Sequence[Any]]:
         graph, values = self._capture.select(arguments, keywords)
         if graph not in self._segments:
+            from strop.segments import Segment
+
             self._segments.setdefault(graph, Segment(graph, self._settings))
         return self._segments[graph], values
 
@@ -54,6 +81,10 @@ class TorchModel(CompiledModel, torch.nn.Module):
     def _call(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute = execute
     ) -> Any:
+        if self._shortcut and (result := self._shortcut(arguments, keywords, run)) is not None:
+            return result
+        from strop.segments import NeedsOriginal
+
         segment, values = self._select(arguments, keywords)
         if redirect := redirection():
             return redirect(segment.variants, values, {})

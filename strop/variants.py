@@ -1,32 +1,35 @@
-"""The programs compiled from one source, and the choice of one for a call."""
+"""The programs compiled from one source, and the choice of one for a call.
+
+The compiler is imported where it is first needed, as a cache may have done its work.
+"""
+
+from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from strop.demands import loosened, symbolic
-from strop.devices import on_device
 from strop.errors import DeviceError, InputError, ModelError
 from strop.frontends.axes import Axes, check_declared, declared_shape
-from strop.frontends.source import Call, Changes, Source
-from strop.lowering.pipeline import lower
 from strop.lowering.target import Target
-from strop.mhlo_builder import DType, sizes
-from strop.mhlo_builder.builder import Builder
-from strop.mhlo_builder.facts import NeedsExample
-from strop.mhlo_builder.writer import Module, write
 from strop.runtime.demands import Demand
 from strop.runtime.executable import Executable
 from strop.runtime.gpu.driver import Devices
-from strop.runtime.gpu.executable import GpuExecutable
 from strop.runtime.host import CallPlan
 from strop.runtime.program import MISFIT, CheckFailed, Program
 from strop.runtime.seeds import Seeds
+
+if TYPE_CHECKING:
+    from strop.caching.folder import Folder
+    from strop.frontends.source import Call, Changes, Source
+    from strop.mhlo_builder import DType
+    from strop.mhlo_builder.writer import Module
+    from strop.runtime.gpu.executable import GpuExecutable
 
 Shape = Sequence[int | None]  # None for a free axis
 
@@ -39,6 +42,18 @@ class Machine:
     threads: int
     devices: Devices | None
     listed: Sequence[Target] = ()  # all that `arch` names, where that is a list; the best first
+    cache: Folder | None = None
+
+    def program(self, module: Module, target: Target) -> tuple[Program, bool]:
+        """Return the module's program, and whether it came from the cache."""
+        if self.cache:
+            key, weights = self.cache.identify(module, target)
+            if stored := self.cache.load(key, weights):
+                return stored[0], True
+        from strop.lowering.pipeline import lower
+
+        program = lower(module, target)
+        return self.cache.store(key, program, self.threads) if self.cache else program, False
 
 
 @dataclass(frozen=True)
@@ -54,18 +69,21 @@ class Variant:
     machine: Machine
     pack: Callable[[Sequence[Any]], Any]
     changes: Changes | None
+    is_from_cache: bool = False
 
     @cached_property
     def executable(self) -> Executable | GpuExecutable:
         if (devices := self.machine.devices) is None:
             return Executable(self.program, self.machine.threads)
+        from strop.runtime.gpu.executable import GpuExecutable
+
         return GpuExecutable(self.program, self.machine.threads, devices)
 
     def programs(self) -> list[Program]:
         """Return a program for each arch that was asked for, the best first."""
         own = self.machine.target
         return [
-            self.program if t == own else lower(self.module, t)
+            self.program if t == own else self.machine.program(self.module, t)[0]
             for t in self.machine.listed or [own]
         ]
 
@@ -101,7 +119,7 @@ class Variant:
         return [*arrays, *(x for n, d in self.values.items() for x in d.carriers(arrays[n]))]
 
 
-Execute: TypeAlias = Callable[[Variant, CallPlan, Call], Any]
+Execute: TypeAlias = Callable[[Variant, CallPlan, "Call"], Any]
 
 
 def execute(variant: Variant, plan: CallPlan, call: Call) -> Any:
@@ -118,6 +136,8 @@ def execute(variant: Variant, plan: CallPlan, call: Call) -> Any:
 class Variants:
     def __init__(self, source: Source, axes: Sequence[Axes], machine: Machine) -> None:
         """`axes` has an entry for each of the first parameters."""
+        from strop.devices import on_device
+
         self.source, self.machine, devices = source, machine, machine.devices
         self.axes = [*axes, *({} for _ in source.parameters[len(axes) :])]
         self._borrow = (lambda _: None) if devices is None else partial(on_device, devices=devices)
@@ -126,7 +146,7 @@ class Variants:
         self._cautious: frozenset[str] = frozenset()
         self._lock = threading.Lock()
 
-    def on(self, machine: Machine) -> "Variants":
+    def on(self, machine: Machine) -> Variants:
         """Return the same programs, to run through another driver."""
         moved = Variants(self.source, self.axes, machine)
         moved.compiled = [replace(variant, machine=machine) for variant in self.compiled]
@@ -167,6 +187,8 @@ class Variants:
 
     def compile_as_declared(self) -> None:
         """Compile with no example, if the model says enough about its inputs."""
+        from strop.mhlo_builder.facts import NeedsExample
+
         parameters = self.source.parameters
         dtypes = [p.dtype for p in parameters if p.dtype is not None and p.shape is not None]
         if len(dtypes) < len(parameters):
@@ -202,6 +224,8 @@ class Variants:
 
     def _loosened(self, call: Call) -> dict[int, Demand]:
         """Return the demands on the inputs whose values have decided a size, and then changed."""
+        from strop.demands import loosened
+
         earlier = [v.values for v in self.compiled if v.structure == call.structure]
         demands = {
             n: loosened(
@@ -214,6 +238,11 @@ class Variants:
     def _compile(
         self, owners: Sequence[int], dtypes: list[DType], shapes: Sequence[Shape], call: Call | None
     ) -> Variant:
+        from strop.demands import symbolic
+        from strop.mhlo_builder import sizes
+        from strop.mhlo_builder.builder import Builder
+        from strop.mhlo_builder.writer import write
+
         structure = () if call is None else call.structure
         with Builder().active() as builder:
             builder.facts.cautious, inputs = self._cautious, []
@@ -239,7 +268,7 @@ class Variants:
             module = write(builder.finish(built.results))
         for x in builder.specialized:
             values[x.attributes["position"]] = Demand(np.array(builder.examples[x]))
-        program = lower(module, self.machine.target)
+        program, is_from_cache = self.machine.program(module, self.machine.target)
         variant = Variant(
             structure,
             dtypes,
@@ -252,6 +281,7 @@ class Variants:
             self.machine,
             built.pack,
             built.changes,
+            is_from_cache,
         )
         with suppress(DeviceError):  # a program for another machine fails only when it is called
             _ = variant.executable

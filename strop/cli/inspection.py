@@ -24,7 +24,7 @@ def inspect(model: Path, archive: Path | None, specs: Sequence[str]) -> bool:
 
     # The census sees absent converters. Only converting shows those that refuse their node.
     try:
-        if strop.compile(model, examples, fallback=False).report.compilations:
+        if strop.compile(model, examples, fallback=False).report.segments:
             print("Nothing is missing: the model compiles whole.")
             return True
     except UnsupportedError as error:

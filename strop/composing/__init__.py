@@ -1,6 +1,7 @@
 """`strop.compose`: compile a function that calls compiled models, as one program."""
 
 from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from strop import api
@@ -25,13 +26,14 @@ def compose(
     arch: str | Sequence[str] | None = None,
     threads: int | None = None,
     precision: str | None = None,
+    cache_dir: str | PathLike[str] | None = None,
 ) -> "ComposedModel":
     """Compile `fn`, which calls compiled models and `mhlo_builder` on symbolic tensors.
 
     The other arguments are those of `strop.compile`. The parts' own options do not carry over.
     """
     source = ComposedSource(fn)
-    machine = api.machine_for(target, arch, threads, precision)
+    machine = api.machine_for(target, arch, threads, precision, cache_dir)
     variants = Variants(source, parse_dynamic(dynamic, source.parameters), machine)
     if example_inputs is not None:
         variants.compile_for(variants.bind(*api.split_examples(example_inputs)))

@@ -5,6 +5,7 @@ import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,6 +36,7 @@ class Converter:
     overload: str | None  # "Tensor"; "" for the default overload; None for all of them
     since: int | None  # the first opset; it holds until another converter's
     function: Callable[..., Any]
+    overrides: bool = False
 
     @property
     def key(self) -> str:
@@ -61,6 +63,7 @@ class Converter:
 
 
 _node: ContextVar[Node] = ContextVar("node")
+_stock_only: ContextVar[bool] = ContextVar("stock_only", default=False)
 _converters: dict[str, list[Converter]] = {}
 _plugin_lock = threading.RLock()  # a plug-in may look converters up as it loads
 _plugins_loaded = False
@@ -101,7 +104,9 @@ def converter(*keys: str, since: int | None = None, override: bool = False) -> C
         _load_plugins()
 
     def register(function: F) -> F:
-        added = [Converter(name, overload, since, function) for name, overload in operators]
+        added = [
+            Converter(name, overload, since, function, override) for name, overload in operators
+        ]
         rivals = [
             old
             for new in added
@@ -160,10 +165,28 @@ def find(name: str, overload: str = "", opset: int | None = None) -> Converter |
         entry
         for entry in _converters.get(name, ())
         if entry.overload in (None, overload) and (opset is None or (entry.since or 1) <= opset)
+        if not _stock_only.get() or entry.built_in
     ]
     return max(
         fitting, key=lambda c: (not c.built_in, c.overload is not None, c.since or 1), default=None
     )
+
+
+def is_stock() -> bool:
+    """Return whether no converter but strop's own is registered or installed."""
+    entries = [entry for each in list(_converters.values()) for entry in each]
+    has_others = any(entry.overrides or not entry.built_in for entry in entries)
+    return not has_others and not entry_points(group="strop.converters")
+
+
+@contextmanager
+def stock_only() -> Iterator[None]:
+    """Hide users' converters from this thread."""
+    token = _stock_only.set(True)
+    try:
+        yield
+    finally:
+        _stock_only.reset(token)
 
 
 def registered() -> Iterator[Converter]:

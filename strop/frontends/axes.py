@@ -1,11 +1,14 @@
 """Which axes of the inputs are free: the `dynamic` option, laid over what the model declares."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from strop.errors import InputError
 
-from .source import Parameter
+if TYPE_CHECKING:
+    from .source import Parameter
 
 Axes: TypeAlias = Mapping[int, int | None]  # a pinned size, or None to free the axis
 

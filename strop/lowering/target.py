@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import llvmlite.binding as llvm
+import numpy as np
 
 from strop.errors import UnsupportedError
-from strop.mhlo_builder.dtypes import DType
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Target:
     tiling: Tiling
     flags: str = ""  # LLVM's feature string, where the CPU's name does not say it all
     gpu: Gpu | None = None
-    precision: DType | None = None  # what products may round their float32 operands to
+    precision: np.dtype[Any] | None = None  # what products may round their float32 operands to
 
     @property
     def converts_float16(self) -> bool:

@@ -1,0 +1,1 @@
+"""`cache_dir=`: keep compiled programs between processes."""

@@ -1,0 +1,65 @@
+"""Digests of all that a program depends on."""
+
+import hashlib
+import os
+import secrets
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import strop
+from strop.lowering.target import Target
+
+_LOWERING = ("strop", "llvmlite", "ml_dtypes", "numpy", "torch_mlir")
+_CODE = (".py", ".ll", ".so", ".dylib")
+_NOT_CODE = {"__pycache__", "include", "test", "testing", "tests"}
+
+
+def digest(data: bytes | np.ndarray) -> str:
+    if isinstance(data, np.ndarray):
+        data = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+    return hashlib.sha256(data.data if isinstance(data, np.ndarray) else data).hexdigest()
+
+
+def key(target: Target, *described: Any) -> str:
+    """Return the name of what this compiler makes for the target of values with a whole `repr`."""
+    machine = replace(target, features=frozenset()), sorted(target.features)
+    compiler = sys.version, _own_version(), [*map(package, _LOWERING)]
+    return digest(ascii((compiler, machine, described)).encode())
+
+
+@cache
+def package(name: str) -> str:
+    """Return a digest that changes when the package is edited or installed again."""
+    spec = find_spec(name)
+    states: list[object] = []
+    for root in (spec and spec.submodule_search_locations) or ():
+        for path in _code_files(root):
+            status = os.stat(path)
+            # The others are too large to read.
+            state = digest(Path(path).read_bytes()) if name == "strop" else status.st_mtime_ns
+            states.append((path.removeprefix(root), status.st_size, state))
+            if status.st_ctime_ns > strop._IMPORTED_AT:  # this process may be running the old code
+                return secrets.token_hex()
+    return digest(ascii(states).encode())
+
+
+@cache
+def _own_version() -> str | None:
+    try:
+        return metadata.version("strop")
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _code_files(root: str) -> Iterator[str]:
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(set(folders) - _NOT_CODE)
+        yield from (os.path.join(folder, n) for n in sorted(names) if n.endswith(_CODE))

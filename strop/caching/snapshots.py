@@ -1,0 +1,84 @@
+"""A source as bytes: enough to tell it from any other, and to compile it later."""
+
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from strop.frontends import is_onnx
+
+# In protobuf's encoding: the key of an external tensor's file, and the length of a short value.
+_LOCATION = re.compile(rb"\x08location(?:\x12([\x01-\x7f]))?")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    framework: str
+    content: bytes
+    external: Mapping[str, bytes] = field(default_factory=dict)  # an ONNX model's other files
+
+    def restored(self) -> Any:
+        """Return the model as it was."""
+        if self.framework == "torch":
+            import torch
+
+            return torch.jit.load(io.BytesIO(self.content), map_location="cpu")
+        import onnx
+        from onnx.external_data_helper import ExternalDataInfo, uses_external_data
+
+        model = onnx.load_from_string(self.content)
+        for tensor in filter(uses_external_data, _messages(model, onnx.TensorProto)):
+            stored = ExternalDataInfo(tensor)
+            rest = memoryview(self.external[stored.location])[stored.offset :]
+            tensor.raw_data = bytes(rest[: stored.length])
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
+        return model
+
+
+def take(source: Any) -> Snapshot | None:
+    """Return None unless the source is ONNX or TorchScript, and all of it can be read."""
+    try:
+        if isinstance(source, str | os.PathLike):
+            return _of_file(Path(source))
+        if is_onnx(source):
+            return Snapshot("onnx", source.SerializeToString())
+        if (torch := sys.modules.get("torch")) and isinstance(source, torch.jit.ScriptModule):
+            torch.jit.save(source, content := io.BytesIO())
+            return Snapshot("torch", content.getvalue())
+    except Exception:  # compiling it will say what is wrong, if anything is
+        return None
+    return None
+
+
+def _of_file(path: Path) -> Snapshot | None:
+    if not path.is_file() or path.suffix == ".pt2":
+        return None
+    content, external = path.read_bytes(), {}
+    if not is_onnx(path):
+        return Snapshot("torch", content)
+    for match in _LOCATION.finditer(content):  # parsing would take the import of onnx
+        if match[1] is None:
+            return None
+        name = content[match.end() : match.end() + ord(match[1])].decode()
+        if name not in external:
+            file = (path.parent / name).resolve()
+            if not (file.is_relative_to(path.resolve().parent) and file.is_file()):
+                return None
+            external[name] = file.read_bytes()
+    return Snapshot("onnx", content, external)
+
+
+def _messages(message: Any, kind: type) -> Iterator[Any]:
+    """Yield the protobuf messages of a kind, at any depth."""
+    if isinstance(message, kind):
+        yield message
+        return
+    for described, value in message.ListFields():
+        if described.message_type:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                yield from _messages(inner, kind)
