@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from strop.composing import compose
     from strop.converters.registry import converter, current_node
     from strop.frontends import node_schema_str
+    from strop.runtime.saved import load
 
 __all__ = [
     "DeviceError",
@@ -23,6 +24,7 @@ __all__ = [
     "compose",
     "converter",
     "current_node",
+    "load",
     "mhlo_builder",
     "node_schema_str",
     "testing",
@@ -36,6 +38,7 @@ _HOMES = {
     "compose": "strop.composing",
     "converter": "strop.converters.registry",
     "current_node": "strop.converters.registry",
+    "load": "strop.runtime.saved",
     "node_schema_str": "strop.frontends",
 }
 

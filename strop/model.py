@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import copy
-import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, partial
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from strop.errors import InputError, StropError
+from strop.errors import StropError
 from strop.report import Fallback, Profile, Report
+from strop.runtime import saved
+from strop.runtime.forms import select_outputs
 from strop.runtime.host import CallPlan
+from strop.runtime.repeats import Repeats, key_of
 from strop.variants import Execute, Machine, Variant, Variants, execute
 
 if TYPE_CHECKING:  # a model from a cache may never need the compiler
@@ -23,8 +26,6 @@ if TYPE_CHECKING:  # a model from a cache may never need the compiler
     from strop.frontends.source import Call
 
 _STAGES = ("stablehlo", "kernels", "llvm", "asm")
-_PROFILED_CALLS = 5
-_MOST_REPEATS = 256
 
 Redirect: TypeAlias = Callable[[Variants, Sequence[Any], Mapping[str, Any]], Any]
 _redirect: ContextVar[Redirect | None] = ContextVar("redirect", default=None)
@@ -106,14 +107,38 @@ class CompiledModel(ABC):
         profile = Profile([], [])
 
         def timing(variant: Variant, plan: CallPlan, call: Call) -> Any:
-            time = partial(variant.executable.time_launches, plan, variant.inputs(call))
-            runs = [time() for _ in range(_PROFILED_CALLS)]
-            profile.kernels.extend(variant.program.kernels)
-            profile.seconds.extend(statistics.median(times) for times in zip(*runs, strict=True))
+            profile.add(variant.program, variant.executable, plan, variant.inputs(call))
             return execute(variant, plan, call)
 
         self._call(arguments, keywords, timing)
         return profile
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the programs so far to a file for `strop.load`, which is replaced only whole."""
+        from strop.shipping import describe
+
+        saved.save(describe(self), path, self._machine.threads)
+
+    def export(self, directory: str | PathLike[str], name: str = "net") -> None:
+        """Write a C library: a header, an object file, the weights and an example."""
+        from strop.exporting import export
+
+        export(self, directory, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds what `save` writes, and so comes back as a loaded model."""
+        from strop.shipping import describe
+
+        return saved.unpickled, saved.pickled(describe(self), self._machine.threads)
+
+    def __copy__(self) -> Self:
+        model = object.__new__(type(self))
+        vars(model).update(vars(self))
+        return model
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        """Programs and weights never change, so copies share them."""
+        return copy.copy(self)
 
 
 class WholeModel(CompiledModel):
@@ -161,11 +186,11 @@ class OnnxModel(WholeModel):
     def _start(self, input_names: Sequence[str], output_names: Sequence[str]) -> None:
         self._input_names, self.output_names = dict.fromkeys(input_names), list(output_names)
         self._feeding: dict[tuple[str, ...], Variants] = {}
-        self._repeats: dict[Hashable, Callable[[Sequence[Any]], list[Any]]] = {}
+        self._repeats = Repeats()
 
     def _on(self, machine: Machine) -> Self:
         model = super()._on(machine)
-        model._feeding, model._repeats = {}, {}
+        model._feeding, model._repeats = {}, Repeats()
         return model
 
     def _variants_for(self, keywords: Mapping[str, Any]) -> Variants:
@@ -187,25 +212,16 @@ class OnnxModel(WholeModel):
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def _by_position(self, arguments: Sequence[Any]) -> list[Any]:
-        """Arrays like those of an earlier call go straight to its program."""
-        key = tuple([type(x) is np.ndarray and (x.dtype, x.shape, x.flags.num) for x in arguments])
-        if (repeat := self._repeats.get(key)) and not _redirect.get():
+        if (repeat := self._repeats.get(key_of(arguments))) and not _redirect.get():
             return repeat(arguments)
         if self._shortcut and (result := self._shortcut(arguments, {}, execute)) is not None:
             return result
 
         def noting(variant: Variant, plan: CallPlan, call: Call) -> Any:
             outputs = execute(variant, plan, call)
-            is_direct = [*map(id, call.arrays)] == [*map(id, arguments)] and not call.structure
-            if (
-                is_direct
-                and all(key)
-                and variant.is_plain
-                and all(type(x) is np.ndarray for x in outputs)
-            ):
-                if len(self._repeats) >= _MOST_REPEATS:
-                    self._repeats.clear()
-                self._repeats[key] = partial(variant.executable.run, plan)
+            is_flat = not call.structure and all(type(x) is np.ndarray for x in outputs)
+            if is_flat and variant.is_plain:
+                self._repeats.note(arguments, call.arrays, partial(variant.executable.run, plan))
             return outputs
 
         return self._call(arguments, {}, noting)
@@ -220,10 +236,3 @@ class OnnxModel(WholeModel):
         else:
             outputs = self._call((), input_feed)
         return select_outputs(output_names, self.output_names, outputs) if output_names else outputs
-
-
-def select_outputs(names: Sequence[str] | None, known: list[str], outputs: list[Any]) -> list[Any]:
-    """Return the outputs with these names, or all of them."""
-    if unknown := [name for name in names or () if name not in known]:
-        raise InputError(f"the model has the outputs {known}, but not {unknown}")
-    return [outputs[known.index(name)] for name in names] if names else outputs

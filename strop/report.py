@@ -1,16 +1,23 @@
 """What a compiled model tells of itself, as data that prints as tables."""
 
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from io import StringIO
+from typing import Any
 
-from strop.runtime.program import Kernel
+from strop.runtime.program import Kernel, Program
 
 _PLACES_SHOWN = 3
+_PROFILED_CALLS = 5
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Lay out rows as text. Nothing in them is read as markup."""
+    if not find_spec("rich"):  # only the runtime is installed
+        lines = ("\t".join(map(str, row)).replace("\n", "; ") for row in (headings, *rows))
+        return "\n".join(lines)
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -74,6 +81,12 @@ class Profile:
 
     kernels: list[Kernel]
     seconds: list[float]
+
+    def add(self, program: Program, executable: Any, plan: Any, inputs: Sequence[Any]) -> None:
+        """Run the loaded program a few times."""
+        runs = [executable.time_launches(plan, inputs) for _ in range(_PROFILED_CALLS)]
+        self.kernels.extend(program.kernels)
+        self.seconds.extend(statistics.median(times) for times in zip(*runs, strict=True))
 
     def __repr__(self) -> str:
         total = sum(self.seconds)

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
+from strop.errors import UnsupportedError
 from strop.model import CompiledModel, redirection
 from strop.report import Fallback
+from strop.unpickled import SavedModule
 from strop.variants import Execute, Machine, Variant, Variants, execute
 
 if TYPE_CHECKING:  # a model from a cache may never need the compiler
@@ -63,6 +65,22 @@ class TorchModel(CompiledModel, torch.nn.Module):
         from strop.torchscript.assembling import assemble
 
         return assemble(self._capture, self._segments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SavedModule, super().__reduce__()[1]
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        """A copy shares the programs and the source, which is right unless that has state."""
+        graphs = list(self._segments) or [getattr(self._capture, "graph", None)]
+        if any(graph is None or graph.state or not graph.body.outputs for graph in graphs):
+            raise UnsupportedError(
+                "a copy would share any state with the source module: compile a copy of that"
+            )
+        model = memo[id(self)] = copy.copy(self)
+        shared = ("_capture", "_settings", "_machine", "_segments", "_shortcut")
+        own = {name: value for name, value in vars(self).items() if name not in shared}
+        vars(model).update(copy.deepcopy(own, memo))  # its hooks
+        return model
 
     def _select(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any]

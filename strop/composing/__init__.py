@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from strop import api
 from strop.errors import StropError
 from strop.frontends.axes import parse_dynamic
-from strop.model import WholeModel, select_outputs
+from strop.model import WholeModel
+from strop.runtime.forms import named_outputs, select_outputs
 from strop.variants import Variants
 
-from . import trees
 from .source import ComposedSource
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class ComposedModel(WholeModel):
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """Return the named outputs, or all, as onnxruntime's `InferenceSession.run` does."""
-        outputs = trees.named_outputs(self._call((), input_feed))
+        outputs = named_outputs(self._call((), input_feed))
         return select_outputs(output_names, list(outputs), list(outputs.values()))
 
     def to_onnx(self) -> "onnx.ModelProto":

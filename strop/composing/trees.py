@@ -25,12 +25,3 @@ def put_together(structure: Any, leaves: Iterator[Any]) -> Any:
     items = {key: put_together(item, leaves) for key, item in content}
     make: Callable[..., Any] = getattr(kind, "_make", kind)  # a named tuple's takes an iterable
     return items if kind is dict else make(items.values())
-
-
-def named_outputs(returned: Any) -> dict[str, Any]:
-    """Name a function's results: by their keys, or as `output`, or as `output_0` and so on."""
-    if isinstance(returned, Mapping):
-        return {str(key): value for key, value in returned.items()}
-    if isinstance(returned, list | tuple):
-        return {f"output_{number}": value for number, value in enumerate(returned)}
-    return {"output": returned}

@@ -11,11 +11,12 @@ from strop.frontends.onnx import OnnxSource
 from strop.frontends.onnx.inputs import to_arrays
 from strop.mhlo_builder import DType
 from strop.model import calls_redirected
+from strop.runtime.forms import named_outputs
 from strop.variants import Variants
 
 from .merging import Use, merge
 from .source import ComposedSource, required_shapes
-from .trees import named_outputs, take_apart
+from .trees import take_apart
 
 _ONLY_WIRING = "to_onnx() needs a function that only passes tensors between ONNX models"
 

@@ -6,14 +6,15 @@ import mmap
 import struct
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from io import RawIOBase
 from typing import IO, Any, TypeAlias
 
-import ml_dtypes  # noqa: F401 (it gives numpy the names of the narrow types)
 import numpy as np
 
+from strop.arrays import dtype_named
 from strop.errors import ModelError
 
 from .demands import Demand
@@ -21,8 +22,10 @@ from .executable import ALIGNMENT, aligned, load_constants
 from .program import Check, DeviceCode, Input, Kernel, Output, Program
 
 VERSION = 1
+ARRAYS = "arrays"  # the kind that `strop.load` runs
 _MANIFEST = "strop.json"
 _HEADER = struct.Struct("<26xHH")  # a member's, up to the lengths of its name and its extra field
+_SEAL_BYTES = 8
 _PADDING, _ZIP64_BYTES = 0xD935, 20  # the extra field that aligns a member, and the one for sizes
 
 Bytes: TypeAlias = bytes | memoryview | mmap.mmap | np.ndarray
@@ -42,20 +45,50 @@ class Entry:
 class Archive:
     kind: str  # what the interfaces mean
     segments: Sequence[Sequence[Entry]]  # the variants of each, in the order in which to try them
+    model: Any = None  # JSON: what all the interfaces share
+    arrays: Sequence[np.ndarray] = ()  # which `model` refers to
 
 
 def write(archive: Archive, file: IO[bytes], threads: int = 1) -> None:
-    """Write to the start of a file that can seek. The threads prepare the weights."""
+    """Write to the start of a file that can seek and read. The threads prepare the weights."""
     with zipfile.ZipFile(file, "w") as container:
         writer = _Writer(container, file, threads)
         segments = [[writer.entry(entry) for entry in entries] for entries in archive.segments]
-        manifest = {"version": VERSION, "kind": archive.kind, "segments": segments}
+        manifest = {
+            "version": VERSION,
+            "kind": archive.kind,
+            "sealed": True,
+            "model": archive.model,
+            "arrays": [writer.array(x) for x in archive.arrays],
+            "segments": segments,
+        }
         container.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
+        container.comment = bytes(_SEAL_BYTES)
+    file.write(_seal(file, container.infolist()))
+
+
+def _seal(file: Any, members: Sequence[zipfile.ZipInfo]) -> bytes:
+    """Return the checksum of all but the members' contents, and seek to its place at the end."""
+    checksum, position = 0, 0
+    for info in members:
+        start = _start(file, info)
+        file.seek(position)
+        checksum = zlib.crc32(file.read(max(0, start - position)), checksum)
+        position = start + info.file_size
+    end = file.seek(0, 2) - _SEAL_BYTES
+    file.seek(position)
+    return b"%08x" % zlib.crc32(file.read(max(0, end - position)), checksum)
+
+
+def _start(file: Any, info: zipfile.ZipInfo) -> int:
+    """Return where a member's content starts."""
+    file.seek(info.header_offset)
+    return info.header_offset + _HEADER.size + sum(_HEADER.unpack(file.read(_HEADER.size)))
 
 
 def read(data: Bytes) -> Archive:
     """Return what was written. The weights are views of the data, if that is aligned."""
-    try:
+    with parsing():
         reader = _Reader(np.frombuffer(data, np.uint8))
         manifest = json.loads(reader.member(_MANIFEST).tobytes())
         if (version := manifest["version"]) != VERSION:
@@ -63,14 +96,25 @@ def read(data: Bytes) -> Archive:
                 f"the saved model has format version {version}, and this strop reads version "
                 f"{VERSION}: upgrade strop"
             )
+        if manifest.get("sealed"):
+            reader.check_seal()
         segments = [[reader.entry(entry) for entry in each] for each in manifest["segments"]]
-        return Archive(manifest["kind"], segments)
+        arrays = [reader.array(x) for x in manifest.get("arrays", ())]
+        return Archive(manifest["kind"], segments, manifest.get("model"), arrays)
+
+
+@contextmanager
+def parsing() -> Iterator[None]:
+    """Blame the file for whatever goes wrong while making sense of it."""
+    try:
+        yield
     except (
         zipfile.BadZipFile,
         struct.error,
+        AttributeError,
         OverflowError,
         LookupError,
-        NotImplementedError,
+        RuntimeError,
         TypeError,
         ValueError,
     ) as error:
@@ -94,15 +138,12 @@ class _Writer:
                 member.write(flat)
         return self._names[digest]
 
+    def array(self, x: np.ndarray) -> dict[str, Any]:
+        return {"dtype": x.dtype.name, "shape": x.shape, "values": self.blob(x.tobytes())}
+
     def entry(self, entry: Entry) -> dict[str, Any]:
         demands = [
-            {
-                "input": position,
-                "dtype": demand.example.dtype.name,
-                "shape": demand.example.shape,
-                "values": self.blob(demand.example.tobytes()),
-                "free": demand.free,
-            }
+            {"input": position, **self.array(demand.example), "free": demand.free}
             for position, demand in entry.demands.items()
         ]
         return {
@@ -122,7 +163,12 @@ class _Writer:
                 {"name": x.name, "dtype": x.dtype.name, "shape": x.shape} for x in program.inputs
             ],
             "outputs": [
-                {"dtype": x.dtype.name, "rank": x.rank, "sized_by_data": x.is_sized_by_data}
+                {
+                    "dtype": x.dtype.name,
+                    "rank": x.rank,
+                    "sized_by_data": x.is_sized_by_data,
+                    "updates": x.updates,
+                }
                 for x in program.outputs
             ],
             "constants": [self.blob(x) for x in load_constants(program, self._threads)],
@@ -158,8 +204,7 @@ class _Reader:
     def member(self, name: str) -> np.ndarray:
         if name not in self._members:
             info = self._directory[name]
-            start = info.header_offset + _HEADER.size
-            start += sum(_HEADER.unpack_from(self._data.data, info.header_offset))
+            start = _start(_AsFile(self._data), info)
             content = self._data[start : start + info.file_size]
             if content.size != info.file_size or zlib.crc32(content.data) != info.CRC:
                 raise ValueError(f"{name} does not match its checksum")
@@ -169,13 +214,16 @@ class _Reader:
             self._members[name] = content
         return self._members[name]
 
+    def check_seal(self) -> None:
+        seal = _seal(_AsFile(self._data), list(self._directory.values()))
+        if seal != self._data[-_SEAL_BYTES:].tobytes():
+            raise ValueError("its directory does not match its checksum")
+
+    def array(self, x: Mapping[str, Any]) -> np.ndarray:
+        return self.member(x["values"]).view(dtype_named(x["dtype"])).reshape(x["shape"])
+
     def entry(self, entry: Mapping[str, Any]) -> Entry:
-        demands = {
-            d["input"]: Demand(
-                self.member(d["values"]).view(d["dtype"]).reshape(d["shape"]), tuple(d["free"])
-            )
-            for d in entry["demands"]
-        }
+        demands = {d["input"]: Demand(self.array(d), tuple(d["free"])) for d in entry["demands"]}
         return Entry(self._program(entry["program"]), demands, entry["random"], entry["interface"])
 
     def _program(self, program: Mapping[str, Any]) -> Program:
@@ -185,10 +233,11 @@ class _Reader:
             triple=program["triple"],
             features=frozenset(program["features"]),
             inputs=tuple(
-                Input(x["name"], np.dtype(x["dtype"]), tuple(x["shape"])) for x in program["inputs"]
+                Input(x["name"], dtype_named(x["dtype"]), tuple(x["shape"]))
+                for x in program["inputs"]
             ),
             outputs=tuple(
-                Output(np.dtype(x["dtype"]), x["rank"], x["sized_by_data"])
+                Output(dtype_named(x["dtype"]), x["rank"], x["sized_by_data"], x.get("updates"))
                 for x in program["outputs"]
             ),
             constants=tuple(map(self.member, program["constants"])),

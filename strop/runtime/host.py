@@ -37,7 +37,7 @@ class HostProgram:
     plan: Callable[[Shapes], CallPlan | None]  # None if the program does not cover the shapes
 
     def __init__(self, program: Program, threads: int) -> None:
-        _check_machine(program)
+        check_machine(program)
         self._library = Library(program.code, [PLAN_FUNCTION, RUN_FUNCTION])
         self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library[RUN_FUNCTION])
         native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(
@@ -101,7 +101,7 @@ def _plan(
     )
 
 
-def _check_machine(program: Program) -> None:
+def check_machine(program: Program) -> None:
     wanted, here = program.triple.split("-")[0], llvm.get_process_triple().split("-")[0]
     if wanted != here:
         raise DeviceError(f"the program is compiled for {wanted}, but this machine is {here}")

@@ -12,6 +12,8 @@ from string import Template
 
 import llvmlite.binding as llvm
 
+from strop.errors import StropError
+
 from .loader import Library, initialize
 
 MOST_THREADS = 1024
@@ -25,28 +27,38 @@ def parallel_for() -> int:
         return _load()
 
 
-@cache
-def _load() -> int:
-    initialize()
-    is_x86 = llvm.get_process_triple().startswith("x86")
-    text = Template(files(__package__).joinpath("pool.ll").read_text(encoding="utf-8")).substitute(
+def llvm_ir(triple: str) -> str:
+    """Return the pool's source for a kind of CPU."""
+    return Template(files(__package__).joinpath("pool.ll").read_text(encoding="utf-8")).substitute(
         most_threads=MOST_THREADS,
         slot_bytes=MOST_THREADS * 128,
         spins=_SPINS,
         pause="call void @llvm.x86.sse2.pause()"
-        if is_x86
+        if triple.startswith("x86")
         else "call void @llvm.aarch64.hint(i32 1)",
     )
+
+
+@cache
+def _load() -> int:
+    initialize()
     machine = llvm.Target.from_default_triple().create_target_machine(
         reloc="pic", codemodel="default"
     )
-    code = machine.emit_object(llvm.parse_assembly(text))
+    code = machine.emit_object(llvm.parse_assembly(llvm_ir(llvm.get_process_triple())))
     library = Library(code, ["strop_parallel_for", "strop_reset_pool"])
     library.keep_forever()  # the workers wait inside it
     reset = ctypes.CFUNCTYPE(None)(library["strop_reset_pool"])
     reset()
     os.register_at_fork(after_in_child=reset)
     return library["strop_parallel_for"]
+
+
+def checked_threads(threads: int | None) -> int:
+    """Return the number of threads that the option asks for."""
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
+        raise StropError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
+    return threads or default_threads()
 
 
 def default_threads(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

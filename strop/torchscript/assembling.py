@@ -45,11 +45,8 @@ def _forward(capture: Capture, segments: Mapping[Graph, Segment], scope: Scope) 
         return scripted.forward(
             capture.original, capture._signature, segments[capture.graph], scope
         )
-    if isinstance(capture, ProgramCapture):
-        parameters, graphs = cases.of_program(capture)
-    else:
-        assert isinstance(capture, ModuleCapture)
-        parameters, graphs = cases.of_module(capture)
+    assert isinstance(capture, ProgramCapture | ModuleCapture)
+    parameters, graphs = cases.of(capture)
     if not (graphs := [case for case in graphs if case.graph in segments]):
         raise refusal("torch.export has captured none of its calls in its present mode")
     return exported.forward(parameters, graphs, segments, scope)

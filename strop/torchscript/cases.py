@@ -35,7 +35,11 @@ class Case:
     conditions: Sequence[str] = ()  # Python's expressions, with an argument as L['name']
 
 
-def of_program(capture: ProgramCapture) -> tuple[Sequence[inspect.Parameter], list[Case]]:
+def of(capture: ProgramCapture | ModuleCapture) -> tuple[Sequence[inspect.Parameter], list[Case]]:
+    return _of_program(capture) if isinstance(capture, ProgramCapture) else _of_module(capture)
+
+
+def _of_program(capture: ProgramCapture) -> tuple[Sequence[inspect.Parameter], list[Case]]:
     examples = (0 if isinstance(x, torch.SymInt) else x for x in capture._examples)
     leaves = [Leaf(n, example) for n, example in enumerate(examples)]
     positional, keywords = pytree.tree_unflatten(leaves, capture._spec)
@@ -44,7 +48,7 @@ def of_program(capture: ProgramCapture) -> tuple[Sequence[inspect.Parameter], li
     return parameters, [Case(capture.graph, named, capture._guards, {}, capture.conditions)]
 
 
-def of_module(capture: ModuleCapture) -> tuple[Sequence[inspect.Parameter], list[Case]]:
+def _of_module(capture: ModuleCapture) -> tuple[Sequence[inspect.Parameter], list[Case]]:
     cases = []
     by_kind: Any = capture._choices
     for (form, is_training, *types), choices in by_kind.items():

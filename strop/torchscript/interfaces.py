@@ -32,7 +32,7 @@ def effects_of(variant: Variant) -> Effects:
     return variant.changes if isinstance(variant.changes, Effects) else Effects({}, {}, False)
 
 
-def _template(variant: Variant) -> Sequence[Any]:
+def template_of(variant: Variant) -> Sequence[Any]:
     assert isinstance(variant.pack, Packing)
     return variant.pack.template
 
@@ -44,7 +44,7 @@ def examples(variant: Variant) -> Sequence[Any]:
         number = variant.program.outputs[output.position].dtype.type(0)
         return torch.empty(0) if output.is_tensor else number.item()
 
-    return mapped(_template(variant), Output, example)
+    return mapped(template_of(variant), Output, example)
 
 
 def entry(variant: Variant, types: Sequence[Type], assigned: dict[Attribute, Type]) -> Entry:
@@ -57,7 +57,7 @@ def entry(variant: Variant, types: Sequence[Type], assigned: dict[Attribute, Typ
         results.append(("int", int(attribute in effects.assignments)))
         if attribute in effects.assignments:
             results += _flat(effects.assignments[attribute], kind)
-    for value, kind in zip(_template(variant), types, strict=True):
+    for value, kind in zip(template_of(variant), types, strict=True):
         results += _flat(value, kind)
     structure: Any = variant.structure
     interface = {

@@ -1,7 +1,7 @@
 """Choose one of a segment's saved programs for TorchScript's values, and run it."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,12 +9,10 @@ import torch
 
 from strop.devices import on_device
 from strop.errors import InputError
-from strop.frontends.pytorch.arrays import sharing, to_array, to_tensor
+from strop.frontends.pytorch.arrays import sharing, to_array, to_tensor, torch_entropy
 from strop.runtime.archive import Entry
-from strop.runtime.executable import Executable
-from strop.runtime.gpu.driver import real_device
-from strop.runtime.gpu.executable import GpuExecutable
 from strop.runtime.host import CallPlan
+from strop.runtime.loaded import LoadedProgram
 from strop.runtime.seeds import Seeds
 
 KIND = "torchscript"
@@ -37,18 +35,9 @@ def take_apart(value: Any, leaves: list[Any]) -> Any:
 
 class SavedSegment:
     def __init__(self, entries: Sequence[Entry], threads: int) -> None:
-        device = entries[0].program.device
-        self._devices = devices = device and partial(real_device, device.kind)
-        self._variants: list[tuple[Entry, Executable | GpuExecutable]] = [
-            (
-                e,
-                GpuExecutable(e.program, threads, devices)
-                if devices
-                else Executable(e.program, threads),
-            )
-            for e in entries
-        ]
-        self._seeds = Seeds(lambda: int(torch.randint(2**62, ())))
+        seeds = Seeds(torch_entropy)
+        self._variants = [LoadedProgram(entry, threads, seeds) for entry in entries]
+        self._devices = self._variants[0].devices
 
     def covers(self, arguments: Sequence[Any]) -> bool:
         return self._find(arguments) is not None
@@ -57,11 +46,11 @@ class SavedSegment:
         """Return the interface's results by their kind, and in reverse: the caller pops them."""
         if (found := self._find(arguments)) is None:
             raise self._uncovered(arguments)
-        entry, executable, plan, leaves, inputs = found
-        _require_as_assumed(entry.interface, leaves)
-        outputs = executable.run(plan, [*inputs, self._seeds.next()] if entry.is_random else inputs)
+        loaded, plan, leaves, arrays = found
+        _require_as_assumed(interface := loaded.entry.interface, leaves)
+        outputs = loaded.executable.run(plan, loaded.inputs(arrays))
         tensors, numbers, texts = [], [], []
-        for kind, value in reversed(entry.interface["results"]):
+        for kind, value in reversed(interface["results"]):
             match kind:
                 case "tensor":
                     tensors.append(torch.empty(0) if value is None else to_tensor(outputs[value]))
@@ -77,24 +66,15 @@ class SavedSegment:
 
     def _find(
         self, arguments: Sequence[Any]
-    ) -> tuple[Entry, Any, CallPlan, list[Any], list[Any]] | None:
-        """Return the first variant that covers the call, the call's leaves and its inputs."""
-        for entry, executable in self._variants:
-            leaves, wanted = list[Any](), entry.interface["arguments"]
+    ) -> tuple[LoadedProgram, CallPlan, list[Any], list[Any]] | None:
+        """Return the first variant that covers the call, the call's leaves and their arrays."""
+        for loaded in self._variants:
+            leaves, wanted = list[Any](), loaded.entry.interface["arguments"]
             pairs = zip(arguments, wanted, strict=True)
-            if not all(form == "unused" or take_apart(x, leaves) == form for x, form in pairs):
-                continue
-            inputs, demands = [*map(self._array, leaves)], entry.demands.items()
-            if any(
-                x.dtype != stated.dtype
-                for x, stated in zip(inputs, entry.program.inputs, strict=False)
-            ):
-                continue
-            if all(demand.accepts(inputs[n]) for n, demand in demands):
-                inputs += [x for n, demand in demands for x in demand.carriers(inputs[n])]
-                shapes = (*(x.shape for x in inputs), *[(2,)] * entry.is_random)
-                if (plan := executable.plan(shapes)) is not None:
-                    return entry, executable, plan, leaves, inputs
+            if all(form == "unused" or take_apart(x, leaves) == form for x, form in pairs):
+                arrays = [*map(self._array, leaves)]
+                if (plan := loaded.plan(arrays)) is not None:
+                    return loaded, plan, leaves, arrays
         return None
 
     def _array(self, leaf: Any) -> Any:
@@ -112,7 +92,10 @@ class SavedSegment:
             f"{str(x.dtype).removeprefix('torch.')}{list(x.shape)}" if torch.is_tensor(x) else x
             for x in leaves
         )
-        takes = (_spelled(e.interface["arguments"], _inputs(e)) for e, _ in self._variants)
+        takes = (
+            _spelled(x.entry.interface["arguments"], map(x.spelled_input, count()))
+            for x in self._variants
+        )
         return InputError(
             f"no saved program covers {_spelled(structure, map(str, given))}, and a loaded model "
             f"does not compile. It has programs for {', '.join(takes)}, which may assume more of "
@@ -129,13 +112,6 @@ def _require_as_assumed(interface: Any, leaves: Sequence[Any]) -> None:
         x.is_contiguous() for x in filter(torch.is_tensor, leaves)
     ):
         raise InputError("the model changes views in place, so its inputs must be contiguous")
-
-
-def _inputs(entry: Entry) -> Iterator[str]:
-    for n, x in enumerate(entry.program.inputs):
-        shape = ", ".join("?" if isinstance(size, str) else str(size) for size in x.shape)
-        demand = entry.demands.get(n)
-        yield f"{x.dtype}[{shape}]" + (f" = {demand.example}" if demand and not demand.free else "")
 
 
 def _spelled(structure: Any, leaves: Iterator[str]) -> str:

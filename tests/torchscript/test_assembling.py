@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 import strop
 from strop.runtime import archive
-from strop.torchscript import operators, running
+from strop.torchscript import operators
 from tests.converters.aten.checks import scripted
 from tests.torchscript.saving import KEPT, assert_agrees, count, reloaded
 
@@ -234,7 +234,9 @@ def test_what_torchscript_cannot_hold_is_refused():
 def test_gpu_programs(gpu, monkeypatch):
     source, x = torch.jit.script(nn.Linear(4, 3).eval()), torch.randn(2, 4)
     fast = strop.testing.emulate(strop.compile(source, (x,), **gpu))
-    monkeypatch.setattr(running, "real_device", lambda _, number: fast._machine.devices(number))
+    monkeypatch.setattr(
+        "strop.runtime.loaded.real_device", lambda _, number: fast._machine.devices(number)
+    )
     torch.testing.assert_close(reloaded(fast)(x), source(x))
 
 

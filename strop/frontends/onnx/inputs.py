@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import onnx
 
+from strop.arrays import as_input
 from strop.converters.onnx.conventions import element_type
 from strop.errors import InputError, UnsupportedError
-from strop.mhlo_builder.dtypes import is_float, is_integer, supported
+from strop.mhlo_builder.dtypes import supported
 
 from ..source import Borrow, Parameter
 
@@ -58,20 +58,5 @@ def to_arrays(declared: Input, value: Any, borrow: Borrow) -> Any:
 
 
 def _array(parameter: Parameter, value: Any, borrow: Borrow) -> Any:
-    name, dtype = parameter.name, parameter.dtype
-    assert dtype is not None
-    if (borrowed := borrow(value)) is not None:
-        if borrowed.dtype != dtype:
-            raise InputError(f"the input {name!r} must be {dtype}, but is {borrowed.dtype}")
-        return borrowed
-    try:
-        array = np.asarray(value, order="C")
-        if array.dtype != dtype:
-            # Python's numbers have no width, so they take the input's.
-            kinds = "biuf" if is_float(dtype) else "biu" if is_integer(dtype) else "b"
-            if hasattr(value, "dtype") or (array.size and array.dtype.kind not in kinds):
-                raise InputError(f"the input {name!r} must be {dtype}, but is {array.dtype}")
-            array = np.asarray(array.tolist(), dtype).reshape(array.shape)  # refuses to wrap
-    except (OverflowError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"the input {name!r} is not an array of {dtype}: {error}") from None
-    return array if array.flags.aligned else array.copy()
+    assert parameter.dtype is not None
+    return as_input(parameter.name, parameter.dtype, value, borrow(value))

@@ -25,6 +25,11 @@ def to_tensor(array: Any) -> torch.Tensor:
     return torch.from_numpy(array)
 
 
+def torch_entropy() -> int:
+    """So that `torch.manual_seed` makes a model repeat itself."""
+    return int(torch.randint(2**62, ()))
+
+
 def sharing(values: Sequence[Any]) -> set[int]:
     """Return the positions of the tensors that may share elements with another."""
     spans = sorted(

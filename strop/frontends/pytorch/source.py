@@ -16,7 +16,7 @@ from strop.errors import InputError, Refusal, UnsupportedError
 
 from ..source import Borrow, Built, Call, Parameter
 from .aliases import Aliases
-from .arrays import sharing, to_array
+from .arrays import sharing, to_array, torch_entropy
 from .boundary import Given, Output, Results, picked
 from .interpreter import Interpreter, Refused, census
 from .ir import Attribute, Graph, Operation, found
@@ -35,16 +35,12 @@ class GraphSource:
 
     framework = "torch"
     parameters: Sequence[Parameter]
+    entropy = staticmethod(torch_entropy)
 
     def __init__(self, graph: Graph, kept: Collection[str] = ()) -> None:
         self.graph, self._kept = graph, kept
         state = [Parameter(attribute.name) for attribute in graph.state]
         self.parameters = [*graph.parameters, *state, Parameter(PLAIN)]
-
-    @staticmethod
-    def entropy() -> int:
-        """So that `torch.manual_seed` makes a model repeat itself."""
-        return int(torch.randint(2**62, ()))
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
         call = Call([], [], None, [])

@@ -6,26 +6,26 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from strop.arrays import dtype_named
 from strop.errors import InputError
 
 from .driver import Device, Devices, Stream
 
 KINDS = {2: "cuda", 10: "rocm"}  # DLDeviceType
 # DLDataTypeCode and bits. Types below 8 bits are left out: DLPack packs them, and we do not.
-_TYPES: dict[tuple[int, int], np.dtype[Any]] = {
-    **{(0, bits): np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{(1, bits): np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
-    **{(2, bits): np.dtype(f"float{bits}") for bits in (16, 32, 64)},
-    (4, 16): np.dtype(ml_dtypes.bfloat16),
-    (6, 8): np.dtype(np.bool_),
-    (10, 8): np.dtype(ml_dtypes.float8_e4m3fn),
-    (11, 8): np.dtype(ml_dtypes.float8_e4m3fnuz),
-    (12, 8): np.dtype(ml_dtypes.float8_e5m2),
-    (13, 8): np.dtype(ml_dtypes.float8_e5m2fnuz),
-    (14, 8): np.dtype(ml_dtypes.float8_e8m0fnu),
+_TYPES: dict[tuple[int, int], str] = {
+    **{(0, bits): f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{(1, bits): f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{(2, bits): f"float{bits}" for bits in (16, 32, 64)},
+    (4, 16): "bfloat16",
+    (6, 8): "bool",
+    (10, 8): "float8_e4m3fn",
+    (11, 8): "float8_e4m3fnuz",
+    (12, 8): "float8_e5m2",
+    (13, 8): "float8_e5m2fnuz",
+    (14, 8): "float8_e8m0fnu",
 }
 _CODES = {dtype: code for (code, _), dtype in _TYPES.items()}
 _PER_THREAD_STREAM = 2  # a different stream in each thread
@@ -107,7 +107,7 @@ class DeviceArray:
     ) -> Any:
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a DeviceArray is shared only as it is")
-        if self.dtype not in _CODES:
+        if self.dtype.name not in _CODES:
             raise BufferError(f"DLPack packs {self.dtype}, but here each element has a byte")
         ours = _protocol_stream(self.device.kind, self.stream)
         if _protocol_stream(self.device.kind, stream or 0) not in (ours, -1):
@@ -125,7 +125,7 @@ class DeviceArray:
         ).__dlpack__()
         header = _header(capsule)
         header.device_type, header.device_id = self.__dlpack_device__()
-        header.code = _CODES[self.dtype]
+        header.code = _CODES[self.dtype.name]
         return capsule
 
 
@@ -164,6 +164,6 @@ def take(value: Any, devices: Devices, stream: Stream | None = None) -> DeviceAr
         raise InputError(
             f"DLPack's element type {header.code} of {header.bits} bits is not supported"
         )
-    dtype = _TYPES[header.code, header.bits]
+    dtype = dtype_named(_TYPES[header.code, header.bits])
     address = (header.data or 0) + header.byte_offset
     return DeviceArray(address, shape, dtype, device, stream, capsule, ordered)

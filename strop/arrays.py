@@ -1,0 +1,37 @@
+"""Element types by name, and a caller's values as arrays. It needs only numpy."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from strop.errors import InputError, StropError
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    """Only a type that numpy lacks needs ml_dtypes."""
+    if not hasattr(np, name) and name.startswith(("bfloat", "float", "int", "uint")):
+        try:
+            import_module("ml_dtypes")  # which gives numpy the names
+        except ImportError:
+            raise StropError(f"the type {name} needs the package ml_dtypes") from None
+    return np.dtype(name)
+
+
+def as_input(name: str, dtype: np.dtype[Any], value: Any, borrowed: Any = None) -> Any:
+    """Return a C-contiguous, aligned array of the type, or else what is `borrowed` from a GPU."""
+    if borrowed is not None:
+        if borrowed.dtype != dtype:
+            raise InputError(f"the input {name!r} must be {dtype}, but is {borrowed.dtype}")
+        return borrowed
+    try:
+        array = np.asarray(value, order="C")
+        if array.dtype != dtype:
+            # Python's numbers have no width, so they take the input's.
+            kinds = "biuf" if "float" in dtype.name else "biu" if "int" in dtype.name else "b"
+            if hasattr(value, "dtype") or (array.size and array.dtype.kind not in kinds):
+                raise InputError(f"the input {name!r} must be {dtype}, but is {array.dtype}")
+            array = np.asarray(array.tolist(), dtype).reshape(array.shape)  # refuses to wrap
+    except (OverflowError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"the input {name!r} is not an array of {dtype}: {error}") from None
+    return array if array.flags.aligned else array.copy()

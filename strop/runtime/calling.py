@@ -1,0 +1,127 @@
+"""Call one saved program as its interface of the kind "arrays" says."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from strop.arrays import as_input, dtype_named
+from strop.devices import on_device
+from strop.errors import InputError
+
+from . import forms
+from .host import CallPlan
+from .loaded import LoadedProgram
+
+
+class Bound(NamedTuple):
+    plan: CallPlan
+    arrays: list[Any]  # as the program takes them
+    originals: list[Any]  # what those were made from
+
+
+class SavedVariant:
+    def __init__(self, loaded: LoadedProgram, defaults: Mapping[str, forms.Form]) -> None:
+        self.loaded, interface, outputs = loaded, loaded.entry.interface, loaded.program.outputs
+        self._defaults, self._names = defaults, list[str](interface["inputs"])
+        self._default_values = {name: forms.filler(form)(()) for name, form in defaults.items()}
+        self.arguments, self._state = dict(interface["arguments"]), dict(interface["state"])
+        self.pack, self.guesses = forms.filler(interface["result"]), set(interface["guesses"])
+        self._assigns = {key: forms.filler(form) for key, form in interface["assigns"].items()}
+        self._writes, self._contiguous = dict(interface["writes"]), interface["contiguous"]
+        self._in_place = {
+            output: n
+            for n, output in self._writes.items()
+            if outputs[output].updates == n and not self.guesses  # which may repeat the call
+        }
+        # Whether the arrays' shapes and types alone decide that it covers a call, and how.
+        self.is_plain = not (loaded.entry.demands or loaded.entry.is_random or self.guesses)
+        self.is_plain &= not (self._writes or self._state or self._contiguous)
+        self._check(interface)
+
+    def _check(self, interface: Mapping[str, Any]) -> None:
+        """Native code must not get other inputs than it takes."""
+        entry, count = self.loaded.entry, len(self._names)
+        taken = _positions([*self.arguments.values(), *self._state.values()])
+        given = _positions([interface["result"], *interface["assigns"].values()])
+        more = sum(len(demand.free) for demand in entry.demands.values()) + entry.is_random
+        if not (
+            sorted(taken) == [*range(count)]
+            and count + more == len(entry.program.inputs)
+            and {*self._writes, *entry.demands} <= {*taken}
+            and {*given} <= {*range(len(entry.program.outputs))}
+        ):
+            raise ValueError("an interface does not fit its program")
+
+    def __str__(self) -> str:
+        def leaf(x: forms.Leaf) -> str:
+            return self.loaded.spelled_input(x.position)
+
+        items = [*self.arguments.items(), *self._state.items()]
+        return f"({', '.join(f'{name}: {forms.spelled(form, leaf)}' for name, form in items)})"
+
+    def bind(self, named: Mapping[str, Any], state: Mapping[str, Any], loosely: bool) -> Bound:
+        """Take a call apart, or raise `InputError` with the reason that it is not covered."""
+        leaves: dict[int, Any] = {}
+        for name in named.keys() - self.arguments.keys():
+            if name not in self._defaults:
+                raise InputError(f"it takes no input {name!r}")
+            forms.take_apart(self._defaults[name], named[name], name, leaves, loosely)
+        for name, form in self.arguments.items():
+            if name not in named and name not in self._defaults:
+                raise InputError(f"the input {name!r} is missing")
+            value = named[name] if name in named else self._default_values[name]
+            forms.take_apart(form, value, name, leaves, loosely)
+        for key, form in self._state.items():
+            forms.take_apart(form, state[key], key, leaves, loosely)
+        originals = [_viewed(leaves[n]) for n in range(len(leaves))]
+        inputs, devices = self.loaded.program.inputs, self.loaded.devices
+        arrays = [
+            as_input(name, stated.dtype, x, devices and on_device(x, devices))
+            for name, stated, x in zip(self._names, inputs, originals, strict=False)
+        ]
+        if (plan := self.loaded.plan(arrays)) is None:
+            raise InputError("the shapes or the values break what it assumes")
+        return Bound(plan, arrays, originals)
+
+    def run(self, call: Bound, state: dict[str, Any]) -> Any:
+        """Return what the call gives, and change its inputs and the state as the source would."""
+        plan, arrays, originals = call
+        self._require_as_assumed(originals)
+        in_place = {out: n for out, n in self._in_place.items() if arrays[n] is originals[n]}
+        options = [in_place] if in_place and not self.loaded.devices else []
+        outputs = self.loaded.executable.run(plan, self.loaded.inputs(arrays), *options)
+        for n, output in self._writes.items():
+            if outputs[output] is not originals[n]:
+                originals[n][...] = outputs[output]
+        state.update({key: fill(outputs) for key, fill in self._assigns.items()})
+        return self.pack(outputs)
+
+    def _require_as_assumed(self, originals: Sequence[Any]) -> None:
+        arrays = {n: x for n, x in enumerate(originals) if isinstance(x, np.ndarray)}
+        for n in self._writes:
+            what = f"the model changes the input {self._names[n]!r}, so that"
+            if n not in arrays or not arrays[n].flags.writeable:
+                raise InputError(f"{what} must be a writable array in the host's memory")
+            if any(m != n and np.may_share_memory(x, arrays[n]) for m, x in arrays.items()):
+                raise InputError(f"{what} must not share memory with another")
+        if self._contiguous and not all(x.flags.c_contiguous for x in arrays.values()):
+            raise InputError("what the model does depends on strides: give it contiguous inputs")
+
+
+def _positions(each: Sequence[forms.Form]) -> list[int]:
+    return [position for form in each for position, _ in forms.paths(form, "")]
+
+
+def _viewed(value: Any) -> Any:
+    """Return a numpy view of a PyTorch tensor on the CPU, and anything else as it is."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor) or not value.is_cpu:
+        return value
+    if value.dtype == torch.bfloat16:
+        return _viewed(value.detach().view(torch.int16)).view(dtype_named("bfloat16"))
+    try:
+        return value.numpy(force=True)
+    except (TypeError, RuntimeError) as error:
+        raise InputError(f"cannot take a tensor: {error}") from None

@@ -1,0 +1,41 @@
+"""Describe a compiled model as data: an archive of the kind "arrays", as docs/format.md has it."""
+
+from typing import Any
+
+from strop.errors import StropError
+from strop.model import CompiledModel, OnnxModel, WholeModel
+from strop.runtime.archive import ARRAYS, Archive, Entry
+from strop.variants import Variant
+
+from . import whole
+from .interfaces import Description
+
+
+def describe(model: CompiledModel) -> Archive:
+    """Return one segment, with an entry for each variant and arch, the best arch first."""
+    found = _description(model)
+    entries = [
+        Entry(program, variant.values, variant.seeds is not None, interface)
+        for variant, interface in found.variants
+        for program in variant.programs()
+    ]
+    return Archive(ARRAYS, [entries], found.model(), found.arrays)
+
+
+def variants(model: CompiledModel) -> list[tuple[Variant, dict[str, Any]]]:
+    """Return the variants with their interfaces, in the order in which to try them."""
+    return _description(model).variants
+
+
+def _description(model: Any) -> Description:
+    if isinstance(model, OnnxModel):
+        found = whole.of_onnx(model)
+    elif isinstance(model, WholeModel):
+        found = whole.of_composed(model)
+    else:
+        from .pytorch import of_torch
+
+        found = of_torch(model)
+    if not found.variants:
+        raise StropError("nothing is compiled yet: give example inputs, or call the model")
+    return found

@@ -1,0 +1,175 @@
+"""Describe a model from PyTorch. What its frontend checks in Python becomes forms and demands."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+import torch
+
+from strop.errors import UnsupportedError
+from strop.frontends.pytorch import inputs, trees
+from strop.frontends.pytorch.arrays import to_array
+from strop.frontends.pytorch.boundary import Output
+from strop.frontends.pytorch.ir import Attribute, Graph, found, mapped
+from strop.frontends.pytorch.modules import ModuleCapture
+from strop.frontends.pytorch.programs import ProgramCapture
+from strop.frontends.pytorch.scripted import ScriptCapture
+from strop.runtime.demands import Demand
+from strop.runtime.forms import Form, Leaf, Record, form_of
+from strop.torch_model import TorchModel
+from strop.torchscript import cases
+from strop.torchscript.interfaces import effects_of, template_of
+from strop.variants import Variant
+
+from .interfaces import Description
+
+
+def of_torch(model: TorchModel) -> Description:
+    capture, described = model._capture, _Description()
+    for split in (segment.split for segment in model._segments.values() if segment.split):
+        schemas = dict.fromkeys(x.schema for x in split.leaves() if hasattr(x, "schema"))
+        raise _refusal(f"it has fallbacks, which PyTorch runs ({', '.join(schemas)})")
+    graphs: Sequence[tuple[Graph, cases.Case | None]]
+    if isinstance(capture, ScriptCapture):
+        parameters, graphs = [*capture._signature.parameters.values()], [(capture.graph, None)]
+    elif isinstance(capture, ProgramCapture | ModuleCapture):
+        parameters, exported = cases.of(capture)
+        graphs = [(case.graph, case) for case in exported]
+    else:
+        raise UnsupportedError("a graph from torch.compile cannot be saved")
+    described.declare(parameters)
+    for graph, case in graphs:
+        for variant in model._segments[graph].variants.compiled if graph in model._segments else ():
+            described.add_variant(variant, graph, case, isinstance(capture, ProgramCapture))
+    return described
+
+
+def _refusal(reason: str) -> UnsupportedError:
+    return UnsupportedError(f"the model can be saved only with to_torchscript(), as {reason}")
+
+
+class _Description(Description):
+    def __init__(self) -> None:
+        super().__init__()
+        self._keys: dict[Attribute, str] = {}
+
+    def add_variant(
+        self, variant: Variant, graph: Graph, case: cases.Case | None, is_program: bool
+    ) -> None:
+        structure: Any = variant.structure
+        positions, effects = count(), effects_of(variant)
+        values = [_with_leaves(part, positions) for part in structure]
+        state = dict(zip(graph.state, values[len(graph.parameters) :], strict=True))
+        arguments = {p.name: value for p, value in zip(graph.parameters, values, strict=False)}
+        contiguous = effects.needs_contiguous
+        if case is not None:
+            given: list[cases.Leaf] = []
+
+            def substituted(leaf: cases.Leaf) -> Any:
+                given.append(leaf)
+                return values[leaf.position]
+
+            # An exported program finds a dict's items by key, whatever their order.
+            arguments = _rebuilt(case.arguments, substituted, Record if is_program else dict)
+            fixed = [(values[x.position], x.example) for x in given if type(x.example) is float]
+            variant = _demanding(variant, [*fixed, *_fixed_state(case, given, state)])
+            if any(isinstance(leaf.strides, tuple) for leaf in given):
+                raise _refusal("it depends on the strides of an input that is not contiguous")
+            contiguous = contiguous or any(leaf.strides for leaf in given)
+        try:
+            result = graph.pack(_outputs(template_of(variant)))
+        except TypeError as error:
+            raise UnsupportedError(f"a saved model cannot give this result: {error}") from None
+        self.add(
+            variant,
+            {name: _form(value) for name, value in arguments.items()},
+            _form(result),
+            {self._key(a): _form(value) for a, value in state.items()},
+            {self._key(a): _form(_outputs(value)) for a, value in effects.assignments.items()},
+            {n: output.position for n, output in effects.writes.items()},
+            contiguous,
+        )
+
+    def _key(self, attribute: Attribute) -> str:
+        """Name an attribute, and keep its present value."""
+        if attribute not in self._keys:
+            names = (f"self.{attribute.name}" + f"_{n}" * (n > 1) for n in count(1))
+            key = self._keys[attribute] = next(name for name in names if name not in self.state)
+            self.state[key] = _form(
+                mapped(attribute.get(), torch.Tensor | torch.device, self._kept)
+            )
+        return self._keys[attribute]
+
+    def _kept(self, x: torch.Tensor | torch.device) -> Leaf | str:
+        if isinstance(x, torch.device):
+            return str(x)
+        self.arrays.append(to_array(x).copy())
+        return Leaf(len(self.arrays) - 1)
+
+
+def _with_leaves(part: Any, positions: Iterator[int]) -> Any:
+    match part:
+        case ("tensor" | "number" as kind,):
+            return Leaf(next(positions), kind == "tensor")
+        case "sequence", kind, items:
+            return getattr(kind, "_make", kind)([_with_leaves(x, positions) for x in items])
+        case "dict", items:
+            return {key: _with_leaves(x, positions) for key, x in items}
+        case "constant", value:
+            return value
+    raise UnsupportedError(f"the model cannot be saved, as {part[2]}")
+
+
+def _fields(value: Any) -> Mapping[str, Any] | None:
+    return vars(value) if trees.is_record(value) and not callable(value) else None
+
+
+def _form(value: Any) -> Form:
+    return form_of(value, _fields)
+
+
+def _outputs(template: Any) -> Any:
+    return mapped(template, Output, lambda output: Leaf(output.position, output.is_tensor))
+
+
+def _rebuilt(value: Any, substitute: Any, kind: type) -> Any:
+    """Return a copy with other leaves, with dicts of the `kind` and with objects as records."""
+    if isinstance(value, cases.Leaf):
+        return substitute(value)
+    if isinstance(value, list | tuple):
+        items = [_rebuilt(x, substitute, kind) for x in value]
+        return items if isinstance(value, list) else tuple(items)
+    if (fields := value if isinstance(value, Mapping) else _fields(value)) is None:
+        return value
+    make = kind if fields is value else Record
+    return make({key: _rebuilt(x, substitute, kind) for key, x in fields.items()})
+
+
+def _fixed_state(
+    case: cases.Case, given: Sequence[cases.Leaf], state: dict[Attribute, Any]
+) -> Iterator[tuple[Any, int]]:
+    """Yield the state's integers that were exported as constants. No program checks the state."""
+    first = len(inputs.sizes([leaf.example for leaf in given]))
+    for attribute, value in case.state.items():
+        exported = found(value, cases.Leaf)
+        own = found(state.setdefault(attribute, value), Leaf)
+        if len(own) != len(exported):
+            raise _refusal(f"its calls depend on what {attribute.name!r} holds")
+        for leaf, ours in zip(exported, own, strict=True):
+            for position in range(first, first := first + len(inputs.sizes([leaf.example]))):
+                if (size := case.guards.expected[position]).is_Integer:
+                    yield ours, int(size)
+                elif case.guards.constrain(position):
+                    raise _refusal(f"the size or the value of {attribute.name!r} keeps changing")
+
+
+def _demanding(variant: Variant, fixed: Sequence[tuple[Any, Any]]) -> Variant:
+    """Return the variant for only these values of its numbers."""
+    demands = {
+        leaf.position: Demand(np.array(value))
+        for leaf, value in fixed
+        if isinstance(leaf, Leaf) and not leaf.is_tensor
+    }
+    return replace(variant, values={**demands, **variant.values}) if demands else variant
