@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from strop.arrays import dtype_named
 from strop.caching.folder import Folder
 from strop.converters.registry import parse_key
 from strop.errors import DeviceError, InputError, StropError, UnsupportedError
@@ -15,7 +16,6 @@ from strop.frontends import is_onnx, open_source
 from strop.frontends.axes import parse_dynamic
 from strop.lowering import target as targets
 from strop.model import OnnxModel
-from strop.runtime.arrays import dtype_named
 from strop.runtime.gpu.driver import real_device, runs_on
 from strop.runtime.pool import MOST_THREADS, default_threads
 from strop.variants import Machine, Variants

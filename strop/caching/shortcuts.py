@@ -1,6 +1,7 @@
 """Find a program by its source's bytes, and import the compiler only when more is asked for."""
 
 import ast
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -45,7 +46,7 @@ def compile_or_recall(
         return compile(source, examples, **options)
     assert snapshot is not None
     if stored := machine.cache.load(key, {}):
-        original = source if hasattr(source, "inlined_graph") else None
+        original = source if snapshot.is_module else None
         later = partial(_restore, compile, snapshot, original, _copied(examples), options)
         try:
             return Shortcut(*stored, machine, later).deferred_model()
@@ -115,8 +116,14 @@ def _key(
         for name, x in (*enumerate(examples[0]), *examples[1].items())
     ]
     files = [(name, keys.digest(content)) for name, content in snapshot.external.items()]
-    source = keys.package(snapshot.framework), keys.digest(snapshot.content), files
-    return keys.key(machine.target, source, inputs, options)
+    source = (
+        keys.package(snapshot.framework),
+        snapshot.is_module,
+        keys.digest(snapshot.content),
+        files,
+    )
+    default = snapshot.framework == "torch" and str(sys.modules["torch"].get_default_dtype())
+    return keys.key(machine.target, source, inputs, options, default)
 
 
 def _literal(value: Any) -> Any:
@@ -142,8 +149,10 @@ def _copied(examples: Examples | None) -> Examples | None:
 def _restore(
     compile: Compile, snapshot: snapshots.Snapshot, original: Any, examples: Any, options: Any
 ) -> Any:
+    # Saving a module changes the lines that its nodes are said to come from.
+    is_intact = original is not None and snapshots.take(original) == snapshot
     with registry.stock_only():  # as when the user compiled
-        model = compile(snapshot.restored(), examples, **options)
+        model = compile(original if is_intact else snapshot.restored(), examples, **options)
     if original is not None:
         model._capture.original = original
     return model
@@ -161,7 +170,7 @@ def _notes(model: Any, framework: str) -> Any:
         parameters, original = source.graph.parameters, model._capture.original
         if not hasattr(original, "inlined_graph") or source.graph.state:
             return None
-        if getattr(original, "training", True):  # it may come with a warning
+        if getattr(original, "training", False):  # it may come with a warning
             return None
     inputs, outputs = variant.program.inputs, variant.program.outputs
     if not (

@@ -20,6 +20,7 @@ class Snapshot:
     framework: str
     content: bytes
     external: Mapping[str, bytes] = field(default_factory=dict)  # an ONNX model's other files
+    is_module: bool = False  # a ScriptModule that the user holds, and not a file
 
     def restored(self) -> Any:
         """Return the model as it was."""
@@ -49,7 +50,7 @@ def take(source: Any) -> Snapshot | None:
             return Snapshot("onnx", source.SerializeToString())
         if (torch := sys.modules.get("torch")) and isinstance(source, torch.jit.ScriptModule):
             torch.jit.save(source, content := io.BytesIO())
-            return Snapshot("torch", content.getvalue())
+            return Snapshot("torch", content.getvalue(), is_module=True)
     except Exception:  # compiling it will say what is wrong, if anything is
         return None
     return None

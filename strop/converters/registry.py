@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -36,15 +37,11 @@ class Converter:
     overload: str | None  # "Tensor"; "" for the default overload; None for all of them
     since: int | None  # the first opset; it holds until another converter's
     function: Callable[..., Any]
-    overrides: bool = False
+    built_in: bool
 
     @property
     def key(self) -> str:
         return self.name if self.overload is None else f"{self.name}.{self.overload or 'default'}"
-
-    @property
-    def built_in(self) -> bool:
-        return getattr(self.function, "__module__", "").startswith("strop.converters.")
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -100,12 +97,14 @@ def converter(*keys: str, since: int | None = None, override: bool = False) -> C
     if not keys:
         raise StropError("converter() needs an operator's key, such as 'aten::relu'")
     operators = [parse_key(key) for key in keys]
+    # By who registers it: we register the builder's functions, and a user may register ours.
+    built_in = sys._getframe(1).f_globals.get("__name__", "").startswith("strop.converters.")
     if override:  # what it replaces may be a plug-in's
         _load_plugins()
 
     def register(function: F) -> F:
         added = [
-            Converter(name, overload, since, function, override) for name, overload in operators
+            Converter(name, overload, since, function, built_in) for name, overload in operators
         ]
         rivals = [
             old
@@ -175,8 +174,7 @@ def find(name: str, overload: str = "", opset: int | None = None) -> Converter |
 def is_stock() -> bool:
     """Return whether no converter but strop's own is registered or installed."""
     entries = [entry for each in list(_converters.values()) for entry in each]
-    has_others = any(entry.overrides or not entry.built_in for entry in entries)
-    return not has_others and not entry_points(group="strop.converters")
+    return all(entry.built_in for entry in entries) and not entry_points(group="strop.converters")
 
 
 @contextmanager
