@@ -2,12 +2,12 @@
 
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from io import StringIO
 from typing import Any
 
-from strop.runtime.program import Kernel, Program
+from strop.runtime.program import Kernel, Program, Span
 
 _PLACES_SHOWN = 3
 _PROFILED_CALLS = 5
@@ -81,10 +81,19 @@ class Profile:
 
     kernels: list[Kernel]
     seconds: list[float]
+    timeline: list[Span] = field(default_factory=list)  # one run of each program, end to end from 0
 
     def add(self, program: Program, executable: Any, plan: Any, inputs: Sequence[Any]) -> None:
         """Run the loaded program a few times."""
-        runs = [executable.time_launches(plan, inputs) for _ in range(_PROFILED_CALLS)]
+        runs = [executable.time_launches(plan, inputs) for _ in range(_PROFILED_CALLS - 1)]
+        spans: list[Span] = []
+        runs.append(executable.time_launches(plan, inputs, spans))
+        if spans:
+            first, shift = (
+                len(self.kernels),
+                (self.timeline[-1][2] if self.timeline else 0) - spans[0][1],
+            )
+            self.timeline.extend((first + n, start + shift, end + shift) for n, start, end in spans)
         self.kernels.extend(program.kernels)
         self.seconds.extend(statistics.median(times) for times in zip(*runs, strict=True))
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from . import pool
 from .host import CallPlan, HostProgram, Word, words
-from .program import FAILURE_WORDS, TABLE_VERSION, Argument, Frame, Program, Table
+from .program import FAILURE_WORDS, TABLE_VERSION, Argument, Frame, Program, Span, Table
 from .slots import Slots
 
 _PARALLEL_FOR = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(Word), Word, Word)
@@ -67,8 +67,10 @@ class Executable:
         self._idle.append(lease)  # after a failure it goes, with its record
         return outputs
 
-    def time_launches(self, plan: CallPlan, inputs: Sequence[np.ndarray]) -> list[float]:
-        """Make a call, and return the seconds that each of the program's kernels took."""
+    def time_launches(
+        self, plan: CallPlan, inputs: Sequence[np.ndarray], spans: list[Span] | None = None
+    ) -> list[float]:
+        """Make a call, and return the seconds that each kernel took. `spans` gets every launch."""
         lease = self._idle.pop() if self._idle else self._new_lease()
         seconds, launch = [0.0] * self._launches, _PARALLEL_FOR(pool.parallel_for())
 
@@ -76,7 +78,10 @@ class Executable:
         def timed(kernel: int, arguments: Any, tasks: int, threads: int) -> None:
             start = time.perf_counter()
             launch(kernel, arguments, tasks, threads)
-            seconds[arguments[Argument.LAUNCH]] += time.perf_counter() - start
+            end, number = time.perf_counter(), arguments[Argument.LAUNCH]
+            seconds[number] += end - start
+            if spans is not None:
+                spans.append((number, start, end))
 
         lease.table[Table.PARALLEL_FOR] = ctypes.cast(timed, ctypes.c_void_p).value
         self._call(lease, plan, inputs, [np.empty(shape, dtype) for shape, dtype in plan.outputs])

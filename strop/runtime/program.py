@@ -122,6 +122,9 @@ class Kernel:
     words: int  # of arguments
 
 
+Span = tuple[int, float, float]  # a kernel's position, and when a launch of it began and ended
+
+
 @dataclass(frozen=True)
 class DeviceCode:
     """The kernels of a program for a GPU."""

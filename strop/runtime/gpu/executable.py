@@ -14,7 +14,7 @@ from strop.errors import DeviceError, InputError
 
 from ..executable import load_constants
 from ..host import CallPlan, HostProgram, Word, words
-from ..program import DEVICE_ALIGNMENT, FAILURE_WORDS, TABLE_VERSION, Argument, Frame, Program
+from ..program import DEVICE_ALIGNMENT, FAILURE_WORDS, TABLE_VERSION, Argument, Frame, Program, Span
 from ..slots import Slots
 from .dlpack import DeviceArray
 from .driver import Device, Devices, Memory, Stream, release_with
@@ -38,7 +38,9 @@ class GpuExecutable:
         """Return the outputs. If any input is on the device, so are they, in its stream's order."""
         return self._call(plan, inputs, lambda number, wait: None)
 
-    def time_launches(self, plan: CallPlan, inputs: Sequence[Array]) -> list[float]:
+    def time_launches(
+        self, plan: CallPlan, inputs: Sequence[Array], spans: list[Span] | None = None
+    ) -> list[float]:
         """Make a call that waits for each kernel, and return the seconds that each took."""
         seconds, marks = [0.0] * len(self._program.kernels), []
 
@@ -47,6 +49,8 @@ class GpuExecutable:
             marks.append(time.perf_counter())
             if number >= 0:
                 seconds[number] += marks[-1] - marks[-2]
+                if spans is not None:
+                    spans.append((number, marks[-2], marks[-1]))
 
         self._call(plan, inputs, mark)
         return seconds
