@@ -17,7 +17,7 @@ from strop.frontends.axes import parse_dynamic
 from strop.lowering import target as targets
 from strop.model import OnnxModel
 from strop.runtime.gpu.driver import real_device, runs_on
-from strop.runtime.pool import MOST_THREADS, default_threads
+from strop.runtime.pool import checked_threads
 from strop.variants import Machine, Variants
 
 if TYPE_CHECKING:
@@ -118,8 +118,7 @@ def machine_for(
     cache_dir: str | PathLike[str] | None = None,
 ) -> Machine:
     """Check the options, and return what they describe."""
-    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
-        raise StropError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
+    count = checked_threads(threads)
     names = list(dict.fromkeys(arch)) if isinstance(arch, list | tuple) else [arch]
     if not names or not (arch is None or all(isinstance(name, str) for name in names)):
         raise StropError(f"arch must be a name or a list of names, not {arch!r}")
@@ -128,7 +127,7 @@ def machine_for(
     devices = partial(real_device, target) if described.gpu else None
     cache = None if cache_dir is None else Folder(cache_dir)
     others = listed if listed[1:] else ()
-    return Machine(described, threads or default_threads(), devices, others, cache)
+    return Machine(described, count, devices, others, cache)
 
 
 def _runs_here(target: targets.Target) -> bool:

@@ -38,4 +38,5 @@ def _description(model: Any) -> Description:
         found = of_torch(model)
     if not found.variants:
         raise StropError("nothing is compiled yet: give example inputs, or call the model")
+    found.variants.sort(key=lambda pair: len(pair[0].guesses))  # a wrong guess wastes a run
     return found

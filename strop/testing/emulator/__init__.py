@@ -4,7 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from strop.errors import StropError
+from strop.lowering.target import with_gpu
 from strop.model import CompiledModel
+from strop.runtime.saved import SavedModel
 
 
 def emulate(model: Any) -> Any:
@@ -15,6 +17,8 @@ def emulate(model: Any) -> Any:
     """
     from .device import emulated
 
+    if isinstance(model, SavedModel) and (code := model._variants[0].loaded.program.device):
+        return model._on(lambda number: emulated(with_gpu(code.kind, code.arch).gpu))
     if not isinstance(model, CompiledModel) or (gpu := model._machine.target.gpu) is None:
         raise StropError("only a model that was compiled for a GPU target can be emulated")
     return model._on(replace(model._machine, devices=lambda number: emulated(gpu)))
