@@ -1,12 +1,10 @@
 """The benchmark's options, and the order in which it does things."""
 
-import json
 import os
 import sys
 import warnings
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -16,8 +14,8 @@ from typer import Argument, Option
 
 from benchmarks import machine
 from benchmarks.cases import TRANSFORMERS, Case
-from benchmarks.engines import ENGINES, ON_GPUS, Job, is_strop, switch_off_telemetry
-from benchmarks.results import Comparison
+from benchmarks.engines import ENGINES, IN_BFLOAT16, ON_GPUS, Job, is_strop, switch_off_telemetry
+from benchmarks.results import Comparison, Setting, to_json
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS
 
@@ -32,6 +30,7 @@ def main(
     ] = None,
     engines: Annotated[str | None, Option(help="Separated by commas. By default, all.")] = None,
     target: Annotated[str, Option(help="cpu, cuda or rocm.")] = "cpu",
+    precision: Annotated[str, Option(help="Or bfloat16, for strop and OpenVINO.")] = "float32",
     threads: Annotated[int, Option(min=1, help="For every engine.")] = 2,
     batch: Annotated[int | None, Option(min=1, help="Instead of each workload's own.")] = None,
     sequence: Annotated[int | None, Option(min=1, help="Likewise, where there is one.")] = None,
@@ -45,35 +44,26 @@ def main(
     names = _checked(workloads or list(WORKLOADS), WORKLOADS)
     _checked([target], ["cpu", "cuda", "rocm"])
     choices = _CHOICES if target == "cpu" else ON_GPUS
+    if _checked([precision], ["float32", "bfloat16"]) == ["bfloat16"]:
+        choices = [engine for engine in choices if engine in IN_BFLOAT16]
     chosen = _checked(engines.split(",") if engines else choices, choices)
     sizes = {axis: size for axis, size in {"batch": batch, "sequence": sequence}.items() if size}
 
-    cpu, gpu = machine.cpu_name(), None if target == "cpu" else _gpu_name(target)
+    gpu = None if target == "cpu" else _gpu_name(target)
     peak = None if gpu else machine.peak_multiply_adds(threads)
-    if not as_json:
-        print(
-            f"{cpu}, threads: {threads}, peak: {2 * peak / 1e9:.0f} GFLOP/s"
-            if peak
-            else f"{gpu}, {cpu}"
-        )
-        print(f"strop's sizes are {'free' if free else 'fixed'}.", flush=True)
+    rounding = None if precision == "float32" else precision
+    setting = Setting(
+        machine.cpu_name(), gpu, threads, free, rounding, machine.has_bfloat16(), peak
+    )
+    print(setting, file=sys.stderr if as_json else sys.stdout, flush=True)
     comparisons = []
     for name in names:
         case = Case(name, sizes, cache)
-        comparisons.append(
-            _compare(case, chosen, target, threads, free, rounds, seconds).rated(peak)
-        )
+        comparisons.append(_compare(case, chosen, target, setting, rounds, seconds).rated(peak))
         if not as_json:
             print(f"\n{comparisons[-1]}", flush=True)
     if as_json:
-        setting = {
-            "cpu": cpu,
-            "gpu": gpu,
-            "threads": threads,
-            "free": free,
-            "multiply_adds_per_second": peak,
-        }
-        print(json.dumps({**setting, "workloads": list(map(asdict, comparisons))}, indent=2))
+        print(to_json(setting, comparisons))
     sys.exit(any(comparison.strop_failed for comparison in comparisons))
 
 
@@ -90,13 +80,7 @@ def _checked(names: Sequence[str], known: Collection[str]) -> list[str]:
 
 
 def _compare(
-    case: Case,
-    chosen: Sequence[str],
-    target: str,
-    threads: int,
-    free: bool,
-    rounds: int,
-    seconds: float,
+    case: Case, chosen: Sequence[str], target: str, setting: Setting, rounds: int, seconds: float
 ) -> Comparison:
     name = case.workload.name
     if "onnxruntime" in chosen and name in TRANSFORMERS:
@@ -105,11 +89,10 @@ def _compare(
         workers = []
         for engine in (engine for engine in ENGINES if engine in chosen):
             print(f"{name}: loading {engine}", file=sys.stderr)
-            axes = case.workload.dynamic_axes if free and is_strop(engine) else None
+            axes = case.workload.dynamic_axes if setting.free and is_strop(engine) else None
             file = case.file(ENGINES[engine].format, free=axes is not None)
-            worker = Worker(
-                engine, Job(name, file, case.inputs, threads, axes, target), case.expected, seconds
-            )
+            job = Job(name, file, case.inputs, setting.threads, axes, target, setting.precision)
+            worker = Worker(engine, job, case.expected, seconds)
             workers.append(stack.enter_context(closing(worker)))
             worker.step()
         # The engines take turns, so that a slow spell cannot spoil all the rounds of one.

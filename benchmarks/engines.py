@@ -3,12 +3,14 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+import strop
 
 Run = Callable[[], Any]
 
@@ -23,6 +25,7 @@ class Job:
     threads: int
     free_axes: tuple[Mapping[int, str], ...] | None
     target: str = "cpu"
+    precision: str | None = None
 
     @property
     def device(self) -> str:
@@ -35,6 +38,7 @@ class Engine:
     load: Callable[[Job], Run]
     format: str | None  # None: it builds the module itself
     libraries: tuple[str, ...]  # imported first, to keep them out of compile time and growth
+    prepare: Callable[[Job, Path], Job] | None = None  # run by another process, in a new folder
 
 
 def switch_off_telemetry() -> None:
@@ -94,7 +98,9 @@ def _openvino(job: Job) -> Run:
     import openvino
 
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",  # or it takes bf16 wherever the CPU has it
+        "INFERENCE_PRECISION_HINT": "bf16"
+        if job.precision
+        else "f32",  # by default, the CPU's choice
         "INFERENCE_NUM_THREADS": job.threads,
         "PERFORMANCE_HINT": "LATENCY",
     }
@@ -102,18 +108,31 @@ def _openvino(job: Job) -> Run:
     return partial(request.infer, job.inputs, share_inputs=True, share_outputs=True)
 
 
-def _strop(job: Job, inputs: tuple[Any, ...]) -> Run:
-    import strop
-
-    fast = strop.compile(
+def _compiled(job: Job, inputs: tuple[Any, ...]) -> Any:
+    return strop.compile(
         job.file,
         inputs,
         dynamic=job.free_axes,
         target=job.target,
         threads=job.threads,
+        precision=job.precision,
         fallback=False,
     )
-    return partial(fast, *inputs)
+
+
+def _strop(job: Job, inputs: tuple[Any, ...]) -> Run:
+    return partial(_compiled(job, inputs), *inputs)
+
+
+def _save(job: Job, folder: Path) -> Job:
+    saved = folder / "model.strop"
+    _compiled(job, job.inputs).save(saved)
+    return replace(job, file=saved)
+
+
+def _load(job: Job) -> Run:
+    assert job.file is not None
+    return partial(strop.load(job.file, job.threads), *job.inputs)
 
 
 ENGINES = {
@@ -127,6 +146,7 @@ ENGINES = {
         "onnx",
         ("strop.api", "strop.frontends.onnx"),
     ),
+    "strop-saved": Engine(_load, "onnx", ("strop.runtime.saved",), _save),
     "eager": Engine(_eager, None, ("torch", "transformers.modeling_utils")),
     "torchscript": Engine(_torchscript, "torchscript", ("torch",)),
     "inductor": Engine(
@@ -139,6 +159,7 @@ ENGINES = {
 
 
 ON_GPUS = ["strop-torchscript", "strop-onnx", "eager", "inductor"]
+IN_BFLOAT16 = ["strop-torchscript", "strop-onnx", "strop-saved", "openvino"]
 
 
 def waiting(run: Run) -> Run:

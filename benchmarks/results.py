@@ -1,7 +1,8 @@
 """What was measured, how the engines compare, and the table that shows it."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from benchmarks.engines import is_strop
@@ -20,6 +21,7 @@ class Result:
     difference: float | None = None
     compile_seconds: float | None = None
     peak_bytes: int | None = None
+    running_bytes: int | None = None
     growth_bytes: int | None = None
     ratio_to_onnxruntime: float | None = None
     ratio_to_best_peer: float | None = None
@@ -70,16 +72,58 @@ class Comparison:
         return "\n".join([title, table(_HEADINGS, map(_row, self.results)), *reasons])
 
 
+@dataclass(frozen=True)
+class Setting:
+    """The machine, and the options that hold for every workload."""
+
+    cpu: str
+    gpu: str | None
+    threads: int
+    free: bool
+    precision: str | None
+    has_bfloat16: bool  # the CPU's instructions
+    multiply_adds_per_second: float | None
+
+    def __str__(self) -> str:
+        peak = self.multiply_adds_per_second
+        parts = [
+            self.gpu,
+            self.cpu,
+            f"{self.threads} thread{'s' * (self.threads > 1)}",
+            peak and f"a float32 peak of {2 * peak / 1e9:.0f} GFLOP/s",
+            self.precision or "float32",
+            f"{'free' if self.free else 'fixed'} sizes",
+        ]
+        text = ", ".join(part for part in parts if isinstance(part, str)) + "."
+        if self.precision and not (self.gpu or self.has_bfloat16):
+            text += " This CPU has no bf16 instructions, so their speed is not measured."
+        return text
+
+
+def to_json(setting: Setting, comparisons: Sequence[Comparison]) -> str:
+    return json.dumps({**asdict(setting), "workloads": list(map(asdict, comparisons))}, indent=2)
+
+
+def from_json(text: str) -> tuple[Setting, list[Comparison]]:
+    run = json.loads(text)
+    comparisons = [
+        Comparison(**each | {"results": [Result(**result) for result in each["results"]]})
+        for each in run.pop("workloads")
+    ]
+    return Setting(**run), comparisons
+
+
 _HEADINGS = [
     *("engine", "status", "ms", "vs ORT", "vs best", "of peak"),
-    *("difference", "compile s", "peak MB", "growth MB"),
+    *("difference", "compile s", "peak MB", "running MB", "growth MB"),
 ]
 
 
-def _row(result: Result) -> list[str]:
-    def cell(value: float | None, style: str, unit: float = 1) -> str:
-        return "" if value is None else format(value / unit, style)
+def cell(value: float | None, style: str, unit: float = 1) -> str:
+    return "" if value is None else format(value / unit, style)
 
+
+def _row(result: Result) -> list[str]:
     return [
         result.engine,
         result.status,
@@ -90,5 +134,6 @@ def _row(result: Result) -> list[str]:
         cell(result.difference, ".1e"),
         cell(result.compile_seconds, ".2f"),
         cell(result.peak_bytes, ".0f", unit=_MB),
+        cell(result.running_bytes, ".0f", unit=_MB),
         cell(result.growth_bytes, ".0f", unit=_MB),
     ]

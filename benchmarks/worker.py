@@ -5,6 +5,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -16,12 +17,14 @@ from time import perf_counter
 
 import numpy as np
 
-from benchmarks.engines import ENGINES, Job, on_host, switch_off_telemetry, waiting
+from benchmarks.engines import ENGINES, Job, Run, on_host, switch_off_telemetry, waiting
 from benchmarks.results import Result
 from strop.cli.measuring import difference, median_seconds
 from strop.errors import UnsupportedError
 
-TOLERANCE = 1e-4
+_TOLERANCES = {None: 1e-4, "bfloat16": 5e-2}
+_CALLS_FOR_MEMORY = 3
+_SPAWN = multiprocessing.get_context("spawn")  # a fork would inherit PyTorch
 
 
 class Worker:
@@ -30,9 +33,8 @@ class Worker:
     def __init__(self, engine: str, job: Job, expected: Sequence[np.ndarray], budget: float):
         self.result = Result(engine)
         self._scratch = TemporaryDirectory()
-        context = multiprocessing.get_context("spawn")  # a fork would inherit PyTorch
-        self._pipe, theirs = context.Pipe()
-        self._process = context.Process(
+        self._pipe, theirs = _SPAWN.Pipe()
+        self._process = _SPAWN.Process(
             target=_serve, args=(theirs, self._scratch.name, engine, job, expected, budget)
         )
         self._process.start()
@@ -69,7 +71,7 @@ def _serve(
     switch_off_telemetry()
     os.environ["OMP_NUM_THREADS"] = str(job.threads)
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = scratch  # a warm cache would hide its compile time
-    results = _measure(engine, job, expected, budget)
+    results = _measure(engine, job, expected, budget, Path(scratch))
     with suppress(EOFError):  # the benchmark has all that it wants
         while True:
             pipe.recv()
@@ -83,7 +85,7 @@ def _serve(
 
 
 def _measure(
-    engine: str, job: Job, expected: Sequence[np.ndarray], budget: float
+    engine: str, job: Job, expected: Sequence[np.ndarray], budget: float, scratch: Path
 ) -> Iterator[Result]:
     """Yield the result after loading, and again after each round of timing."""
     for library in ENGINES[engine].libraries:
@@ -91,6 +93,9 @@ def _measure(
             yield Result(engine, "absent", f"{package} is not installed")
             return
         import_module(library)
+    if prepare := ENGINES[engine].prepare:
+        with ProcessPoolExecutor(1, _SPAWN) as other:
+            job = other.submit(prepare, job, scratch).result()
 
     before, start = _memory("VmRSS"), perf_counter()
     run = ENGINES[engine].load(job)
@@ -100,21 +105,32 @@ def _measure(
 
     error = difference(outputs if job.target == "cpu" else on_host(outputs), expected)
     del outputs
-    # Comparing takes memory that is not the engine's, so start the high-water mark afresh.
-    with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")
+    running = _peak_while_running(run)
     result = Result(
         engine,
-        "ok" if error <= TOLERANCE else "wrong",
+        "ok" if error <= _TOLERANCES[job.precision] else "wrong",
         difference=error,
         compile_seconds=compile_seconds,
+        peak_bytes=max(peak, running or 0),
+        running_bytes=running,
         growth_bytes=peak - before,
     )
     medians = []
     while True:
         yield result
         medians.append(median_seconds(run, budget))
-        result = replace(result, seconds=min(medians), peak_bytes=max(peak, _memory("VmHWM")))
+        result = replace(result, seconds=min(medians))
+
+
+def _peak_while_running(run: Run) -> int | None:
+    """Return the peak of warm calls alone: comparing and keeping times take memory too."""
+    try:
+        Path("/proc/self/clear_refs").write_text("5")  # the high-water mark starts afresh
+    except OSError:
+        return None
+    for _ in range(_CALLS_FOR_MEMORY):
+        run()
+    return _memory("VmHWM")
 
 
 def _memory(field: str) -> int:
