@@ -1,10 +1,16 @@
 """The `strop` command."""
 
+import json
 import math
+import os
+import pty
 import re
 import subprocess
 import sys
+from itertools import pairwise
+from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -58,6 +64,10 @@ def models(tmp_path):
         }""",
     )
     torch.jit.script(Scaled()).save(tmp_path / "scaled.pt")
+    np.savez(tmp_path / "in.npz", ids=[0, -1, 0], x=np.ones((3, 2), np.float32))
+    np.savez(tmp_path / "half.npz", ids=[0])
+    np.savez(tmp_path / "pickled.npz", ids=np.array([{}]))
+    (tmp_path / "empty.strop").touch()
 
 
 def agrees(printed):
@@ -134,6 +144,110 @@ def test_bench_goes_on_where_the_sources_runtime_cannot(run, own_registry):
     assert code == 0 and "onnxruntime cannot run this model" in printed
 
 
+def data(run, command):
+    code, printed = run(f"{command} --json")
+    assert code == 0, printed
+    return json.loads(printed)
+
+
+def outputs(run, model, inputs="in.npz"):
+    """Return what a model gives, which its saved file must give too."""
+    assert run(f"run {model} {inputs} -o source.npz")[0] == 0
+    assert data(run, f"compile {model} --inputs {inputs} -o m.strop")["files"][0]["bytes"]
+    assert run(f"run m.strop {inputs} -o saved")[0] == 0
+    with np.load("source.npz") as source, np.load("saved") as saved:
+        np.testing.assert_equal(dict(saved), dict(source))
+        return dict(source)
+
+
+def test_run_keeps_the_outputs_names(run):
+    names = ["file", "/encoder/Add:0", "allow_pickle", "../é"]
+    listed = ", ".join(f'float[2] "{name}"' for name in names)
+    nodes = "\n".join(f'"{name}" = Neg(x)' for name in names)
+    save_onnx("named.onnx", f"named (float[2] x) => ({listed}) {{ {nodes} }}")
+    np.savez("x.npz", np.array([1, 2], ">f4"))
+    np.testing.assert_equal(outputs(run, "named.onnx", "x.npz"), dict.fromkeys(names, (-1, -2)))
+
+
+class Nested(torch.nn.Module):
+    def forward(self, x, steps: int):
+        return x + steps, {"both": [x, -x]}
+
+
+def test_run_takes_numbers_and_flattens_results(run):
+    torch.jit.script(Nested().eval()).save("nested.pt")
+    np.savez("x.npz", x=np.float32([1]), steps=3)
+    wanted = {"output_0": [4], "output_1.both.0": [1], "output_1.both.1": [-1]}
+    np.testing.assert_equal(outputs(run, "nested.pt", "x.npz"), wanted)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_types_that_npz_lacks_are_widened(run, dtype):
+    save_onnx("narrow.onnx", "narrow (bfloat16[2] x) => (bfloat16[2] y) { y = Neg(x) }")
+    np.savez("x.npz", x=np.array([1.5, 2], dtype))
+    y = outputs(run, "narrow.onnx", "x.npz")["y"]
+    np.testing.assert_array_equal(y, np.float32([-1.5, -2]), strict=True)
+
+
+def test_compile_frees_and_pins_axes(run):
+    assert run("compile scaled.pt -o free.strop -i x=2x3 --dynamic x:0")[0] == 0
+    np.testing.assert_array_equal(strop.load("free.strop")(np.ones((5, 3), np.float32)), 2)
+    assert data(run, "inspect free.strop")["inputs"][0]["shape"] == [None, 3]
+    assert "ms per call" in run("bench free.strop")[1]
+    run("compile lookup.onnx -o pinned.strop -i ids=4 --dynamic ids:0=4 --dynamic 1:0=4")
+    assert "float32[4, 2]" in run("inspect pinned.strop")[1]
+
+
+def test_a_file_for_another_machine_is_inspected_but_not_run(run):
+    assert run("compile lookup.onnx -o arm.strop --arch neoverse-n1 --arch neoverse-v1")[0] == 0
+    variants = data(run, "inspect arm.strop")["variants"]
+    assert [variant["triple"].split("-")[0] for variant in variants] == ["aarch64"] * 2
+    code, printed = run("run arm.strop in.npz")
+    assert code == 1 and "aarch64" in printed
+
+
+def test_compile_emits_a_stage(run):
+    code, printed = run("compile lookup.onnx --emit stablehlo")
+    assert code == 0 and "stablehlo.add" in printed
+    assert run("compile lookup.onnx --emit stablehlo -o m.mlir")[0] == 0
+    assert Path("m.mlir").read_text() == printed
+    assert run("compile lookup.onnx")[0] == 2
+
+
+def test_export(run):
+    written = data(run, "export lookup.onnx -o out --name table")["files"]
+    names = {"out/table.h", "out/table.o", "out/table.weights", "out/example.c"}
+    assert {file["path"] for file in written} == names == set(map(str, Path("out").iterdir()))
+
+
+def test_the_timeline_has_every_launch_of_a_loop(run):
+    save_onnx(
+        "loop.onnx",
+        """loop (int64 n, float[64, 64] x) => (float[64, 64] y) {
+            y = Loop(n, , x) <body = step (int64 i, bool go, float[64, 64] a) => (on, b) {
+                on = Identity(go)
+                b = MatMul(a, x)
+            }>
+        }""",
+    )
+    np.savez("n.npz", n=7, x=np.eye(64, dtype=np.float32))
+    result = data(run, "bench loop.onnx --inputs n.npz --trace trace.json")
+    assert result["reference"]["difference"] == 0 and result["kernels"]
+    spans = [e for e in json.loads(Path("trace.json").read_text())["traceEvents"] if e["ph"] == "X"]
+    products = [span for span in spans if span["cat"] == "contraction"]
+    assert len(products) == 7 and "MatMul" in products[0]["args"]["nodes"][0]
+    assert all(0 <= a["ts"] <= a["ts"] + a["dur"] <= b["ts"] for a, b in pairwise(spans))
+
+
+def test_inspect_and_ops_print_json(run):
+    described = data(run, "inspect lookup.onnx")
+    assert described["outputs"] == [{"name": "y", "dtype": "float32", "shape": [None, 2]}]
+    assert described["operators"]["onnx::Add"] == 2 and described["missing"] == []
+    code, printed = run("inspect custom.onnx --json")
+    assert code == 1 and len(json.loads(printed)["missing"]) == 2
+    assert "onnx::Relu" in [entry["operator"] for entry in data(run, "ops relu")]
+
+
 def test_ops_filters_the_registry(run):
     code, printed = run("ops RELU")
     assert code == 0 and "aten::relu" in printed and "onnx::Relu" in printed
@@ -151,18 +265,79 @@ def test_ops_filters_the_registry(run):
         ("bench lookup.onnx -i z=1", "['ids', 'x'], but not 'z'"),
         ("bench lookup.onnx -i x=1x3", "must have shape [?, 2]"),
         ("bench lookup.onnx --inputs lookup.onnx", "cannot read 'lookup.onnx' as an .npz"),
+        ("compile lookup.onnx -o lookup.onnx", "would overwrite the input"),
+        ("compile lookup.onnx -o absent/m.strop", "there is no folder 'absent'"),
+        ("compile lookup.onnx -o .", "it is a folder"),
+        ("compile lookup.onnx -o m.strop --dynamic x", "takes NAME:AXES"),
+        ("compile lookup.onnx -o m.strop --arch pdp11", "pdp11"),
+        ("compile scaled.pt -o m.strop", "needs example inputs"),
+        ("compile empty.strop -o m.strop", "compiled already"),
+        ("export lookup.onnx -o in.npz", "it is not a folder"),
+        ("run lookup.onnx in.npz -o ./in.npz", "would overwrite the input"),
+        ("run lookup.onnx half.npz -o out.npz", "needs the inputs ['x']"),
+        ("run lookup.onnx pickled.npz -o out.npz", "allow_pickle=False"),
+        ("run lookup.onnx absent.npz", "No such file"),
+        ("run lookup.onnx in.npz -o /dev/full", "No space left"),
+        ("run empty.strop in.npz", "cannot read 'empty.strop'"),
+        ("run empty.strop in.npz --arch x86-64-v3", "--arch is for compiling"),
+        ("bench lookup.onnx --trace lookup.onnx", "would overwrite the input"),
         ("ops nonesuch", "no operator's key contains 'nonesuch'"),
     ],
 )
 def test_errors_are_messages(run, command, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
     code, printed = run(command)
     assert code == 1 and "error: " in printed and message in printed
+    assert "PYTHONDEVMODE" not in printed
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_an_interruption_leaves_the_old_output(run, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    Path("out.npz").write_text("old")
+    monkeypatch.setattr(np.lib.format, "write_array", interrupt)
+    assert run("run lookup.onnx in.npz -o out.npz")[0] == 130
+    assert Path("out.npz").read_text() == "old"
+
+
+def test_version(run):
+    code, printed = run("--version")
+    assert code == 0 and re.fullmatch(r"strop \d\S+\n", printed)
+
+
+def command_without(packages, *arguments):
+    hide = f"import sys; sys.modules.update(dict.fromkeys({packages}))"
+    return [sys.executable, "-c", f"{hide}; from strop.cli import main; main()", *arguments]
+
+
+def test_a_closed_pipe_is_no_news():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(command_without([], "--version"), stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")
+
+
+def test_the_minimal_install_gets_one_line():
+    done = subprocess.run(command_without(["typer"], "ops"), capture_output=True, text=True)
+    assert done.returncode == 1 and "'typer'" in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_a_saved_file_runs_without_the_compiler_and_shows_progress_on_a_terminal(run):
+    run("compile lookup.onnx -o m.strop")
+    command = command_without(["onnx", "torch", "torch_mlir"], "run", "m.strop", "in.npz", "--json")
+    screen, terminal = pty.openpty()
+    printed = subprocess.check_output(command, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:
+        assert b"Reading m.strop" in shown.read(4096)
+    assert json.loads(printed) == {"outputs": [{"name": "y", "dtype": "float32", "shape": [3, 2]}]}
 
 
 def run_without(packages, *arguments):
-    hide = f"import sys; sys.modules.update(dict.fromkeys({packages}))"
-    code = f"{hide}; from strop.cli import main; main()"
-    return subprocess.check_output([sys.executable, "-c", code, *arguments], text=True)
+    return subprocess.check_output(command_without(packages, *arguments), text=True)
 
 
 def test_onnx_needs_neither_torch_nor_onnxruntime(tmp_path):

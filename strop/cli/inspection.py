@@ -1,50 +1,138 @@
 """`strop inspect`."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import asdict
+from typing import Any
 
-import strop
-from strop.errors import Refusal, UnsupportedError
-from strop.frontends import open_source
-from strop.frontends.source import Parameter
+from strop.errors import Refusal, StropError, UnsupportedError
 from strop.report import table
+from strop.runtime.archive import Entry
 
-from .inputs import as_arguments, gather, own_examples, spell
+from .inputs import Parameter, describe
+from .models import SavedFile, SourceFile, open_model
+from .options import Request
+from .terminal import print_json
 
 
-def inspect(model: Path, archive: Path | None, specs: Sequence[str]) -> bool:
+def inspect(request: Request, as_json: bool) -> bool:
     """Describe the model, and return whether nothing was found missing."""
-    source = open_source(model)
-    has_inputs = archive or specs or own_examples(source)
-    examples = as_arguments(source, gather(source, archive, specs)) if has_inputs else None
-    counts, missing = source.census()
-    inputs = [(p.name, _declared(p)) for p in source.parameters]
-    print(table(["input", "type"], inputs), end="\n\n")
-    print(table(["count", "operator"], ((n, key) for key, n in counts.most_common())), end="\n\n")
+    file = open_model(request)
+    if isinstance(file, SourceFile):
+        return _source(file, as_json)
+    assert isinstance(file, SavedFile)
+    _saved(file, as_json)
+    return True
+
+
+def _source(file: SourceFile, as_json: bool) -> bool:
+    examples, outputs = file.examples(), _declared_outputs(file)
+    counts, missing = file.source.census()
+    if not as_json:  # at once, since compiling may be slow or fail
+        _print_signature(file.parameters, outputs)
+        print(
+            table(["count", "operator"], ((n, key) for key, n in counts.most_common())), end="\n\n"
+        )
 
     # The census sees absent converters. Only converting shows those that refuse their node.
     try:
-        if strop.compile(model, examples, fallback=False).report.segments:
-            print("Nothing is missing: the model compiles whole.")
-            return True
+        is_converted = bool(file.ready(examples, fallback=False).report.segments)
+        missing = [] if is_converted else missing
     except UnsupportedError as error:
         if not error.refusals:
             raise
-        _print_missing(error.refusals)
-        return False
-    if missing:
-        _print_missing(missing)
+        is_converted, missing = True, error.refusals
+    if as_json:
+        print_json(
+            {
+                **_signature(file.parameters, outputs),
+                "operators": dict(counts.most_common()),
+                "missing": list(map(asdict, missing)),
+                "converted": is_converted,
+            }
+        )
     else:
-        print("Every operator has a converter or a function body.")
-    print("Give --input or --inputs to see whether the converters take these nodes.")
+        _print_verdict(missing, is_converted)
     return not missing
 
 
-def _declared(parameter: Parameter) -> str:
-    kinds = {"is_optional": "optional ", "is_sequence": "sequence of "}
-    around = "".join(text for kind, text in kinds.items() if getattr(parameter, kind, False))
-    return around + spell(parameter.dtype, parameter.shape)
+def _declared_outputs(file: SourceFile) -> list[Parameter]:
+    """Only ONNX declares them."""
+    if file.kind != "onnx":
+        return []
+    from strop.frontends.onnx.inputs import declared_input
+
+    outputs = []
+    for info in file.source.outline.graph.output:
+        try:
+            outputs.append(Parameter(**vars(declared_input(info))))
+        except StropError:  # no type, or one that strop lacks
+            outputs.append(Parameter(info.name))
+    return outputs
 
 
-def _print_missing(refusals: Sequence[Refusal]) -> None:
-    print("Missing:", *refusals, sep="\n  ")
+def _print_verdict(missing: Sequence[Refusal], is_converted: bool) -> None:
+    if missing:
+        print("Missing:", *missing, sep="\n  ")
+    elif is_converted:
+        print("Nothing is missing: the model compiles whole.")
+    else:
+        print("Every operator has a converter or a function body.")
+    if not is_converted:
+        print("Give --input or --inputs to see whether the converters take these nodes.")
+
+
+def _saved(file: SavedFile, as_json: bool) -> None:
+    entries, metadata = file.archive.segments[0], file.archive.model["metadata"]
+    named = zip(entries[0].interface["outputs"], entries[0].program.outputs, strict=True)
+    outputs = [Parameter(name, x.dtype, (None,) * x.rank) for name, x in named]
+    if as_json:
+        variants = [
+            _variant(entry) | {"inputs": [describe(x.name, x) for x in _inputs(entry)]}
+            for entry in entries
+        ]
+        print_json(
+            {**_signature(file.parameters, outputs), "variants": variants, "metadata": metadata}
+        )
+        return
+    _print_signature(file.parameters, outputs)
+    rows = (
+        (
+            "\n".join(f"{x.name}: {x}" for x in _inputs(entry)),
+            variant["launches"],
+            variant["gpu"] or variant["triple"],
+            " ".join(variant["features"]),
+        )
+        for entry, variant in zip(entries, map(_variant, entries), strict=True)
+    )
+    print(table(["variant for", "launches", "runs on", "needs the CPU features"], rows))
+    if metadata:
+        print("", table(["metadata", "value"], metadata.items()), sep="\n")
+
+
+def _variant(entry: Entry) -> dict[str, Any]:
+    program = entry.program
+    return {
+        "triple": program.triple,
+        "features": sorted(program.features),
+        "gpu": program.device and program.device.arch,
+        "launches": len(program.kernels),
+    }
+
+
+def _inputs(entry: Entry) -> list[Parameter]:
+    """The program's later inputs are not the caller's."""
+    named = zip(entry.interface["inputs"], entry.program.inputs, strict=False)
+    return [Parameter.of_program(name, x) for name, x in named]
+
+
+def _signature(inputs: Sequence[Parameter], outputs: Sequence[Parameter]) -> dict[str, Any]:
+    return {
+        "inputs": [describe(x.name, x) for x in inputs],
+        "outputs": [describe(x.name, x) for x in outputs],
+    }
+
+
+def _print_signature(inputs: Sequence[Parameter], outputs: Sequence[Parameter]) -> None:
+    for heading, tensors in (("input", inputs), ("output", outputs)):
+        if tensors:
+            print(table([heading, "type"], ((x.name, x) for x in tensors)), end="\n\n")

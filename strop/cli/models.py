@@ -1,0 +1,185 @@
+"""A model's file of each kind, as the commands see it: its parameters, and how to call it."""
+
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import strop
+from strop.errors import InputError, ModelError, StropError
+from strop.runtime import archive, forms
+from strop.runtime.program import Program
+from strop.runtime.saved import SavedModel
+
+from . import inputs
+from .inputs import Parameter
+from .options import Request
+from .terminal import progress
+
+Arrays = Mapping[str, np.ndarray]
+
+
+def is_saved(path: Path) -> bool:
+    with suppress(OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        if path.suffix != ".strop":
+            with zipfile.ZipFile(path) as container:
+                return "strop.json" in container.namelist()
+    return path.suffix == ".strop"
+
+
+def open_model(request: Request) -> "ModelFile":
+    with progress(f"Reading {request.path}"):
+        return SavedFile(request) if is_saved(request.path) else SourceFile(request)
+
+
+class ModelFile(ABC):
+    request: Request
+    kind: str  # "onnx", "torch" or "saved"
+    parameters: list[Parameter]
+    own_examples: Mapping[str, Any]
+    output_names: Sequence[str] | None  # only ONNX declares them
+
+    @abstractmethod
+    def arguments(self, arrays: Arrays) -> dict[str, Any]:
+        """Return a call's keywords."""
+
+    @abstractmethod
+    def ready(self, examples: Mapping[str, Any] | None, fallback: bool = True) -> Any:
+        """Return the compiled or loaded model."""
+
+    def gather(self) -> dict[str, np.ndarray]:
+        """Return the arrays that are given, and generate the others that a call needs."""
+        arrays, rng = inputs.given(self.parameters, self.request), np.random.default_rng(1)
+        pins = inputs.axes(self.parameters, self.request)
+        for p in self.parameters:
+            if p.name in arrays or p.name in self.own_examples or p.is_optional:
+                continue
+            if p.is_number:
+                raise InputError(f"give the number {p.name!r} in --inputs FILE.npz")
+            if p.shape is None:
+                raise InputError(
+                    f"the model does not declare the shape of {p.name!r}; give it as in "
+                    f"--input {p.name}=1x128:float32, or give --inputs FILE.npz"
+                )
+            arrays[p.name] = inputs.generate(p, pins.get(p.name, {}), rng)
+        return {p.name: arrays[p.name] for p in self.parameters if p.name in arrays}
+
+
+class SourceFile(ModelFile):
+    def __init__(self, request: Request) -> None:
+        from strop.frontends import open_source
+
+        self.request, self.source = request, open_source(request.path)
+        self.kind = self.source.framework
+        self.own_examples = getattr(self.source, "examples", None) or {}  # a .pt2 file has them
+        self.parameters = [Parameter(**vars(declared)) for declared in self.source.parameters]
+        self.output_names = self.source.graph.outputs if self.kind == "onnx" else None
+        if self.kind == "torch":
+            self.parameters = [self._refined(*each) for each in enumerate(self.parameters)]
+
+    def _refined(self, position: int, parameter: Parameter) -> Parameter:
+        """Add what TorchScript's schema or an exported program's example says."""
+        if schema := getattr(self.source.original.forward, "schema", None):
+            argument = schema.arguments[1 + position]
+            is_number = str(argument.type) in ("int", "float", "bool", "number")
+            return replace(parameter, is_number=is_number, is_optional=argument.has_default_value())
+        example = self.own_examples.get(parameter.name, parameter)
+        is_plain = isinstance(example, int | float | str | None)
+        return replace(parameter, is_number=isinstance(example, int | float), is_optional=is_plain)
+
+    def examples(self) -> dict[str, Any] | None:
+        """Return keywords to compile for, or None to go by what the model declares."""
+        is_given = self.request.archive or self.request.specs or not self.parameters
+        return self.arguments(self.gather()) if is_given else None
+
+    def arguments(self, arrays: Arrays) -> dict[str, Any]:
+        values = dict(self.own_examples)
+        for p in (p for p in self.parameters if p.name in arrays):
+            array = arrays[p.name]
+            if self.kind == "onnx":
+                values[p.name] = [array] if p.is_sequence else array
+            elif p.is_number and array.ndim == 0:
+                values[p.name] = array.item()
+            else:
+                from strop.frontends.pytorch.arrays import to_tensor
+
+                values[p.name] = to_tensor(array)
+        return values
+
+    def ready(self, examples: Mapping[str, Any] | None, fallback: bool = True) -> Any:
+        request = self.request
+        with progress(f"Compiling {request.path}"):
+            return strop.compile(
+                request.path,
+                examples,
+                dynamic=inputs.axes(self.parameters, request) or None,
+                target=request.target or "cpu",
+                arch=request.arch or None,
+                threads=request.threads,
+                precision=request.precision,
+                fallback=fallback,
+                cache_dir=request.cache_dir,
+            )
+
+
+class SavedFile(ModelFile):
+    """Its parameters are the leaves of its arguments, with names such as "pair.0"."""
+
+    kind = "saved"
+
+    def __init__(self, request: Request) -> None:
+        for name in ("dynamic", "target", "arch", "precision", "cache_dir"):
+            if getattr(request, name):
+                option = f"--{name.replace('_', '-')}"
+                raise StropError(
+                    f"{option} is for compiling, and a .strop file is compiled already"
+                )
+        self.request, self.archive, self.own_examples = request, _read(request.path), {}
+        self.output_names = self.archive.model["output_names"]
+        self.parameters, self._forms = [], dict[str, forms.Form]()
+        for entry in self.archive.segments[0]:
+            for name, form in entry.interface["arguments"].items():
+                if name not in self._forms or not self._leaves(name):  # it was None, perhaps
+                    self._add(name, form, entry.program)
+
+    def _add(self, name: str, form: forms.Form, program: Program) -> None:
+        is_optional = name in self.archive.model["defaults"] or name in self._forms
+        self._forms[name] = form
+        for position, path in self._leaves(name).items():
+            leaf = Parameter.of_program(path, program.inputs[position])
+            is_number = form[0] == "number"
+            self.parameters.append(replace(leaf, is_optional=is_optional, is_number=is_number))
+
+    def _leaves(self, name: str) -> dict[int, str]:
+        return dict(forms.paths(self._forms[name], name))
+
+    def arguments(self, arrays: Arrays) -> dict[str, Any]:
+        values = {}
+        for name, form in self._forms.items():
+            leaves = self._leaves(name)
+            given: Any = {n: arrays[path] for n, path in leaves.items() if path in arrays}
+            if len(given) == len(leaves):
+                values[name] = forms.filler(form)(given)
+            elif given:
+                raise InputError(f"the input {name!r} needs all of {[*leaves.values()]}")
+        return values
+
+    def ready(self, examples: Mapping[str, Any] | None, fallback: bool = True) -> Any:
+        return SavedModel(self.archive, self.request.threads)
+
+
+def _read(path: Path) -> archive.Archive:
+    """Unlike `strop.load`, this also reads a file for another machine."""
+    try:
+        saved = archive.read(np.memmap(path, mode="r"))
+    except (OSError, ValueError, ModelError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ModelError(f"cannot read {str(path)!r}: {reason}") from None
+    if saved.kind != archive.ARRAYS:
+        raise ModelError(f"{str(path)!r} holds programs of the kind {saved.kind!r}")
+    return saved
