@@ -1,5 +1,7 @@
 """What a compiled model tells of itself, as data that prints as tables."""
 
+import os
+import shutil
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +12,7 @@ from typing import Any
 from strop.runtime.program import Kernel, Program, Span
 
 _PLACES_SHOWN = 3
+_WIDTH = 160  # where there is no terminal
 _PROFILED_CALLS = 5
 
 
@@ -31,7 +34,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     for row in rows:
         laid_out.add_row(*(Text(str(cell)) for cell in row))
     text = StringIO()
-    Console(file=text, width=160, force_jupyter=False, color_system=None).print(laid_out)
+    width = shutil.get_terminal_size().columns if os.isatty(1) else _WIDTH
+    Console(file=text, width=width, force_jupyter=False, color_system=None).print(laid_out)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
