@@ -24,6 +24,17 @@ def test_semantic_search():
     assert len(differences) == 2 and max(differences) < 1e-5
 
 
+@pytest.mark.slow
+def test_dask_embeddings():
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / "dask_embeddings.py"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    _, sent, embedded, compared = done.stdout.splitlines()
+    assert "to 2 workers" in sent and "10000 sentences" in embedded
+    assert float(compared.split()[-1]) < 1e-6
+
+
 def test_compose(capsys):
     runpy.run_path(str(EXAMPLES / "compose.py"))
     printed = capsys.readouterr().out.splitlines()

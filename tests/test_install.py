@@ -34,3 +34,22 @@ def test_installed_elsewhere(origin, tmp_path):
     run(programs / "python", "-c", PROGRAM)
     run(programs / "strop", "inspect", "m.onnx")
     run(programs / "strop", "bench", "m.onnx")
+
+
+@pytest.mark.slow
+def test_only_the_runtime(tmp_path):
+    """The commands are those of docs/shipping.md."""
+    venv.create(tmp_path / "env", with_pip=True)
+    pip, python = (tmp_path / "env" / "bin" / name for name in ("pip", "python"))
+    sample = ROOT / "tests" / "runtime" / "version_1.strop"
+    program = f"""
+import strop
+assert "site-packages" in strop.__file__
+assert strop.load({str(sample)!r})([[1, 1, 1, 1]], [2, 2])[0].tolist() == [[12, 16]]
+"""
+    for command in (
+        [pip, "install", "--quiet", "numpy", "llvmlite>=0.50,<0.51"],
+        [pip, "install", "--quiet", "--no-deps", f"git+{ROOT.as_uri()}"],
+        [python, "-c", program],
+    ):
+        subprocess.run(command, cwd=tmp_path, check=True)

@@ -30,6 +30,7 @@ class SavedVariant:
         self.pack, self.guesses = forms.filler(interface["result"]), set(interface["guesses"])
         self._assigns = {key: forms.filler(form) for key, form in interface["assigns"].items()}
         self._writes, self._contiguous = dict(interface["writes"]), interface["contiguous"]
+        self._limits = [(n, axis, range(a, b + 1)) for n, axis, a, b in interface["limits"]]
         self._in_place = {
             output: n
             for n, output in self._writes.items()
@@ -49,7 +50,7 @@ class SavedVariant:
         if not (
             sorted(taken) == [*range(count)]
             and count + more == len(entry.program.inputs)
-            and {*self._writes, *entry.demands} <= {*taken}
+            and {*self._writes, *entry.demands, *(n for n, _, _ in self._limits)} <= {*taken}
             and {*given} <= {*range(len(entry.program.outputs))}
         ):
             raise ValueError("an interface does not fit its program")
@@ -81,6 +82,9 @@ class SavedVariant:
             as_input(name, stated.dtype, x, devices and on_device(x, devices))
             for name, stated, x in zip(self._names, inputs, originals, strict=False)
         ]
+        for n, axis, allowed in self._limits:
+            if (arrays[n].item() if axis is None else arrays[n].shape[axis]) not in allowed:
+                raise InputError(f"{self._names[n]} has changed since it was compiled")
         if (plan := self.loaded.plan(arrays)) is None:
             raise InputError("the shapes or the values break what it assumes")
         return Bound(plan, arrays, originals)

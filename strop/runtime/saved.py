@@ -83,6 +83,8 @@ class SavedModel:
         count, seeds = checked_threads(threads), Seeds(entropy)
         with archive.parsing():
             model, (entries,) = saved.model, saved.segments
+            if not entries:
+                raise ValueError("it has no program")
             self._variants = [
                 SavedVariant(LoadedProgram(entry, count, seeds, devices), model["defaults"])
                 for entry in best_arch(entries)

@@ -47,6 +47,7 @@ class Description:
         assigns: Forms | None = None,
         writes: Mapping[int, int] | None = None,
         contiguous: bool = False,
+        limits: Sequence[Any] = (),
     ) -> None:
         """Add a variant. `writes` has the output that each changed input is to hold."""
         state, assigns, writes = state or {}, assigns or {}, writes or {}
@@ -59,6 +60,7 @@ class Description:
         interface = {
             "arguments": arguments,
             "state": state,
+            "limits": list(limits),
             "result": result,
             "assigns": assigns,
             "writes": [[*pair] for pair in writes.items()],

@@ -12,6 +12,7 @@ from strop.errors import UnsupportedError
 from strop.frontends.pytorch import inputs, trees
 from strop.frontends.pytorch.arrays import to_array
 from strop.frontends.pytorch.boundary import Output
+from strop.frontends.pytorch.guards import Guards
 from strop.frontends.pytorch.ir import Attribute, Graph, found, mapped
 from strop.frontends.pytorch.modules import ModuleCapture
 from strop.frontends.pytorch.programs import ProgramCapture
@@ -63,7 +64,7 @@ class _Description(Description):
         values = [_with_leaves(part, positions) for part in structure]
         state = dict(zip(graph.state, values[len(graph.parameters) :], strict=True))
         arguments = {p.name: value for p, value in zip(graph.parameters, values, strict=False)}
-        contiguous = effects.needs_contiguous
+        contiguous, limits = effects.needs_contiguous, []
         if case is not None:
             given: list[cases.Leaf] = []
 
@@ -74,7 +75,7 @@ class _Description(Description):
             # An exported program finds a dict's items by key, whatever their order.
             arguments = _rebuilt(case.arguments, substituted, Record if is_program else dict)
             fixed = [(values[x.position], x.example) for x in given if type(x.example) is float]
-            variant = _demanding(variant, [*fixed, *_fixed_state(case, given, state)])
+            variant, limits = _demanding(variant, fixed), list(_limits(case, given, state))
             if any(isinstance(leaf.strides, tuple) for leaf in given):
                 raise _refusal("it depends on the strides of an input that is not contiguous")
             contiguous = contiguous or any(leaf.strides for leaf in given)
@@ -90,6 +91,7 @@ class _Description(Description):
             {self._key(a): _form(_outputs(value)) for a, value in effects.assignments.items()},
             {n: output.position for n, output in effects.writes.items()},
             contiguous,
+            limits,
         )
 
     def _key(self, attribute: Attribute) -> str:
@@ -147,29 +149,45 @@ def _rebuilt(value: Any, substitute: Any, kind: type) -> Any:
     return make({key: _rebuilt(x, substitute, kind) for key, x in fields.items()})
 
 
-def _fixed_state(
+def _limits(
     case: cases.Case, given: Sequence[cases.Leaf], state: dict[Attribute, Any]
-) -> Iterator[tuple[Any, int]]:
-    """Yield the state's integers that were exported as constants. No program checks the state."""
-    first = len(inputs.sizes([leaf.example for leaf in given]))
+) -> Iterator[list[Any]]:
+    """Yield what the export assumed of the state's sizes and integers. No program checks those."""
+    positions = count(len(inputs.sizes([leaf.example for leaf in given])))
     for attribute, value in case.state.items():
-        exported = found(value, cases.Leaf)
-        own = found(state.setdefault(attribute, value), Leaf)
+        exported, own = found(value, cases.Leaf), found(state.setdefault(attribute, value), Leaf)
         if len(own) != len(exported):
             raise _refusal(f"its calls depend on what {attribute.name!r} holds")
         for leaf, ours in zip(exported, own, strict=True):
-            for position in range(first, first := first + len(inputs.sizes([leaf.example]))):
-                if (size := case.guards.expected[position]).is_Integer:
-                    yield ours, int(size)
-                elif case.guards.constrain(position):
-                    raise _refusal(f"the size or the value of {attribute.name!r} keeps changing")
+            for axis in range(leaf.example.ndim) if ours.is_tensor else [None]:
+                if (bounds := _bounds(case.guards, next(positions))) is None:
+                    raise _refusal(f"its calls depend on the size of {attribute.name!r}")
+                yield [ours.position, axis, *bounds]
+
+
+def _bounds(guards: Guards, position: int) -> tuple[int, int] | None:
+    """Return the least and the most that a size may be, if the guards say no more of it."""
+    size, *others = *guards.expected[position:], *guards.expected[:position]
+    if size.is_Integer:
+        return int(size), int(size)
+    if not size.is_Symbol or any(size in other.free_symbols for other in others):
+        return None
+    least, most = -(2**63), 2**63 - 1
+    for condition in (c for c in guards.conditions if size in c.free_symbols):
+        if getattr(condition, "rel_op", None) not in (">", ">=", "<", "<="):
+            return None
+        gap = condition.gts - condition.lts - int("=" not in condition.rel_op)  # at least 0
+        slope = gap.coeff(size)
+        if not (slope and slope.is_Integer and (offset := gap - slope * size).is_Integer):
+            return None
+        if slope > 0:
+            least = max(least, -(int(offset) // int(slope)))
+        else:
+            most = min(most, int(offset) // -int(slope))
+    return least, most
 
 
 def _demanding(variant: Variant, fixed: Sequence[tuple[Any, Any]]) -> Variant:
     """Return the variant for only these values of its numbers."""
-    demands = {
-        leaf.position: Demand(np.array(value))
-        for leaf, value in fixed
-        if isinstance(leaf, Leaf) and not leaf.is_tensor
-    }
+    demands = {leaf.position: Demand(np.array(value)) for leaf, value in fixed}
     return replace(variant, values={**demands, **variant.values}) if demands else variant

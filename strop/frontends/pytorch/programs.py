@@ -85,6 +85,8 @@ class ProgramCapture:
             arguments, keywords = program.example_inputs
             self.examples = {**dict(zip(self._names, arguments, strict=True)), **keywords}
         parse_dynamic(dynamic, self.parameters)  # the program has decided which axes are free
+        if self.conditions:  # on the traced inputs they become guards, which a program assumes
+            self._check_as_pytorch(self._examples)
         self._guards = Guards.of(inputs.sizes(self._examples), _checked(program.range_constraints))
         self._allows = lru_cache(4096)(self._guards.hold)
         # Nobody else holds a program that came from a file, so its weights need no copy.

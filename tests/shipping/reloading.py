@@ -1,0 +1,12 @@
+"""Save a model and load it again."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import strop
+
+
+def reloaded(model):
+    with TemporaryDirectory() as folder:  # the mapping outlives the file
+        model.save(path := Path(folder, "model.strop"))
+        return strop.load(path)
