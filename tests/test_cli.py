@@ -136,6 +136,9 @@ def test_an_exported_program_brings_its_inputs(run):
     assert code == 0 and "float32[?, 2]" in printed and "Nothing is missing" in printed
     assert agrees(run("bench linear.pt2")[1])
     assert "constraints" in run("bench linear.pt2 -i input=2x2")[1]
+    assert "needs the inputs ['input']" in run("run linear.pt2")[1]
+    np.savez("x.npz", np.ones((5, 2), np.float32))
+    assert outputs(run, "linear.pt2", "x.npz")["output"].shape == (5, 3)
 
 
 def test_bench_goes_on_where_the_sources_runtime_cannot(run, own_registry):
@@ -199,11 +202,18 @@ def test_compile_frees_and_pins_axes(run):
 
 
 def test_a_file_for_another_machine_is_inspected_but_not_run(run):
-    assert run("compile lookup.onnx -o arm.strop --arch neoverse-n1 --arch neoverse-v1")[0] == 0
+    assert run("compile lookup.onnx -o arm.strop --arch neoverse-n1")[0] == 0
     variants = data(run, "inspect arm.strop")["variants"]
-    assert [variant["triple"].split("-")[0] for variant in variants] == ["aarch64"] * 2
+    assert [variant["triple"].split("-")[0] for variant in variants] == ["aarch64"]
     code, printed = run("run arm.strop in.npz")
     assert code == 1 and "aarch64" in printed
+
+
+def test_compile_takes_several_archs(run):
+    run("compile lookup.onnx -o m.strop --arch x86-64-v3 --arch x86-64-v4 --cache-dir cache")
+    variants = data(run, "inspect m.strop")["variants"]
+    assert ["avx512f" in variant["features"] for variant in variants] == [True, False]
+    assert any(Path("cache").iterdir())
 
 
 def test_compile_emits_a_stage(run):

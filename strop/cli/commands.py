@@ -95,7 +95,10 @@ def compile(
         Path | None, Option("--output", "-o", metavar="FILE", help="The file to write.")
     ] = None,
     emit: Annotated[
-        Stage | None, Option(help="Print this stage's IR instead, or with -o write it.")
+        Stage | None,
+        Option(
+            metavar="STAGE", help="Print stablehlo, kernels, llvm or asm instead. -o writes it."
+        ),
     ] = None,
     archive: Archive = None,
     specs: Specs = None,

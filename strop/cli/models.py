@@ -14,7 +14,6 @@ import strop
 from strop.errors import InputError, ModelError, StropError
 from strop.runtime import archive, forms
 from strop.runtime.program import Program
-from strop.runtime.saved import SavedModel
 
 from . import inputs
 from .inputs import Parameter
@@ -170,7 +169,8 @@ class SavedFile(ModelFile):
         return values
 
     def ready(self, examples: Mapping[str, Any] | None, fallback: bool = True) -> Any:
-        return SavedModel(self.archive, self.request.threads)
+        with progress(f"Loading {self.request.path}"):
+            return strop.load(self.request.path, self.request.threads)
 
 
 def _read(path: Path) -> archive.Archive:
