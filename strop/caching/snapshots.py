@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from strop.frontends import is_onnx
@@ -49,11 +50,18 @@ def take(source: Any) -> Snapshot | None:
         if is_onnx(source):
             return Snapshot("onnx", source.SerializeToString())
         if (torch := sys.modules.get("torch")) and isinstance(source, torch.jit.ScriptModule):
-            torch.jit.save(source, content := io.BytesIO())
-            return Snapshot("torch", content.getvalue(), is_module=True)
+            return Snapshot("torch", _saved(source), is_module=True)
     except Exception:  # compiling it will say what is wrong, if anything is
         return None
     return None
+
+
+def _saved(module: Any) -> bytes:
+    # The bytes show which tensors have a second holder, so give all of them one.
+    _held = sys.modules["torch"]._C._jit_debug_module_iterators(module._c)
+    with TemporaryDirectory() as folder:  # several times faster than saving to a buffer
+        module._c.save(path := os.path.join(folder, "module.pt"))
+        return Path(path).read_bytes()
 
 
 def _of_file(path: Path) -> Snapshot | None:

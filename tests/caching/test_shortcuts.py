@@ -131,6 +131,13 @@ def test_torchscript_keeps_its_structure_and_its_old_weights(tmp_path, is_file):
     torch.testing.assert_close(changed(x), module(x))
 
 
+def test_a_module_that_was_just_loaded_is_found(tmp_path):
+    x = torch.randn(2, 64)
+    torch.jit.trace(torch.nn.Linear(64, 4).eval(), x).save(path := tmp_path / "m.pt")
+    cold, warm = (strop.compile(torch.jit.load(path), (x,), cache_dir=tmp_path) for _ in range(2))
+    assert warm._shortcut and torch.equal(warm(x), cold(x))
+
+
 def test_a_warning_is_given_every_time(tmp_path):
     torch.jit.script(Pair()).save(path := tmp_path / "m.pt")
     for _ in range(2):
