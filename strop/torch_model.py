@@ -71,7 +71,7 @@ class TorchModel(CompiledModel, torch.nn.Module):
 
     def __deepcopy__(self, memo: Any) -> Self:
         """A copy shares the programs and the source, which is right unless that has state."""
-        graphs = list(self._segments) or [getattr(self._capture, "graph", None)]
+        graphs: list[Any] = list(self._segments) or [getattr(self._capture, "graph", None)]
         if any(graph is None or graph.state or not graph.body.outputs for graph in graphs):
             raise UnsupportedError(
                 "a copy would share any state with the source module: compile a copy of that"

@@ -38,13 +38,14 @@ class Record(dict[str, Any]):
 
 
 def form_of(value: Any, other: Callable[[Any], Any] = lambda _: None) -> Form:
-    """For any other object, `other` returns a leaf, a mapping of its fields, or None to refuse."""
+    """For any other object, `other` returns a leaf, a text, its fields, or None to refuse."""
     if isinstance(value, Leaf):
         return ["tensor" if value.is_tensor else "number", value.position]
     if _is_plain(value):
         return ["constant", value]
     if type(value) is float:
         return ["float", value.hex()]
+    items: Any
     if isinstance(value, tuple) and (names := getattr(value, "__match_args__", None)):
         kind, items = "namedtuple", dict(zip(names, value, strict=True))
     elif isinstance(value, list | tuple):
@@ -53,7 +54,7 @@ def form_of(value: Any, other: Callable[[Any], Any] = lambda _: None) -> Form:
         kind, items = "dict", value
     else:
         kind, items = "record", value if isinstance(value, Mapping) else other(value)
-    if isinstance(items, Leaf):
+    if isinstance(items, Leaf | str):
         return form_of(items)
     if items is None or not all(map(_is_plain, items)):
         raise UnsupportedError(f"a saved model cannot take or give this {type(value).__name__}")
@@ -106,9 +107,10 @@ def _named(names: tuple[str, ...], items: Sequence[Any]) -> Any:
 
 @cache
 def _named_type(names: tuple[str, ...]) -> Any:
-    kind: Any = namedtuple("Result", names, rename=True)  # type: ignore[misc]
-    kind.__reduce__ = lambda self: (_named, (names, [*self]))  # no module holds the class
-    return kind
+    def reduce(self: Any) -> Any:  # no module holds the class
+        return _named, (names, [*self])
+
+    return type("Result", (namedtuple("Result", names, rename=True),), {"__reduce__": reduce})
 
 
 def take_apart(form: Form, value: Any, name: str, leaves: dict[int, Any], loosely: bool) -> None:
@@ -120,6 +122,8 @@ def take_apart(form: Form, value: Any, name: str, leaves: dict[int, Any], loosel
     is_array = hasattr(value, "__array__") or hasattr(value, "__dlpack__")
     if kind in ("number", "constant", "float") and is_array and getattr(value, "ndim", 1) == 0:
         value = value.item() if loosely or isinstance(value, np.generic) else value
+    elif kind == "constant" and type(value).__module__ == "torch" and not is_array:
+        value = str(value)  # a device or an element type
     items: Any = None
     match kind:
         case "tensor":

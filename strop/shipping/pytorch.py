@@ -1,5 +1,6 @@
 """Describe a model from PyTorch. What its frontend checks in Python becomes forms and demands."""
 
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
@@ -10,7 +11,7 @@ import torch
 
 from strop.errors import UnsupportedError
 from strop.frontends.pytorch import inputs, trees
-from strop.frontends.pytorch.arrays import to_array
+from strop.frontends.pytorch.arrays import sharing, to_array
 from strop.frontends.pytorch.boundary import Output
 from strop.frontends.pytorch.guards import Guards
 from strop.frontends.pytorch.ir import Attribute, Graph, found, mapped
@@ -26,12 +27,15 @@ from strop.variants import Variant
 
 from .interfaces import Description
 
+_BY_NAME = torch.device | torch.dtype
+
 
 def of_torch(model: TorchModel) -> Description:
     capture, described = model._capture, _Description()
     for split in (segment.split for segment in model._segments.values() if segment.split):
         schemas = dict.fromkeys(x.schema for x in split.leaves() if hasattr(x, "schema"))
         raise _refusal(f"it has fallbacks, which PyTorch runs ({', '.join(schemas)})")
+    parameters: Sequence[inspect.Parameter]
     graphs: Sequence[tuple[Graph, cases.Case | None]]
     if isinstance(capture, ScriptCapture):
         parameters, graphs = [*capture._signature.parameters.values()], [(capture.graph, None)]
@@ -79,6 +83,8 @@ class _Description(Description):
             if any(isinstance(leaf.strides, tuple) for leaf in given):
                 raise _refusal("it depends on the strides of an input that is not contiguous")
             contiguous = contiguous or any(leaf.strides for leaf in given)
+        if effects.writes and sharing(found([a.get() for a in graph.state], torch.Tensor)):
+            raise UnsupportedError("the model cannot be saved, as its state shares memory")
         try:
             result = graph.pack(_outputs(template_of(variant)))
         except TypeError as error:
@@ -99,14 +105,10 @@ class _Description(Description):
         if attribute not in self._keys:
             names = (f"self.{attribute.name}" + f"_{n}" * (n > 1) for n in count(1))
             key = self._keys[attribute] = next(name for name in names if name not in self.state)
-            self.state[key] = _form(
-                mapped(attribute.get(), torch.Tensor | torch.device, self._kept)
-            )
+            self.state[key] = _form(mapped(attribute.get(), torch.Tensor, self._kept))
         return self._keys[attribute]
 
-    def _kept(self, x: torch.Tensor | torch.device) -> Leaf | str:
-        if isinstance(x, torch.device):
-            return str(x)
+    def _kept(self, x: torch.Tensor) -> Leaf:
         self.arrays.append(to_array(x).copy())
         return Leaf(len(self.arrays) - 1)
 
@@ -129,7 +131,7 @@ def _fields(value: Any) -> Mapping[str, Any] | None:
 
 
 def _form(value: Any) -> Form:
-    return form_of(value, _fields)
+    return form_of(value, lambda x: str(x) if isinstance(x, _BY_NAME) else _fields(x))
 
 
 def _outputs(template: Any) -> Any:

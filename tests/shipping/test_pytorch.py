@@ -85,6 +85,15 @@ def test_objects_and_named_tuples():
     assert largest.indices.tolist() == [3, 3, 3]
 
 
+def test_element_types_go_by_name():
+    loaded = reloaded(strop.compile(lambda x, kind: (x.to(kind), x.dtype), (X, torch.int32)))
+    for kind in (torch.int32, "torch.int32"):
+        y, name = loaded(X, kind)
+        assert (y.dtype, name) == (np.int32, "torch.float32")
+    with pytest.raises(strop.InputError, match="'kind' must be"):
+        loaded(X, torch.int64)
+
+
 def test_changed_inputs_are_written_back():
     def function(cache: Tensor, at: Tensor, row: Tensor):
         return cache.index_copy_(0, at, row).sum(0)
@@ -168,9 +177,10 @@ class Growing(nn.Module):
 
 
 def test_state_that_grows_past_a_guard():
-    fast = strop.compile(Growing())
-    fast(X), fast(X), fast(X)
-    fast._capture.original.seen = None
+    fast = strop.compile(source := Growing())
+    for _ in range(4):
+        fast(X)
+    source.seen = None
     loaded, x = reloaded(fast), X.numpy().copy()
     for times in range(1, 6):
         assert_array_equal(loaded(x), X.sum(0) * times)
