@@ -335,26 +335,27 @@ def when(condition: Value) -> Iterator[None]:
 
 
 @contextmanager
-def function_body(op: Any, parameters: Sequence[str], end: str) -> Iterator[Sequence[Any]]:
+def function_body(op: Any, parameters: Sequence[str], end: str | None) -> Iterator[Sequence[Any]]:
     """Emit the body of a function operation, and give its raw arguments."""
     entry = op.regions[0].blocks.append(*map(ir.Type.parse, parameters))
     token = _function.set(_Function(entry, on_gpu=op.name == "gpu.func"))
     try:
         with ir.InsertionPoint(entry):
             yield entry.arguments
-            operation(end, None)
+            if end:
+                operation(end, None)
     finally:
         _function.reset(token)
 
 
 def function(
-    name: str, parameters: Sequence[str], *, exported: bool = False
+    name: str, parameters: Sequence[str], *, exported: bool = False, result: str = "void"
 ) -> AbstractContextManager[Sequence[Any]]:
-    """Emit a CPU function that returns nothing."""
+    """Emit a CPU function. The body of one with a result ends with its own `llvm.return`."""
     attributes = {
         "sym_name": ir.StringAttr.get(name),
         "function_type": ir.TypeAttr.get(
-            ir.Type.parse(f"!llvm.func<void ({', '.join(parameters)})>")
+            ir.Type.parse(f"!llvm.func<{result} ({', '.join(parameters)})>")
         ),
         "linkage": ir.Attribute.parse(f"#llvm.linkage<{'external' if exported else 'internal'}>"),
         "no_unwind": ir.UnitAttr.get(),
@@ -363,7 +364,7 @@ def function(
     return function_body(
         ir.Operation.create("llvm.func", attributes=attributes, regions=1),
         parameters,
-        "llvm.return",
+        "llvm.return" if result == "void" else None,
     )
 
 
@@ -371,10 +372,9 @@ def has_c_library() -> bool:
     return not _function.get().on_gpu
 
 
-def call(address: Any, *arguments: Any, result: Any = None) -> Any:
-    return operation(
-        "llvm.call", result, address, *arguments, **_call_attributes(1 + len(arguments))
-    )
+def call(address: Any, *arguments: Any, result: Any = None, **attributes: Any) -> Any:
+    attributes |= _call_attributes(1 + len(arguments))
+    return operation("llvm.call", result, address, *arguments, **attributes)
 
 
 def intrinsic(name: str, result: Any, *arguments: Any) -> Any:

@@ -63,7 +63,8 @@ class _Emitted:
     description: program.Program  # without its code
 
 
-def lower(module: Module, target: Target) -> program.Program:
+def lower(module: Module, target: Target, *, linkable: bool = False) -> program.Program:
+    """A `linkable` program's code is LLVM IR, to become a part of a larger object."""
     with Builder().active():
         preparation, main = _split(module, target)
         prepared = None
@@ -71,7 +72,7 @@ def lower(module: Module, target: Target) -> program.Program:
             with Builder().active():  # it has no sizes to assume anything of
                 prepared = _finish(_emit(preparation, targets.host()), targets.host())
             prepared = replace(prepared, recipes=recipes(preparation))
-        return replace(_finish(_emit(main, target), target), preparation=prepared)
+        return replace(_finish(_emit(main, target), target, linkable), preparation=prepared)
 
 
 def text(module: Module, target: Target, stage: str) -> str:
@@ -107,9 +108,10 @@ def _packing(target: Target) -> Packing:
     return Packing(width, partial(rounded_weights, precision=precision), words, not precision)
 
 
-def _finish(emitted: _Emitted, target: Target) -> program.Program:
+def _finish(emitted: _Emitted, target: Target, linkable: bool = False) -> program.Program:
     backend.to_llvm_dialect(emitted.host, None)
-    code, device = backend.object_code(backend.llvm_ir(emitted.host), target), None
+    host, device = backend.llvm_ir(emitted.host), None
+    code = host.encode() if linkable else backend.object_code(host, target)
     if gpu := target.gpu:
         backend.to_llvm_dialect(emitted.device, gpu)
         source = backend.llvm_ir(emitted.device)

@@ -13,14 +13,17 @@
 @kernel = internal global ptr null, align 128
 @arguments = internal global ptr null
 @unfinished = internal global i64 0, align 128
-@jobs = internal global i64 0, align 128 ; (number of the latest job << 12) | its threads
+@jobs = internal global i64 0, align 128 ; (number of the latest job << 12) | its threads, or 4095 to end
 @sleepers = internal global i64 0, align 128
 @busy = internal global i64 0, align 128
 @started = internal global i64 1 ; threads, the caller included
+@users = internal global i64 0 ; those that have entered and not yet left
+@handles = internal global [$most_threads x i64] zeroinitializer
 @mutex = internal global %line zeroinitializer, align 128
 @condition = internal global %line zeroinitializer, align 128
 
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_join(i64, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
@@ -110,7 +113,12 @@ spin:
   %new = icmp ne i64 %job, %seen
   %invited = icmp ult i64 %me, %threads
   %wanted = and i1 %new, %invited
-  br i1 %wanted, label %help, label %idle
+  br i1 %wanted, label %called, label %idle
+called:
+  %dismissed = icmp eq i64 %threads, 4095
+  br i1 %dismissed, label %out, label %help
+out:
+  ret ptr null
 help:
   call void @work(i64 %me, i64 %threads)
   br label %spin
@@ -139,7 +147,6 @@ wake:
 ; Start threads until there are so many. If the system refuses, the others take over their tasks.
 define internal void @grow(i64 %threads) {
 entry:
-  %handle = alloca i64
   br label %count
 count:
   %started = load i64, ptr @started
@@ -147,6 +154,7 @@ count:
   br i1 %short, label %start, label %out
 start:
   %number = inttoptr i64 %started to ptr
+  %handle = getelementptr i64, ptr @handles, i64 %started
   %error = call i32 @pthread_create(ptr %handle, ptr null, ptr @worker, ptr %number)
   %fine = icmp eq i32 %error, 0
   br i1 %fine, label %note, label %out
@@ -175,8 +183,13 @@ share:
   %slot = getelementptr %line, ptr @slots, i64 %owner
   store atomic i64 %word, ptr %slot release, align 8
   %again = icmp ult i64 %further, %threads
-  br i1 %again, label %share, label %announce
-announce:
+  br i1 %again, label %share, label %out
+out:
+  call void @announce(i64 %threads)
+  ret void
+}
+
+define internal void @announce(i64 %threads) {
   %previous = load atomic i64, ptr @jobs monotonic, align 8
   %filled = or i64 %previous, 4095
   %number = add i64 %filled, 1
@@ -233,6 +246,59 @@ release:
   store atomic i64 0, ptr @busy release, align 8
   br label %out
 out:
+  ret void
+}
+
+; Wait for the job in progress, and keep any other from starting.
+define internal void @occupy() {
+entry:
+  br label %ask
+ask:
+  %was = atomicrmw xchg ptr @busy, i64 1 acquire
+  %free = icmp eq i64 %was, 0
+  br i1 %free, label %out, label %yield
+yield:
+  call i32 @sched_yield()
+  br label %ask
+out:
+  ret void
+}
+
+; Code that may be unloaded brackets its use of the pool with this function and the next.
+define void @strop_enter_pool(i64 %threads) {
+  call void @occupy()
+  atomicrmw add ptr @users, i64 1 monotonic
+  call void @grow(i64 %threads)
+  store atomic i64 0, ptr @busy release, align 8
+  ret void
+}
+
+; The last to leave ends the workers.
+define void @strop_leave_pool() {
+entry:
+  call void @occupy()
+  %users = atomicrmw sub ptr @users, i64 1 monotonic
+  %last = icmp eq i64 %users, 1
+  br i1 %last, label %dismiss, label %out
+dismiss:
+  call void @announce(i64 4095)
+  br label %count
+count:
+  %started = load i64, ptr @started
+  %some = icmp ugt i64 %started, 1
+  br i1 %some, label %join, label %ended
+join:
+  %fewer = sub i64 %started, 1
+  %place = getelementptr i64, ptr @handles, i64 %fewer
+  %handle = load i64, ptr %place
+  call i32 @pthread_join(i64 %handle, ptr null)
+  store i64 %fewer, ptr @started
+  br label %count
+ended:
+  call void @announce(i64 0) ; or the next workers would end too
+  br label %out
+out:
+  store atomic i64 0, ptr @busy release, align 8
   ret void
 }
 

@@ -1,0 +1,58 @@
+"""Export a compiled model as a C library: a header, an object file, the weights and an example."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+
+from strop.errors import UnsupportedError
+from strop.lowering import target as targets
+from strop.lowering.pipeline import lower
+from strop.model import CompiledModel
+from strop.runtime.executable import load_constants
+from strop.runtime.files import replacing
+from strop.variants import Machine
+
+from . import features, linking, names, sources
+from .library import Library
+from .records import Build
+from .signature import signature_of
+from .weights import Weights
+
+
+def export(model: CompiledModel, directory: str | PathLike[str], name: str = "net") -> None:
+    """Write `name`.h, `name`.o, `name`.weights and example.c. None changes until all are whole."""
+    names.check_prefix(name)
+    signature, archs = signature_of(model), _archs(model._machine)
+    weights, builds = Weights(), list[Build]()
+    for case in signature.cases:
+        for target in archs:
+            program = lower(case.variant.module, target, linkable=True)
+            offsets = weights.add(load_constants(program, model._machine.threads))
+            builds.append(Build(len(builds), case, target, program, offsets))
+    folder = Path(directory)
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        file = stack.enter_context(replacing(folder / f"{name}.weights"))
+        library = Library(signature, builds, weights.write(file))
+        file.flush()
+        for path, content in {
+            f"{name}.o": linking.object_code(library, builds, name),
+            f"{name}.h": sources.header(signature, name, archs).encode(),
+            "example.c": sources.example(signature, name).encode(),
+        }.items():
+            file = stack.enter_context(replacing(folder / path))
+            file.write(content)
+            file.flush()  # so that a full disk shows before the first file takes its place
+
+
+def _archs(machine: Machine) -> Sequence[targets.Target]:
+    archs = machine.listed or [machine.target]
+    if len({target.triple for target in archs}) > 1:
+        listed = ", ".join(target.cpu for target in archs)
+        raise UnsupportedError(f"one object file cannot hold code for all of {listed}")
+    if "linux" not in archs[0].triple:
+        raise UnsupportedError(f"a C library needs Linux, not {archs[0].triple}: choose an arch")
+    if features.is_x86(archs[0]) and not features.is_x86(targets.host()):
+        raise UnsupportedError("a C library for x86-64 can be exported only on x86-64")
+    return [features.checkable(target) for target in archs]
