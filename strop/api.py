@@ -119,7 +119,7 @@ def machine_for(
 ) -> Machine:
     """Check the options, and return what they describe."""
     count = checked_threads(threads)
-    names = list(dict.fromkeys(arch)) if isinstance(arch, list | tuple) else [arch]
+    names: list[Any] = list(dict.fromkeys(arch)) if isinstance(arch, list | tuple) else [arch]
     if not names or not (arch is None or all(isinstance(name, str) for name in names)):
         raise StropError(f"arch must be a name or a list of names, not {arch!r}")
     listed = sorted((_target(target, name, precision) for name in names), key=targets.rank)

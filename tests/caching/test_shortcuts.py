@@ -57,6 +57,18 @@ def test_a_second_process_imports_no_compiler(tmp_path):
         assert_close(np.load(tmp_path / "y.npy"), expected(X))
 
 
+def test_torchscript_needs_no_compiler_either(tmp_path):
+    torch.jit.script(Pair().eval()).save(path := tmp_path / "m.pt")
+    strop.compile(path, (torch.ones(2, 64),), cache_dir=tmp_path)
+    code = (
+        "import sys, torch, strop\n"
+        "x = torch.ones(2, 64)\n"
+        "assert strop.compile(sys.argv[1], (x,), cache_dir=sys.argv[2])(x)[0].shape == (2, 4)\n"
+        "assert not {'torch_mlir', 'ml_dtypes'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", code, path, tmp_path], check=True)
+
+
 def test_an_onnx_model_does_all_that_a_compiled_one_does(tmp_path):
     cold, warm = both(layer(), cache_dir=tmp_path)
     for result in (warm(X), warm(x=X), warm(np.asfortranarray(X)), *warm.run(["y"], {"x": X})):

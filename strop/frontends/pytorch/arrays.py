@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from ml_dtypes import bfloat16
+
+from strop.arrays import dtype_named
 
 
 def to_array(tensor: torch.Tensor) -> np.ndarray:
     """Return the elements, C-contiguous. Raises `TypeError` for a tensor of a kind that we lack."""
     if tensor.dtype == torch.bfloat16:
-        return to_array(tensor.view(torch.int16)).view(bfloat16)
+        return to_array(tensor.view(torch.int16)).view(dtype_named("bfloat16"))
     if tensor.is_complex():
         raise TypeError("complex numbers are not supported")
     return np.asarray(tensor.numpy(force=True), order="C")
@@ -20,7 +21,7 @@ def to_array(tensor: torch.Tensor) -> np.ndarray:
 def to_tensor(array: Any) -> torch.Tensor:
     if not isinstance(array, np.ndarray):  # it is on a GPU
         return torch.from_dlpack(array)
-    if array.dtype == bfloat16:
+    if array.dtype.type.__name__ == "bfloat16":  # ml_dtypes may be slow to import
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 
