@@ -9,7 +9,7 @@ from .interfaces import Description, leaves
 
 
 def of_onnx(model: OnnxModel) -> Description:
-    from strop.frontends.onnx import _unflatten
+    from strop.frontends.onnx import unflatten
 
     source: Any = model._variants.source
     found = Description(
@@ -23,7 +23,7 @@ def of_onnx(model: OnnxModel) -> Description:
         names = [each.name for each in variants.source.parameters]
         for variant in variants.compiled:
             structure: Any = variant.structure
-            values = _unflatten(leaves(variant.dtypes), structure)
+            values = unflatten(leaves(variant.dtypes), structure)
             outputs = variant.pack(leaves(variant.program.outputs))
             found.add(
                 variant,

@@ -80,12 +80,12 @@ class OnnxSource:
     def build(self, inputs: Sequence[Tensor], structure: Hashable) -> Built:
         assert isinstance(structure, tuple)
         walk = Walk()
-        values = walk.graph(self.graph, _unflatten(inputs, structure), {}, "")
+        values = walk.graph(self.graph, unflatten(inputs, structure), {}, "")
         end = Node("onnx::Graph", "the graph's outputs", len(values))
         values = walk.attempt(end, lambda: [one_by_one(value) for value in values])
         walk.finish()
         results, _, nesting = _flatten(values)
-        return Built(results, lambda arrays: _unflatten(arrays, nesting))
+        return Built(results, lambda arrays: unflatten(arrays, nesting))
 
     def census(self) -> tuple[Counter[str], list[Refusal]]:
         walk = Walk()
@@ -111,7 +111,7 @@ def _flatten(values: Sequence[Any]) -> tuple[list[Any], list[int], Structure]:
     return tensors, owners, tuple(structure)
 
 
-def _unflatten(tensors: Sequence[Any], structure: Structure) -> list[Any]:
+def unflatten(tensors: Sequence[Any], structure: Structure) -> list[Any]:
     values: list[Any] = []
     rest = iter(tensors)
     for position, length in structure:
