@@ -24,6 +24,10 @@ def export(model: CompiledModel, directory: str | PathLike[str], name: str = "ne
     """Write `name`.h, `name`.o, `name`.weights and example.c. None changes until all are whole."""
     names.check_prefix(name)
     signature, archs = signature_of(model), _archs(model._machine)
+    if hasattr(model, "_capture"):  # it is from PyTorch
+        from .small_sizes import covering_small_sizes
+
+        signature = covering_small_sizes(model, signature)
     weights, builds = Weights(), list[Build]()
     for case in signature.cases:
         for target in archs:

@@ -110,7 +110,8 @@ class Inference:
             is_covered.get(),
             Status.INPUT_ERROR,
             f"the model was not compiled for the {'values or the ' * has_demands}shapes "
-            + ", ".join(shapes),
+            + ", ".join(shapes)
+            + ": use `dynamic` or make such a call in Python, and export again",
             *(size for x in given for size in x.shape),
         )
 
@@ -190,6 +191,9 @@ class Inference:
             for slot, (n, x) in enumerate(late):
                 data = (layout.slots(session) + 2 * slot).load()
                 results[n] = _Tensor(data, list(islice(lengths, x.rank)), x.dtype)
+            results += [
+                _Tensor(word(calls.data(x.tobytes())), (), x.dtype) for x in build.case.constants
+            ]
             self._deliver([results[n] for n in build.case.results], session, outputs)
             for position, n in build.case.writes.items():
                 x = given[position]

@@ -1,9 +1,12 @@
 """The one signature in C that all of a model's variants must share."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from strop import shipping
 from strop.errors import UnsupportedError
@@ -11,11 +14,9 @@ from strop.lowering.reader import read
 from strop.mhlo_builder import sizes
 from strop.mhlo_builder.builder import Builder, current
 from strop.mhlo_builder.dtypes import DType
-from strop.mhlo_builder.facts import Assumption
 from strop.mhlo_builder.sizes import Dim
 from strop.model import CompiledModel
 from strop.runtime import forms
-from strop.runtime.demands import Demand
 from strop.variants import Variant
 
 from . import names
@@ -35,70 +36,77 @@ class Port:
     is_changed: bool = False
 
 
-@dataclass(frozen=True, eq=False)
 class Case:
-    variant: Variant
-    interface: Mapping[str, Any]
+    """A variant, with what a call in C needs to know of it."""
 
-    @property
-    def demands(self) -> Mapping[int, Demand]:
-        return self.variant.values
-
-    @property
-    def is_random(self) -> bool:
-        return self.variant.seeds is not None
-
-    @property
-    def results(self) -> list[int]:
-        """The program's outputs that the caller gets."""
-        return [position for position, _ in forms.paths(self.interface["result"], "")]
-
-    @property
-    def writes(self) -> dict[int, int]:
-        """The output that each changed input is to hold."""
-        return dict(self.interface["writes"])
-
-    @cached_property
-    def shapes(self) -> tuple[list[Sequence[int]], list[Sequence[Dim]]]:
-        """The shapes of inputs that it covers, and those of the program's outputs in any call."""
+    def __init__(self, variant: Variant, interface: Mapping[str, Any]) -> None:
+        self.variant, self.interface = variant, interface
+        self.demands, self.is_random = variant.values, variant.seeds is not None
+        self.writes: dict[int, int] = dict(interface["writes"])  # each changed input's output
         with Builder().active():
-            function, facts = read(self.variant.module), current().facts
-            assumptions = [a for a in facts.assumptions if not facts.needs_data(a.size)]
-            guess = next((n for n in _LIKELY_SIZES if all(_holds(a, n) for a in assumptions)), 2)
-            inputs = [[_example(n, guess) for n in x.shape] for x in function.parameters]
-            return [*inputs], [x.shape for x in function.results]
+            function, facts = read(variant.module), current().facts
+            self._assumptions = [a for a in facts.assumptions if not facts.needs_data(a.size)]
+            self._inputs = [x.shape for x in function.parameters]
+            outputs = [(x.dtype, x.shape) for x in function.results]
+        self.symbols = sorted(sizes.symbols(*chain(*self._inputs)))
+        # The numbers in the result that are known already. They count as further outputs.
+        self.constants: list[np.ndarray] = []
+        self.result = self._with_outputs(interface["result"], len(outputs))
+        self.outputs = [*outputs, *((x.dtype, ()) for x in self.constants)]
+        self.results = [position for position, _ in forms.paths(self.result, "")]
+
+    def _with_outputs(self, form: forms.Form, first: int) -> forms.Form:
+        kind, content = form
+        if kind == "float" or (kind == "constant" and isinstance(content, int)):
+            self.constants.append(np.array(forms.filler(form)(())))
+            return ["number", first + len(self.constants) - 1]
+        parts = [[key, self._with_outputs(part, first)] for key, part in forms.parts(form)]
+        if kind in ("list", "tuple"):
+            return [kind, [part for _, part in parts]]
+        return [kind, parts or content]
+
+    def names(self) -> list[str]:
+        """Return those of the results."""
+        named = forms.named_results(self.result).items()
+        known = dict(pair for name, form in named for pair in forms.paths(form, name))
+        known |= enumerate(self.interface["outputs"])
+        return [known[position] for position in self.results]
+
+    def shapes(self, chosen: Mapping[str, int], guess: int = 2) -> list[list[int]]:
+        """Return the inputs' shapes. A size that is not chosen is the example's, or the guess."""
+        return [[_value(size, chosen, guess) for size in shape] for shape in self._inputs]
+
+    def covers(self, chosen: Mapping[str, int], guess: int = 2) -> bool:
+        with suppress(ZeroDivisionError):
+            values = ((a.exact, _value(a.size, chosen, guess)) for a in self._assumptions)
+            return all(value == 0 if is_exact else value >= 0 for is_exact, value in values)
+        return False
+
+    def example(self) -> list[list[int]]:
+        return self.shapes({}, next((n for n in _LIKELY_SIZES if self.covers({}, n)), 2))
 
     def __str__(self) -> str:
         """Return the call in Python. It spells out all that C's types cannot vary."""
-        interface, program = self.interface, self.variant.program
-
-        def given(leaf: forms.Leaf) -> str:
-            x = program.inputs[leaf.position]
-            return f"{x.dtype} of rank {len(x.shape)}"
-
-        def got(leaf: forms.Leaf) -> str:
-            x = program.outputs[leaf.position]
-            return f"{x.dtype} of rank {x.rank}"
-
-        arguments = (
-            f"{k}={forms.spelled(form, given)}" for k, form in interface["arguments"].items()
-        )
-        return f"({', '.join(arguments)}) -> {forms.spelled(interface['result'], got)}"
+        inputs = [(x.dtype, x.shape) for x in self.variant.program.inputs]
+        arguments = (f"{k}={_spelled(v, inputs)}" for k, v in self.interface["arguments"].items())
+        return f"({', '.join(arguments)}) -> {_spelled(self.result, self.outputs)}"
 
 
-def _example(size: Dim, guess: int) -> Any:
+def _spelled(form: forms.Form, types: Sequence[tuple[DType, Sequence[Any]]]) -> str:
+    def leaf(x: forms.Leaf) -> str:
+        dtype, shape = types[x.position]
+        return f"{dtype} of rank {len(shape)}"
+
+    return forms.spelled(form, leaf)
+
+
+def _value(size: Dim, chosen: Mapping[str, int], guess: int) -> Any:
     def value(atom: sizes.Atom) -> int | None:
-        return guess if atom.kind == "symbol" and atom.example is None else atom.example
+        if atom.kind != "symbol":
+            return None
+        return chosen.get(str(atom), guess if atom.example is None else atom.example)
 
     return sizes.rewrite(size, value)
-
-
-def _holds(assumption: Assumption, guess: int) -> bool:
-    try:
-        value = _example(assumption.size, guess)
-    except ZeroDivisionError:
-        return False
-    return value == 0 if assumption.exact else value >= 0
 
 
 @dataclass(frozen=True)
@@ -109,9 +117,7 @@ class Signature:
 
 
 def signature_of(model: CompiledModel) -> Signature:
-    # A variant that was compiled after a wrong guess also covers the calls that it was right for.
     cases = [Case(*pair) for pair in shipping.variants(model)]
-    cases.sort(key=lambda case: len(case.variant.guesses))
     _refuse_unless_plain(cases)
     first, program = cases[0], cases[0].variant.program
     given = first.interface["inputs"]
@@ -125,13 +131,13 @@ def signature_of(model: CompiledModel) -> Signature:
         )
         for n, (name, field) in enumerate(zip(given, names.fields(given), strict=True))
     ]
-    got = [first.interface["outputs"][position] for position in first.results]
+    got = first.names()
     outputs = [
         Port(
             name,
             field,
-            program.outputs[first.results[n]].dtype,
-            _common([case.shapes[1][case.results[n]] for case in cases]),
+            first.outputs[first.results[n]][0],
+            _common([case.outputs[case.results[n]][1] for case in cases]),
         )
         for n, (name, field) in enumerate(zip(got, names.fields(got), strict=True))
     ]

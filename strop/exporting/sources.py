@@ -62,7 +62,7 @@ def example(signature: Signature, name: str) -> str:
     case, outputs = signature.cases[0], signature.outputs
     fill = (
         line
-        for n, (port, shape) in enumerate(zip(signature.inputs, case.shapes[0], strict=False))
+        for n, (port, shape) in enumerate(zip(signature.inputs, case.example(), strict=False))
         for line in _fill(port, shape, case.demands[n].example if n in case.demands else None)
     )
     needs_decoder = any(port.dtype in _FRACTION_BITS for port in outputs)

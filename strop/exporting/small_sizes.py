@@ -1,0 +1,49 @@
+"""Add the variants that let a module's free axes be 0 or 1, which torch.export may not cover."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import torch
+
+from strop.frontends.pytorch.arrays import to_tensor
+from strop.frontends.pytorch.modules import ModuleCapture
+from strop.runtime import forms
+
+from .signature import Case, Signature, signature_of
+
+
+def covering_small_sizes(model: Any, signature: Signature) -> Signature:
+    """Python would compile them when they come. The user's model keeps the variants that it has."""
+    if not isinstance(model._capture, ModuleCapture):
+        return signature
+    case = signature.cases[-1]
+    choices = [{name: size} for name in case.symbols for size in (0, 1)]
+    for chosen in (*choices, dict.fromkeys(case.symbols, 0)):
+        if case.covers(chosen):
+            continue
+        # The model's own code may raise anything. The library then refuses such a call.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            named = _arguments(case, chosen)
+            positional = (name.replace(" ", "_") for name in model._capture._names(len(named)))
+            leading = takewhile(named.__contains__, positional)
+            given = [named.pop(name) for name in leading]
+            with torch.no_grad(), torch.random.fork_rng(devices=[]):
+                model._capture.original(*given, **named)  # it fails sooner
+            wider = model._on(model._machine)
+            wider._prepare(given, named)
+            signature, model = signature_of(wider), wider
+    return signature
+
+
+def _arguments(case: Case, chosen: Mapping[str, int]) -> dict[str, Any]:
+    leaves = [
+        to_tensor(case.demands[n].example.copy() if n in case.demands else np.zeros(shape, dtype))
+        for n, (shape, dtype) in enumerate(
+            zip(case.shapes(chosen), case.variant.dtypes, strict=False)
+        )
+    ]
+    return {name: forms.filler(form)(leaves) for name, form in case.interface["arguments"].items()}
