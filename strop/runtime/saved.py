@@ -42,7 +42,9 @@ def load(path: str | os.PathLike[str], threads: int | None = None) -> "SavedMode
     try:
         with open(name, "rb") as file:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return SavedModel(archive.read(data), threads)
+        saved = archive.read(data)
+        data.madvise(mmap.MADV_DONTNEED)  # the checksums read it all, and calls read less
+        return SavedModel(saved, threads)
     except (OSError, ValueError, ModelError) as error:  # an empty file cannot be mapped
         reason = getattr(error, "strerror", None) or error
         raise ModelError(f"cannot load {name!r}: {reason}") from None
