@@ -12,6 +12,7 @@ from . import graph
 from .stage import Stage
 
 _DEEPEST = 64  # operations in one expression; it bounds the emitters' recursion
+_LARGE = 1 << 18  # elements
 _CHEAPEST = 24  # operations that are worth repeating to save a buffer
 
 
@@ -51,7 +52,7 @@ class _Dominant:
 def fuse(function: Function) -> list[Stage | Tensor]:
     """Return the stages, and the host's own steps between them, in an order to run in."""
     order = function.nodes()
-    cost = _index_only(order)
+    cost = _cheap(order)
     stored = {*function.results, *function.effects}
     stored.update(y for x in function.effects if x.op in graph.CONTROL for y in x.operands)
     uses: dict[Tensor, set[_Use]] = defaultdict(set)
@@ -114,14 +115,28 @@ def fuse(function: Function) -> list[Stage | Tensor]:
     return stages
 
 
-def _index_only(order: list[Tensor]) -> dict[Tensor, int]:
-    """Return the values that follow cheaply from the index and the sizes, with their cost."""
+def _cheap(order: list[Tensor]) -> dict[Tensor, int]:
+    """Return the values that follow cheaply from the index and from small ones, with their cost."""
     cost: dict[Tensor, int] = {}
     for x in order:
         if x.op in ("iota", "sizes") or (x.op == "constant" and uniform_value(x) is not None):
             cost[x] = 0
+        elif x.op == "broadcast" and x.operands[0] not in cost and _is_square(x):
+            cost[x] = 1
         elif (x.op in graph.CHEAP or x.op in graph.VIEWS) and all(y in cost for y in x.operands):
             total = (x.op in graph.CHEAP) + sum(cost[y] for y in x.operands)
             if total <= _CHEAPEST:
                 cost[x] = total
     return cost
+
+
+def _is_square(broadcast: Tensor) -> bool:
+    """Return whether it spreads a line over a square that may be large, as attention's masks do."""
+    *_, rows, columns = 1, 1, *broadcast.shape
+    is_line = 1 in (1, 1, *broadcast.operands[0].shape)[-2:]
+    is_large = not graph.is_static(rows, columns) or graph.estimate(rows * columns) > _LARGE
+    return (
+        is_line
+        and is_large
+        and (rows == columns or not (graph.is_static(rows) or graph.is_static(columns)))
+    )

@@ -55,6 +55,20 @@ def test_a_small_network_is_one_kernel():
     assert Compiled(function, randn(1, 16)).kinds == ["contraction"]
 
 
+def test_a_mask_that_layers_share_is_not_stored_as_a_square():
+    def layers(x, is_token):
+        square = [x.shape[0]] * 2
+        mask = hlo.expand_dims(is_token, 0) & (hlo.iota(square, 1) <= hlo.iota(square, 0))
+        heads = hlo.stack([x] * 4, 0)
+        for _ in range(2):
+            heads = hlo.attention(heads, heads, heads, mask)
+        return heads
+
+    compiled = Compiled(layers, randn(64, 16), np.ones(64, bool), free=(0,))
+    short, long = (compiled.plan(randn(n, 16), np.ones(n, bool)).arena_bytes for n in (960, 9600))
+    assert long <= 10 * short
+
+
 def test_a_convolution_writes_into_the_next_ones_padded_input():
     def function(x):
         y = hlo.maximum(hlo.convolution(x, weight(64, 24, 3, 3), None, SAME), 0)
