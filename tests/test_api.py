@@ -150,6 +150,14 @@ def test_bfloat16_halves_the_weights(tiling):
     assert held[0] == 2 * held[1]
 
 
+def test_bfloat16_leaves_an_outer_product_of_positions_alone():
+    def angles(x):
+        return x[:, None] @ torch.arange(999.0)[None]
+
+    x = torch.rand(4)
+    torch.testing.assert_close(strop.compile(angles, precision="bfloat16")(x), angles(x))
+
+
 def test_inputs_may_be_strided_or_read_only():
     a, b = randn(3, 8).T[::2], np.broadcast_to(np.float32(2), (4, 3))
     np.testing.assert_array_equal(strop.compile(SUM)(a, b), a + b)

@@ -16,6 +16,9 @@ from strop.mhlo_builder.tensor import Tensor
 from . import graph, ranges, winograd
 from .words import Word, choose_word, packed
 
+# Below this depth narrow operands gain nothing, and may be positions and angles that need all bits.
+_SHALLOW = 8
+
 
 @dataclass(frozen=True)
 class Packing:
@@ -80,10 +83,9 @@ def _multiply(
         shape, summed = [*x.shape, *columns], range(len(rows), x.ndim)
         y = hlo.broadcast_in_dim(y, shape, [*range(groups), *range(len(rows), len(shape))])
         return hlo.sum(hlo.broadcast_in_dim(x, shape, range(x.ndim)) * y, summed)
-    if word is None:
+    if word is None and graph.estimate(product(x.shape[len(rows) :])) >= _SHALLOW:
         x, y, word = _in_words(x, x.ndim - 1, y, groups + depth - 1, packing)
-    if word is None:
-        x, y = packing.narrowed(x, y)
+        x, y = (x, y) if word else packing.narrowed(x, y)
     dtype = hlo.float32 if word is Word.BFLOAT16 else hlo.compute_type(x.dtype)
     width, total = packing.width(count, dtype), product(x.shape[len(rows) :])
     panels = ceil_divide(count, width)

@@ -92,7 +92,10 @@ def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
         return tile.width * (-(-panels // -(-panels // most)) if is_known else most)
 
     if isinstance(rows, int) and rows <= 2:
-        abreast = max(min(_SUMS // (max(rows, 1) * tile.vectors), panels), 1)
+        most = max(min(_SUMS // (max(rows, 1) * tile.vectors), panels), 1)
+        # Take a few less if two threads then share the panels more evenly.
+        options = [most] if stitched else range(most, (2 * most - 1) // 3, -1)
+        abreast = min(options, key=lambda count: math.ceil(panels / (2 * count)) * count)
         columns = tile.width * abreast
         return Blocks(tile, ROW_MULTIPLE, columns, max_size(outermost, 1), not stitched, abreast)
     epilogue = [x.op for x in stage.body if x.operands and x.op not in VIEWS]
