@@ -12,12 +12,14 @@
 using Step = std::function<bool(const Event &, bool check)>;
 
 // Each round takes the engines in turn, so that a machine's drift falls on both.
-void compare(const char *model, const std::vector<Event> &events, const Step &ours, const Step &theirs) {
+void compare(const char *model, const std::vector<Event> &events,
+             const Step &ours, const Step &theirs) {
     const std::pair<const char *, Step> engines[] = {{"strop", ours}, {"onnxruntime", theirs}};
     std::vector<double> times[2];
     for (const auto &[name, step] : engines)
         for (const Event &event : events)
-            if (!step(event, true)) throw std::runtime_error(name + std::string(" differs from Python"));
+            if (!step(event, true))
+                throw std::runtime_error(name + std::string(" differs from Python"));
     for (int round = 0; round < 21; round++) {
         for (int n = 0; n < 2; n++) {
             const auto start = std::chrono::steady_clock::now();
@@ -28,7 +30,8 @@ void compare(const char *model, const std::vector<Event> &events, const Step &ou
     }
     for (int n = 0; n < 2; n++) {
         std::sort(times[n].begin(), times[n].end());
-        std::cout << model << ' ' << engines[n].first << ' ' << times[n][times[n].size() / 2] << '\n';
+        const double median = times[n][times[n].size() / 2];
+        std::cout << model << ' ' << engines[n].first << ' ' << median << '\n';
     }
 }
 
@@ -39,7 +42,8 @@ template <typename Input> Ort::Value viewed(const Input &x) {
 }
 
 bool agrees(const Ort::Value &x, const std::vector<float> &expected) {
-    return agrees(x.GetTensorData<float>(), x.GetTensorTypeAndShapeInfo().GetElementCount(), expected);
+    const size_t count = x.GetTensorTypeAndShapeInfo().GetElementCount();
+    return agrees(x.GetTensorData<float>(), count, expected);
 }
 
 int main(int, char **argv) {

@@ -1,4 +1,4 @@
-// Four threads share two models, and check every event against Python. prepare.py says how to build.
+// Four threads share two models, and check every event against Python. See prepare.py to build it.
 #include <atomic>
 #include <future>
 #include <iostream>
@@ -19,9 +19,11 @@ int main(int argc, char **argv) try {
             const Event &event = events[n];
             const auto tags = tagging.infer(event.for_mlp()).output;
             const gnn::Outputs graph = tracking.infer(event.for_gnn());
+            const auto edges = graph.edge_scores;
+            const auto hits = graph.hit_scores;
             matches += agrees(tags.data, tags.shape[0] * tags.shape[1], event.tags) &&
-                       agrees(graph.edge_scores.data, graph.edge_scores.shape[0], event.edge_scores) &&
-                       agrees(graph.hit_scores.data, graph.hit_scores.shape[0], event.hit_scores);
+                       agrees(edges.data, edges.shape[0], event.edge_scores) &&
+                       agrees(hits.data, hits.shape[0], event.hit_scores);
         }
     };
     std::vector<std::future<void>> threads;

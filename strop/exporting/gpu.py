@@ -159,7 +159,7 @@ class Gpu(ABC):
 
     def copy(self, session: Pointer, destination: Value, source: Value, nbytes: Value) -> None:
         model, outcome = self._session.model_of(session), self._session.outcome(session)
-        last = *self.copy_options, self._stream(session).load()
+        last: list[Operand] = [*self.copy_options, self._stream(session).load()]
         with when(nbytes > 0):
             self.call(model, outcome, "copy", destination, source, nbytes, *last)
 

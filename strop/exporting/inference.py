@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import islice, pairwise
@@ -135,7 +136,7 @@ class Inference:
             require((x.data % x.dtype.itemsize).equals(0), f"{port.field}.data is misaligned")
         for port, x in (pair for pair in ports if pair[0].is_changed):
             message = f"the model changes {port.field}, which therefore must not share memory with"
-            require(~self._buffers.holds(session, x.data), f"{message} an output")
+            require(~self._is_output(session, x), f"{message} an output")
             for other, y in (pair for pair in ports if pair[0] is not port):
                 require(~x.overlaps(y), f"{message} {other.field}")
 
@@ -196,9 +197,9 @@ class Inference:
             ]
             self._deliver([results[n] for n in build.case.results], session, outputs)
             for position, n in build.case.writes.items():
-                x = given[position]
+                changed = given[position]
                 with outcome.going():
-                    self._device.copy(session, x.data, results[n].data, x.nbytes())
+                    self._device.copy(session, changed.data, results[n].data, changed.nbytes())
 
     def _inputs(self, build: Build, session: Pointer, given: Sequence[_Tensor]) -> list[Value]:
         """Return the addresses of the program's inputs."""
@@ -217,19 +218,16 @@ class Inference:
 
     def _staged(self, session: Pointer, x: _Tensor, buffer: Field) -> Value:
         """Return an address at which the kernels can read the tensor until the call ends."""
-        address, is_empty = Variable(x.data), x.nbytes().equals(0)
-        with when(is_empty):  # its own address may be null
-            address.set(word(session))
+        address = Variable(select(x.nbytes() > 0, x.data, word(session)))  # it may have been null
         # An output of the last call would be overwritten while it is read.
-        with when(
-            constant(True, bool_)
-            if self._on_gpu
-            else ~is_empty & self._buffers.holds(session, x.data)
-        ):
+        with nullcontext() if self._on_gpu else when(self._is_output(session, x)):
             address.set(self._buffers.reserve(session, buffer(session), x.nbytes()))
             with self._layout.outcome(session).going():
                 self._device.copy(session, address.get(), x.data, x.nbytes())
         return address.get()
+
+    def _is_output(self, session: Pointer, x: _Tensor) -> Value:
+        return (x.nbytes() > 0) & self._buffers.holds(session, x.data)
 
     def _execute(self, build: Build, session: Pointer) -> None:
         """Complete the frame, run the program, and report a check that failed."""
@@ -241,8 +239,8 @@ class Inference:
         constants = self._model.constants[build](layout.model_of(session))
         (frame + Frame.CONSTANTS).store_address(constants)
         (frame + Frame.STOPPED).store(constant(0))
-        for n in loop(0, 2 * build.program.slots):
-            (layout.slots(session) + n).store((layout.own_slots(session) + n).load())
+        for k in loop(0, 2 * build.program.slots):
+            (layout.slots(session) + k).store((layout.own_slots(session) + k).load())
         for n in range(FAILURE_WORDS):
             (failure + n).store(constant(0))
         record = _Tensor(word(failure), [constant(FAILURE_WORDS)], int64)

@@ -21,8 +21,8 @@ def covering_small_sizes(model: Any, signature: Signature) -> Signature:
     if not isinstance(model._capture, ModuleCapture):
         return signature
     case = signature.cases[-1]
-    choices = [{name: size} for name in case.symbols for size in (0, 1)]
-    for chosen in (*choices, dict.fromkeys(case.symbols, 0)):
+    groups = dict.fromkeys([*((name,) for name in case.symbols), tuple(case.symbols)])
+    for chosen in (dict.fromkeys(group, size) for group in groups for size in (0, 1)):
         if case.covers(chosen):
             continue
         # The model's own code may raise anything. The library then refuses such a call.

@@ -108,7 +108,7 @@ def _number(value: np.generic) -> str:
     if not _is_native(value.dtype):
         return hex(np.asarray(value).view(f"u{value.dtype.itemsize}").item())
     if value.dtype.kind == "f":
-        return str(float(value)).replace("inf", "INFINITY").replace("nan", "NAN")  # type: ignore[arg-type]
+        return str(value.item()).replace("inf", "INFINITY").replace("nan", "NAN")
     return {-(2**63): "INT64_MIN"}.get(value.item(), f"{value}{'u' * (value.item() >= 2**63)}")
 
 

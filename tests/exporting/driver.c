@@ -1,4 +1,4 @@
-/* Both vendors' functions, forwarded to driver.py. cuda.h checks NVIDIA's, and gives their symbols. */
+/* Both vendors' functions, forwarded to driver.py. cuda.h checks and names NVIDIA's. */
 #include <cuda.h>
 #include <stdint.h>
 
@@ -11,7 +11,8 @@ int (*forward)(const char *name, const int64_t *arguments, int count);
     }
 #define CU(name, job, ...) FORWARD(CUresult, name, job, __VA_ARGS__)
 #define HIP(name, job, ...) FORWARD(int, name, job, __VA_ARGS__)
-#define SIZES unsigned x, unsigned y, unsigned z, unsigned u, unsigned v, unsigned w, unsigned shared
+#define SIZES \
+    unsigned x, unsigned y, unsigned z, unsigned u, unsigned v, unsigned w, unsigned shared
 
 CU(cuInit, "initialize", (unsigned flags), flags)
 CU(cuCtxGetCurrent, "context", (CUcontext *r), r)
@@ -52,8 +53,8 @@ HIP(hipModuleLaunchKernel, "launch", (void *f, SIZES, void *s, void **given, voi
     shared, s, given, y * z * v * w == 1 && !extra)
 HIP(hipMalloc, "allocate", (void **r, size_t bytes), r, bytes)
 HIP(hipFree, "free", (void *memory), memory)
-HIP(hipMemcpyAsync, "copy", (void *to, const void *from, size_t n, int kind, void *s), to, from, n, s,
-    kind == 4)
+HIP(hipMemcpyAsync, "copy", (void *to, const void *from, size_t n, int kind, void *s), to, from, n,
+    s, kind == 4)
 HIP(hipStreamCreateWithFlags, "new_stream", (void **r, unsigned flags), r, flags == 1)
 HIP(hipStreamDestroy, "end_stream", (void *s), s)
 HIP(hipStreamSynchronize, "wait", (void *s), s)

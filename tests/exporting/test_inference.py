@@ -162,6 +162,7 @@ def test_an_integer_that_has_become_a_size(tmp_path):
             client(x, np.int64(-1))
 
 
+@pytest.mark.slow
 def test_a_modules_free_axes_may_be_empty(tmp_path):
     class Pooling(torch.nn.Module):
         def forward(self, *tensors):
