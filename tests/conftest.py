@@ -97,3 +97,8 @@ def pytest_sessionfinish(session):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
             names = ", ".join(c.key + (f" (since {c.since})" if c.since else "") for c in unused)
             config.get_terminal_writer().line(f"\nNo test exercises: {names}", red=True)
+
+@pytest.fixture(params=["cpu", "sm_90", "gfx942"])
+def anywhere(request):
+    """None for the CPU, and then the options for each kind of GPU."""
+    return None if request.param == "cpu" else gpu_options(request.param)

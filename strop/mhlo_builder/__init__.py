@@ -75,6 +75,7 @@ from .elementwise import (
 )
 from .evaluation import elements, size_from, value
 from .facts import ShapeError
+from .hooks import custom_vjp, stop_gradient
 from .indexing import checked_index, gather, take, take_along_axis
 from .loops import loop, scan
 from .movement import (
@@ -168,6 +169,7 @@ __all__ = [
     "convolution",
     "cos",
     "cumulative",
+    "custom_vjp",
     "divide",
     "dot_general",
     "einsum",
@@ -254,6 +256,7 @@ __all__ = [
     "sqrt",
     "squeeze",
     "stack",
+    "stop_gradient",
     "subtract",
     "sum",
     "swap_axes",

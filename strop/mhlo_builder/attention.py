@@ -6,6 +6,7 @@ from . import dtypes
 from .creation import constant, iota
 from .elementwise import exp, maximum, rsqrt, tanh, where, widen
 from .facts import ShapeError
+from .hooks import stop_gradient
 from .indexing import take_along_axis
 from .movement import (
     broadcast_in_dim,
@@ -78,7 +79,7 @@ def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
 
 def _weights(scores: Tensor, sink: Tensor | None) -> tuple[Tensor, Tensor]:
     """Return a softmax's numerators, and the inverse of its denominator."""
-    top = amax(scores, -1, keepdims=True)
+    top = stop_gradient(amax(scores, -1, keepdims=True))
     top = where(top == -math.inf, 0, top) if sink is None else maximum(top, sink)
     weights = exp(scores - top)
     total = sum(weights, -1, keepdims=True)

@@ -53,6 +53,7 @@ class Builder:
         self.iterations: list[Size] = []  # the counters of the loops that are being built
         self.seed: Tensor | None = None  # the last parameter, once random numbers are asked for
         self.draws = 0
+        self.differentiates = False  # whether `hooks` leave marks
         self.examples: dict[Tensor, np.ndarray] = {}
         self.specialized: set[Tensor] = set()  # parameters whose example value was demanded
         self._made: dict[Any, Tensor] = {}
@@ -75,8 +76,9 @@ class Builder:
         finally:
             _current.reset(current)
             sizes.oracle.reset(oracle)
-            self._made.clear()
-            self._constants.clear()
+            if not self.differentiates:  # else a backward pass may be built on it later
+                self._made.clear()
+                self._constants.clear()
 
     def checkpoint(self) -> Callable[[], None]:
         """Return a function that undoes all that is built from now on."""

@@ -10,6 +10,7 @@ from .creation import constant, full
 from .dtypes import DType
 from .facts import ShapeError
 from .folding import SMALL
+from .hooks import custom_vjp
 from .movement import broadcast
 from .sizes import Size
 from .tensor import Operand, Tensor
@@ -158,6 +159,19 @@ def is_nan(x: Tensor) -> Tensor:
     return x != x
 
 
+def _clamp_backward(
+    g: Tensor, x: Tensor, low: Operand | None, high: Operand | None
+) -> list[Tensor]:
+    """At a limit, the gradient is that of `x`."""
+    raised = x if low is None else maximum(x, low)
+    capped = full([], False, dtypes.bool_) if high is None else raised > high
+    floored = full([], False, dtypes.bool_) if low is None else (x < low) & ~capped
+    limits = [(low, floored), (high, capped)]
+    own = where(floored | capped | is_nan(x), 0, g)
+    return [own, *(where(is_hit, g, 0) for limit, is_hit in limits if type(limit) is Tensor)]
+
+
+@custom_vjp(_clamp_backward)
 def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     """Limit `x` from below, then from above."""
     x = x if low is None else maximum(x, low)

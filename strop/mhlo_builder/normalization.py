@@ -3,6 +3,7 @@
 import math
 
 from .elementwise import exp, log, rsqrt, where, widen
+from .hooks import stop_gradient
 from .movement import broadcast_in_dim, reshape
 from .reduction import Axes, amax, mean, sum, variance
 from .shapes import normalize_axes, require_at_least, require_equal
@@ -10,21 +11,25 @@ from .sizes import Dim
 from .tensor import Tensor
 
 
+def _shifted(x: Tensor, axes: Axes) -> Tensor:
+    return widen(x) - stop_gradient(amax(widen(x), axes, keepdims=True))
+
+
 def softmax(x: Tensor, axes: Axes) -> Tensor:
     axes = normalize_axes(axes, x.ndim)
-    weights = exp(widen(x) - amax(widen(x), axes, keepdims=True))
+    weights = exp(_shifted(x, axes))
     return (weights * (1 / sum(weights, axes, keepdims=True))).astype(x.dtype)
 
 
 def log_softmax(x: Tensor, axes: Axes) -> Tensor:
     axes = normalize_axes(axes, x.ndim)
-    shifted = widen(x) - amax(widen(x), axes, keepdims=True)
+    shifted = _shifted(x, axes)
     return (shifted - log(sum(exp(shifted), axes, keepdims=True))).astype(x.dtype)
 
 
 def log_sum_exp(x: Tensor, axes: Axes, keepdims: bool = False) -> Tensor:
     axes = normalize_axes(axes, x.ndim)
-    largest = amax(widen(x), axes, keepdims=True)
+    largest = stop_gradient(amax(widen(x), axes, keepdims=True))
     shift = where(abs(largest) < math.inf, largest, 0)
     y = log(sum(exp(widen(x) - shift), axes, keepdims))
     return (y + reshape(shift, y.shape)).astype(x.dtype)

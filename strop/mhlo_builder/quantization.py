@@ -7,6 +7,7 @@ from .creation import constant
 from .dtypes import DType, float32, int32, uint8
 from .elementwise import clamp, maximum, minimum, round_even, where, widen
 from .facts import ShapeError
+from .hooks import no_derivative
 from .movement import broadcast_in_dim, broadcast_to, expand_dims, narrow, reshape, squeeze
 from .reduction import amax, amin, sum
 from .shapes import normalize_axis, require_equal
@@ -23,6 +24,10 @@ def saturate(x: Tensor, dtype: DType) -> Tensor:
 
 def to_codes(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
     """Return the codes nearest to `steps` multiples of the scale, in 16 bits or fewer."""
+    return no_derivative(_nearest_codes(steps, zero, dtype), steps)
+
+
+def _nearest_codes(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
     steps = round_even(widen(steps)) if dtypes.is_integer(dtype) else widen(steps)
     steps = steps if zero is None else steps + zero.astype(steps.dtype)
     if dtypes.is_integer(dtype):

@@ -11,12 +11,13 @@ from . import dtypes, sizes
 from .builder import current, emit
 from .creation import full, iota
 from .elementwise import bitcast, where
+from .hooks import straight_through
 from .movement import flip, move_axes, reshape, transpose
 from .padding import pad
 from .scattering import scatter
 from .tensor import Tensor, ordered
 
-_INVERTIBLE = ("reshape", "transpose", "reverse", "slice", "bitcast_convert")
+_INVERTIBLE = ("reshape", "transpose", "reverse", "slice", "bitcast_convert", "detach")
 
 
 def updated(base: Tensor, view: Callable[[Tensor], Tensor], new: Tensor) -> Tensor:
@@ -42,6 +43,8 @@ def updated(base: Tensor, view: Callable[[Tensor], Tensor], new: Tensor) -> Tens
                 new = flip(new, x.attributes["axes"])
             case "bitcast_convert":
                 new = bitcast(new, old.dtype)
+            case "detach":
+                new = straight_through(new, old)
             case _:
                 new = _with_slice(old, x, new)
     return new

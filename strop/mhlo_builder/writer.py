@@ -170,6 +170,8 @@ class _Writer:
             return ops.op(dynamic, result, *operands, self.sizes.shape(x.shape), **attributes)
 
         match x.op:
+            case "detach" | "hook":
+                return operands[0]
             case "constant":
                 return ops.constant(a["value"], x.dtype)
             case "sizes":

@@ -1,0 +1,46 @@
+"""Find the values that a gradient can pass through."""
+
+from collections.abc import Collection, Iterable
+
+from .. import dtypes
+from ..tensor import Tensor, ordered
+from .elementwise import FLAT
+
+_BLIND = {"detach", "sort", "size", *FLAT}  # no small change shows in these
+
+
+def differentiable(x: Tensor) -> range | list[int]:
+    """Return the positions of the operands whose small changes could show in `x`."""
+    match x.op:
+        case _ if x.op in _BLIND:
+            return []
+        case "gather":
+            return [0]
+        case "scatter":
+            return [0, 2]
+        case "select" | "branch":
+            return range(1, len(x.operands))
+        case "result" if not dtypes.is_float(x.dtype):
+            return []
+        case "convert" if dtypes.is_float(x.operands[0].dtype) and not dtypes.is_float(x.dtype):
+            return []
+        case _ if x.dtype == dtypes.bool_ and x.op != "loop":
+            return []
+    return range(len(x.operands))
+
+
+def active(results: Iterable[Tensor], inputs: Collection[Tensor]) -> dict[Tensor, None]:
+    """Return all that lies on a way from the inputs to the results, operands first.
+
+    The bits of a float count, so that a way through them is refused and not taken for a zero.
+    """
+    results, inputs = list(results), set(inputs)
+    order, moved = ordered(results, stop=inputs.__contains__), set(inputs)
+    for x in order:
+        if any(x.operands[n] in moved for n in differentiable(x)):
+            moved.add(x)
+    felt = moved.intersection(results)
+    for x in reversed(order):
+        if x in felt and x not in inputs:
+            felt.update(y for n in differentiable(x) if (y := x.operands[n]) in moved)
+    return {x: None for x in order if x in felt}

@@ -1,0 +1,126 @@
+"""Carry gradients from the results back to the inputs."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from .. import dtypes
+from ..builder import current
+from ..elementwise import where
+from ..facts import ShapeError
+from ..hooks import NoDerivative
+from ..movement import reshape
+from ..reduction import sum
+from ..shapes import require_equal
+from ..tensor import Tensor
+from . import control, elementwise, movement, products, reductions
+from .activity import active, differentiable
+
+_RULES: Mapping[str, Any] = {**movement.RULES, **products.RULES, **reductions.RULES}
+_CONTROL = {"branch": control.branch, "loop": control.loop}
+
+
+def gradients(
+    results: Sequence[tuple[Tensor, Tensor]], inputs: Mapping[Tensor, Tensor | None]
+) -> dict[Tensor, Tensor]:
+    """Take each result with its gradient, and each input with a total to add to or None.
+
+    Return the totals in the order in which they are complete, without those that nothing reaches.
+    An input is a parameter or a `variable`.
+    """
+    builder, place = current(), current().place
+    walk = _Walk(active((y for y, _ in results), inputs))
+    walk.totals |= {x: total for x, total in inputs.items() if total is not None}
+    for y, gradient in results:
+        if y in walk.active:
+            walk.add(y, gradient)
+    for y in reversed(walk.active):
+        if y not in inputs and (y in walk.totals or y in walk.by_position):
+            builder.place = y.place
+            try:
+                walk.step(y)
+            except NoDerivative as error:
+                raise error.at(y.place) from None
+    builder.place = place
+    return {x: total for x, total in walk.totals.items() if x in inputs}
+
+
+class _Walk:
+    def __init__(self, nodes: Mapping[Tensor, None]) -> None:
+        self.active, self.totals = nodes, dict[Tensor, Tensor]()
+        self.by_position: dict[Tensor, dict[int, Tensor]] = defaultdict(dict)
+        # Where a total may be other than 0. One operator's formulas for different ranges must not
+        # spoil each other by 0 times infinity, while the model's own `where` does, as in PyTorch.
+        self._supports: dict[Tensor, Tensor | None] = {}
+
+    def add(self, x: Tensor, gradient: Any, support: Tensor | None = None) -> None:
+        """The gradient is a tensor, or a function that adds it to one."""
+        total, before = self.totals.pop(x, None), self._supports.get(x)
+        if callable(gradient):
+            self.totals[x] = gradient(control.zeros(x) if total is None else total)
+        else:
+            self.totals[x] = gradient if total is None else total + gradient
+        if total is not None:
+            support = None if support is None or before is None else support | before
+        self._supports[x] = support
+
+    def step(self, y: Tensor) -> None:
+        wanted = [n for n in differentiable(y) if y.operands[n] in self.active]
+        if y.op in _CONTROL:
+            for n, total in _CONTROL[y.op](gradients, y, self.by_position[y], wanted).items():
+                self.add(y.operands[n], total)
+            return
+        g = self.totals.pop(y)
+        if y.op == "result":
+            self.by_position[y.operands[0]][y.attributes["position"]] = g
+        elif y.op == "hook":
+            self._hook(g, y, wanted)
+        elif y.op == "select" or y.op in elementwise.RULES:
+            for n in wanted:
+                self._elementwise(g, y, n)
+        elif y.op in _RULES:
+            for n in wanted:
+                self.add(y.operands[n], _RULES[y.op](g, y, n))
+        else:
+            raise NoDerivative("work on a number's bits has no derivative")
+
+    def _elementwise(self, g: Tensor, y: Tensor, n: int) -> None:
+        x, support = y.operands[n], self._supports[y]
+        if not dtypes.is_float(x.dtype):
+            raise NoDerivative("work on a number's bits or codes has no derivative")
+        if y.op == "select":
+            taken = y.operands[0] if n == 1 else ~y.operands[0]
+            support = taken if support is None else support & taken
+            gradient = where(taken, g, 0)
+        else:
+            gradient = elementwise.RULES[y.op][n](g, y, *y.operands)
+            gradient = gradient if support is None or gradient is g else where(support, gradient, 0)
+        self.add(x, gradient, support if x.place == y.place else None)
+
+    def _hook(self, g: Tensor, y: Tensor, wanted: Collection[int]) -> None:
+        (value, *inputs), support = y.operands, self._supports[y]
+        if 0 in wanted:
+            self.add(value, g, support if value.place == y.place else None)
+        if not any(wanted):
+            return
+        given = y.attributes["rule"](g, *inputs)
+        given = given if isinstance(given, list | tuple) else [given]
+        if len(given) != len(inputs):
+            raise TypeError(
+                f"the backward at {y.place} gives {len(given)} gradients for {len(inputs)} tensors"
+            )
+        for n, (x, gradient) in enumerate(zip(inputs, given, strict=True), 1):
+            if n in wanted and gradient is not None:
+                self.add(x, _fitted(gradient, x))
+
+
+def _fitted(gradient: Tensor, x: Tensor) -> Tensor:
+    """Sum a gradient over the axes that `x` is broadcast along, and give it the type of `x`."""
+    extra = gradient.ndim - x.ndim
+    if extra < 0:
+        raise ShapeError(f"a backward gives the gradient {gradient} for {x}")
+    repeated = [*range(extra), *(extra + a for a, size in enumerate(x.shape) if size == 1)]
+    gradient = sum(gradient, repeated, keepdims=True)
+    for size, wanted in zip(gradient.shape[extra:], x.shape, strict=True):
+        require_equal(size, wanted, f"the sizes of a backward's gradient and of {x}")
+    return reshape(gradient, x.shape).astype(x.dtype)
