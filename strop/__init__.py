@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from strop import mhlo_builder, testing
     from strop.api import compile
     from strop.composing import compose
+    from strop.composing.gradients import vjp
     from strop.converters.registry import converter, current_node
     from strop.frontends import node_schema_str
     from strop.runtime.saved import load
@@ -28,6 +29,7 @@ __all__ = [
     "mhlo_builder",
     "node_schema_str",
     "testing",
+    "vjp",
 ]
 
 _IMPORTED_AT = time.time_ns()  # a cache distrusts the code that changes later
@@ -40,6 +42,7 @@ _HOMES = {
     "current_node": "strop.converters.registry",
     "load": "strop.runtime.saved",
     "node_schema_str": "strop.frontends",
+    "vjp": "strop.composing.gradients",
 }
 
 

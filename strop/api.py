@@ -35,6 +35,7 @@ def compile(
     precision: str | None = None,
     fallback: bool | Collection[str] = True,
     outputs: Sequence[str] | None = None,
+    trainable: bool = False,
     cache_dir: str | PathLike[str] | None = None,
 ) -> Any:
     """Compile a model, and return a callable that gives the same answers.
@@ -56,34 +57,49 @@ def compile(
             Operators' names keep those there too. With False, it raises `UnsupportedError`.
         outputs: For ONNX, the names of the tensors to compute, inner ones included. The model
             then takes only the inputs that they need.
+        trainable: For PyTorch, whether to keep the parameters live and support `backward()`.
+            Otherwise they are a snapshot.
         cache_dir: A folder in which to keep compiled programs between processes. It holds
             machine code, so trust it as you would a program.
     """
     machine = machine_for(target, arch, threads, precision, cache_dir)
     examples = None if example_inputs is None else split_examples(example_inputs)
     options = {"dynamic": dynamic, "fallback": fallback, "outputs": outputs}
-    if machine.cache is None:
-        return _compile(machine, source, examples, **options)
+    if machine.cache is None or trainable:
+        return _compile(machine, source, examples, **options, trainable=trainable)
     from strop.caching.shortcuts import compile_or_recall
 
     return compile_or_recall(partial(_compile, machine), source, examples, options, machine)
 
 
 def _compile(
-    machine: Machine, source: Any, examples: Any, *, dynamic: Any, fallback: Any, outputs: Any
+    machine: Machine,
+    source: Any,
+    examples: Any,
+    *,
+    dynamic: Any,
+    fallback: Any,
+    outputs: Any,
+    trainable: bool = False,
 ) -> Any:
     kept = _kept(fallback)
-    opened: Any = open_source(source, dynamic) if outputs is None else _open_part(source, outputs)
+    opened: Any = (
+        open_source(source, dynamic, trainable) if outputs is None else _open_part(source, outputs)
+    )
     if opened.framework == "torch":
         from strop.segments import Settings
         from strop.torch_model import TorchModel
+        from strop.training.module import TrainableModel
 
-        model = TorchModel(opened, Settings(machine, fallback is not False, kept))
+        settings = Settings(machine, fallback is not False, kept, trainable)
+        model = (TrainableModel if trainable else TorchModel)(opened, settings)
         if examples is None and (own := getattr(opened, "examples", None)) is not None:
             examples = split_examples(own)  # an exported program's
         if examples is not None:
             model._prepare(*examples)
         return model
+    if trainable:
+        raise UnsupportedError("only a PyTorch model can be trainable; strop.vjp takes any")
     if kept:
         raise UnsupportedError("only a PyTorch model can leave operators to its framework")
     variants = Variants(opened, parse_dynamic(dynamic, opened.parameters), machine)

@@ -12,6 +12,7 @@ from torch.autograd import forward_ad
 from strop import api
 from strop.errors import StropError, UnsupportedError
 from strop.frontends.pytorch.dynamo import DynamoCapture
+from strop.mhlo_builder.hooks import NoDerivative
 from strop.report import Report
 
 _OPTIONS = ("target", "arch", "threads", "precision", "fallback", "cache_dir")
@@ -36,9 +37,7 @@ def backend(
     try:
         return _compiled(module, examples, options)
     except UnsupportedError as error:
-        if options.get("fallback") is False:
-            raise
-        warnings.warn(f"PyTorch will run a part of the model, as {error}", stacklevel=2)
+        _leave_to_pytorch(error, options)
         return module.forward
 
 
@@ -56,31 +55,37 @@ def _compiled(
         raise UnsupportedError("it runs under autocast")
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         raise UnsupportedError("it runs under forward-mode gradients or torch.func")
-    capture, grad_mode = DynamoCapture(module, examples), torch.is_grad_enabled()
     outputs: Any = module.graph.output_node().args[0]
-    attached = [_requires_grad(x) for x in outputs]
-    if capture.has_effects:  # an input that is written to may need a gradient from then on
-        attached += map(_is_written_with_grad, module.graph.find_nodes(op="placeholder"))
-    if any(attached) and (capture.has_effects or capture.returns_views):
-        raise UnsupportedError(
-            "it needs gradients, and it draws random numbers, changes its inputs or returns views. "
-            "For inference, call .eval() and use torch.no_grad()"
-        )
-    model = _models[next(_numbers)] = api.compile(capture, **options)
-
-    def run(*arguments: Any) -> Sequence[Any]:
-        return capture.finish(arguments, model._call(arguments, {}))
+    inputs = module.graph.find_nodes(op="placeholder")
+    trainable = any(map(_requires_grad, outputs)) or any(map(_is_written_with_grad, inputs))
+    grad_mode = torch.is_grad_enabled()
+    if trainable and (not grad_mode or any(node.target == "register_hook" for node in calls)):
+        raise UnsupportedError("it turns gradients on, or adds a hook to one")
+    capture = DynamoCapture(module, examples, trainable)
+    model = _models[next(_numbers)] = api.compile(capture, **options, trainable=trainable)
+    is_refused = False
 
     def call(*arguments: Any) -> Sequence[Any]:
-        if any(attached):
-            results = _Recomputed.apply(run, module, attached, *arguments)
-        else:
-            results = run(*arguments)
+        nonlocal is_refused
+        if is_refused:
+            return module.forward(*arguments)
+        try:
+            results = capture.finish(arguments, model._call(arguments, {}))
+        except NoDerivative as error:  # it comes before anything runs
+            is_refused = _leave_to_pytorch(error, options)
+            return module.forward(*arguments)
         if capture.grad_mode != grad_mode:
             torch.set_grad_enabled(capture.grad_mode)
         return results
 
     return call
+
+
+def _leave_to_pytorch(error: UnsupportedError, options: Mapping[str, Any]) -> bool:
+    if options.get("fallback") is False:
+        raise error
+    warnings.warn(f"PyTorch will run a part of the model, as {error}", stacklevel=3)
+    return True
 
 
 def _starts_autocast(node: Any) -> bool:
@@ -95,43 +100,3 @@ def _requires_grad(node: Any) -> bool:
 
 def _is_written_with_grad(placeholder: torch.fx.Node) -> bool:
     return _requires_grad(placeholder) and bool(placeholder.meta["example_value"]._version)
-
-
-class _Recomputed(torch.autograd.Function):
-    """Runs compiled. Only if gradients are asked for does PyTorch run the graph too."""
-
-    @staticmethod
-    def forward(context: Any, run: Any, module: Any, attached: Any, *arguments: Any) -> Any:
-        context.module = module
-        # PyTorch cannot save a tensor that was made in inference mode, nor can anyone change one.
-        context.others = [x if _is_kept(x) else None for x in arguments]
-        context.save_for_backward(*(None if _is_kept(x) else x for x in arguments))
-        context.set_materialize_grads(False)
-        results = [x.detach() if isinstance(x, torch.Tensor) else x for x in run(*arguments)]
-        pairs = zip(results, attached, strict=False)
-        context.mark_non_differentiable(
-            *(x for x, is_attached in pairs if isinstance(x, torch.Tensor) and not is_attached)
-        )
-        return tuple(results)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Any) -> Any:
-        warnings.warn("PyTorch computes the gradients, and the model again for them", stacklevel=2)
-        is_nested, wanted = torch.is_grad_enabled(), context.needs_input_grad[3:]
-        with torch.enable_grad():
-            # A view of each keeps apart the gradients of inputs that were computed from another.
-            arguments = [
-                other if x is None else x.view_as(x)
-                for x, other in zip(context.saved_tensors, context.others, strict=True)
-            ]
-            pairs = zip(context.module(*arguments), gradients, strict=True)
-            results, given = zip(*((y, g) for y, g in pairs if g is not None), strict=True)
-        sources = [x for x, is_wanted in zip(arguments, wanted, strict=True) if is_wanted]
-        found = iter(
-            torch.autograd.grad(results, sources, given, create_graph=is_nested, allow_unused=True)
-        )
-        return None, None, None, *(next(found) if is_wanted else None for is_wanted in wanted)
-
-
-def _is_kept(x: Any) -> bool:
-    return not isinstance(x, torch.Tensor) or x.is_inference()

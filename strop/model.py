@@ -79,6 +79,10 @@ class CompiledModel(ABC):
     def _latest(self) -> Sequence[Variant | Fallback]:
         """Return what the kind of call that was compiled last runs, in order."""
 
+    @abstractmethod
+    def _given(self) -> tuple[int, Sequence[str]]:
+        """Return how many arguments a call has by position, and the names of the others."""
+
     @property
     def report(self) -> Report:
         steps = self._latest()
@@ -153,6 +157,9 @@ class WholeModel(CompiledModel):
 
     def _variants_for(self, keywords: Mapping[str, Any]) -> Variants:
         return self._variants
+
+    def _given(self) -> tuple[int, Sequence[str]]:
+        return len(self._variants.source.parameters), ()
 
     def _call(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute = execute

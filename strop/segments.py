@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import warnings
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -22,7 +22,9 @@ from strop.frontends.pytorch.partition import Hosted, Partition, does_work
 from strop.frontends.pytorch.source import RETURN, GraphSource, Misplaced
 from strop.frontends.pytorch.state import rehearsal
 from strop.frontends.source import Parameter
+from strop.mhlo_builder.hooks import NoDerivative
 from strop.report import Fallback
+from strop.training.source import TrainingSource
 from strop.variants import Execute, Machine, Variants, execute
 
 
@@ -31,6 +33,12 @@ class Settings:
     machine: Machine
     falls_back: bool
     kept: Collection[str] = ()  # the operators to leave in PyTorch
+    trainable: bool = False
+
+    @property
+    def gradients(self) -> AbstractContextManager[Any]:
+        """The mode that PyTorch runs its share in."""
+        return nullcontext() if self.trainable else torch.no_grad()
 
 
 class NeedsOriginal(Exception):
@@ -39,7 +47,8 @@ class NeedsOriginal(Exception):
 
 class Segment:
     def __init__(self, graph: Graph, settings: Settings) -> None:
-        self.graph, self.settings, source = graph, settings, GraphSource(graph, settings.kept)
+        self.graph, self.settings = graph, settings
+        source = (TrainingSource if settings.trainable else GraphSource)(graph, settings.kept)
         self.variants = Variants(source, graph.axes, settings.machine)
         self.split: Split | None = None  # for the calls that no variant covers
         self._lock = threading.Lock()
@@ -75,7 +84,7 @@ class Segment:
         return self.split(values, run)
 
     def _give_up(self, error: UnsupportedError) -> None:
-        if not self.settings.falls_back:
+        if not self.settings.falls_back or isinstance(error, NoDerivative):
             raise error
         reasons = dict(error.reasons) if isinstance(error, Refused) else {RETURN: str(error)}
         with self._lock:
@@ -176,7 +185,7 @@ class Split:
         if sharing(tensors):
             return _in_pytorch(self.graph, self._settings)(values, run)
         frame = _Frame(self, run, mapped(self._constants, (), lambda x: x))
-        with torch.no_grad():
+        with self._settings.gradients:
             return self.graph.pack(
                 frame.block(self.graph.body, self.steps, self.graph.accept(values))
             )
@@ -230,7 +239,8 @@ class _Frame:
             raise UnsupportedError(
                 f"{operation.node.place} can run neither in strop nor apart from its model"
             )
-        result = function(*arguments)
+        with torch.no_grad() if operation.is_detached else nullcontext():
+            result = function(*arguments)
         if isinstance(result, list | dict) and arguments and isinstance(arguments[0], Attribute):
             self.fetched.append((arguments[0], result))
         for attribute, container in self.fetched if schemas.written(operation) else ():

@@ -87,6 +87,7 @@ class TorchModel(CompiledModel, torch.nn.Module):
     ) -> tuple[Segment, Sequence[Any]]:
         graph, values = self._capture.select(arguments, keywords)
         if graph not in self._segments:
+            self._example = len(arguments), list(keywords)
             from strop.segments import Segment
 
             self._segments.setdefault(graph, Segment(graph, self._settings))
@@ -101,16 +102,20 @@ class TorchModel(CompiledModel, torch.nn.Module):
     ) -> Any:
         if self._shortcut and (result := self._shortcut(arguments, keywords, run)) is not None:
             return result
-        from strop.segments import NeedsOriginal
+        from strop.segments import NeedsOriginal, Segment
 
-        segment, values = self._select(arguments, keywords)
         if redirect := redirection():
-            return redirect(segment.variants, values, {})
+            graph, values = self._capture.select(arguments, keywords)
+            return redirect(Segment(graph, self._settings).variants, values, {})
+        segment, values = self._select(arguments, keywords)
         try:
             return segment(values, run)
         except NeedsOriginal:
-            with torch.no_grad():
+            with self._settings.gradients:
                 return self._capture.original(*arguments, **keywords)
+
+    def _given(self) -> tuple[int, Sequence[str]]:
+        return getattr(self, "_example", (len(self._capture.parameters), ()))
 
     def _on(self, machine: Machine) -> Self:
         model = copy.copy(self)

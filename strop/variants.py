@@ -8,6 +8,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -55,6 +56,21 @@ class Machine:
         program = lower(module, target)
         return self.cache.store(key, program, self.threads) if self.cache else program, False
 
+    def load(self, program: Program) -> Executable | GpuExecutable:
+        if self.devices is None:
+            return Executable(program, self.threads)
+        from strop.runtime.gpu.executable import GpuExecutable
+
+        return GpuExecutable(program, self.threads, self.devices)
+
+    def borrow(self, value: Any) -> Any:
+        """Return a tensor that is on the GPU as the programs take it, and else None."""
+        if self.devices is None:
+            return None
+        from strop.devices import on_device
+
+        return on_device(value, self.devices)
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -73,11 +89,7 @@ class Variant:
 
     @cached_property
     def executable(self) -> Executable | GpuExecutable:
-        if (devices := self.machine.devices) is None:
-            return Executable(self.program, self.machine.threads)
-        from strop.runtime.gpu.executable import GpuExecutable
-
-        return GpuExecutable(self.program, self.machine.threads, devices)
+        return self.machine.load(self.program)
 
     def programs(self) -> list[Program]:
         """Return a program for each arch that was asked for, the best first."""
@@ -136,11 +148,8 @@ def execute(variant: Variant, plan: CallPlan, call: Call) -> Any:
 class Variants:
     def __init__(self, source: Source, axes: Sequence[Axes], machine: Machine) -> None:
         """`axes` has an entry for each of the first parameters."""
-        from strop.devices import on_device
-
-        self.source, self.machine, devices = source, machine, machine.devices
+        self.source, self.machine = source, machine
         self.axes = [*axes, *({} for _ in source.parameters[len(axes) :])]
-        self._borrow = (lambda _: None) if devices is None else partial(on_device, devices=devices)
         self.compiled: list[Variant] = []
         self._seeds = Seeds(getattr(source, "entropy", None))
         self._cautious: frozenset[str] = frozenset()
@@ -148,13 +157,13 @@ class Variants:
 
     def on(self, machine: Machine) -> Variants:
         """Return the same programs, to run through another driver."""
-        moved = Variants(self.source, self.axes, machine)
+        moved = copy(self)
+        moved.machine, moved._lock = machine, threading.Lock()
         moved.compiled = [replace(variant, machine=machine) for variant in self.compiled]
-        moved._cautious = self._cautious
         return moved
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Call:
-        return self.source.bind(arguments, keywords, self._borrow)
+        return self.source.bind(arguments, keywords, self.machine.borrow)
 
     def select(self, call: Call) -> tuple[Variant, CallPlan]:
         """Return the oldest variant that covers the call, compiling one if none does."""
@@ -182,7 +191,7 @@ class Variants:
     def compile_for(self, call: Call) -> Variant:
         for array, owner in zip(call.arrays, call.owners, strict=True):
             check_declared(self.source.parameters[owner], self.axes[owner], array.shape)
-        shapes = [self._shape(call, number) for number in range(len(call.arrays))]
+        shapes = [self.shape_for(call, number) for number in range(len(call.arrays))]
         return self._compile(call.owners, [x.dtype for x in call.arrays], shapes, call)
 
     def compile_as_declared(self) -> None:
@@ -209,7 +218,7 @@ class Variants:
                 return variant, plan
         return None
 
-    def _shape(self, call: Call, number: int) -> Shape:
+    def shape_for(self, call: Call, number: int) -> Shape:
         """Return an input's shape, with the axes free that are meant to be or that have changed."""
         given, owner = call.arrays[number].shape, call.owners[number]
         expected: list[Shape] = [

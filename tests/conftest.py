@@ -98,6 +98,7 @@ def pytest_sessionfinish(session):
             names = ", ".join(c.key + (f" (since {c.since})" if c.since else "") for c in unused)
             config.get_terminal_writer().line(f"\nNo test exercises: {names}", red=True)
 
+
 @pytest.fixture(params=["cpu", "sm_90", "gfx942"])
 def anywhere(request):
     """None for the CPU, and then the options for each kind of GPU."""

@@ -97,31 +97,36 @@ def test_results_share_memory_and_have_strides_as_in_pytorch():
     assert_close(ours, theirs, check_stride=True)
 
 
-def test_gradients_are_pytorchs():
-    model = nn.Sequential(nn.Linear(3, 4), nn.Dropout(), nn.Tanh()).eval()
-    x = torch.randn(2, 3, requires_grad=True)
-    y, sources = compiled(model)(x), [x, *model.parameters()]
-    assert compilations() == [1]
-    with pytest.warns(UserWarning, match="PyTorch computes the gradients"):
-        got = torch.autograd.grad(y.mul_(2).sum(), sources)
-    assert_close(got, torch.autograd.grad(model(x).mul(2).sum(), sources))
+def test_training_follows_eager():
+    model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Tanh(), nn.Flatten(0))
+    eager = copy.deepcopy(model)
+    for each, call in ((model, compiled(model)), (eager, eager)):
+        optimizer = torch.optim.SGD(each.parameters(), 0.1)
+        for rows in (4, 5, 6, 7):
+            optimizer.zero_grad()
+            call(torch.arange(rows * 3.0).view(rows, 3).sin()).exp().mean().backward()
+            optimizer.step()
+    assert_close(model.state_dict(), eager.state_dict())
+    assert compilations() == [1, 1]
 
 
-def test_a_write_that_needs_a_gradient_stays_in_pytorch():
+def test_a_write_that_needs_a_gradient():
     def function(total, x):
         total += x * 2
 
     total, x = torch.zeros(2), torch.ones(2, requires_grad=True)
-    with pytest.warns(UserWarning, match="needs gradients"):
-        torch.compile(function, backend="strop")(total, x)
+    compiled(function)(total, x)
     assert_close(torch.autograd.grad(total.sum(), x)[0], torch.full((2,), 2.0))
 
 
-def test_dropout_in_training_stays_in_pytorch():
-    model = nn.Sequential(nn.Linear(3, 4), nn.Dropout())
-    with pytest.warns(UserWarning, match="needs gradients"):
-        torch.compile(model, backend="strop")(torch.ones(3)).sum().backward()
-    assert model[0].weight.grad is not None
+def test_a_backward_of_the_models_own_stays_in_pytorch():
+    class Reversed(torch.autograd.Function):
+        forward, backward = staticmethod(lambda _, x: x * 1), staticmethod(lambda _, g: -g)
+
+    x = torch.ones(2, requires_grad=True)
+    with pytest.warns(UserWarning, match="PyTorch will run"):
+        y = torch.compile(lambda x: Reversed.apply(x) * 2, backend="strop")(x)
+    assert torch.autograd.grad(y.sum(), x)[0].tolist() == [-2, -2]
 
 
 def test_autocast_stays_in_pytorch_unless_it_is_turned_off():

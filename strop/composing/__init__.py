@@ -1,6 +1,8 @@
 """`strop.compose`: compile a function that calls compiled models, as one program."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
+from itertools import count
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +56,15 @@ class ComposedModel(WholeModel):
         """Return the named outputs, or all, as onnxruntime's `InferenceSession.run` does."""
         outputs = named_outputs(self._call((), input_feed))
         return select_outputs(output_names, list(outputs), list(outputs.values()))
+
+    def _given(self) -> tuple[int, Sequence[str]]:
+        parameters = inspect.signature(self._source.function).parameters.values()
+        if not any(p.kind == p.VAR_POSITIONAL for p in parameters):
+            return 0, [p.name for p in parameters if p.default is p.empty]
+        if not self._latest():
+            raise StropError("the number of inputs is not known yet: call the model first")
+        bound = self._source.arguments(count(), self._latest()[-1].structure)
+        return len(bound.args), list(bound.kwargs)
 
     def to_onnx(self) -> "onnx.ModelProto":
         """Return one ONNX model, if the function only wires ONNX models together."""

@@ -24,7 +24,7 @@ def is_onnx(source: Any) -> bool:
     return _is_instance(source, "onnx", "ModelProto")
 
 
-def open_source(source: Any, dynamic: Any = None) -> Any:
+def open_source(source: Any, dynamic: Any = None, trainable: bool = False) -> Any:
     """Return ONNX's `Source` or PyTorch's `Capture` for a model or a file, importing no more."""
     if isinstance(source, str | os.PathLike):
         source = Path(source)
@@ -48,7 +48,7 @@ def open_source(source: Any, dynamic: Any = None) -> Any:
         raise UnsupportedError(
             f"the model needs PyTorch, strop's extra 'torch': {error}"
         ) from error
-    return capture(source, dynamic)
+    return capture(source, dynamic, trainable)
 
 
 def node_schema_str(node: Any) -> str:

@@ -205,6 +205,10 @@ def current() -> Builder:
         raise RuntimeError("mhlo_builder's functions work only inside a converter") from None
 
 
+def is_differentiating() -> bool:
+    return getattr(_current.get(None), "differentiates", False)
+
+
 def emit(
     op: str, operands: Sequence[Tensor], shape: Sequence[Dim], dtype: DType, **attributes: Any
 ) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from strop.errors import Refusal, UnsupportedError
 
+from . import dtypes
 from .builder import current, emit
 from .creation import full
 from .tensor import Tensor
@@ -34,9 +35,12 @@ def variable(x: Tensor) -> Tensor:
 
 def stop_gradient(x: Tensor) -> Tensor:
     """Return `x` as a constant to differentiation."""
-    if not (current().differentiates and x.varies) or type(x) is not Tensor or x.op == "detach":
-        return x
-    return emit("detach", [x], x.shape, x.dtype)
+    is_plain = type(x) is Tensor and dtypes.is_float(x.dtype) and x.op != "detach"
+    return (
+        emit("detach", [x], x.shape, x.dtype)
+        if current().differentiates and x.varies and is_plain
+        else x
+    )
 
 
 def custom_vjp(
@@ -93,9 +97,9 @@ def no_derivative(y: Tensor, *inputs: Tensor) -> Tensor:
 
 def straight_through(y: Tensor, x: Tensor) -> Tensor:
     """Return `y`, whose gradient goes to `x` unchanged."""
-    return (
-        _hook(stop_gradient(y), [x], lambda g, _: g) if current().differentiates and x.varies else y
-    )
+    if not (current().differentiates and dtypes.is_float(y.dtype)):
+        return y
+    return _hook(stop_gradient(y), [x], lambda g, _: g) if x.varies else stop_gradient(y)
 
 
 def _hook(y: Tensor, inputs: Sequence[Tensor], rule: Callable[..., Any]) -> Tensor:

@@ -24,6 +24,7 @@ def assert_converts(
     expected: Any = None,
     rtol: float | None = None,
     atol: float | None = None,
+    gradients: bool = False,
     **options: Any,
 ) -> Any:
     """Assert that the source compiles whole and gives the expected values, types and shapes.
@@ -33,8 +34,11 @@ def assert_converts(
     For a GPU that this machine lacks, the kernels are emulated.
 
     PyTorch's models get copies of the inputs. Without `expected`, what they do to those must agree.
+    With `gradients`, those of a PyTorch model's float inputs and parameters must agree too.
     """
     given = api.split_examples(inputs)
+    if gradients and is_onnx(source):
+        raise ValueError("ONNX has no gradients to compare with: test strop.vjp's result instead")
     afterwards: Any = deepcopy(given)
     if is_onnx(source):
         if expected is None:
@@ -42,15 +46,25 @@ def assert_converts(
     else:
         given = deepcopy(given)
         source, expected, afterwards = _traced(source, given, expected)
-    model = api.compile(source, given[1] or given[0], **{"fallback": False, **options})
-    if (target := options.get("target", "cpu")) != "cpu" and not _has_device(
-        target, options.get("arch")
-    ):
-        model = emulate(model)
+    model = _compiled(source, given, options)
     _assert_all_same(model(*given[0], **given[1]), expected, rtol, atol, "output")
     if afterwards is not None:
         _assert_all_same(given, afterwards, rtol, atol, "afterwards, input")
+    if gradients:
+        from .gradients import torch_gradients
+
+        given = api.split_examples(inputs)
+        trainable = _compiled(source, None, options | {"trainable": True})
+        reference = trainable._capture.original
+        actual, desired = (torch_gradients(m, *given) for m in (trainable, reference))
+        _assert_all_same(actual, desired, rtol, atol, "gradient")
     return model
+
+
+def _compiled(source: Any, given: Any, options: Mapping[str, Any]) -> Any:
+    model = api.compile(source, given and (given[1] or given[0]), **{"fallback": False, **options})
+    target = options.get("target", "cpu")
+    return model if target == "cpu" or _has_device(target, options.get("arch")) else emulate(model)
 
 
 def _has_device(target: str, arch: str | None) -> bool:

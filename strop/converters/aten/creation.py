@@ -136,14 +136,16 @@ def type_as(x: Tensor, other: Tensor, *unobservable: Any) -> Tensor:
 @converter(
     "aten::contiguous",
     "aten::clone",
-    "aten::detach",
     "aten::alias",
     "aten::alias_copy",
-    "aten::detach_copy",
     "aten::lift_fresh",
     "aten::lift_fresh_copy",
     "aten::cpu",
-    "prim::data",
 )
 def same_values(x: Tensor, *, memory_format: int | None = None) -> Tensor:
     return x
+
+
+@converter("aten::detach", "aten::detach_copy", "prim::data")
+def detach(x: Tensor) -> Tensor:
+    return hlo.stop_gradient(x)

@@ -24,9 +24,23 @@ def with_axis(x: Tensor) -> Tensor:
 def embedding(
     weight: Tensor, ids: Tensor, padding_idx: int, scale_grad_by_freq: bool, sparse: bool
 ) -> Tensor:
-    """The options only affect the gradient."""
+    """The options only affect the gradient, which is always dense."""
     hlo.require_equal(weight.ndim, 2, "an embedding's rank and 2")
-    return hlo.take(weight, hlo.checked_index(ids, weight.shape[0], wrap=False), 0)
+    count = weight.shape[0]
+    ids = hlo.checked_index(ids, count, wrap=False)
+    rows = hlo.take(weight, ids, 0)
+    if padding_idx == -1 and not scale_grad_by_freq:
+        return rows
+    share = (ids != padding_idx).astype(rows.dtype)
+    if scale_grad_by_freq:
+        uses = hlo.scatter(hlo.full([count], 0, rows.dtype), [ids], [0], share * 0 + 1, "add")
+        share /= hlo.take(uses, ids, 0)
+    return _scaling_gradient(rows, hlo.expand_dims(share, -1))
+
+
+@hlo.custom_vjp(lambda g, x, share: (hlo.where(share == 0, 0, g * share), None))
+def _scaling_gradient(x: Tensor, share: Tensor) -> Tensor:
+    return x
 
 
 @converter("aten::embedding_renorm")

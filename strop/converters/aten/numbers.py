@@ -31,7 +31,7 @@ def number(x: Tensor) -> Any:
     kind = (
         hlo.float64 if hlo.is_float(x.dtype) else hlo.int64 if hlo.is_integer(x.dtype) else x.dtype
     )
-    wrapper = current().emit("reshape", [x.astype(kind)], (), kind)
+    wrapper = current().emit("reshape", [hlo.stop_gradient(x).astype(kind)], (), kind)
     if wrapper.op != "reshape":  # it has folded to a run-time size
         return hlo.value(wrapper)
     return Number(*(getattr(wrapper, field.name) for field in fields(wrapper)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number, as_tensor, number
@@ -91,6 +92,8 @@ class Output:
         result = arrays[self.position]
         if isinstance(result, hlo.Tensor):  # the model is a part of a composed one
             return result if self.is_tensor else hlo.value(result)
+        if isinstance(result, torch.Tensor):  # autograd follows it
+            return result if self.is_tensor else result.item()
         return to_tensor(result) if self.is_tensor else np.asarray(result).item()
 
 

@@ -17,10 +17,10 @@ from torch.fx.traceback import preserve_node_meta
 from strop.errors import Refusal, UnsupportedError
 
 from ..source import Parameter
-from . import fakes, fx, inputs, schemas, views
+from . import fakes, fx, inputs, schemas, tracing, views
 from .aliases import Aliases
 from .interpreter import census
-from .ir import Block, Graph, Operation
+from .ir import Block, Graph
 from .live import LiveWeight, can_be_live
 from .state import Snapshots
 
@@ -33,10 +33,11 @@ class DynamoCapture:
     framework = "torch"
     parameters: Sequence[Parameter]
 
-    def __init__(self, module: torch.fx.GraphModule, examples: Sequence[Any]) -> None:
+    def __init__(
+        self, module: torch.fx.GraphModule, examples: Sequence[Any], is_live: bool
+    ) -> None:
         self.original: Any = module
         traced, self.grad_mode = _traced(module, examples)
-        self.returns_views = bool(views.shared_results(traced.graph))
         self._view = views.split_off(traced.graph)
         placeholders = traced.graph.find_nodes(op="placeholder")
         _measure_sizes(traced.graph)
@@ -49,11 +50,11 @@ class DynamoCapture:
         self._body, self._known = reader.read(traced), reader.known
         self._used = [n for n, node in enumerate(placeholders) if node.users]
         changed = _changed(self._body, self._known)
-        self.has_effects = bool(changed) or any(_draws(op, self._known) for op in self._body.walk())
         self._weights = {
             n: LiveWeight.of(x, self.parameters[n].name)
             for n in self._used
-            if isinstance(x := examples[n], torch.Tensor)
+            if not is_live
+            and isinstance(x := examples[n], torch.Tensor)
             and (isinstance(x, torch.nn.Parameter) or _OF_A_MODULE.search(sources[n]))
             and n not in changed
             and None not in (self.parameters[n].shape or ())
@@ -114,6 +115,7 @@ def _traced(module: torch.fx.GraphModule, examples: Sequence[Any]) -> tuple[Any,
     def run(*values: Any) -> Any:
         results = torch.fx.Interpreter(module).run(*values)
         grad_modes.append(torch.is_grad_enabled())
+        tracing.require_plain_gradients(results)
         return results
 
     try:
@@ -168,13 +170,3 @@ def _changed(body: Block, known: Mapping[int, Any]) -> set[int]:
         if (places := schemas.statistics(operation)) and known.get(operation.inputs[places[1] + 1]):
             groups |= {aliases.group(operation.inputs[n]) for n in places}
     return {n for n, number in enumerate(body.inputs) if aliases.group(number) in groups}
-
-
-def _draws(operation: Operation, known: Mapping[int, Any]) -> bool:
-    """Return whether it draws random numbers."""
-    if torch.Tag.nondeterministic_seeded not in schemas.tags(operation):
-        return False
-    switches = (
-        schemas.position(operation, n) for n in ("train", "training", "dropout", "dropout_p")
-    )
-    return all(known.get(operation.inputs[n], True) for n in switches if n is not None)

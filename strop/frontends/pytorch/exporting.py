@@ -3,7 +3,7 @@
 import operator
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +43,7 @@ class Request:
     state: Sequence[Slot]
     form: trees.Form
     leaves: Sequence[Any]
+    keeps_gradients: bool  # the graph must say where they stop, and hide no backward of its own
 
 
 class _Flat(torch.nn.Module):
@@ -61,7 +62,10 @@ def _traced(request: Request, leaves: list[Any], notes: dict[str, Any]) -> list[
     for slot, value in zip(request.state, values, strict=True):
         slot.set(value)
     watch, given = Watch(request.model, "self"), Watch(arguments, "an argument")
-    with tracing.DataAsDetached():
+    with (
+        tracing.DataAsDetached(),
+        tracing.PlainGradients() if request.keeps_gradients else nullcontext(),
+    ):
         result = request.run(arguments)
     if install := watch.installation():
         raise _Installs(install)
@@ -73,6 +77,8 @@ def _traced(request: Request, leaves: list[Any], notes: dict[str, Any]) -> list[
     outputs: list[Any] = []
     notes["result"] = trees.flatten(result, outputs)
     notes["assigned"] = {slot: trees.flatten(slot.get(), outputs) for slot in assigned}
+    if request.keeps_gradients:
+        tracing.require_plain_gradients(outputs)
     for slot, form in notes["assigned"].items():
         if not trees.is_builtin(form):
             raise UnsupportedError(f"it assigns an object to the attribute {slot.name!r}")
@@ -127,9 +133,14 @@ def _export(request: Request, free: Sequence[Collection[int]], is_oblivious: boo
         else {axis: Dim.AUTO for axis in axes if x.shape[axis]}
         for x, axes in zip(leaves, free, strict=True)
     ]
+    given = leaves[: len(list(trees.paths(request.form[2][0])))]
+    for x in given if request.keeps_gradients else ():  # so that autograd shows all that they pass
+        if type(x) is not int and x.is_floating_point():
+            x.requires_grad_()
     notes: dict[str, Any] = {}
     with (
         _isolated(request.model),
+        torch.set_grad_enabled(request.keeps_gradients),
         shapes_config.patch(backed_size_oblivious=is_oblivious),  # type: ignore[attr-defined]
         tracing.recurrences_unopened(),
         tracing.silence(),

@@ -60,6 +60,7 @@ class Reader:
         self.known: dict[int, Any] = {}
         self._snapshots, self._numbers = snapshots, count()
         self._attributes: dict[Attribute, int] = {}
+        self.is_detached = False  # the operations that are being read
 
     def read(self, module: torch.fx.GraphModule, given: Mapping[str, Any] | None = None) -> Block:
         """Return its body, which has one output. `given` has the placeholders that are no inputs.
@@ -124,7 +125,16 @@ class _Block:
             len(schema.returns) if schema else 1,
         )
         self.operations.append(
-            Operation(described, kind, overload, schema, tuple(inputs), (output,), **more)
+            Operation(
+                described,
+                kind,
+                overload,
+                schema,
+                tuple(inputs),
+                (output,),
+                is_detached=self.reader.is_detached,
+                **more,
+            )
         )
         return output
 
@@ -146,6 +156,8 @@ class _Block:
 
     def _call(self, node: torch.fx.Node) -> int:
         target: Any = node.target
+        if target is torch._C._set_grad_enabled:
+            self.reader.is_detached = not node.args[0]
         if _is_idle(node):
             return self.reader.constant(None)
         if isinstance(target, torch._ops.OpOverload):
@@ -179,9 +191,11 @@ class _Block:
         arguments: Sequence[Any] = node.args
         match schema_text(node):
             case "wrap_with_set_grad_enabled":
-                return self._inlined(
-                    arguments[1], [self._value(a, node) for a in arguments[2:]], self.operations
-                )
+                before, self.reader.is_detached = self.reader.is_detached, not arguments[0]
+                inputs = [self._value(a, node) for a in arguments[2:]]
+                output = self._inlined(arguments[1], inputs, self.operations)
+                self.reader.is_detached = before
+                return output
             case "wrap_with_autocast" if not arguments[2]:
                 return self._inlined(
                     arguments[4], [self._value(a, node) for a in arguments[5:]], self.operations

@@ -59,6 +59,7 @@ class Operation:
     outputs: tuple[int, ...]
     blocks: tuple[Block, ...] = ()
     function: Callable[..., Any] | None = None  # what it does, if that is plain Python
+    is_detached: bool = False  # it runs under `torch.no_grad()`
 
     def walk(self) -> Iterator[Operation]:
         yield self

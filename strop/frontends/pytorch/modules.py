@@ -11,6 +11,7 @@ import torch
 
 from strop import mhlo_builder as hlo
 from strop.errors import InputError, ModelError, Refusal, UnsupportedError
+from strop.mhlo_builder.builder import is_differentiating
 
 from ..axes import Axes, declared_shape, parse_dynamic
 from ..source import Parameter
@@ -44,8 +45,8 @@ class ModuleCapture:
     framework = "torch"
     parameters: Sequence[Parameter]
 
-    def __init__(self, model: Any, dynamic: Any) -> None:
-        self.original, self._dynamic = model, dynamic
+    def __init__(self, model: Any, dynamic: Any, is_live: bool = False) -> None:
+        self.original, self._dynamic, self._is_live = model, dynamic, is_live
         is_module = isinstance(model, torch.nn.Module)
         try:
             self._signature = inspect.signature(model.forward if is_module else model)
@@ -63,7 +64,7 @@ class ModuleCapture:
         tensors = [*model.named_parameters(), *model.named_buffers()] if is_module else []
         if any(torch.nn.parameter.is_lazy(x) for _, x in tensors):
             raise ModelError("the module has lazy parameters: call it once before compiling it")
-        self._tensors = {name: x.detach() for name, x in tensors}
+        self._tensors = {name: x.detach() for name, x in tensors if not is_live}
         for name, x in self._tensors.items():
             self._snapshots.take(x, name)
         self._state: list[Slot] = []
@@ -79,7 +80,7 @@ class ModuleCapture:
         named = self._named(arguments, keywords)
         leaves: list[Any] = []
         form = trees.flatten((named, [slot.get() for slot in self._state]), leaves)
-        key = form, getattr(self.original, "training", None), *map(_described, leaves)
+        key = form, self._mode(), *map(_described, leaves)
         if (graph := self._remembered.get(key)) is None:
             with self._lock:
                 if len(form[2][1][2]) != len(self._state):  # another thread has found more
@@ -100,6 +101,13 @@ class ModuleCapture:
     def census(self) -> tuple[Counter[str], list[Refusal]]:
         graphs = list(self._remembered.values())
         return census(graphs[-1].body) if graphs else (Counter(), [])
+
+    def _mode(self) -> Hashable:
+        """Return what decides a graph, beside the call."""
+        if self._is_live and isinstance(self.original, torch.nn.Module):
+            return tuple([module.training for module in self.original.modules()])
+        training = getattr(self.original, "training", None)
+        return (training, "with gradients") if is_differentiating() else training
 
     def _names(self, count: int) -> list[str]:
         """Name the first arguments by position."""
@@ -136,7 +144,9 @@ class ModuleCapture:
             items = list(named.items())
             return self.original(*(x for _, x in items[:count]), **dict(items[count:]))
 
-        return Request(self.original, run, self._state, form, leaves)
+        return Request(
+            self.original, run, self._state, form, leaves, self._is_live or is_differentiating()
+        )
 
     def _choose(self, request: Request) -> Graph:
         leaves = [inputs.example(x) for x in request.leaves]
@@ -144,7 +154,7 @@ class ModuleCapture:
             if type(x) is not int and not _is_dense(x):
                 return self._refusal(f"an input or an attribute holds a {type(x).__name__}")
         types = [(x.dtype, x.ndim, x.device) if type(x) is not int else int for x in leaves]
-        kind = request.form, getattr(self.original, "training", None), *types
+        kind = request.form, self._mode(), *types
         for choice in self._choices[kind]:
             if choice.serves(leaves):
                 return choice.graph
@@ -183,7 +193,9 @@ class ModuleCapture:
             then = self._tensors.get(name)
             is_alike = then is not None and (then.shape, then.dtype) == (now.shape, now.dtype)
             tensors[placeholder] = name, then if is_alike else now
-        body, known = programs.read(program.graph_module, tensors, self._snapshots)
+        body, known = programs.read(
+            program.graph_module, tensors, self._snapshots, self.original if self._is_live else None
+        )
         paths = list(trees.paths(request.form[2][0]))
         parameters = [
             inputs.parameter(".".join(map(str, path)), x)

@@ -10,16 +10,17 @@ from .ir import Capture
 from .scripted import ScriptCapture
 
 
-def capture(source: Any, dynamic: Any) -> Capture:
+def capture(source: Any, dynamic: Any, is_live: bool = False) -> Capture:
+    """If it `is_live`, its parameters are inputs of the programs, and no snapshot."""
     if isinstance(source, torch.export.ExportedProgram) or _is_exported_file(source):
         from .programs import ProgramCapture
 
-        return ProgramCapture(source, dynamic)
+        return ProgramCapture(source, dynamic, is_live)
     if isinstance(source, Path | torch.jit.ScriptModule | torch.jit.ScriptFunction):
-        return ScriptCapture(source, dynamic)
+        return ScriptCapture(source, dynamic, is_live)
     from .modules import ModuleCapture
 
-    return ModuleCapture(source, dynamic)
+    return ModuleCapture(source, dynamic, is_live)
 
 
 def _is_exported_file(source: Any) -> bool:

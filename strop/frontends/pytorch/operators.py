@@ -15,6 +15,7 @@ from strop.converters.aten.numbers import Number, as_tensor, demanded, signed_si
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.hooks import straight_through
 from strop.mhlo_builder.sizes import LARGEST_AXIS
 
 from . import schemas
@@ -64,6 +65,8 @@ def apply(operation: Operation, function: Pure, arguments: Sequence[Any], memory
     schema, written = operation.schema, schemas.written(operation)
     if written and (written != [0] or not isinstance(arguments[0], Reference)):
         raise UnsupportedError("it changes an argument other than a first tensor")
+    if operation.is_detached and not written and current().differentiates:
+        function = partial(_detached, function)
     values = _with_sizes(schema, mapped(arguments, Reference, Reference.read))
     result = _call(function, values)
     returns = [str(value.type) for value in schema.returns] if schema else []
@@ -82,6 +85,10 @@ def apply(operation: Operation, function: Pure, arguments: Sequence[Any], memory
         return x if isinstance(x, Number) else _reference(operation, x, view, arguments)
 
     return mapped(result, Tensor, wrap)
+
+
+def _detached(function: Pure, values: Sequence[Any]) -> Any:
+    return mapped(function(values), Tensor, hlo.stop_gradient)
 
 
 def _with_sizes(schema: Any, values: list[Any]) -> list[Any]:
@@ -139,7 +146,8 @@ def _write(
         hlo.is_float(new.dtype) and not hlo.is_float(old.dtype)
     ) or old.dtype == hlo.bool_ != new.dtype:
         raise hlo.ShapeError(f"a result of {new.dtype} cannot be written to {old}")
-    memory.write(target, hlo.broadcast_to(new.astype(old.dtype), old.shape))
+    new = hlo.broadcast_to(new.astype(old.dtype), old.shape)
+    memory.write(target, straight_through(new, old) if operation.is_detached else new)
 
 
 def _track(
@@ -152,7 +160,7 @@ def _track(
         operation.kind == "aten::batch_norm" and hlo.is_zero(values[0].size)
     ):
         return
-    x, momentum = hlo.widen(values[0]), values[places[1] + 2]
+    x, momentum = hlo.widen(hlo.stop_gradient(values[0])), values[places[1] + 2]
     axes = [*range(2, x.ndim), *[0] * (operation.kind != "aten::instance_norm")]
     for place, now in zip(
         places, (hlo.mean(x, axes, True), hlo.variance(x, axes, True, 1)), strict=True

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -12,7 +12,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from strop.errors import InputError, ModelError, Refusal
+from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 
 from ..axes import check_declared, parse_dynamic
 from ..source import Parameter
@@ -42,18 +42,34 @@ def lifted(program: ExportedProgram) -> dict[str, tuple[str, Any]]:
 
 
 def read(
-    module: torch.fx.GraphModule, tensors: Mapping[str, tuple[str, Any]], snapshots: Snapshots
+    module: torch.fx.GraphModule,
+    tensors: Mapping[str, tuple[str, Any]],
+    snapshots: Snapshots,
+    live: Any = None,
 ) -> tuple[Block, dict[int, Any]]:
-    """Return a body whose state is its slots and those `lifted` tensors that it changes."""
+    """Return a body whose state is its slots and those `lifted` tensors that it changes.
+
+    With a `live` model, all the tensors that are its attributes are state.
+    """
     reader = fx.Reader(snapshots)
     used = {node.name for node in module.graph.find_nodes(op="placeholder") if node.users}
     given: dict[str, Attribute | None] = dict.fromkeys(tensors)
     for placeholder in used & tensors.keys():
         name, value = tensors[placeholder]
-        given[placeholder] = Attribute(SimpleNamespace(**{name: value}), name)
+        slot = _slot(live, name)
+        if live is not None and slot is None and getattr(value, "requires_grad", False):
+            raise UnsupportedError(f"{name!r} needs gradients, but is no attribute of the model")
+        given[placeholder] = slot or Attribute(SimpleNamespace(**{name: value}), name)
     return settle(
         reader.read(module, given), reader.known, snapshots, lambda a: isinstance(a, Slot)
     )
+
+
+def _slot(model: Any, path: str) -> Slot | None:
+    *parents, name = path.split(".")
+    owner = reduce(lambda module, child: getattr(module, child, None), parents, model)
+    slot = Slot(owner, name)
+    return slot if isinstance(owner, torch.nn.Module) and torch.is_tensor(slot.get()) else None
 
 
 class ProgramCapture:
@@ -62,7 +78,7 @@ class ProgramCapture:
     framework = "torch"
     parameters: Sequence[Parameter]
 
-    def __init__(self, source: ExportedProgram | Path, dynamic: Any) -> None:
+    def __init__(self, source: ExportedProgram | Path, dynamic: Any, is_live: bool = False) -> None:
         program = _load(source) if isinstance(source, Path) else source
         self.original: Any = program.module()
         self.original.register_forward_pre_hook(
@@ -91,7 +107,9 @@ class ProgramCapture:
         self._allows = lru_cache(4096)(self._guards.hold)
         # Nobody else holds a program that came from a file, so its weights need no copy.
         snapshots = Snapshots(copy=not isinstance(source, Path))
-        body, known = read(_with_writes(program), lifted(program), snapshots)
+        body, known = read(
+            _with_writes(program), lifted(program), snapshots, self.original if is_live else None
+        )
         results = program.call_spec.out_spec
         self.graph = Graph(
             body,

@@ -12,7 +12,7 @@ import torch
 
 from strop.converters.registry import Node
 
-from .ir import Attribute, Block, Operation
+from .ir import Attribute, Block, Operation, found
 from .state import Snapshots, settle
 
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")
@@ -24,17 +24,27 @@ def schema_text(node: torch.Node) -> str:
     return node.kind() if schema == "(no schema)" else schema
 
 
-def read(script: Any, *, copy: bool) -> tuple[Block, dict[int, Any]]:
-    """Return the body of a module's `forward` or of a function, and the values known up front."""
-    graph, reader = script.inlined_graph, _Reader(Snapshots(copy=copy))
+def read(script: Any, *, copy: bool, is_live: bool = False) -> tuple[Block, dict[int, Any]]:
+    """Return the body of a module's `forward` or of a function, and the values known up front.
+
+    If it `is_live`, its attributes are read in each call.
+    """
+    graph, reader = script.inlined_graph, _Reader(Snapshots(copy=copy), is_live)
     inputs, assigned = list(graph.inputs()), set[tuple[str, str]]()
     if isinstance(script, torch.jit.ScriptModule):
         reader.known[inputs.pop(0).unique()] = script._c
         assigned = set(_assignments(script))
     body = reader.block(graph, inputs)
     return settle(
-        body, reader.known, reader.snapshots, lambda a: (str(a.owner._type()), a.name) in assigned
+        body,
+        reader.known,
+        reader.snapshots,
+        lambda a: (str(a.owner._type()), a.name) in assigned or (is_live and _is_trained(a)),
     )
+
+
+def _is_trained(attribute: Attribute) -> bool:
+    return attribute.name == "training" or bool(found(attribute.get(), torch.Tensor))
 
 
 def _assignments(script: Any) -> Iterator[tuple[str, str]]:
@@ -46,8 +56,9 @@ def _assignments(script: Any) -> Iterator[tuple[str, str]]:
 
 
 class _Reader:
-    def __init__(self, snapshots: Snapshots) -> None:
-        self.snapshots = snapshots
+    def __init__(self, snapshots: Snapshots, is_live: bool) -> None:
+        self.snapshots, self._is_live = snapshots, is_live
+        self._detached = [False]  # outside, and in each open `torch.no_grad()`
         self.known: dict[int, Any] = {}
         self._same: dict[int, int] = {}  # the outputs of a branch that is decided already
         self._attributes: dict[tuple[Any, str], int] = {}
@@ -79,10 +90,14 @@ class _Reader:
             elif not isinstance(first, torch._C.ScriptModule):  # an object's field
                 self.known[name := next(self._numbers)] = node.s("name")
                 yield self._operation(node, (inputs[0], name, *inputs[1:]))
-            elif outputs and _is_fixed(first, node.s("name")):
+            elif outputs and self._is_fixed(first, node.s("name")):
                 self.known[outputs[0]] = getattr(first, node.s("name"))
             else:
                 yield self._operation(node, (self._attribute(first, node.s("name")), *inputs[1:]))
+
+    def _is_fixed(self, module: Any, name: str) -> bool:
+        is_mode = name == "training" and not self._is_live
+        return is_mode or isinstance(getattr(module, name), torch._C.ScriptModule)
 
     def _attribute(self, owner: Any, name: str) -> int:
         if (owner, name) not in self._attributes:
@@ -97,7 +112,10 @@ class _Reader:
         if kind in ("prim::Enter", "prim::Exit") and _GRADIENT_MODE.search(
             str(node.inputsAt(0).type())
         ):
+            self._detached.append(True) if kind == "prim::Enter" else self._detached.pop()
             kind = "aten::set_grad_enabled"
+        elif kind == "aten::set_grad_enabled":
+            self._detached[-1] = self.known.get(inputs[0]) is False
         return Operation(
             Node(schema_text(node), _place(node), node.outputsSize()),
             kind,
@@ -107,11 +125,8 @@ class _Reader:
             self._ids(node.outputs()),
             tuple(self.block(block, block.inputs()) for block in node.blocks()),
             named_tuple(node.output().type()) if kind == "prim::TupleConstruct" else None,
+            self._detached[-1],
         )
-
-
-def _is_fixed(module: Any, name: str) -> bool:
-    return name == "training" or isinstance(getattr(module, name), torch._C.ScriptModule)
 
 
 def named_tuple(tuple_type: Any) -> Any:

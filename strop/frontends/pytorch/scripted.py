@@ -28,7 +28,7 @@ class ScriptCapture:
     framework = "torch"
     parameters: Sequence[Parameter]
 
-    def __init__(self, source: Any, dynamic: Any) -> None:
+    def __init__(self, source: Any, dynamic: Any, is_live: bool = False) -> None:
         self.original: Any = _load(source) if isinstance(source, Path) else source
         if isinstance(self.original, torch.jit.ScriptFunction):
             arguments = self.original.schema.arguments  # type: ignore[attr-defined]
@@ -40,9 +40,9 @@ class ScriptCapture:
         self.parameters = [Parameter(name) for name in names]
         self._signature = inspect.Signature(list(map(_python_parameter, names, arguments)))
         # Nobody else holds a module that came from a file, so its weights need no copy.
-        body, known = script.read(self.original, copy=not isinstance(source, Path))
+        body, known = script.read(self.original, copy=not isinstance(source, Path), is_live=is_live)
         is_affected = isinstance(source, Path) or any(_TRAINS.search(op.kind) for op in body.walk())
-        if is_affected and getattr(self.original, "training", False):
+        if is_affected and not is_live and getattr(self.original, "training", False):
             warnings.warn(
                 "the model is in training mode, and is compiled as it would run: dropout is random "
                 "and batch norm uses each batch's statistics. Call .eval() for inference",

@@ -186,6 +186,8 @@ class Effects:
     def commit(self, call: Call, arrays: Sequence[Any]) -> None:
         for position, output in self.writes.items():
             if arrays[output.position] is not call.arrays[position]:
-                call.originals[position].detach().copy_(output.pick(arrays))
+                target, new = call.originals[position], output.pick(arrays)
+                is_followed = new.requires_grad and not (target.is_leaf and target.requires_grad)
+                target.copy_(new) if is_followed else target.detach().copy_(new.detach())
         for attribute, value in self.assignments.items():
             attribute.set(picked(value, arrays))

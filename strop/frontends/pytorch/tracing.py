@@ -8,7 +8,14 @@ from io import StringIO
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 
+from strop.errors import UnsupportedError
+
+from .ir import found
+
+# The autograd functions of operators that stay whole in a graph, and so reach a converter.
+_OPERATORS = ("GeneratedBackwardFor", "CondAutogradOp", "WhileLoopAutogradOp")
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
@@ -20,6 +27,41 @@ class DataAsDetached(torch.overrides.TorchFunctionMode):
     ) -> Any:
         is_data = function == vars(torch._C.TensorBase)["data"].__get__
         return args[0].detach() if is_data else function(*args, **kwargs or {})
+
+
+class PlainGradients(torch.overrides.TorchFunctionMode):
+    """Refuses what a trace would lose of the gradients."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function in (
+            torch.Tensor.register_hook,
+            torch.Tensor.retain_grad,
+            torch.Tensor.requires_grad_,
+        ):
+            raise UnsupportedError(f"it calls {function.__name__}")
+        result = function(*args, **kwargs or {})
+        outer = (x for x in found([args, kwargs], torch.Tensor) if not is_fake(x))
+        if torch.is_grad_enabled() and any(x.requires_grad for x in outer):
+            raise UnsupportedError(
+                "it uses a tensor that needs gradients, and is no attribute of it"
+            )
+        return result
+
+
+def require_plain_gradients(results: Any) -> None:
+    """A trace follows the forward of an `autograd.Function`, and would drop its backward."""
+    pending, seen = [x.grad_fn for x in found(results, torch.Tensor)], set()
+    while pending:
+        if (node := pending.pop()) is None or node in seen:
+            continue
+        if isinstance(node, torch.autograd.function.BackwardCFunction):
+            name = type(node).__name__.removesuffix("Backward")
+            if not name.startswith(_OPERATORS):
+                raise UnsupportedError(f"the autograd function {name} has a backward of its own")
+        seen.add(node)
+        pending += [earlier for earlier, _ in node.next_functions]
 
 
 @contextmanager

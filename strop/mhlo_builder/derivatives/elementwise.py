@@ -11,6 +11,10 @@ Rule = Callable[..., Tensor]
 FLAT = {"floor", "ceil", "round_nearest_even", "sign"}  # their derivative is 0
 
 
+def _same(g: Tensor, *_: Tensor) -> Tensor:
+    return g
+
+
 def _winner(loses: Callable[[Tensor, Tensor], Tensor]) -> list[Rule]:
     """A tie is split, but a tie with a number is lost, as in a ReLU."""
 
@@ -23,12 +27,12 @@ def _winner(loses: Callable[[Tensor, Tensor], Tensor]) -> list[Rule]:
 
 
 RULES: dict[str, list[Rule]] = {
-    "add": [lambda g, *_: g] * 2,
-    "subtract": [lambda g, *_: g, lambda g, *_: -g],
+    "add": [_same, _same],
+    "subtract": [_same, lambda g, *_: -g],
     "negate": [lambda g, *_: -g],
     "multiply": [lambda g, y, a, b: g * b, lambda g, y, a, b: g * a],
     "divide": [lambda g, y, a, b: g / b, lambda g, y, a, b: -g * (y / b)],
-    "remainder": [lambda g, *_: g, lambda g, y, a, b: -g * trunc(a / b)],
+    "remainder": [_same, lambda g, y, a, b: -g * trunc(a / b)],
     "power": [
         lambda g, y, a, b: where(b == 0, 0, g * (b * power(a, _less_one(b)))),
         lambda g, y, a, b: where((a == 0) & (b >= 0), 0, g * (y * log(a))),

@@ -46,7 +46,7 @@ def gradients(
 
 
 class _Walk:
-    def __init__(self, nodes: Mapping[Tensor, None]) -> None:
+    def __init__(self, nodes: dict[Tensor, None]) -> None:
         self.active, self.totals = nodes, dict[Tensor, Tensor]()
         self.by_position: dict[Tensor, dict[int, Tensor]] = defaultdict(dict)
         # Where a total may be other than 0. One operator's formulas for different ranges must not

@@ -1,0 +1,1 @@
+"""`trainable=True`: programs that take live parameters, and their backward passes for autograd."""

@@ -1,0 +1,75 @@
+"""Run a program as one node of PyTorch's autograd."""
+
+from typing import Any
+
+import torch
+
+from strop.errors import UnsupportedError
+from strop.frontends.pytorch.arrays import to_array, to_tensor
+from strop.frontends.source import Call
+from strop.runtime.host import CallPlan
+from strop.variants import Variant, execute
+
+from .source import Differentiable
+
+
+def execute_attached(variant: Variant, plan: CallPlan, call: Call) -> Any:
+    """Like `execute`, with results that autograd can go back through."""
+    if not isinstance(pack := variant.pack, Differentiable):
+        return execute(variant, plan, call)
+    if variant.changes:
+        variant.changes.begin(call, {})
+    outputs = _Program.apply(variant, plan, call, *(call.originals[n] for n in pack.wanted))
+    if variant.changes:
+        variant.changes.commit(call, outputs)
+    return pack(outputs)
+
+
+class _Program(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, variant: Variant, plan: CallPlan, call: Call, *wanted: Any) -> Any:
+        pack: Any = variant.pack
+        inputs, backward = variant.inputs(call), pack.backward
+        outputs = [*map(to_tensor, variant.executable.run(plan, inputs))]
+        count = len(outputs) - len(backward.residuals)
+        tensors = {n: x for n, x in enumerate(call.originals) if isinstance(x, torch.Tensor)}
+        kept = [tensors[n] if n in tensors else to_tensor(inputs[n]) for n in backward.inputs]
+        context.save_for_backward(*kept, *outputs[count:])
+        context.variant, context.sizes, context.wanted = variant, plan.sizes, wanted
+        context.set_materialize_grads(False)
+        context.mark_non_differentiable(
+            *(outputs[n] for n in range(count) if n not in pack.attached)
+        )
+        return tuple(outputs[:count])
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> Any:
+        machine, pack = context.variant.machine, context.variant.pack
+        given = tuple([n for n in pack.backward.outputs if gradients[n] is not None])
+        found = {}
+        if given:
+            tensors = [*context.saved_tensors, *(gradients[n] for n in given)]
+            arrays = [to_array(x) if (y := machine.borrow(x)) is None else y for x in tensors]
+            carriers = pack.backward.carriers(context.sizes)
+            found = pack.backward.compiled(given, machine).run([*carriers, *arrays])
+        results = [to_tensor(found[n]) if n in found else None for n in pack.wanted]
+        if torch.is_grad_enabled():  # as `create_graph` asks
+            place = context.variant.program.kernels[-1].places[-1]
+            origins = [*context.wanted, *gradients]
+            results = [x if x is None else _Final.apply(x, place, *origins) for x in results]
+        return None, None, None, *results
+
+
+class _Final(torch.autograd.Function):
+    """A gradient that can be used, but not differentiated by what it came from."""
+
+    @staticmethod
+    def forward(context: Any, gradient: torch.Tensor, place: str, *origins: Any) -> Any:
+        context.place = place
+        return gradient.detach()
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> Any:
+        raise UnsupportedError(
+            f"a trainable model has no second derivative, at {context.place}. strop.vjp gives one"
+        )

@@ -1,0 +1,48 @@
+"""A compiled model that is trained in its source's place."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn, Self
+
+import torch
+
+from strop.errors import UnsupportedError
+from strop.frontends.pytorch.ir import Capture
+from strop.model import redirection
+from strop.segments import Settings
+from strop.torch_model import TorchModel
+from strop.variants import Execute, execute
+
+from .autograd import execute_attached
+
+_SHARED = ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules")
+
+
+class TrainableModel(TorchModel):
+    """Its parameters, buffers and submodules are the source's own, under the same names."""
+
+    def __init__(self, capture: Capture, settings: Settings) -> None:
+        super().__init__(capture, settings)
+        if isinstance(source := capture.original, torch.nn.Module):
+            vars(self).update({name: getattr(source, name) for name in _SHARED})
+            self.training = source.training
+
+    def train(self, mode: bool = True) -> Self:
+        if isinstance(source := self._capture.original, torch.nn.Module):
+            source.train(mode)
+        self.training = mode
+        return self
+
+    def _call(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute = execute
+    ) -> Any:
+        if redirection():
+            self._refuse()
+        return super()._call(arguments, keywords, execute_attached if run is execute else run)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise UnsupportedError(
+            "a trainable model cannot be saved, copied, composed or passed to strop.vjp. "
+            "Use its state_dict(), or compile the source again without trainable=True"
+        )
+
+    save = export = to_torchscript = __reduce__ = __deepcopy__ = _refuse

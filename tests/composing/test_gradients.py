@@ -1,0 +1,72 @@
+import io
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import strop
+from strop.testing import emulate
+
+
+class Network(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution, self.norm = nn.Conv2d(2, 4, 3, 2, 1), nn.LayerNorm(4)
+        self.attention, self.memory = nn.Linear(4, 4), nn.GRU(4, 4, batch_first=True)
+
+    def forward(self, x, order, scale):
+        x = nn.functional.max_pool2d(self.convolution(x).relu(), 2).flatten(2).transpose(1, 2)
+        x = self.norm(nn.functional.gelu(x[:, order] * scale))
+        return (self.attention(x) @ x.transpose(1, 2)).softmax(-1) @ x, order + 1, self.memory(x)[0]
+
+
+def example(model, batch):
+    inputs = torch.randn(batch, 2, 8, 8), torch.tensor([3, 0, 0]), torch.randn(4)
+    sources = [inputs[0].requires_grad_(), inputs[2].requires_grad_()]
+    outputs = model(*inputs)[::2]
+    given = [torch.randn_like(y) for y in outputs]
+    return [*(x.detach() for x in inputs), *given], torch.autograd.grad(outputs, sources, given)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_onnx_models_gradients_are_pytorchs(anywhere):
+    model, file = Network(), io.BytesIO()
+    axes = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}}
+    torch.onnx.export(model, tuple(example(model, 2)[0][:3]), file, dynamo=False, **axes)
+    fast = strop.vjp(strop.compile(onnx.load_from_string(file.getvalue()), **anywhere or {}))
+    fast = emulate(fast) if anywhere else fast
+    for batch in (2, 3):
+        arguments, wanted = example(model, batch)
+        assert_close(
+            [*map(torch.from_numpy, fast(*map(np.asarray, arguments)))],
+            [*wanted],
+            atol=1e-4,
+            rtol=1e-4,
+        )
+    assert fast.report.compilations == 1
+
+
+def test_a_modules_gradients_are_tensors():
+    model = Network()
+    arguments, wanted = example(model, 2)
+    fast = strop.compile(model, arguments[:3])
+    assert_close(strop.vjp(fast)(*arguments), wanted, atol=1e-4, rtol=1e-4)
+    assert fast.report.compilations == 1 and fast.report.kernels
+
+
+def test_gradients_have_gradients_and_can_be_saved(tmp_path):
+    x, one = np.float32([0.5, 2]), np.ones(2, np.float32)
+    first = strop.vjp(strop.compose(lambda x: x * x * x))
+    np.testing.assert_allclose(first(x, one), 3 * x * x)
+    np.testing.assert_allclose(strop.vjp(first)(x, one, one), [6 * x, 3 * x * x])
+    first.save(tmp_path / "first.strop")
+    np.testing.assert_allclose(strop.load(tmp_path / "first.strop")(x, one), 3 * x * x)
+
+
+@pytest.mark.parametrize("given", [[], [np.ones(3, "f4")], [np.ones(2)], [np.ones(2, "f4")] * 2])
+def test_a_gradient_must_be_like_its_output(given):
+    with pytest.raises(strop.InputError):
+        strop.vjp(strop.compose(lambda x: x * x))(np.ones(2, "f4"), *given)
