@@ -97,11 +97,11 @@ def _measure(
         with ProcessPoolExecutor(1, _SPAWN) as other:
             job = other.submit(prepare, job, scratch).result()
 
-    before, start = _memory("VmRSS"), perf_counter()
+    before, start = memory("VmRSS"), perf_counter()
     run = ENGINES[engine].load(job)
     run = run if job.target == "cpu" else waiting(run)
     outputs = run()  # some engines compile during the first call
-    compile_seconds, peak = perf_counter() - start, _memory("VmHWM")
+    compile_seconds, peak = perf_counter() - start, memory("VmHWM")
 
     error = difference(outputs if job.target == "cpu" else on_host(outputs), expected)
     del outputs
@@ -125,15 +125,19 @@ def _measure(
 def _peak_while_running(run: Run) -> int | None:
     """Return the peak of warm calls alone: comparing and keeping times take memory too."""
     try:
-        Path("/proc/self/clear_refs").write_text("5")  # the high-water mark starts afresh
+        reset_peak()
     except OSError:
         return None
     for _ in range(_CALLS_FOR_MEMORY):
         run()
-    return _memory("VmHWM")
+    return memory("VmHWM")
 
 
-def _memory(field: str) -> int:
+def reset_peak() -> None:
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def memory(field: str) -> int:
     """Return this process's bytes. `getrusage` would count the parent's peak too."""
     [kilobytes] = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
     return int(kilobytes) * 1024

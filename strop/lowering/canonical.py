@@ -18,6 +18,7 @@ from .words import Word, choose_word, packed
 
 # Below this depth narrow operands gain nothing, and may be positions and angles that need all bits.
 _SHALLOW = 8
+_MANY = 192  # rows and columns, from which packing the first operand pays
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Packing:
     narrowed: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # both, in the types to store
     words: frozenset[Word]  # the packed operands that it multiplies at once
     winograd: bool  # whether to trade a convolution's multiplications for additions
+    rows: int | None = None  # in a block of a transposed first operand, if that is packed too
 
 
 def canonicalize(function: Function, packing: Packing) -> Function:
@@ -87,13 +89,16 @@ def _multiply(
         x, y, word = _in_words(x, x.ndim - 1, y, groups + depth - 1, packing)
         x, y = (x, y) if word else packing.narrowed(x, y)
     dtype = hlo.float32 if word is Word.BFLOAT16 else hlo.compute_type(x.dtype)
-    width, total = packing.width(count, dtype), product(x.shape[len(rows) :])
-    panels = ceil_divide(count, width)
-    y = hlo.pad(hlo.reshape(y, [*lead, total, count]), [(0, panels * width - count)])
-    y = hlo.swap_axes(hlo.reshape(y, [*lead, total, panels, width]), -3, -2)
-    return hlo.reshape(
-        graph.contract(x, graph.copy(y), depth, count, dtype, word), [*rows, *columns]
-    )
+    y = hlo.reshape(y, [*lead, product(x.shape[len(rows) :]), count])
+    panels = graph.copy(_in_panels(y, packing.width(count, dtype)), row_major=True)
+    return hlo.reshape(graph.contract(x, panels, depth, count, dtype, word), [*rows, *columns])
+
+
+def _in_panels(x: Tensor, width: int) -> Tensor:
+    """Turn (..., depth, columns) into (..., panel, depth, width)."""
+    count = ceil_divide(x.shape[-1], width)
+    x = hlo.pad(x, [(0, count * width - x.shape[-1])])
+    return hlo.swap_axes(hlo.reshape(x, [*x.shape[:-1], count, width]), -3, -2)
 
 
 def _in_words(
@@ -111,7 +116,33 @@ def _dot(dot: Tensor, packing: Packing) -> Tensor:
 
     x = hlo.transpose(x, [*batch[0], *others(x, 0), *depth[0]])
     y = hlo.transpose(y, [*batch[1], *depth[1], *others(y, 1)])
+    rows, columns = (
+        x.shape[len(batch[0]) : x.ndim - len(depth[0])],
+        y.shape[len(batch[0]) + len(depth[0]) :],
+    )
+    is_large = min(graph.estimate(product(sizes)) for sizes in (rows, columns)) >= _MANY
+    if (
+        packing.rows
+        and is_large
+        and x.varies
+        and others(dot.operands[0], 0)[-1:] == [x.ndim - 1]
+        and depth[0]
+    ):
+        x = _blocked(x, len(batch[0]), len(rows), packing.rows)
     return _multiply(x, y, len(batch[0]), len(depth[0]), packing)
+
+
+def _blocked(x: Tensor, groups: int, rows: int, block: int) -> Tensor:
+    """Copy a first operand whose rows are its last axis. Each step would read a new cache line."""
+    lead, count, depth = (
+        x.shape[:groups],
+        product(x.shape[groups : groups + rows]),
+        product(x.shape[groups + rows :]),
+    )
+    blocks = _in_panels(hlo.swap_axes(hlo.reshape(x, [*lead, count, depth]), -2, -1), block)
+    blocks = hlo.swap_axes(graph.copy(blocks, row_major=True), -2, -1)
+    whole = hlo.reshape(blocks, [*lead, blocks.shape[-3] * block, depth])
+    return hlo.reshape(hlo.narrow(whole, -2, 0, count), x.shape)
 
 
 def _convolution(convolution: Tensor, packing: Packing) -> Tensor:

@@ -77,7 +77,7 @@ def _shift(move: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Va
 _COMPARISONS = {"EQ": Value.equals, "LT": operator.lt, "LE": operator.le}
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "copy": lambda x: x,
+    "copy": lambda x, row_major: x,
     "convert": lambda x: x,  # `element` rounds
     "select": select,
     "compare": lambda a, b, direction: _COMPARISONS[direction](a, b),

@@ -71,9 +71,10 @@ def contract(
     )
 
 
-def copy(x: Tensor) -> Tensor:
+def copy(x: Tensor, row_major: bool = False) -> Tensor:
     """Return a value of its own with the same elements, to store where `x` cannot be."""
-    return Tensor("copy", (x,), {}, x.dtype, x.shape, x.place or current().place, x.builder)
+    attributes = {"row_major": row_major}
+    return Tensor("copy", (x,), attributes, x.dtype, x.shape, x.place or current().place, x.builder)
 
 
 def assemble(whole: Tensor, pieces: Sequence[tuple[Tensor, Sequence[Dim]]]) -> Tensor:

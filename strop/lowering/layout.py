@@ -40,12 +40,12 @@ def choose_layout(stages: Sequence[Stage], results: Iterable[Tensor]) -> Layout:
     layout = Layout()
     settled = set(results)
     settled.update(x for s in stages if s.kind in SERIAL for x in (s.output, s.root.operands[0]))
+    settled.update(s.output for s in stages if s.root.attributes.get("row_major"))
     multiplied: dict[Tensor, tuple[Stage, Access]] = {}
     for stage in reversed(stages):
         if stage.kind == "contract":
             access = stage.multiplied(stage.variables, stage.depth_variables)
             multiplied[access.buffer] = stage, access
-            settled.add(stage.panels)
     for stage in stages:
         loops = _natural_loops(stage, layout)
         if stage.output not in settled:

@@ -21,6 +21,7 @@ from .assembling import assemble_buffers
 from .canonical import Packing, canonicalize
 from .cpu.kernel import CpuKernels
 from .cpu.multipliers import supported_words
+from .cpu.tiles import ROW_MULTIPLE
 from .gpu import threads
 from .gpu.kernel import GpuKernels
 from .grid import Grid
@@ -105,7 +106,9 @@ def _packing(target: Target) -> Packing:
         return Packing(width, partial(narrowed, precision=precision), frozenset(), winograd=False)
     words = supported_words(target.features) - (set() if precision else {Word.BFLOAT16})
     # Winograd's sums and differences would magnify the rounding.
-    return Packing(width, partial(rounded_weights, precision=precision), words, not precision)
+    return Packing(
+        width, partial(rounded_weights, precision=precision), words, not precision, ROW_MULTIPLE
+    )
 
 
 def _finish(emitted: _Emitted, target: Target, linkable: bool = False) -> program.Program:

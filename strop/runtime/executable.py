@@ -67,6 +67,17 @@ class Executable:
         self._idle.append(lease)  # after a failure it goes, with its record
         return outputs
 
+    def run_in_block(
+        self, plan: CallPlan, inputs: Sequence[np.ndarray], first: int
+    ) -> list[np.ndarray]:
+        """Like `run`, with the outputs from `first` on in one block: they will go together."""
+        lease = self._idle.pop() if self._idle else self._new_lease()
+        outputs = [np.empty(shape, dtype) for shape, dtype in plan.outputs[:first]]
+        outputs += _in_block(plan.outputs[first:])
+        self._call(lease, plan, inputs, outputs)
+        self._idle.append(lease)
+        return outputs
+
     def time_launches(
         self, plan: CallPlan, inputs: Sequence[np.ndarray], spans: list[Span] | None = None
     ) -> list[float]:
@@ -119,6 +130,16 @@ def aligned(nbytes: int) -> np.ndarray:
     return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
 
 
+def _in_block(types: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> list[np.ndarray]:
+    """Return arrays side by side. A large block gets huge pages, which are much faster to touch."""
+    room = (
+        -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT for shape, dtype in types
+    )
+    *starts, total = accumulate(room, initial=0)
+    block = aligned(total)
+    return [np.ndarray(*kind, block, start) for kind, start in zip(types, starts, strict=True)]
+
+
 def load_constants(program: Program, threads: int) -> list[np.ndarray]:
     """Run the work on weights, and return the bytes of all that the kernels read."""
     constants = [np.ascontiguousarray(array) for array in program.constants]
@@ -137,16 +158,11 @@ def _prepare(program: Program, known: Sequence[np.ndarray | None], threads: int)
     executable = Executable(program, threads)
     plan = executable.plan(())
     assert plan is not None
-    lengths = [math.prod(shape) * dtype.itemsize for shape, dtype in plan.outputs]
-    # The new results share one block, large enough to get huge pages.
-    room = (
-        -(-n // ALIGNMENT) * ALIGNMENT * (x is None) for n, x in zip(lengths, known, strict=True)
-    )
-    *starts, total = accumulate(room, initial=0)
-    block = aligned(total)
-    results = [
-        block[start : start + n] if x is None else aligned(n)
-        for start, n, x in zip(starts, lengths, known, strict=True)
+    pairs = [
+        ((math.prod(shape) * dtype.itemsize,), x)
+        for (shape, dtype), x in zip(plan.outputs, known, strict=True)
     ]
+    fresh = iter(_in_block([(shape, np.dtype(np.uint8)) for shape, x in pairs if x is None]))
+    results = [next(fresh) if x is None else aligned(*shape) for shape, x in pairs]
     executable._call(executable._new_lease(), plan, [], results)
     return [new if old is None else old for new, old in zip(results, known, strict=True)]

@@ -10,6 +10,7 @@ from strop.frontends.source import Call
 from strop.runtime.host import CallPlan
 from strop.variants import Variant, execute
 
+from .backward import run_in_block
 from .source import Differentiable
 
 
@@ -30,8 +31,8 @@ class _Program(torch.autograd.Function):
     def forward(context: Any, variant: Variant, plan: CallPlan, call: Call, *wanted: Any) -> Any:
         pack: Any = variant.pack
         inputs, backward = variant.inputs(call), pack.backward
-        outputs = [*map(to_tensor, variant.executable.run(plan, inputs))]
-        count = len(outputs) - len(backward.residuals)
+        count = len(plan.outputs) - len(backward.residuals)
+        outputs = [*map(to_tensor, run_in_block(variant.executable, plan, inputs, count))]
         tensors = {n: x for n, x in enumerate(call.originals) if isinstance(x, torch.Tensor)}
         kept = [tensors[n] if n in tensors else to_tensor(inputs[n]) for n in backward.inputs]
         context.save_for_backward(*kept, *outputs[count:])
