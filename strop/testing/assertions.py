@@ -1,7 +1,7 @@
 """Test a converter: compile a small model and compare it with its framework."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -24,7 +24,7 @@ def assert_converts(
     expected: Any = None,
     rtol: float | None = None,
     atol: float | None = None,
-    gradients: bool = False,
+    gradients: bool | Callable[..., Any] = False,
     **options: Any,
 ) -> Any:
     """Assert that the source compiles whole and gives the expected values, types and shapes.
@@ -34,7 +34,8 @@ def assert_converts(
     For a GPU that this machine lacks, the kernels are emulated.
 
     PyTorch's models get copies of the inputs. Without `expected`, what they do to those must agree.
-    With `gradients`, those of a PyTorch model's float inputs and parameters must agree too.
+    With `gradients`, those of a PyTorch model's float inputs and parameters must agree too: with
+    its own, or with those of the function that is given.
     """
     given = api.split_examples(inputs)
     if gradients and is_onnx(source):
@@ -55,7 +56,7 @@ def assert_converts(
 
         given = api.split_examples(inputs)
         trainable = _compiled(source, None, options | {"trainable": True})
-        reference = trainable._capture.original
+        reference = gradients if callable(gradients) else trainable._capture.original
         actual, desired = (torch_gradients(m, *given) for m in (trainable, reference))
         _assert_all_same(actual, desired, rtol, atol, "gradient")
     return model
