@@ -85,10 +85,13 @@ def _load(path: Path) -> Any:
 
 def _distinct(names: Sequence[str]) -> list[str]:
     """A trace names its inputs by chance where the function takes `*args`."""
-    return [
-        name if name.isidentifier() and name not in names[:n] else f"argument_{n}"
-        for n, name in enumerate(names)
-    ]
+    chosen: list[str] = []
+    for n, given in enumerate(names):
+        name = given if given.isidentifier() and given not in chosen else f"argument_{n}"
+        while name in chosen:
+            name += "_"
+        chosen.append(name)
+    return chosen
 
 
 def _python_parameter(name: str, argument: Any) -> inspect.Parameter:
