@@ -1,4 +1,7 @@
-"""A case is an OpInfo entry with an element type, and has a name such as "abs:float32"."""
+"""A case is an OpInfo entry with an element type, and has a name such as "abs:float32".
+
+The case "abs:gradients" is of the entry's backward pass.
+"""
 
 from functools import cache
 from importlib.metadata import version
@@ -8,16 +11,18 @@ from ..cache import cached
 from ..outcomes import Outcome
 
 DTYPES = ("float32", "int64", "bool", "float16", "float64")
+GRADIENTS = "gradients"
+KINDS = (*DTYPES, GRADIENTS)
 VERSION = version("torch").partition("+")[0]
 
 
 class Case(NamedTuple):
     entry: str
-    dtype: str
+    kind: str
 
 
 def load_cases() -> dict[str, Case]:
-    return cached(f"torch-{VERSION}-cases", _generate)
+    return cached(f"torch-{VERSION}-{len(KINDS)}-kinds", _generate)
 
 
 def run_case(most: int | None, case: Case) -> Outcome:
@@ -36,8 +41,16 @@ def entries() -> dict[str, Any]:
 
 def _generate() -> dict[str, Case]:
     return {
-        f"{name}:{dtype}": Case(name, dtype)
-        for dtype in DTYPES
+        f"{name}:{kind}": Case(name, kind)
+        for kind in KINDS
         for name, entry in sorted(entries().items())
-        if f"torch.{dtype}" in map(str, entry.supported_dtypes("cpu"))
+        if dtype_of(entry, kind)
     }
+
+
+def dtype_of(entry: Any, kind: str) -> Any:
+    """Return the type of a case's samples, or None if PyTorch has no such case."""
+    names, supported = [kind], entry.supported_dtypes("cpu")
+    if kind == GRADIENTS:
+        names, supported = ["float64", "float32"], entry.supported_backward_dtypes("cpu")
+    return next((d for name in names for d in supported if str(d) == f"torch.{name}"), None)

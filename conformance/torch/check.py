@@ -1,7 +1,7 @@
 """Compile an entry's samples, and compare the results with eager PyTorch's."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -12,9 +12,11 @@ import torch
 import strop
 
 from ..outcomes import Outcome, Status, classify, difference
-from .cases import Case, entries
+from .cases import GRADIENTS, Case, dtype_of, entries
 from .samples import Brief, NoReference, Sample, samples_of, tolerances
 from .tracing import Untraceable, trace
+
+Compare = Callable[[Any, Sequence[Sample]], Outcome]  # takes the compiled batch
 
 _BATCH = 32  # samples in a program: much of a small program's compile time is fixed
 
@@ -25,11 +27,12 @@ def check(most: int | None, case: Case) -> Outcome:
     entry, tried = entries()[case.entry], list[Sample]()
     untraceable = None  # which is no reason to leave the other samples out
     with warnings.catch_warnings(action="ignore"):
-        samples = samples_of(entry, getattr(torch, case.dtype), most)
+        samples = samples_of(entry, dtype_of(entry, case.kind), most, case.kind == GRADIENTS)
+        compare = partial(_compare_gradients if case.kind == GRADIENTS else _compare, entry)
         try:
             while batch := list(islice(samples, _BATCH)):
                 tried += batch
-                for outcome in _outcomes(entry, batch):
+                for outcome in _outcomes(compare, batch):
                     if outcome.status == Status.UNTRACEABLE:
                         untraceable = untraceable or outcome
                     elif outcome.status != Status.PASS:
@@ -43,34 +46,60 @@ def check(most: int | None, case: Case) -> Outcome:
     return Outcome(Status.PASS, f"{len(tried)} samples")
 
 
-def _outcomes(entry: Any, batch: Sequence[Sample]) -> Iterator[Outcome]:
+def _outcomes(compare: Compare, batch: Sequence[Sample]) -> Iterator[Outcome]:
     """Yield one for the batch, or one per sample where it is not clear which of them failed."""
-    together = classify(partial(_compare, entry, batch))
+    together = _classified(compare, batch)
     if together.status in (Status.ERROR, Status.UNTRACEABLE):
         for sample in batch:
-            own = classify(partial(_compare, entry, [sample]))
+            own = _classified(compare, [sample])
             yield replace(own, detail=f"{own.detail} in {sample}")
     yield together
 
 
-def _compare(entry: Any, batch: Sequence[Sample]) -> Outcome:
+def _classified(compare: Compare, batch: Sequence[Sample]) -> Outcome:
     if not any(sample.expected for sample in batch):
         return Outcome(Status.PASS)
-    try:
-        traced = trace(batch)
-    except Untraceable as error:
-        return Outcome(Status.UNTRACEABLE, str(error))
+
+    def run() -> Outcome:
+        try:
+            return compare(strop.compile(trace(batch), fallback=False, threads=1), batch)
+        except Untraceable as error:
+            return Outcome(Status.UNTRACEABLE, str(error))
+
+    return classify(run)
+
+
+def _compare(entry: Any, model: Any, batch: Sequence[Sample]) -> Outcome:
     inputs = [x for sample in batch for x in sample.inputs()]
-    model = strop.compile(traced, fallback=False, threads=1)
-    returned = model(*inputs)
-    results = iter([returned] if torch.is_tensor(returned) else returned)
-    for sample in batch:
-        for number, expected in enumerate(sample.expected):
-            if found := _difference(entry, next(results), expected, sample.is_repeatable):
-                return Outcome(Status.DIFFERENT, f"output {number}: {found} in {sample}")
+    if found := _first_difference(entry, model(*inputs), {s: s.expected for s in batch}):
+        return Outcome(Status.DIFFERENT, f"output {found}")
     if _is_specialized_on_floats(model, inputs):
         return Outcome(Status.FOLDED, "specialized on the data in a float input")
     return Outcome(Status.PASS)
+
+
+def _compare_gradients(entry: Any, model: Any, batch: Sequence[Sample]) -> Outcome:
+    arguments, expected = [x for sample in batch for x in sample.inputs()], {}
+    has_floats = any(y.is_floating_point() for sample in batch for y in sample.expected)
+    if not has_floats or any(x.layout != torch.strided for x in arguments):
+        model(*arguments)  # which says why complex and sparse tensors are refused
+    for sample in batch:
+        given, expected[sample] = sample.gradients()
+        arguments += given
+    if found := _first_difference(entry, strop.vjp(model)(*arguments), expected):
+        return Outcome(Status.DIFFERENT, f"gradient {found}")
+    return Outcome(Status.PASS)
+
+
+def _first_difference(
+    entry: Any, returned: Any, wanted: Mapping[Sample, Sequence[torch.Tensor]]
+) -> str:
+    results = iter([returned] if torch.is_tensor(returned) else returned)
+    for sample, own in wanted.items():
+        for number, expected in enumerate(own):
+            if found := _difference(entry, next(results), expected, sample.is_repeatable):
+                return f"{number}: {found} in {sample}"
+    return ""
 
 
 def _difference(entry: Any, actual: Any, expected: torch.Tensor, is_repeatable: bool) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from ..expectations import Expectation
 from ..outcomes import Outcome, Status
 from ..pages import DOCS, table
-from .cases import DTYPES, VERSION, Case
+from .cases import KINDS, VERSION, Case
 
 PAGE = DOCS / "torch-operators.md"
 _NOT_RUN = "not run"
@@ -21,10 +21,14 @@ within the tolerances of `assert_converts` or those that the entry declares.
 `make test-torch` runs float32, `ARGS="--dtype int64,bool"` chooses other types, and
 `python -m conformance.torch --page` writes this page from each entry's latest run.
 
-By default, what is refused here runs in PyTorch with a warning. An unrepeatable entry compiles, but
-some of its results are random or uninitialized, so only their types and shapes are compared. For an
-untraceable one, `torch.jit.trace` gives no graph that computes the result. An empty cell means that
-PyTorch does not have the operator for that type on the CPU.
+`ARGS=--gradients` fills the last column, for the entries that PyTorch differentiates. It compares
+`strop.vjp` with autograd, in float64 where the entry has it. What is refused there raises
+`UnsupportedError`.
+
+By default, what is refused in the other columns runs in PyTorch with a warning. An unrepeatable
+entry compiles, but some of its results are random or uninitialized, so only their types and shapes
+are compared. For an untraceable one, `torch.jit.trace` gives no graph that computes the result. An
+empty cell means that PyTorch does not have the operator for that type on the CPU.
 """
 
 
@@ -33,23 +37,23 @@ def page(
 ) -> str:
     results: defaultdict[str, dict[str, str]] = defaultdict(dict)
     causes = defaultdict(list)
-    for name, (entry, dtype) in cases.items():
-        results[entry][dtype] = outcomes[name].status if name in outcomes else _NOT_RUN
+    for name, (entry, kind) in cases.items():
+        results[entry][kind] = outcomes[name].status if name in outcomes else _NOT_RUN
         if name in expected and name in outcomes:
             causes[entry].append(expected[name].cause)
     counts = Counter(cell for row in results.values() for cell in row.items())
     totals = [
-        [result, *(str(counts[dtype, result]) for dtype in DTYPES)]
+        [result, *(str(counts[kind, result]) for kind in KINDS)]
         for result in (*Status, _NOT_RUN)
-        if any(counts[dtype, result] for dtype in DTYPES)
+        if any(counts[kind, result] for kind in KINDS)
     ]
     rows = [
         [
             f"`{entry}`",
-            *(row.get(dtype, "") for dtype in DTYPES),
+            *(row.get(kind, "") for kind in KINDS),
             " ".join(dict.fromkeys(causes[entry])),
         ]
         for entry, row in sorted(results.items())
     ]
-    entries = table(["Entry", *DTYPES, "Cause"], rows)
-    return "\n".join([_HEAD, table(["Result", *DTYPES], totals), f"## Entries\n\n{entries}"])
+    entries = table(["Entry", *KINDS, "Cause"], rows)
+    return "\n".join([_HEAD, table(["Result", *KINDS], totals), f"## Entries\n\n{entries}"])

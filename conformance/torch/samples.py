@@ -29,6 +29,7 @@ class Sample:
             ((given.input, *given.args), given.kwargs), _is_size
         )
         self._tensors = [x for x in self._leaves if torch.is_tensor(x)]
+        self._is_for_gradients = any(x.requires_grad for x in self._tensors)
         before = torch.default_generator.manual_seed(_SEED).get_state()
         with patch("torch.testing._utils.freeze_rng_state", nullcontext):
             try:
@@ -43,11 +44,27 @@ class Sample:
         return [x.detach().clone() for x in self._tensors]
 
     def __call__(self, *tensors: torch.Tensor) -> list[Any]:
-        given = iter(tensors)
+        pairs = zip(tensors, self._tensors, strict=True)
+        given = (
+            x.detach().clone() if self._is_for_gradients and not own.requires_grad else x
+            for x, own in pairs
+        )
         leaves = [next(given) if torch.is_tensor(x) else x for x in self._leaves]
         arguments, keywords = pytree.tree_unflatten(leaves, self._tree)
         results = pytree.tree_leaves(self._entry(*arguments, **keywords))
         return [result for result in results if result is not None]
+
+    def gradients(self) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+        """Return a random gradient for each float result, and PyTorch's for the float inputs."""
+        inputs = [x.requires_grad_(x.is_floating_point()) for x in self.inputs()]
+        sources = [x for x in inputs if x.requires_grad]
+        results = [y for y in self(*map(torch.clone, inputs)) if y.is_floating_point()]
+        given = [torch.randn(y.shape, dtype=y.dtype) for y in results]
+        if not (pairs := [(y, g) for y, g in zip(results, given, strict=True) if y.requires_grad]):
+            return given, [*map(torch.zeros_like, sources)]
+        ys, gs = zip(*pairs, strict=True)
+        found = torch.autograd.grad(ys, sources, gs, materialize_grads=True)
+        return given, [x.to_dense() for x in found]
 
     def __str__(self) -> str:
         leaves = [Brief(x) if torch.is_tensor(x) else x for x in self._leaves]
@@ -69,10 +86,12 @@ def _is_size(value: Any) -> bool:
     return isinstance(value, torch.Size)
 
 
-def samples_of(entry: Any, dtype: torch.dtype, most: int | None) -> Iterator[Sample]:
+def samples_of(
+    entry: Any, dtype: torch.dtype, most: int | None, requires_grad: bool
+) -> Iterator[Sample]:
     """Yield the samples, or `most` of them that are evenly spread."""
     torch.manual_seed(0)
-    given: Sequence[Any] = list(entry.sample_inputs("cpu", dtype, set_seed=False))
+    given: Sequence[Any] = list(entry.sample_inputs("cpu", dtype, requires_grad, set_seed=False))
     count = min(len(given), most or len(given))
     for step in range(count):
         number = (2 * step + 1) * len(given) // (2 * count)

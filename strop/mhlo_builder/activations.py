@@ -3,14 +3,27 @@
 import math
 
 from . import dtypes
-from .elementwise import erf, exp, sigmoid, where, widen
-from .tensor import Tensor
+from .elementwise import clamp, erf, exp, log1p, maximum, sigmoid, where, widen
+from .hooks import custom_vjp, differentiated_as
+from .tensor import Operand, Tensor
 
 # log(erfc(x / sqrt(2))) / x, highest power first: a weighted minimax fit for x from 0 to 7.
 _LOG_TAIL = [
     *(-1.50273449e-08, 4.79990217e-07, -6.49671506e-06, 4.73200819e-05, -1.76812516e-04),
     *(-3.06306425e-05, 4.84765677e-03, -3.63685141e-02, -3.18302277e-01, -7.97885135e-01),
 ]
+
+
+@custom_vjp(lambda g, x, *, low, high: where((x <= low) | (x >= high), 0, g))
+def hardtanh(x: Tensor, *, low: Operand, high: Operand) -> Tensor:
+    """Like `clamp`, but with no gradient at the limits."""
+    return clamp(x, low, high)
+
+
+@custom_vjp(lambda g, x: g * sigmoid(x))
+def softplus(x: Tensor) -> Tensor:
+    wide = widen(x)
+    return (maximum(wide, 0) + log1p(exp(-abs(wide)))).astype(x.dtype)
 
 
 def gelu(x: Tensor, *, approximate: bool = False) -> Tensor:
@@ -23,6 +36,7 @@ def gelu(x: Tensor, *, approximate: bool = False) -> Tensor:
     return (wide * share).astype(x.dtype)
 
 
+@differentiated_as(gelu)
 def gelu_with_tail(x: Tensor) -> Tensor:
     """Like `gelu`, but with 4 digits down to -6. In float32, `1 + erf` has lost them by -3.5."""
     wide = widen(x)

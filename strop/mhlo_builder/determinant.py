@@ -2,7 +2,7 @@
 
 from . import loops
 from .creation import full, iota
-from .elementwise import where, widen
+from .elementwise import flat_at_zero, where, widen
 from .indexing import take_along_axis
 from .movement import broadcast_to, narrow, reshape
 from .reduction import argmax
@@ -31,4 +31,7 @@ def determinant(x: Tensor) -> Tensor:
 
     wide = widen(x)
     (_, product), _ = loops.scan(eliminate, [wide, full([*batch, 1, 1], 1, wide.dtype)], size)
+    product = (
+        product if size == 1 else flat_at_zero(product)
+    )  # PyTorch's choice where it is singular
     return reshape(product, batch).astype(x.dtype)

@@ -165,9 +165,10 @@ def _clamp_backward(
     """At a limit, the gradient is that of `x`."""
     raised = x if low is None else maximum(x, low)
     capped = full([], False, dtypes.bool_) if high is None else raised > high
-    floored = full([], False, dtypes.bool_) if low is None else (x < low) & ~capped
+    floored = full([], False, dtypes.bool_) if low is None else x < low
+    floored = floored if low is None or high is None else floored & less(low, high)
     limits = [(low, floored), (high, capped)]
-    own = where(floored | capped | is_nan(x), 0, g)
+    own = where(capped | (raised != x), 0, g)
     return [own, *(where(is_hit, g, 0) for limit, is_hit in limits if type(limit) is Tensor)]
 
 
@@ -176,6 +177,24 @@ def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     """Limit `x` from below, then from above."""
     x = x if low is None else maximum(x, low)
     return x if high is None else minimum(x, high)
+
+
+def _split_ties(loses: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., list[Tensor]]:
+    def share(g: Tensor, x: Tensor, other: Tensor) -> Tensor:
+        return where(loses(x, other), 0, where(x == other, g / 2, g))
+
+    return lambda g, x, y: [share(g, x, y), share(g, y, x)]
+
+
+# Unlike `maximum` and `minimum`, these split a tie's gradient even with a constant.
+fair_maximum = custom_vjp(_split_ties(less))(maximum)
+fair_minimum = custom_vjp(_split_ties(lambda x, y: x > y))(minimum)
+
+
+@custom_vjp(lambda g, x: where(x == 0, 0, g))
+def flat_at_zero(x: Tensor) -> Tensor:
+    """Return `x`, with no gradient where it is 0. A norm's root is infinitely steep there."""
+    return x
 
 
 def trunc(x: Tensor) -> Tensor:

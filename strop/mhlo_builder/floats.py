@@ -6,6 +6,7 @@ import numpy as np
 
 from .dtypes import DType, float64, int32, int64
 from .elementwise import bitcast, clamp, is_nan, shift_left, shift_right, where, widen
+from .hooks import stop_gradient
 from .tensor import Tensor
 
 _FRACTION_BITS, _BIAS = 52, 1023  # of float64
@@ -47,7 +48,7 @@ def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
 
 def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
     """Return a fraction whose size is in [0.5, 1), and the power of 2 that makes it `x`."""
-    size = abs(x.astype(float64))
+    size = abs(stop_gradient(x).astype(float64))
     is_subnormal = size < 2.0 ** (1 - _BIAS)
     stored = shift_right(_bits(where(is_subnormal, size * 2.0**64, size)), _FRACTION_BITS)
     exponent = where(is_subnormal, stored - 64, stored) - (_BIAS - 1)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from .creation import constant
 from .dtypes import float64
 from .elementwise import exp, floor, log, round_even, sin, tan, where
+from .hooks import custom_vjp, no_derivative
 from .series import in_float64, iterate, polynomial
 from .sizes import Dim
 from .tensor import Tensor
@@ -21,6 +22,7 @@ def _angle(x: Tensor) -> Tensor:
 
 
 @in_float64
+@custom_vjp(lambda g, x: g * digamma(x))
 def lgamma(x: Tensor) -> Tensor:
     """Return the logarithm of the gamma function's absolute value."""
     size = abs(x)
@@ -35,6 +37,7 @@ def lgamma(x: Tensor) -> Tensor:
 
 
 @in_float64
+@custom_vjp(lambda g, x: g * trigamma(x))
 def digamma(x: Tensor) -> Tensor:
     start = where(x < 0, 1 - x, x)
     z = start + _LARGE
@@ -46,6 +49,7 @@ def digamma(x: Tensor) -> Tensor:
 
 
 @in_float64
+@custom_vjp(lambda g, x: g * polygamma(x, 2))
 def trigamma(x: Tensor) -> Tensor:
     start = where(x < 0, 1 - x, x)
     z = start + _LARGE
@@ -65,7 +69,13 @@ def polygamma(x: Tensor, order: int) -> Tensor:
 
 @in_float64
 def zeta(s: Tensor, q: Tensor) -> Tensor:
-    """Return Hurwitz's zeta function, by the Euler-Maclaurin formula."""
+    """Return Hurwitz's zeta function."""
+    return _zeta(no_derivative(s, s), q)
+
+
+@custom_vjp(lambda g, s, q: [g, -g * s * zeta(s + 1, q)])  # the first is only there to be refused
+def _zeta(s: Tensor, q: Tensor) -> Tensor:
+    """Sum it by the Euler-Maclaurin formula."""
     is_pole = (q <= 0) & (q == floor(q))
     is_defined = (s > 1) & ((q > 0) | (s == floor(s))) & ~is_pole
 
@@ -86,6 +96,16 @@ def zeta(s: Tensor, q: Tensor) -> Tensor:
 @in_float64
 def incomplete_gamma(a: Tensor, x: Tensor, upper: bool) -> Tensor:
     """Return the share of gamma(a)'s integral that lies below `x`, or with `upper` above it."""
+    return _incomplete_gamma(no_derivative(a, a), x, upper)
+
+
+def _incomplete_gamma_backward(g: Tensor, a: Tensor, x: Tensor, upper: bool) -> list[Tensor]:
+    """The first is only there to be refused."""
+    return [g, (-g if upper else g) * exp((a - 1) * log(x) - x - lgamma(a))]
+
+
+@custom_vjp(_incomplete_gamma_backward)
+def _incomplete_gamma(a: Tensor, x: Tensor, upper: bool) -> Tensor:
     is_plain = (a > 0) & (x > 0) & (a < math.inf) & (x < math.inf)
     is_low = x < a + 1
     series = _lower_series(*(where(is_plain & is_low, y, 1) for y in (a, x)))

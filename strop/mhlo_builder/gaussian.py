@@ -4,6 +4,7 @@ import math
 from functools import cache
 
 from .elementwise import erf, exp, log, log1p, minimum, sqrt, where
+from .hooks import custom_vjp
 from .series import fit, in_float64, polynomial
 from .tensor import Tensor
 
@@ -32,6 +33,7 @@ def _scaled_tail(x: Tensor) -> Tensor:
 
 
 @in_float64
+@custom_vjp(lambda g, x: g * (x * erfcx(x) - 1 / _ROOT_PI) * 2)
 def erfcx(x: Tensor) -> Tensor:
     """Return `exp(x * x) * erfc(x)`."""
     tail = _scaled_tail(abs(x))
@@ -39,6 +41,7 @@ def erfcx(x: Tensor) -> Tensor:
 
 
 @in_float64
+@custom_vjp(lambda g, x: g * exp(-x * x) * (-2 / _ROOT_PI))
 def erfc(x: Tensor) -> Tensor:
     tail = _scaled_tail(abs(x)) * exp(-x * x)
     return where(x < 0, 2 - tail, tail)
@@ -51,6 +54,7 @@ def ndtr(x: Tensor) -> Tensor:
 
 
 @in_float64
+@custom_vjp(lambda g, x: g / erfcx(x * -_ROOT_HALF) * math.sqrt(2 / math.pi))
 def log_ndtr(x: Tensor) -> Tensor:
     scaled, exponent = _scaled_tail(abs(x) * _ROOT_HALF) * 0.5, x * x * -0.5
     return where(x < 0, log(scaled) + exponent, log1p(-scaled * exp(exponent)))
@@ -71,11 +75,13 @@ def _inverse(y: Tensor, rest: Tensor) -> Tensor:
 
 
 @in_float64
+@custom_vjp(lambda g, y: g * exp(erfinv(y) ** 2) * (_ROOT_PI / 2))
 def erfinv(y: Tensor) -> Tensor:
     return _inverse(y, 1 - abs(y))
 
 
 @in_float64
+@custom_vjp(lambda g, p: g * exp(ndtri(p) ** 2 * 0.5) * math.sqrt(math.tau))
 def ndtri(p: Tensor) -> Tensor:
     """Return the inverse of `ndtr`."""
     return _inverse(p * 2 - 1, minimum(p, 1 - p) * 2) * math.sqrt(2)

@@ -102,6 +102,24 @@ def straight_through(y: Tensor, x: Tensor) -> Tensor:
     return _hook(stop_gradient(y), [x], lambda g, _: g) if x.varies else stop_gradient(y)
 
 
+def differentiated_as(
+    twin: Callable[..., Tensor],
+) -> Callable[[Callable[Arguments, Tensor]], Callable[Arguments, Tensor]]:
+    """Give a function the gradient of another formula for it, which takes the same arguments."""
+
+    def decorate(function: Callable[Arguments, Tensor]) -> Callable[Arguments, Tensor]:
+        @wraps(function)
+        def hooked(*arguments: Any, **keywords: Any) -> Tensor:
+            y = function(*arguments, **keywords)
+            if not (current().differentiates and y.varies and dtypes.is_float(y.dtype)):
+                return y
+            return straight_through(y, twin(*arguments, **keywords))
+
+        return hooked
+
+    return decorate
+
+
 def _hook(y: Tensor, inputs: Sequence[Tensor], rule: Callable[..., Any]) -> Tensor:
     return emit("hook", [y, *inputs], y.shape, y.dtype, rule=rule)
 

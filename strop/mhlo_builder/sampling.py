@@ -7,7 +7,18 @@ from functools import reduce
 
 from . import dtypes
 from .creation import constant, full, iota
-from .elementwise import add, bitwise_or, clamp, floor, minimum, multiply, round_even, where, widen
+from .elementwise import (
+    add,
+    bitwise_or,
+    clamp,
+    flat_at_zero,
+    floor,
+    minimum,
+    multiply,
+    round_even,
+    where,
+    widen,
+)
 from .facts import ShapeError
 from .indexing import gather
 from .movement import expand_dims, move_axes, unstack
@@ -58,6 +69,8 @@ class Sampler:
         """Return the places to read on one axis, with their weights. A gather clamps them."""
         if self.padding != "reflection":  # nothing changes further out, and infinity has no floor
             position = clamp(position, -2, size + 1)
+        if (self.mode, self.padding) == ("linear", "border"):  # an edge counts as beyond it
+            position = flat_at_zero(position)
         first, t = floor(position), position - floor(position)
         if self.mode == "nearest":
             first, weights = round_even(position), [constant(1, position.dtype)]

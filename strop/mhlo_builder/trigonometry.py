@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from functools import wraps
 
-from .elementwise import atan2, exp, expm1, log, log1p, sqrt, where, widen
+from .elementwise import atan2, exp, expm1, log, log1p, rsqrt, sqrt, where, widen
+from .hooks import custom_vjp
 from .tensor import Tensor
 
 Function = Callable[[Tensor], Tensor]
@@ -28,11 +29,13 @@ def _odd(function: Function) -> Function:
 
 
 @_widened
+@custom_vjp(lambda g, x: g * rsqrt((1 - x) * (1 + x)))
 def asin(x: Tensor) -> Tensor:
     return atan2(x, sqrt((1 - x) * (1 + x)))
 
 
 @_widened
+@custom_vjp(lambda g, x: -g * rsqrt((1 - x) * (1 + x)))
 def acos(x: Tensor) -> Tensor:
     return atan2(sqrt((1 - x) * (1 + x)), x)
 
@@ -44,6 +47,7 @@ def _half_exp(x: Tensor) -> Tensor:
 
 
 @_widened
+@custom_vjp(lambda g, x: g * cosh(x))
 @_odd
 def sinh(x: Tensor) -> Tensor:
     grown = expm1(x)
@@ -51,6 +55,7 @@ def sinh(x: Tensor) -> Tensor:
 
 
 @_widened
+@custom_vjp(lambda g, x: g * sinh(x))
 def cosh(x: Tensor) -> Tensor:
     half = _half_exp(abs(x))
     return half + 0.25 / half
@@ -63,11 +68,13 @@ def asinh(x: Tensor) -> Tensor:
 
 
 @_widened
+@custom_vjp(lambda g, x: g * rsqrt((x - 1) * (x + 1)))
 def acosh(x: Tensor) -> Tensor:
     return where(x < _HUGE, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)), log(x) + math.log(2))
 
 
 @_widened
+@custom_vjp(lambda g, x: g / ((1 - x) * (1 + x)))
 @_odd
 def atanh(x: Tensor) -> Tensor:
     return log1p(2 * (x / (1 - x))) * 0.5

@@ -4,7 +4,8 @@ import math
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.mhlo_builder import Operand, Scalar, Tensor
+from strop.mhlo_builder import Operand, Scalar, Tensor, activations
+from strop.mhlo_builder.hooks import differentiated_as
 
 from .conventions import (
     axes_of,
@@ -29,14 +30,14 @@ def relu(x: Tensor) -> Tensor:
 
 @converter("aten::relu6")
 def relu6(x: Tensor) -> Tensor:
-    return hlo.clamp(x, 0, 6)
+    return activations.hardtanh(x, low=0, high=6)
 
 
 @converter("aten::hardtanh")
 def hardtanh(x: Tensor, low: Scalar, high: Scalar) -> Tensor:
     if x.dtype.kind == "u" and low < 0:
         raise hlo.ShapeError(f"the bound {low} is not a value of {x.dtype}")
-    return hlo.clamp(x, cast(low, x.dtype), cast(high, x.dtype))
+    return activations.hardtanh(x, low=cast(low, x.dtype), high=cast(high, x.dtype))
 
 
 @converter("aten::leaky_relu")
@@ -82,6 +83,7 @@ def silu(x: Tensor) -> Tensor:
 
 
 @converter("aten::mish")
+@differentiated_as(lambda x: x * hlo.tanh(activations.softplus(x)))
 def mish(x: Tensor) -> Tensor:
     return (hlo.widen(x) * hlo.tanh(hlo.log1p(hlo.exp(hlo.widen(x))))).astype(x.dtype)
 
@@ -94,6 +96,7 @@ def glu(x: Tensor, dim: int) -> Tensor:
 
 
 @converter("aten::log_sigmoid")
+@hlo.custom_vjp(lambda g, x: g * hlo.sigmoid(-x))
 def log_sigmoid(x: Tensor) -> Tensor:
     wide = hlo.widen(x)
     return (hlo.minimum(wide, 0) - hlo.log1p(hlo.exp(-abs(wide)))).astype(x.dtype)
@@ -102,7 +105,7 @@ def log_sigmoid(x: Tensor) -> Tensor:
 @converter("aten::hardsigmoid")
 def hardsigmoid(x: Tensor) -> Tensor:
     require_float(x.dtype)
-    return (hlo.clamp(hlo.widen(x) + 3, 0, 6) / 6).astype(x.dtype)
+    return (relu6(hlo.widen(x) + 3) / 6).astype(x.dtype)
 
 
 @converter("aten::hardswish")
@@ -137,7 +140,13 @@ def native_log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
     return log_softmax(hlo.widen(x) if half_to_float else x, dim, None)
 
 
+def _safe_softmax_backward(g: Tensor, x: Tensor, dim: int, dtype: int | None) -> Tensor:
+    y = safe_softmax(x, dim, dtype)
+    return y * (g - hlo.sum(g * y, axes_of(x, dim), True))
+
+
 @converter("aten::_safe_softmax")
+@hlo.custom_vjp(_safe_softmax_backward)
 def safe_softmax(x: Tensor, dim: int, dtype: int | None) -> Tensor:
     is_masked = hlo.amin(cast(x, float_type(x)) == -math.inf, axes_of(x, dim), True)
     return hlo.where(is_masked, 0, softmax(x, dim, dtype))

@@ -8,6 +8,8 @@ import ml_dtypes
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Scalar, Tensor
+from strop.mhlo_builder.elementwise import fair_maximum, fair_minimum
+from strop.mhlo_builder.hooks import no_derivative
 from strop.mhlo_builder.series import iterate
 
 from .conventions import cast, float_type, for_arithmetic, promoted, require_numeric, result_type
@@ -57,7 +59,7 @@ def _dividing(function: Callable[[Tensor, Tensor], Tensor], x: Operand, y: Opera
 @converter("aten::div.Tensor", "aten::div.Scalar", "aten::div.Tensor_mode", "aten::div.Scalar_mode")
 def div(x: Operand, y: Operand, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode == "floor":
-        return floor_divide(x, y)
+        return _dividing(hlo.floor_divide, x, y)
     if rounding_mode == "trunc":
         if not hlo.is_float(result_type(x, y)):
             return _dividing(hlo.divide, x, y)
@@ -73,7 +75,8 @@ def div(x: Operand, y: Operand, *, rounding_mode: str | None = None) -> Tensor:
 
 @converter("aten::floor_divide.default", "aten::floor_divide.Scalar")
 def floor_divide(x: Operand, y: Operand) -> Tensor:
-    return _dividing(hlo.floor_divide, x, y)
+    floats = [z for z in (x, y) if type(z) is Tensor and hlo.is_float(z.dtype)]
+    return no_derivative(_dividing(hlo.floor_divide, x, y), *floats)
 
 
 @converter("aten::remainder.Tensor", "aten::remainder.Scalar", "aten::remainder.Scalar_Tensor")
@@ -106,12 +109,12 @@ def square(x: Tensor) -> Tensor:
 
 @converter("aten::maximum", "aten::max.other")
 def maximum(x: Tensor, y: Tensor) -> Tensor:
-    return hlo.maximum(*promoted(x, y))
+    return fair_maximum(*promoted(x, y))
 
 
 @converter("aten::minimum", "aten::min.other")
 def minimum(x: Tensor, y: Tensor) -> Tensor:
-    return hlo.minimum(*promoted(x, y))
+    return fair_minimum(*promoted(x, y))
 
 
 @converter("aten::clamp", "aten::clip")

@@ -6,6 +6,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
+from strop.mhlo_builder.hooks import straight_through
 from strop.mhlo_builder.reduction import identity
 from strop.mhlo_builder.searching import search_sorted
 from strop.mhlo_builder.shapes import from_front
@@ -42,6 +43,7 @@ def embedding_bag(
     count, combine = offsets.size - has_last_offset, "maximum" if mode == _MAX else "add"
     blank = hlo.full([count, weight.shape[1]], identity(combine, rows.dtype), rows.dtype)
     y = hlo.scatter(blank, [bags], [0], rows, combine)
+    y = straight_through(y, _first_equal(y, rows, bags)) if mode == _MAX else y
     sizes = hlo.scatter(hlo.full([count, 1], 0, hlo.int64), [bags], [0], hlo.constant(1), "add")
     if mode != _SUM:
         y = hlo.where(sizes == 0, 0, y / sizes.astype(y.dtype) if mode == _MEAN else y)
@@ -53,6 +55,16 @@ def lowered_embedding_bag(*arguments: Any) -> tuple[Tensor, ...]:
     """Here a padding index of -1 means that there is none."""
     given: list[Any] = [*arguments[:-1], None if arguments[-1] < 0 else arguments[-1]]
     return embedding_bag(*given)
+
+
+def _first_equal(y: Tensor, rows: Tensor, bags: Tensor) -> Tensor:
+    """Read each maximum from the first row of its bag that has it, which gets the gradient."""
+    count = rows.shape[0]
+    rows, bags = hlo.pad(rows, [(0, 1), (0, 0)]), hlo.pad(bags, [(0, 1)], -1)  # for empty bags
+    is_best = rows == hlo.take(hlo.pad(y, [(0, 1), (0, 0)]), bags, 0)
+    places = hlo.where(is_best, hlo.iota(rows.shape, 0), count)
+    first = hlo.scatter(hlo.full(y.shape, count, hlo.int64), [bags], [0], places, "minimum")
+    return hlo.take_along_axis(rows, first, 0)
 
 
 def _bag_of_each(ids: Tensor, offsets: Tensor) -> Tensor:

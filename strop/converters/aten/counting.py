@@ -7,6 +7,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Tensor
+from strop.mhlo_builder.hooks import no_derivative
 from strop.mhlo_builder.ordering import Distinct, distinct, runs
 from strop.mhlo_builder.searching import search_sorted
 
@@ -23,10 +24,15 @@ def _flat(x: Tensor) -> Tensor:
     return flatten(x, 0, -1)
 
 
+def _kept(x: Tensor, positions: Tensor, dim: int) -> Tensor:
+    """Nothing says which of several equal elements a gradient belongs to."""
+    return no_derivative(hlo.take(x, positions, dim), x)
+
+
 def _elements(x: Tensor, groups: Distinct, with_inverse: bool, with_counts: bool) -> Triple:
     nothing = hlo.full([0], 0, hlo.int64)
     return (
-        hlo.take(_flat(x), groups.first, 0),
+        _kept(_flat(x), groups.first, 0),
         hlo.reshape(groups.inverse, x.shape) if with_inverse else nothing,
         groups.counts if with_counts else nothing,
     )
@@ -41,7 +47,7 @@ def unique(x: Tensor, is_sorted: bool, with_inverse: bool, with_counts: bool) ->
 def unique_slices(x: Tensor, dim: int, *options: bool) -> Triple:
     """PyTorch sorts and gives all three results, whatever the options say."""
     first, inverse, counts = distinct(hlo.move_axes(x, dim, 0), equal_nan=False)
-    return hlo.take(x, first, dim), inverse, counts
+    return _kept(x, first, dim), inverse, counts
 
 
 @converter("aten::unique_consecutive")
@@ -49,7 +55,7 @@ def unique_consecutive(x: Tensor, with_inverse: bool, with_counts: bool, dim: in
     if dim is None or (dim == 0 and x.ndim == 1):
         return _elements(x, runs(_flat(x)), with_inverse, with_counts)
     first, inverse, counts = runs(hlo.move_axes(x, dim, 0))
-    return hlo.take(x, first, dim), inverse, counts
+    return _kept(x, first, dim), inverse, counts
 
 
 @converter("aten::searchsorted")

@@ -8,6 +8,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
+from strop.mhlo_builder.hooks import no_derivative
 
 from .arithmetic import add, mul
 from .conventions import cast, float_type, promoted
@@ -102,7 +103,7 @@ def equal(x: Tensor, y: Tensor) -> Any:
 
 @converter("aten::heaviside")
 def heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
-    return hlo.where(x == 0, at_zero, (x > 0).astype(x.dtype))
+    return no_derivative(hlo.where(x == 0, at_zero, (x > 0).astype(x.dtype)), x, at_zero)
 
 
 @converter(

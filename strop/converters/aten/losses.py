@@ -1,8 +1,11 @@
 """Losses and distances."""
 
+import math
+
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.hooks import straight_through
 
 from .activations import log_sigmoid
 from .arithmetic import add, sub
@@ -10,6 +13,7 @@ from .conventions import axes_of, promoted, require_float, result_type
 from .reductions import norm
 
 _NONE, _MEAN, _SUM = range(3)
+_LEAST_VARIANCE = 1e-12
 
 
 def _reduced(losses: Tensor, reduction: int, dtype: hlo.DType) -> Tensor:
@@ -24,8 +28,8 @@ def _errors(x: Tensor, target: Tensor) -> tuple[Tensor, hlo.DType]:
 
 @converter("aten::mse_loss")
 def mse_loss(x: Tensor, target: Tensor, reduction: int) -> Tensor:
-    errors, dtype = _errors(x, target)
-    return _reduced(errors * errors, reduction, dtype)
+    x, target = promoted(x, target)
+    return _reduced((hlo.widen(x) - hlo.widen(target)) ** 2, reduction, x.dtype)
 
 
 @converter("aten::smooth_l1_loss")
@@ -50,6 +54,13 @@ def _weighted(x: Tensor, weight: Tensor | None) -> Tensor:
     return x if weight is None else x * hlo.broadcast_to(weight.astype(x.dtype), x.shape)
 
 
+@hlo.custom_vjp(lambda g, p, *, truth: g * (p - truth) / hlo.maximum((1 - p) * p, _LEAST_VARIANCE))
+def _surprise(p: Tensor, *, truth: Tensor) -> Tensor:
+    """A certain and wrong guess has a limited loss, and still a gradient."""
+    yes, no = (hlo.maximum(logarithm, -100) for logarithm in (hlo.log(p), hlo.log1p(-p)))
+    return (truth - 1) * no - truth * yes
+
+
 @converter("aten::binary_cross_entropy")
 def binary_cross_entropy(
     x: Tensor, target: Tensor, weight: Tensor | None, reduction: int
@@ -57,8 +68,7 @@ def binary_cross_entropy(
     p, truth = hlo.widen(x), hlo.widen(target)
     for each in (p, truth):
         hlo.check((each >= 0) & (each <= 1), "a probability must be between 0 and 1")
-    yes, no = (hlo.maximum(logarithm, -100) for logarithm in (hlo.log(p), hlo.log1p(-p)))
-    return _reduced(_weighted((truth - 1) * no - truth * yes, weight), reduction, x.dtype)
+    return _reduced(_weighted(_surprise(p, truth=truth), weight), reduction, x.dtype)
 
 
 @converter("aten::binary_cross_entropy_with_logits")
@@ -153,7 +163,8 @@ def cross_entropy(
 @converter("aten::cosine_similarity")
 def cosine_similarity(x: Tensor, y: Tensor, dim: int, eps: float) -> Tensor:
     a, b = hlo.broadcast(*map(hlo.widen, promoted(x, y)))
-    a, b = (each / hlo.maximum(norm(each, 2, dim, True), eps) for each in (a, b))
+    lengths = {each: norm(each, 2, dim, True) for each in (a, b)}
+    a, b = (z / straight_through(hlo.maximum(lengths[z], eps), lengths[z]) for z in (a, b))
     return hlo.sum(a * b, axes_of(a, dim)).astype(result_type(x, y))
 
 
@@ -175,7 +186,11 @@ def cdist(x: Tensor, y: Tensor, p: float, mode: int | None) -> Tensor:
     hlo.require_at_least(min(x.ndim, y.ndim), 2, "the rank of a set of points")
     hlo.require_equal(x.shape[-1], y.shape[-1], "the points' dimensions")
     differences = hlo.expand_dims(hlo.widen(x), -2) - hlo.expand_dims(hlo.widen(y), -3)
-    return norm(differences, 1 if hlo.is_zero(x.shape[-1]) else p, -1).astype(x.dtype)
+    distances = norm(differences, 1 if hlo.is_zero(x.shape[-1]) else p, -1)
+    if p == math.inf:  # here, unlike in a norm, each of several greatest gets the whole gradient
+        is_greatest = abs(differences) == hlo.expand_dims(distances, -1)
+        distances = straight_through(distances, norm(hlo.where(is_greatest, differences, 0), 1, -1))
+    return distances.astype(x.dtype)
 
 
 @converter("aten::pdist", "aten::_pdist_forward")

@@ -59,7 +59,7 @@ def _moments(x: Tensor, axes: Sequence[int], eps: float, keepdims: bool = False)
 def _saved(x: Tensor, parameters: Sequence[Tensor | None], *moments: Tensor) -> list[Tensor]:
     """What is kept for a backward pass has the parameters' type, which may be the wider."""
     dtype = next(p for p in (*parameters, x) if p is not None).dtype
-    return [moment.astype(dtype) for moment in moments]
+    return [hlo.stop_gradient(moment).astype(dtype) for moment in moments]
 
 
 def _not_channels(x: Tensor) -> list[int]:

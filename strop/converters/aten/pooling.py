@@ -6,6 +6,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.hooks import straight_through
 from strop.mhlo_builder.reduction import identity
 
 from .movement import flatten
@@ -28,7 +29,9 @@ def _largest(x: Tensor, coordinates: Sequence[Tensor]) -> Pair:
     best = hlo.amax(hlo.where(inside, seen, identity("maximum", x.dtype)), within, keepdims=True)
     first = hlo.amin(hlo.where(inside & (seen == best), place, x.size), within)
     last_nan = hlo.amax(hlo.where(inside & hlo.is_nan(seen), place, -1), within)
-    return hlo.squeeze(best, within), hlo.where(last_nan < 0, first, last_nan)
+    places = hlo.where(last_nan < 0, first, last_nan)
+    chosen = hlo.take_along_axis(flatten(x, -rank, -1), flatten(places, -rank, -1), -1)
+    return straight_through(hlo.squeeze(best, within), hlo.reshape(chosen, places.shape)), places
 
 
 def _require_images(x: Tensor, rank: int) -> None:

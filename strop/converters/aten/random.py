@@ -127,7 +127,8 @@ def uniform(x: Tensor, low: float, high: float) -> Tensor:
 def _normal(shape: Sequence[Dim], dtype: hlo.DType, mean: Operand, std: Operand) -> Tensor:
     _require(std >= 0, "a standard deviation must not be negative")
     wide = hlo.compute_type(require_float(dtype))
-    return (hlo.random_normal(shape, wide) * cast(std, wide) + cast(mean, wide)).astype(dtype)
+    y = hlo.random_normal(shape, wide) * cast(std, wide) + cast(mean, wide)
+    return hlo.stop_gradient(y).astype(dtype)  # to PyTorch, a draw is a constant
 
 
 @_drawing("aten::normal")

@@ -7,6 +7,8 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.elementwise import flat_at_zero
+from strop.mhlo_builder.hooks import differentiated_as
 from strop.mhlo_builder.normalization import log_sum_exp
 
 from .arithmetic import div
@@ -56,9 +58,8 @@ def var(
 def std(
     x: Tensor, *options: Dims, correction: float | None = None, keepdim: bool = False
 ) -> Tensor:
-    return hlo.sqrt(var(hlo.widen(x), *options, correction=correction, keepdim=keepdim)).astype(
-        x.dtype
-    )
+    variance = var(hlo.widen(x), *options, correction=correction, keepdim=keepdim)
+    return hlo.sqrt(flat_at_zero(variance)).astype(x.dtype)
 
 
 def _with_mean(spread: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Tensor]]:
@@ -140,9 +141,9 @@ def norm(
     elif p == 0:
         y = hlo.sum((wide != 0).astype(wide.dtype), axes, keepdim)
     elif p == 2:
-        y = hlo.sqrt(hlo.sum(wide * wide, axes, keepdim))
+        y = hlo.sqrt(flat_at_zero(hlo.sum(wide * wide, axes, keepdim)))
     else:
-        y = hlo.sum(abs(wide) ** p, axes, keepdim) ** (1 / p)
+        y = flat_at_zero(hlo.sum(abs(flat_at_zero(wide)) ** p, axes, keepdim)) ** (1 / p)
     return y.astype(result)
 
 
@@ -169,14 +170,29 @@ def argmin(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     return _position(hlo.argmin, x, dim, keepdim)
 
 
+def _element_at(x: Tensor, y: Tensor, position: Tensor, dim: int) -> Tensor:
+    if not x.ndim:
+        return x
+    kept = position if position.ndim == x.ndim else hlo.expand_dims(position, dim)
+    return hlo.reshape(hlo.sum(hlo.where(hlo.iota(x.shape, dim) == kept, x, 0), dim), y.shape)
+
+
+@differentiated_as(_element_at)
+def _found_at(x: Tensor, y: Tensor, position: Tensor, dim: int) -> Tensor:
+    """Return the extreme `y`. Of equal elements, the one at its position gets the gradient."""
+    return y
+
+
 @converter("aten::max.dim")
 def max_with_position(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
-    return amax(x, dim, keepdim), _position(hlo.argmax, x, dim, keepdim)
+    y, position = amax(x, dim, keepdim), _position(hlo.argmax, x, dim, keepdim)
+    return _found_at(x, y, position, dim), position
 
 
 @converter("aten::min.dim")
 def min_with_position(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
-    return amin(x, dim, keepdim), _position(hlo.argmin, x, dim, keepdim)
+    y, position = amin(x, dim, keepdim), _position(hlo.argmin, x, dim, keepdim)
+    return _found_at(x, y, position, dim), position
 
 
 def _truth(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -9,6 +9,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.hooks import straight_through
 from strop.mhlo_builder.resize import cubic_filter, linear_filter, sample_filtered
 from strop.mhlo_builder.sampling import Sampler, grid_sample
 
@@ -155,10 +156,14 @@ for _name, (_mode, _rank) in _OPERATORS.items():
 def grid_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, corners: bool) -> Tensor:
     require_same_type(x, grid)
     how, edge = ("linear", "nearest", "cubic")[mode], ("zeros", "border", "reflection")[padding]
-    if (how, edge) == ("nearest", "reflection"):  # PyTorch reflects first, which decides ties
-        grid, edge = hlo.widen(grid), "border"
-        grid = hlo.where(abs(grid) <= 1, grid, 1 - abs((grid + 1) % 4 - 2))
-    return grid_sample(x, grid, Sampler(how, edge, corners))
+    y = grid_sample(x, grid, Sampler(how, edge, corners))
+    if edge != "reflection" or how == "cubic":
+        return y
+    # PyTorch reflects first, which decides ties, and on which side of an element a slope is taken.
+    grid = hlo.widen(grid)
+    grid = hlo.where(abs(grid) <= 1, grid, 1 - abs((grid + 1) % 4 - 2))
+    reflected = grid_sample(x, grid, Sampler(how, "border", corners))
+    return reflected if how == "nearest" else straight_through(y, reflected)
 
 
 @converter("aten::affine_grid_generator")

@@ -6,6 +6,7 @@ from typing import TypeAlias
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
+from strop.mhlo_builder.hooks import straight_through
 from strop.mhlo_builder.reduction import identity
 
 from .conventions import cast
@@ -201,4 +202,11 @@ def index_fill(x: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     into = with_axis(x)
     positions = hlo.checked_index(index, into.shape[hlo.normalize_axis(dim, into.ndim)], wrap=True)
     update = fill(hlo.full([], 0, x.dtype), value)
-    return hlo.reshape(hlo.scatter(into, [positions], [dim], update), x.shape)
+    is_filled = hlo.scatter(
+        hlo.full(into.shape, False, hlo.bool_), [positions], [dim], hlo.constant(True)
+    )
+    y = hlo.scatter(into, [positions], [dim], update)
+    once = hlo.where(
+        is_filled, update, into
+    )  # a repeated index must not add to the value's gradient
+    return hlo.reshape(straight_through(y, once), x.shape)

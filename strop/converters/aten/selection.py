@@ -7,6 +7,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
+from strop.mhlo_builder.hooks import differentiated_as
 
 from .conventions import cast, element_type
 from .indexing import with_axis
@@ -108,6 +109,17 @@ def _numbers_in(rows: Tensor) -> Tensor:
     return hlo.sum((~hlo.is_nan(rows)).astype(hlo.int64), -1, keepdims=True)
 
 
+def _mean_of_equals(y: Tensor, x: Tensor) -> Tensor:
+    is_equal = (x == y) | (hlo.is_nan(x) & hlo.is_nan(y))
+    return hlo.sum(hlo.where(is_equal, x, 0)) / hlo.sum(is_equal.astype(x.dtype))
+
+
+@differentiated_as(_mean_of_equals)
+def _shared_by_equals(y: Tensor, x: Tensor) -> Tensor:
+    """Return `y`, whose gradient the elements of `x` that equal it share."""
+    return y
+
+
 def _median(skips_nan: bool) -> Callable[..., Tensor | Pair]:
     def choose(rows: Tensor) -> Tensor:
         count, size = _numbers_in(rows), rows.shape[-1]
@@ -119,7 +131,7 @@ def _median(skips_nan: bool) -> Callable[..., Tensor | Pair]:
         if dim is not None:
             return _by_rank(x, dim, keepdim, choose)
         flat = hlo.pad(flatten(x, 0, -1), [(0, hlo.max_size(1 - x.size, 0))], math.nan)
-        return _by_rank(flat, 0, False, choose)[0]
+        return _shared_by_equals(_by_rank(flat, 0, False, choose)[0], flat)
 
     return convert
 

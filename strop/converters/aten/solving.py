@@ -8,6 +8,7 @@ from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder import linear_systems as systems
 from strop.mhlo_builder.determinant import determinant
+from strop.mhlo_builder.hooks import straight_through
 
 from .creation import identity
 from .linear import require_same_type
@@ -183,6 +184,8 @@ def triangular_solve(b: Tensor, a: Tensor, upper: bool, transpose: bool, unit: b
 @converter("aten::linalg_cholesky_ex")
 def cholesky_ex(x: Tensor, *, upper: bool = False, check_errors: bool = False) -> Pair:
     _require_floats(x)
+    systems.square_size(x)
+    x = straight_through(x, (x + transpose_matrices(x)) * 0.5)  # the gradient is symmetric too
     lower = systems.cholesky(_flipped(x, upper))
     info = _status(~(diagonal(lower, 0, -2, -1) > 0), _INDEFINITE, check_errors)
     return _flipped(lower, upper), info
@@ -193,7 +196,15 @@ def cholesky(x: Tensor, upper: bool = False) -> Tensor:
     return cholesky_ex(x, upper=upper, check_errors=True)[0]
 
 
+def _cholesky_solve_backward(g: Tensor, b: Tensor, factor: Tensor, upper: bool) -> list[Tensor]:
+    """PyTorch gives a gradient to the factor's other triangle too, though that is not read."""
+    of_b = cholesky_solve(g, factor, upper)
+    half = -of_b @ transpose_matrices(cholesky_solve(b, factor, upper))
+    return [of_b, _flipped((half + transpose_matrices(half)) @ _flipped(factor, upper), upper)]
+
+
 @converter("aten::cholesky_solve")
+@hlo.custom_vjp(_cholesky_solve_backward)
 def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
     lower = _flipped(factor, upper)
     y = solve_triangular(lower, b, upper=False)

@@ -7,6 +7,7 @@ from functools import partial
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor, bessel, floats, gamma, gaussian, polynomials, trigonometry
+from strop.mhlo_builder.hooks import differentiated_as, straight_through
 
 from .arithmetic import mul, pow
 from .conventions import cast, float_type, on_floats, promoted, require_float, result_type
@@ -16,20 +17,33 @@ def _sinc(angle: Tensor) -> Tensor:
     return hlo.where(angle == 0, 1, hlo.sin(angle) / angle)
 
 
+@hlo.custom_vjp(lambda g, x: -g * (hlo.log(x) + 1))
 def _entropy(x: Tensor) -> Tensor:
     return hlo.where(x < 0, -math.inf, hlo.where(x == 0, 0, -x * hlo.log(x)))
 
 
+def _times_unless_singular(x: Tensor, y: Tensor, logarithm: Callable[[Tensor], Tensor]) -> Tensor:
+    return hlo.where((x == 0) & ~(logarithm(y) > -math.inf), 0, x * logarithm(y))
+
+
+@differentiated_as(_times_unless_singular)
 def _times(x: Tensor, y: Tensor, logarithm: Callable[[Tensor], Tensor]) -> Tensor:
     return hlo.where((x == 0) & ~hlo.is_nan(y), 0, x * logarithm(y))
 
 
+def _log_add_exp_backward(g: Tensor, x: Tensor, y: Tensor, unit: float = 1) -> list[Tensor]:
+    lead = hlo.where(x == y, 0, x - y) * unit
+    return [g * hlo.sigmoid(lead), g * hlo.sigmoid(-lead)]
+
+
+@hlo.custom_vjp(_log_add_exp_backward)
 def _log_add_exp(x: Tensor, y: Tensor, unit: float = 1) -> Tensor:
     """`unit` is the base's logarithm."""
     gap = hlo.where(x == y, 0, abs(x - y))  # equal infinities have no difference
     return hlo.maximum(x, y) + hlo.log1p(hlo.exp(gap * -unit)) / unit
 
 
+@hlo.custom_vjp(lambda g, *xs: [hlo.where(x == 0, 0, g * (x / _hypot(*xs))) for x in xs])
 def _hypot(x: Tensor, y: Tensor) -> Tensor:
     longer, shorter = hlo.maximum(abs(x), abs(y)), hlo.minimum(abs(x), abs(y))
     length = hlo.where(longer == 0, 0, longer * hlo.sqrt((shorter / longer) ** 2 + 1))
@@ -42,7 +56,7 @@ def _logarithm(x: Tensor, base: int) -> Tensor:
     if x.dtype != hlo.float64:
         return y
     whole = hlo.round_even(y)
-    return hlo.where(abs(y - whole) <= abs(whole) * 2.0**-52, whole, y)
+    return straight_through(hlo.where(abs(y - whole) <= abs(whole) * 2.0**-52, whole, y), y)
 
 
 _ON_FLOATS: dict[str, Callable[..., Tensor]] = {
@@ -134,7 +148,7 @@ def logit(x: Tensor, eps: float | None) -> Tensor:
     p = hlo.widen(cast(x, float_type(x)))
     if eps is not None and eps >= 0:
         low = hlo.widen(cast(eps, float_type(x)))
-        p = hlo.where(p < low, low, hlo.minimum(p, 1 - low))
+        p = hlo.where(p < low, low, hlo.clamp(p, None, 1 - low))
     return hlo.log(p / (1 - p)).astype(float_type(x))
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.activations import gelu_with_tail
+from strop.mhlo_builder.activations import gelu_with_tail, hardtanh, softplus
+from strop.mhlo_builder.hooks import differentiated_as
 
 from .conventions import one_of
 
@@ -15,19 +16,25 @@ def relu(x: Tensor) -> Tensor:
     return hlo.maximum(x, 0)
 
 
+@differentiated_as(lambda x, negative: hlo.where(x > 0, x, negative))
+def _rectified(x: Tensor, negative: Tensor) -> Tensor:
+    """At 0, the slope is that of the negative side, as in PyTorch."""
+    return hlo.where(x < 0, negative, x)
+
+
 @converter("onnx::LeakyRelu", since=6)
 def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
-    return hlo.where(x < 0, alpha * x, x)
+    return _rectified(x, alpha * x)
 
 
 @converter("onnx::PRelu", since=7)
 def prelu(x: Tensor, slope: Tensor) -> Tensor:
-    return hlo.where(x < 0, x * hlo.broadcast_to(slope, x.shape), x)
+    return _rectified(x, x * hlo.broadcast_to(slope, x.shape))
 
 
 @converter("onnx::Elu", since=6)
 def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
-    return hlo.where(x < 0, alpha * hlo.expm1(x), x)
+    return _rectified(x, alpha * hlo.expm1(x))
 
 
 @converter("onnx::Celu", since=12)
@@ -64,7 +71,7 @@ def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
 
 @converter("onnx::HardSigmoid", since=6)
 def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
-    return hlo.clamp(alpha * hlo.widen(x) + beta, 0, 1).astype(x.dtype)
+    return hardtanh(alpha * hlo.widen(x) + beta, low=0, high=1).astype(x.dtype)
 
 
 @converter("onnx::HardSwish", since=14)
@@ -72,10 +79,7 @@ def hard_swish(x: Tensor) -> Tensor:
     return x * hard_sigmoid(x, alpha=1 / 6)
 
 
-@converter("onnx::Softplus")
-def softplus(x: Tensor) -> Tensor:
-    wide = hlo.widen(x)
-    return (hlo.maximum(wide, 0) + hlo.log1p(hlo.exp(-abs(wide)))).astype(x.dtype)
+converter("onnx::Softplus")(softplus)
 
 
 @converter("onnx::Softsign")

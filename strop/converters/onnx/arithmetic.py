@@ -6,6 +6,8 @@ from functools import reduce
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor, trigonometry
+from strop.mhlo_builder.elementwise import fair_maximum, fair_minimum
+from strop.mhlo_builder.hooks import straight_through
 
 from .conventions import one_of
 
@@ -45,7 +47,9 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
     if hlo.is_integer(a.dtype):
         return rest
     # Even a zero has the divisor's sign.
-    return hlo.where(rest == 0, hlo.where(b < 0, -abs(rest), abs(rest)), rest)
+    return straight_through(
+        hlo.where(rest == 0, hlo.where(b < 0, -abs(rest), abs(rest)), rest), rest
+    )
 
 
 @converter("onnx::Pow", since=7)
@@ -61,12 +65,12 @@ def pow(base: Tensor, exponent: Tensor) -> Tensor:
 
 @converter("onnx::Max", since=6)
 def maximum(*tensors: Tensor) -> Tensor:
-    return reduce(hlo.maximum, tensors)
+    return reduce(fair_maximum, tensors)
 
 
 @converter("onnx::Min", since=6)
 def minimum(*tensors: Tensor) -> Tensor:
-    return reduce(hlo.minimum, tensors)
+    return reduce(fair_minimum, tensors)
 
 
 @converter("onnx::Sum", since=6)

@@ -6,6 +6,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.elementwise import flat_at_zero
 
 from .conventions import element_type, one_of
 
@@ -112,7 +113,8 @@ def rms_normalization(
 def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     one_of("p", p, 1, 2)
     wide = hlo.widen(x)
-    norm = hlo.sum(abs(wide), axis, True) if p == 1 else hlo.sqrt(hlo.sum(wide * wide, axis, True))
+    norm = hlo.sum(abs(wide) if p == 1 else wide * wide, axis, True)
+    norm = norm if p == 1 else hlo.sqrt(flat_at_zero(norm))
     return hlo.where(norm == 0, 0, wide / norm).astype(x.dtype)
 
 
@@ -122,7 +124,7 @@ def mean_variance_normalization(
 ) -> Tensor:
     """The older function bodies take the variance in one pass, which a large mean ruins."""
     wide, over = hlo.widen(x), axes or None
-    deviation = hlo.sqrt(hlo.variance(wide, over, True))
+    deviation = hlo.sqrt(flat_at_zero(hlo.variance(wide, over, True)))
     return ((wide - hlo.mean(wide, over, True)) / (deviation + epsilon)).astype(x.dtype)
 
 

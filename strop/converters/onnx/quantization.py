@@ -7,6 +7,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Tensor, dtypes, gguf
+from strop.mhlo_builder.hooks import no_derivative
 from strop.mhlo_builder.quantization import (
     centered,
     centered_matmul,
@@ -59,7 +60,9 @@ def quantize_linear(
     zero = None if zero is None else spread(zero, x, axis, block_size)
     if saturate or hlo.is_integer(dtype):
         return to_codes(steps, zero, dtype)
-    return (steps if zero is None else steps + zero.astype(working)).astype(dtype)
+    return no_derivative(
+        (steps if zero is None else steps + zero.astype(working)).astype(dtype), steps
+    )
 
 
 @converter("onnx::DequantizeLinear", since=10)

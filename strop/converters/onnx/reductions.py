@@ -5,6 +5,7 @@ from collections.abc import Callable
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.elementwise import flat_at_zero
 from strop.mhlo_builder.normalization import log_sum_exp
 
 from .conventions import listed
@@ -50,7 +51,7 @@ def _sum_square(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
 
 
 def _norm(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
-    return hlo.sqrt(_sum_square(_real(x), axes, keepdims)).astype(x.dtype)
+    return hlo.sqrt(flat_at_zero(_sum_square(_real(x), axes, keepdims))).astype(x.dtype)
 
 
 def _log_sum(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:

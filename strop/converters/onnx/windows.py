@@ -9,6 +9,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
 from strop.mhlo_builder import Dim, Tensor, patches
+from strop.mhlo_builder.elementwise import flat_at_zero
 
 from .conventions import listed, one_of
 
@@ -177,7 +178,7 @@ def _powers(x: Tensor, p: int) -> Tensor:
 
 
 def _root(x: Tensor, p: int) -> Tensor:
-    return hlo.sqrt(x) if p == 2 else x ** (1 / p)
+    return hlo.sqrt(flat_at_zero(x)) if p == 2 else flat_at_zero(x) ** (1 / p)
 
 
 @converter("onnx::MaxUnpool", since=9)

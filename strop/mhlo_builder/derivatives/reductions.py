@@ -13,6 +13,7 @@ from ..padding import pad
 from ..reduction import argmax, argmin, sum
 from ..runs import row
 from ..scattering import scatter_along_axis
+from ..shapes import is_zero
 from ..sizes import Dim, product
 from ..tensor import Tensor
 from ..windows import Window, reduce_window
@@ -34,7 +35,7 @@ def _reduce(g: Tensor, y: Tensor, _: int) -> Tensor:
             lines = reshape(moved, [*y.shape, product(moved.shape[len(kept) :])])
             others = _product_before(lines) * flip(_product_before(flip(lines, -1)), -1)
             return spread(g) * move_axes(reshape(others, moved.shape), last, axes)
-    ties = (x == spread(y)).astype(g.dtype)
+    ties = ((x == spread(y)) | is_nan(x)).astype(g.dtype)
     return spread(g / sum(ties, axes)) * ties
 
 
@@ -47,6 +48,8 @@ def _scan(g: Tensor, y: Tensor, _: int) -> Tensor:
     match y.attributes["combine"]:
         case "add":
             return flip(cumulative(flip(g, axis), "add", axis), axis)
+        case "multiply" if is_zero(x.shape[axis]):
+            return g
         case "multiply":
             gradients, factors = (flip(move_axes(z, axis, 0), 0) for z in (g, x))
 
