@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
+from torch.autograd.grad_mode import _enter_inference_mode
 
 from strop import api
 from strop.errors import StropError, UnsupportedError
@@ -61,6 +62,8 @@ def _compiled(
     grad_mode = torch.is_grad_enabled()
     if trainable and (not grad_mode or any(node.target == "register_hook" for node in calls)):
         raise UnsupportedError("it turns gradients on, or adds a hook to one")
+    if trainable and any(node.target is _enter_inference_mode for node in calls):
+        raise UnsupportedError("it uses inference_mode, where no_grad would do")
     capture = DynamoCapture(module, examples, trainable)
     model = _models[next(_numbers)] = api.compile(capture, **options, trainable=trainable)
     is_refused = False

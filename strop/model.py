@@ -80,8 +80,8 @@ class CompiledModel(ABC):
         """Return what the kind of call that was compiled last runs, in order."""
 
     @abstractmethod
-    def _given(self) -> tuple[int, Sequence[str]]:
-        """Return how many arguments a call has by position, and the names of the others."""
+    def _given(self) -> tuple[range, Sequence[str]]:
+        """Return how many arguments a call may have by position, and the names of the others."""
 
     @property
     def report(self) -> Report:
@@ -158,8 +158,9 @@ class WholeModel(CompiledModel):
     def _variants_for(self, keywords: Mapping[str, Any]) -> Variants:
         return self._variants
 
-    def _given(self) -> tuple[int, Sequence[str]]:
-        return len(self._variants.source.parameters), ()
+    def _given(self) -> tuple[range, Sequence[str]]:
+        count = len(self._variants.source.parameters)
+        return range(count, count + 1), ()
 
     def _call(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute = execute

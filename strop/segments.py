@@ -46,9 +46,13 @@ class NeedsOriginal(Exception):
 
 
 class Segment:
-    def __init__(self, graph: Graph, settings: Settings) -> None:
+    def __init__(self, graph: Graph, settings: Settings, unstable: Collection[int] = ()) -> None:
         self.graph, self.settings = graph, settings
-        source = (TrainingSource if settings.trainable else GraphSource)(graph, settings.kept)
+        source = (
+            TrainingSource(graph, settings.kept, unstable)
+            if settings.trainable
+            else GraphSource(graph, settings.kept)
+        )
         self.variants = Variants(source, graph.axes, settings.machine)
         self.split: Split | None = None  # for the calls that no variant covers
         self._lock = threading.Lock()
@@ -157,12 +161,17 @@ class Split:
             graph, others | {op: r for op, r in reasons.items() if op is not RETURN}
         )
         self.steps, self._reasons, self._causes = partition.steps, partition.reasons, reasons
-        self.changes_inputs = any(
-            partition.aliases.group(n) in partition.aliases.writers for n in graph.body.inputs
-        )
+
+        def written(numbers: Sequence[int]) -> list[int]:
+            groups = enumerate(map(partition.aliases.group, numbers))
+            return [n for n, group in groups if group in partition.aliases.writers]
+
+        self.changes_inputs = bool(written(graph.body.inputs))
         self.segments = {
             block: Segment(
-                Graph(block, graph.known, [Parameter(f"%{n}") for n in block.inputs]), settings
+                Graph(block, graph.known, [Parameter(f"%{n}") for n in block.inputs]),
+                settings,
+                written(block.inputs),
             )
             for block in _flattened(self.steps)
             if isinstance(block, Block)

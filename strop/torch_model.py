@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -87,7 +88,7 @@ class TorchModel(CompiledModel, torch.nn.Module):
     ) -> tuple[Segment, Sequence[Any]]:
         graph, values = self._capture.select(arguments, keywords)
         if graph not in self._segments:
-            self._example = len(arguments), list(keywords)
+            self._example = range(len(arguments), len(arguments) + 1), list(keywords)
             from strop.segments import Segment
 
             self._segments.setdefault(graph, Segment(graph, self._settings))
@@ -114,8 +115,9 @@ class TorchModel(CompiledModel, torch.nn.Module):
             with self._settings.gradients:
                 return self._capture.original(*arguments, **keywords)
 
-    def _given(self) -> tuple[int, Sequence[str]]:
-        return getattr(self, "_example", (len(self._capture.parameters), ()))
+    def _given(self) -> tuple[range, Sequence[str]]:
+        most = len(self._capture.parameters) or sys.maxsize  # it may take `*inputs`
+        return getattr(self, "_example", (range(1, most + 1), ()))
 
     def _on(self, machine: Machine) -> Self:
         model = copy.copy(self)

@@ -119,6 +119,16 @@ def test_a_write_that_needs_a_gradient():
     assert_close(torch.autograd.grad(total.sum(), x)[0], torch.full((2,), 2.0))
 
 
+def test_a_parameter_clipped_through_its_data():
+    def function(weight):
+        weight.data.clamp_(-1, 1)
+        return weight * weight.data
+
+    weight = nn.Parameter(torch.tensor([0.5, 3.0]))
+    compiled(function)(weight).sum().backward()
+    assert weight.tolist() == weight.grad.tolist() == [0.5, 1]
+
+
 def test_a_backward_of_the_models_own_stays_in_pytorch():
     class Reversed(torch.autograd.Function):
         forward, backward = staticmethod(lambda _, x: x * 1), staticmethod(lambda _, g: -g)

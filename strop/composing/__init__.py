@@ -57,14 +57,14 @@ class ComposedModel(WholeModel):
         outputs = named_outputs(self._call((), input_feed))
         return select_outputs(output_names, list(outputs), list(outputs.values()))
 
-    def _given(self) -> tuple[int, Sequence[str]]:
+    def _given(self) -> tuple[range, Sequence[str]]:
         parameters = inspect.signature(self._source.function).parameters.values()
         if not any(p.kind == p.VAR_POSITIONAL for p in parameters):
-            return 0, [p.name for p in parameters if p.default is p.empty]
+            return range(1), [p.name for p in parameters if p.default is p.empty]
         if not self._latest():
             raise StropError("the number of inputs is not known yet: call the model first")
         bound = self._source.arguments(count(), self._latest()[-1].structure)
-        return len(bound.args), list(bound.kwargs)
+        return range(len(bound.args), len(bound.args) + 1), list(bound.kwargs)
 
     def to_onnx(self) -> "onnx.ModelProto":
         """Return one ONNX model, if the function only wires ONNX models together."""

@@ -26,9 +26,10 @@ def vjp(model: Any) -> ComposedModel:
     if not isinstance(model, CompiledModel):
         kind = type(model).__name__
         raise ModelError(f"vjp takes what strop.compile or strop.compose gives, not a {kind}")
-    count, names = model._given()
+    counts, names = model._given()
 
     def gradient(*arguments: Any) -> Any:
+        count = max(counts.start, min(counts.stop, len(arguments)) - 1)
         if len(arguments) <= (total := count + len(names)):
             raise InputError(f"it takes {total} inputs and then the outputs' gradients")
         current().differentiates, leaves = True, list[tuple[str, Any]]()

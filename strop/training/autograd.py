@@ -20,13 +20,15 @@ def execute_attached(variant: Variant, plan: CallPlan, call: Call) -> Any:
         return execute(variant, plan, call)
     if variant.changes:
         variant.changes.begin(call, {})
-    outputs = _Program.apply(variant, plan, call, *(call.originals[n] for n in pack.wanted))
+    *outputs, _ = _Program.apply(variant, plan, call, *(call.originals[n] for n in pack.wanted))
     if variant.changes:
         variant.changes.commit(call, outputs)
     return pack(outputs)
 
 
 class _Program(torch.autograd.Function):
+    """Its last result stands for this node. Holding the inputs instead would keep them alive."""
+
     @staticmethod
     def forward(context: Any, variant: Variant, plan: CallPlan, call: Call, *wanted: Any) -> Any:
         pack: Any = variant.pack
@@ -35,28 +37,28 @@ class _Program(torch.autograd.Function):
         outputs = [*map(to_tensor, run_in_block(variant.executable, plan, inputs, count))]
         tensors = {n: x for n, x in enumerate(call.originals) if isinstance(x, torch.Tensor)}
         kept = [tensors[n] if n in tensors else to_tensor(inputs[n]) for n in backward.inputs]
-        context.save_for_backward(*kept, *outputs[count:])
-        context.variant, context.sizes, context.wanted = variant, plan.sizes, wanted
+        context.save_for_backward(anchor := torch.empty(0), *kept, *outputs[count:])
+        context.variant, context.sizes = variant, plan.sizes
         context.set_materialize_grads(False)
         context.mark_non_differentiable(
             *(outputs[n] for n in range(count) if n not in pack.attached)
         )
-        return tuple(outputs[:count])
+        return *outputs[:count], anchor
 
     @staticmethod
     def backward(context: Any, *gradients: Any) -> Any:
         machine, pack = context.variant.machine, context.variant.pack
         given = tuple([n for n in pack.backward.outputs if gradients[n] is not None])
-        found = {}
-        if given:
-            tensors = [*context.saved_tensors, *(gradients[n] for n in given)]
-            arrays = [to_array(x) if (y := machine.borrow(x)) is None else y for x in tensors]
-            carriers = pack.backward.carriers(context.sizes)
-            found = pack.backward.compiled(given, machine).run([*carriers, *arrays])
+        if not given:
+            return (None,) * len(context.needs_input_grad)
+        anchor, *tensors = *context.saved_tensors, *(gradients[n] for n in given)
+        arrays = [to_array(x) if (y := machine.borrow(x)) is None else y for x in tensors]
+        carriers = pack.backward.carriers(context.sizes)
+        found = pack.backward.compiled(given, machine).run([*carriers, *arrays])
         results = [to_tensor(found[n]) if n in found else None for n in pack.wanted]
         if torch.is_grad_enabled():  # as `create_graph` asks
             place = context.variant.program.kernels[-1].places[-1]
-            origins = [*context.wanted, *gradients]
+            origins = [anchor, *gradients]
             results = [x if x is None else _Final.apply(x, place, *origins) for x in results]
         return None, None, None, *results
 

@@ -59,6 +59,7 @@ class Backward:
         self._lock = threading.Lock()
         moving = active(results, wanted)
         self.outputs = [n for n, y in enumerate(results) if y in moving and hlo.is_float(y.dtype)]
+        self.reached = [x.attributes["position"] for x in wanted if x in moving]
         forward = dict.fromkeys(ordered([*self._effects, *results]))
         with self._differentiating(self.outputs) as (function, _):
             kept = choose_residuals(forward, [*function.results, *function.effects], changed)

@@ -1,6 +1,7 @@
 """A compiled model that is trained in its source's place."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, Self
 
 import torch
@@ -14,7 +15,11 @@ from strop.variants import Execute, execute
 
 from .autograd import execute_attached
 
-_SHARED = ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules")
+_SHARED = (
+    *("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules"),
+    *("_state_dict_pre_hooks", "_state_dict_hooks", "_save_to_state_dict", "_version"),
+    *("_load_state_dict_pre_hooks", "_load_state_dict_post_hooks", "_load_from_state_dict"),
+)
 
 
 class TrainableModel(TorchModel):
@@ -26,9 +31,26 @@ class TrainableModel(TorchModel):
             vars(self).update({name: getattr(source, name) for name in _SHARED})
             self.training = source.training
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """What is read from the source is set there too."""
+        is_own = name.startswith("_") or name == "training" or hasattr(type(self), name)
+        if not is_own and hasattr(source := self._capture.original, name):
+            setattr(source, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def apply(self, fn: Callable[[torch.nn.Module], None]) -> Self:
+        if isinstance(source := self._capture.original, torch.nn.Module):
+            source.apply(fn)
+        return self
+
     def train(self, mode: bool = True) -> Self:
         if isinstance(source := self._capture.original, torch.nn.Module):
-            source.train(mode)
+            try:
+                source.train(mode)
+            except NotImplementedError:
+                if mode != source.training:
+                    warnings.warn("an exported program keeps its mode", stacklevel=2)
         self.training = mode
         return self
 

@@ -1,12 +1,15 @@
 """A graph's programs for calls that need gradients: they also give what the backward pass reads."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from strop import mhlo_builder as hlo
+from strop.errors import UnsupportedError
+from strop.frontends.pytorch.ir import Graph
 from strop.frontends.pytorch.source import Effects, GraphSource
 from strop.frontends.source import Borrow, Built, Call
 from strop.mhlo_builder.builder import current
@@ -20,7 +23,7 @@ class Differentiable:
 
     pack: Callable[[Sequence[Any]], Any]
     backward: Backward
-    wanted: Sequence[int]  # the inputs that need gradients
+    wanted: Sequence[int]  # the inputs that need gradients, and that one can reach
     attached: Sequence[int]  # the outputs that autograd must follow
 
     def __call__(self, arrays: Sequence[Any]) -> Any:
@@ -30,21 +33,37 @@ class Differentiable:
 class TrainingSource(GraphSource):
     """Which tensors need gradients is a part of a call's structure."""
 
+    def __init__(self, graph: Graph, kept: Collection[str], unstable: Collection[int]) -> None:
+        """PyTorch may overwrite the `unstable` parameters before the backward pass."""
+        super().__init__(graph, kept)
+        self._unstable = unstable
+
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
         call = super().bind(arguments, keywords, borrow)
+        if forward_ad._current_level >= 0 and any(map(_has_tangent, call.originals)):
+            raise UnsupportedError("a trainable model has no forward-mode gradients")
         tensors = enumerate(call.originals if torch.is_grad_enabled() else ())
         wanted = tuple([n for n, x in tensors if getattr(x, "requires_grad", False)])
-        return call._replace(structure=(call.structure, wanted))
+        unstable = tuple([n for n, owner in enumerate(call.owners) if owner in self._unstable])
+        return call._replace(structure=(call.structure, wanted, unstable))
 
     def build(self, inputs: Sequence[hlo.Tensor], structure: Any) -> Built:
-        structure, wanted = structure
+        structure, wanted, unstable = structure
         current().differentiates = bool(wanted)
         built = super().build(inputs, structure)
         if not wanted:
             return built
         writes = built.changes.writes if isinstance(built.changes, Effects) else {}
-        backward = Backward(built.results, [inputs[n] for n in wanted], {inputs[n] for n in writes})
+        changed = {inputs[n] for n in (*writes, *unstable)}
+        backward = Backward(built.results, [inputs[n] for n in wanted], changed)
         # Even a constant that overwrites a tensor cuts it off from what it was computed from.
-        attached = {*backward.outputs, *(writes[n].position for n in wanted if n in writes)}
-        pack = Differentiable(built.pack, backward, wanted, sorted(attached))
+        overwritten = [n for n in wanted if n in writes]
+        attached = {*backward.outputs, *(writes[n].position for n in overwritten)}
+        # An attribute that is only assigned would otherwise chain each step to the one before.
+        followed = sorted({*backward.reached, *overwritten})
+        pack = Differentiable(built.pack, backward, followed, sorted(attached))
         return Built([*built.results, *backward.residuals], pack, built.changes)
+
+
+def _has_tangent(x: Any) -> bool:
+    return isinstance(x, torch.Tensor) and forward_ad.unpack_dual(x).tangent is not None

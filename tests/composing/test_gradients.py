@@ -57,6 +57,12 @@ def test_a_modules_gradients_are_tensors():
     assert fast.report.compilations == 1 and fast.report.kernels
 
 
+@pytest.mark.parametrize("function", [torch.sin, lambda x, scale=1.0: x.sin() * scale])
+def test_optional_inputs_without_an_example(function):
+    x = torch.randn(3)
+    assert_close(strop.vjp(strop.compile(function))(x, torch.ones(3)), x.cos())
+
+
 def test_gradients_have_gradients_and_can_be_saved(tmp_path):
     x, one = np.float32([0.5, 2]), np.ones(2, np.float32)
     first = strop.vjp(strop.compose(lambda x: x * x * x))

@@ -127,8 +127,28 @@ def hooked(x):
     return y
 
 
+def hooked_module():
+    (module := nn.ReLU()).register_backward_hook(lambda _, given, __: (-given[0],))
+    return module
+
+
+def differentiates(x):
+    return torch.autograd.grad((x * x / -2).sum(), x, create_graph=True)[0]
+
+
+def infers(x):
+    with torch.inference_mode():
+        y = x * 2
+    return y - x
+
+
+@pytest.mark.filterwarnings("ignore:Using a non-full backward hook")
 @pytest.mark.parametrize(
-    "function", [lambda x: Reversed.apply(x) * 1, hooked, lambda x: -x * outer]
+    "function",
+    [
+        *(lambda x: Reversed.apply(x) * 1, lambda x: -x * outer),
+        *(hooked, hooked_module(), differentiates, infers),
+    ],
 )
 def test_a_backward_that_a_trace_would_lose_stays_in_pytorch(function):
     x = torch.ones(2, requires_grad=True)

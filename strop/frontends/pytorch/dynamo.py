@@ -97,6 +97,13 @@ class _Bases(list[Any]):
     """The tensors that the results are views of, and the numbers that describe those."""
 
 
+class _Interpreter(torch.fx.Interpreter):
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        """A trace would take `x.data` for a constant."""
+        is_data = target is torch._C._autograd._get_data_attr  # type: ignore[attr-defined]
+        return args[0].detach() if is_data else super().call_function(target, args, kwargs)
+
+
 def _traced(module: torch.fx.GraphModule, examples: Sequence[Any]) -> tuple[Any, bool]:
     """Return the graph in aten's operators, and whether it leaves gradients enabled.
 
@@ -113,9 +120,9 @@ def _traced(module: torch.fx.GraphModule, examples: Sequence[Any]) -> tuple[Any,
     grad_modes = []
 
     def run(*values: Any) -> Any:
-        results = torch.fx.Interpreter(module).run(*values)
+        results = _Interpreter(module).run(*values)
         grad_modes.append(torch.is_grad_enabled())
-        tracing.require_plain_gradients(results)
+        tracing.require_plain_gradients([results, *values])
         return results
 
     try:

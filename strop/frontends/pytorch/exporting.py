@@ -31,7 +31,7 @@ class MoreState(Exception):
 
 
 class _Installs(Exception):
-    """The model's first call adds hooks to it. The argument is a function that does the same."""
+    """The model's first call sets it up. The argument is a function that does the same."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Request:
     form: trees.Form
     leaves: Sequence[Any]
     keeps_gradients: bool  # the graph must say where they stop, and hide no backward of its own
+    is_live: bool  # its parameters are no constants
 
 
 class _Flat(torch.nn.Module):
@@ -62,9 +63,10 @@ def _traced(request: Request, leaves: list[Any], notes: dict[str, Any]) -> list[
     for slot, value in zip(request.state, values, strict=True):
         slot.set(value)
     watch, given = Watch(request.model, "self"), Watch(arguments, "an argument")
+    is_watched = request.keeps_gradients or request.is_live
     with (
         tracing.DataAsDetached(),
-        tracing.PlainGradients() if request.keeps_gradients else nullcontext(),
+        tracing.PlainGradients(request.is_live) if is_watched else nullcontext(),
     ):
         result = request.run(arguments)
     if install := watch.installation():
@@ -78,7 +80,7 @@ def _traced(request: Request, leaves: list[Any], notes: dict[str, Any]) -> list[
     notes["result"] = trees.flatten(result, outputs)
     notes["assigned"] = {slot: trees.flatten(slot.get(), outputs) for slot in assigned}
     if request.keeps_gradients:
-        tracing.require_plain_gradients(outputs)
+        tracing.require_plain_gradients([outputs, leaves, watch.tensors])
     for slot, form in notes["assigned"].items():
         if not trees.is_builtin(form):
             raise UnsupportedError(f"it assigns an object to the attribute {slot.name!r}")
@@ -133,10 +135,10 @@ def _export(request: Request, free: Sequence[Collection[int]], is_oblivious: boo
         else {axis: Dim.AUTO for axis in axes if x.shape[axis]}
         for x, axes in zip(leaves, free, strict=True)
     ]
-    given = leaves[: len(list(trees.paths(request.form[2][0])))]
-    for x in given if request.keeps_gradients else ():  # so that autograd shows all that they pass
-        if type(x) is not int and x.is_floating_point():
-            x.requires_grad_()
+    if request.keeps_gradients:
+        tracing.require_no_backward_hooks(request.model)
+        count = len(list(trees.paths(request.form[2][0])))
+        leaves[:count] = map(tracing.followed, leaves[:count])
     notes: dict[str, Any] = {}
     with (
         _isolated(request.model),

@@ -165,6 +165,10 @@ class _Block:
             inputs = [
                 self._value(_argument(node, n, a), node) for n, a in enumerate(schema.arguments)
             ]
+            if pure := _without_out(node):
+                result = self.add(pure.name, node, inputs[:-1], pure.overload_name, schema=pure)
+                inputs = [inputs[-1], result, self.reader.constant(False)]
+                schema = torch.ops.aten.copy_.default._schema
             return self.add(schema.name, node, inputs, schema.overload_name, schema=schema)
         if (
             isinstance(target, torch._ops.HigherOrderOperator)
@@ -244,6 +248,19 @@ class _Block:
             zip(inner.module.graph.find_nodes(op="placeholder"), inputs, strict=True)
         )
         return inner.fill()
+
+
+def _without_out(node: Any) -> Any:
+    """Return the pure schema of an element-wise operator that writes to an `out` that fits."""
+    out, target = node.kwargs.get("out"), node.target
+    if not isinstance(out, torch.fx.Node) or torch.Tag.pointwise not in target.tags:
+        return None
+    shapes = [getattr(x.meta.get("val"), "shape", None) for x in (out, node)]
+    if None in shapes or str(shapes[0]) != str(shapes[1]):  # `==` would guard on free sizes
+        return None
+    return schemas.like(
+        target._schema.name, tuple(str(each.type) for each in target._schema.arguments[:-1])
+    )
 
 
 def _is_idle(node: torch.fx.Node) -> bool:

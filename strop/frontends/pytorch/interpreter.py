@@ -176,7 +176,10 @@ class Interpreter:
             if reason.startswith(_NEEDS):
                 raise UnsupportedError(reason)
             raise UnsupportedError(f"{_NEEDS} {step.kind}.{step.overload or 'default'}: {reason}")
-        return mapped(result, Reference, Reference.read)
+        result = mapped(result, Reference, Reference.read)
+        if operation.kind == "aten::_native_batch_norm_legit_functional":  # it gives statistics
+            return result[0], *map(hlo.stop_gradient, result[1:])
+        return result
 
     def _complete(self, block: Block, *arguments: Any) -> list[Any]:
         if is_unknown(results := self.run(block, arguments)) or self._refused:

@@ -3,8 +3,9 @@
 import inspect
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import torch
@@ -26,6 +27,7 @@ from .watching import Slot, Watch
 
 _MOST_GRAPHS = 64  # a float that differs in each call would otherwise export for ever
 _MOST_REMEMBERED = 4096
+_SETTINGS = {bool, int, float, str}
 _Kind = inspect.Parameter
 
 
@@ -72,6 +74,7 @@ class ModuleCapture:
         self._shapes: dict[Hashable, list[Sequence[int | None]]] = {}  # None where it has changed
         self._remembered: dict[Hashable, Graph] = {}
         self._refusals: dict[str, Graph] = {}
+        self._shared = lru_cache(_MOST_GRAPHS)(lambda mode: mode)  # equal ones take room once
         self._lock = threading.RLock()
 
     def select(
@@ -104,8 +107,10 @@ class ModuleCapture:
 
     def _mode(self) -> Hashable:
         """Return what decides a graph, beside the call."""
-        if self._is_live and isinstance(self.original, torch.nn.Module):
-            return tuple([module.training for module in self.original.modules()])
+        if self._is_live:
+            modules = self.original.modules() if isinstance(self.original, torch.nn.Module) else ()
+            state = {(slot.owner, slot.name) for slot in self._state}
+            return self._shared((torch.is_grad_enabled(), *[_setup(m, state) for m in modules]))
         training = getattr(self.original, "training", None)
         return (training, "with gradients") if is_differentiating() else training
 
@@ -144,9 +149,8 @@ class ModuleCapture:
             items = list(named.items())
             return self.original(*(x for _, x in items[:count]), **dict(items[count:]))
 
-        return Request(
-            self.original, run, self._state, form, leaves, self._is_live or is_differentiating()
-        )
+        gradients = torch.is_grad_enabled() if self._is_live else is_differentiating()
+        return Request(self.original, run, self._state, form, leaves, gradients, self._is_live)
 
     def _choose(self, request: Request) -> Graph:
         leaves = [inputs.example(x) for x in request.leaves]
@@ -155,7 +159,7 @@ class ModuleCapture:
                 return self._refusal(f"an input or an attribute holds a {type(x).__name__}")
         types = [(x.dtype, x.ndim, x.device) if type(x) is not int else int for x in leaves]
         kind = request.form, self._mode(), *types
-        for choice in self._choices[kind]:
+        for choice in self._choices.get(kind, ()):
             if choice.serves(leaves):
                 return choice.graph
         if sum(map(len, self._choices.values())) >= _MOST_GRAPHS:
@@ -166,7 +170,7 @@ class ModuleCapture:
             choice = self._read(export(request, self._free_axes(kind, request)), request, leaves)
         except UnsupportedError as error:
             choice = _Choice(self._refusal(str(error)))
-        self._choices[kind].append(choice)
+        self._choices[request.form, self._mode(), *types].append(choice)  # it may have added hooks
         return choice.graph
 
     def _free_axes(self, kind: Hashable, request: Request) -> list[list[int]]:
@@ -233,6 +237,24 @@ class ModuleCapture:
 
         graph = Graph(Block((), (), ()), {}, [], accept, is_whole_model=True)
         return self._refusals.setdefault(reason, graph)
+
+
+def _setup(module: torch.nn.Module, state: Collection[tuple[Any, str]]) -> Hashable:
+    """Return what a user may change between the steps of training, and a graph depends on."""
+    return (
+        module,
+        *[
+            (name, x)
+            for name, x in vars(module).items()
+            if type(x) in _SETTINGS and (module, name) not in state
+        ],
+        *module._forward_pre_hooks,
+        *module._forward_hooks,
+        *module._backward_pre_hooks,
+        *module._backward_hooks,
+        *[x is None or (x.shape, x.dtype, x.requires_grad) for x in module._parameters.values()],
+        *[x is None or x.dtype for x in module._buffers.values()],
+    )
 
 
 def _is_dense(x: Any) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -40,19 +40,9 @@ def pure_form(operation: Operation) -> Operation | None:
         if operation.kind.endswith("__")
         else operation.kind[:-1]
     )
-    if schema := _schema_like(kind, tuple(str(each.type) for each in operation.schema.arguments)):
+    if schema := schemas.like(kind, tuple(str(each.type) for each in operation.schema.arguments)):
         return replace(operation, kind=schema.name, overload=schema.overload_name, schema=schema)
     return replace(operation, kind=kind) if registry.find(kind, operation.overload) else None
-
-
-@cache
-def _schema_like(kind: str, types: tuple[str, ...]) -> Any:
-    every = (
-        s
-        for name in (kind, f"{kind}_functional")
-        for s in torch._C._jit_get_schemas_for_operator(name)
-    )
-    return next((s for s in every if tuple(str(each.type) for each in s.arguments) == types), None)
 
 
 def converting(operation: Operation, converter: registry.Converter) -> Pure:
@@ -66,7 +56,7 @@ def apply(operation: Operation, function: Pure, arguments: Sequence[Any], memory
     if written and (written != [0] or not isinstance(arguments[0], Reference)):
         raise UnsupportedError("it changes an argument other than a first tensor")
     if operation.is_detached and not written and current().differentiates:
-        function = partial(_detached, function)
+        function = partial(_detached, operation, function)
     values = _with_sizes(schema, mapped(arguments, Reference, Reference.read))
     result = _call(function, values)
     returns = [str(value.type) for value in schema.returns] if schema else []
@@ -87,8 +77,14 @@ def apply(operation: Operation, function: Pure, arguments: Sequence[Any], memory
     return mapped(result, Tensor, wrap)
 
 
-def _detached(function: Pure, values: Sequence[Any]) -> Any:
-    return mapped(function(values), Tensor, hlo.stop_gradient)
+def _detached(operation: Operation, function: Pure, values: Sequence[Any]) -> Any:
+    """A conversion that has nothing to do returns the tensor itself, with its history."""
+    result = function(values)
+    if operation.kind in schemas.MAY_PASS_ON and result is values[0]:
+        copy = schemas.position(operation, "copy")
+        if copy is None or not values[copy]:
+            return result
+    return mapped(result, Tensor, hlo.stop_gradient)
 
 
 def _with_sizes(schema: Any, values: list[Any]) -> list[Any]:

@@ -48,6 +48,17 @@ def position(operation: Operation, name: str) -> int | None:
     return names.index(name) if name in names else None
 
 
+@cache
+def like(kind: str, types: tuple[str, ...]) -> Any:
+    """Return the operator's schema that takes these types, if it has one."""
+    every = (
+        s
+        for name in (kind, f"{kind}_functional")
+        for s in torch._C._jit_get_schemas_for_operator(name)
+    )
+    return next((s for s in every if tuple(str(each.type) for each in s.arguments) == types), None)
+
+
 def written(operation: Operation) -> list[int]:
     """Return the positions of the arguments that the operation is declared to change."""
     arguments = operation.schema.arguments if operation.schema else []

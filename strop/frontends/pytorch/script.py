@@ -39,12 +39,22 @@ def read(script: Any, *, copy: bool, is_live: bool = False) -> tuple[Block, dict
         body,
         reader.known,
         reader.snapshots,
-        lambda a: (str(a.owner._type()), a.name) in assigned or (is_live and _is_trained(a)),
+        lambda a: (is_live and _is_trained(a)) or (str(a.owner._type()), a.name) in assigned,
     )
 
 
+class _GradientMode(Attribute):
+    def get(self) -> bool:
+        return torch.is_grad_enabled()
+
+    def set(self, value: bool) -> None:
+        """A graph only reads it."""
+
+
 def _is_trained(attribute: Attribute) -> bool:
-    return attribute.name == "training" or bool(found(attribute.get(), torch.Tensor))
+    """An integer stays a constant, as it may decide sizes."""
+    value = attribute.get()
+    return isinstance(value, bool | float) or bool(found(value, torch.Tensor))
 
 
 def _assignments(script: Any) -> Iterator[tuple[str, str]]:
@@ -116,6 +126,9 @@ class _Reader:
             kind = "aten::set_grad_enabled"
         elif kind == "aten::set_grad_enabled":
             self._detached[-1] = self.known.get(inputs[0]) is False
+        elif kind == "aten::is_grad_enabled" and self._is_live and not self._detached[-1]:
+            self.known[mode := next(self._numbers)] = _GradientMode(None, kind)
+            kind, inputs = "prim::GetAttr", (mode,)
         return Operation(
             Node(schema_text(node), _place(node), node.outputsSize()),
             kind,

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import is_fake
+from torch.nn import Parameter
 
 from strop.errors import UnsupportedError
 
@@ -16,6 +17,10 @@ from .ir import found
 
 # The autograd functions of operators that stay whole in a graph, and so reach a converter.
 _OPERATORS = ("GeneratedBackwardFor", "CondAutogradOp", "WhileLoopAutogradOp")
+_AUTOGRAD = (
+    *(torch.Tensor.register_hook, torch.Tensor.retain_grad, torch.Tensor.requires_grad_),
+    *(torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad),
+)
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
@@ -32,27 +37,49 @@ class DataAsDetached(torch.overrides.TorchFunctionMode):
 class PlainGradients(torch.overrides.TorchFunctionMode):
     """Refuses what a trace would lose of the gradients."""
 
+    def __init__(self, is_live: bool) -> None:
+        super().__init__()
+        self._is_live = is_live
+
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if function in (
-            torch.Tensor.register_hook,
-            torch.Tensor.retain_grad,
-            torch.Tensor.requires_grad_,
-        ):
+        if function in _AUTOGRAD:
             raise UnsupportedError(f"it calls {function.__name__}")
+        if torch.is_inference_mode_enabled():
+            raise UnsupportedError("it uses inference_mode, where no_grad would do")
         result = function(*args, **kwargs or {})
         outer = (x for x in found([args, kwargs], torch.Tensor) if not is_fake(x))
-        if torch.is_grad_enabled() and any(x.requires_grad for x in outer):
+        if self._is_live and any(x.requires_grad or isinstance(x, Parameter) for x in outer):
             raise UnsupportedError(
-                "it uses a tensor that needs gradients, and is no attribute of it"
+                "it uses a tensor that can be trained, and is no attribute of it"
             )
         return result
 
 
+def followed(x: Any) -> Any:
+    """Return an input that autograd follows. It is no leaf, so that the model may change it."""
+    if type(x) is int or not x.is_floating_point():
+        return x
+    with torch.inference_mode(False), torch.enable_grad():
+        return _Computed.apply((x.clone() if x.is_inference() else x).requires_grad_())
+
+
+class _Computed(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: torch.Tensor) -> torch.Tensor:
+        return x.detach()
+
+
+def require_no_backward_hooks(model: Any) -> None:
+    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+    if any(any(m._get_backward_hooks()) or m._get_backward_pre_hooks() for m in modules):
+        raise UnsupportedError("it has a backward hook")
+
+
 def require_plain_gradients(results: Any) -> None:
     """A trace follows the forward of an `autograd.Function`, and would drop its backward."""
-    pending, seen = [x.grad_fn for x in found(results, torch.Tensor)], set()
+    pending, seen = [x.grad_fn for x in found(results, torch.Tensor) if is_fake(x)], set()
     while pending:
         if (node := pending.pop()) is None or node in seen:
             continue

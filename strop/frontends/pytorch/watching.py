@@ -111,18 +111,22 @@ class Watch:
         return slots, others
 
     def installation(self) -> Callable[[], None] | None:
-        """If hooks were added and flags say so, and that is all, return how to do it again."""
+        """If all that changed is what only a first call does, return how to do it again.
+
+        That is to add hooks and set flags that say so, or to choose a setting that was None.
+        """
         slots, others = self.changes()
-        hooks = [
+        tables = [
             (table, _contents(table))
             for table, old, name in self._held.values()
-            if name.endswith("_hooks") and len(_contents(table)) > len(old)
+            if (slots and name.endswith("_hooks") and len(_contents(table)) > len(old))
+            or (id(table) not in self._owners and _chooses_settings(table, old))
         ]
-        if not (slots and 0 < len(hooks) == len(others) and all(s.get() is True for s in slots)):
+        if not (0 < len(tables) == len(others) and all(s.get() is True for s in slots)):
             return None
 
         def install() -> None:
-            for table, contents in hooks:
+            for table, contents in tables:
                 _refill(table, contents)
             for slot in slots:
                 slot.set(True)
@@ -156,6 +160,13 @@ def _contents(container: Any) -> list[Any]:
 
 def _is_same(old: list[Any], new: list[Any]) -> bool:
     return len(old) == len(new) and all(map(operator.is_, old, new))
+
+
+def _chooses_settings(table: Any, old: list[Any]) -> bool:
+    if not isinstance(table, dict) or len(old) != len(new := _contents(table)):
+        return False
+    changed = [(a, b) for a, b in zip(old, new, strict=True) if a is not b]
+    return bool(changed) and all(a is None and type(b) is str for a, b in changed)
 
 
 def _refill(container: Any, contents: list[Any]) -> None:
