@@ -10,7 +10,7 @@ from .creation import constant, full
 from .dtypes import DType
 from .facts import ShapeError
 from .folding import SMALL
-from .hooks import custom_vjp
+from .hooks import custom_vjp, stop_gradient
 from .movement import broadcast
 from .sizes import Size
 from .tensor import Operand, Tensor
@@ -217,7 +217,7 @@ def floor_divide(x: Operand, y: Operand) -> Tensor:
     dtype, x, y = x.dtype, widen(x), widen(y)
     rest = fmod(x, y)
     quotient = (x - rest) / y - _rounded_up(rest, y).astype(x.dtype)
-    return where(y == 0, x / y, round_even(quotient)).astype(dtype)
+    return where(y == 0, stop_gradient(x / y), round_even(quotient)).astype(dtype)
 
 
 def _rounded_up(rest: Tensor, divisor: Tensor) -> Tensor:

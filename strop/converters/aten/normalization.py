@@ -44,7 +44,7 @@ def native_layer_norm(
     x: Tensor, shape: Sequence[Dim], weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> tuple[Tensor, ...]:
     y = layer_norm(x, shape, weight, bias, eps, False)
-    mean, scale = _moments(x, _last_axes(x, shape), eps, True)
+    mean, scale = _moments(hlo.stop_gradient(x), _last_axes(x, shape), eps, True)
     if hlo.is_zero(hlo.product(shape)):
         mean = hlo.full(mean.shape, 0, mean.dtype)
     return y, *_saved(x, [weight, bias], mean, scale)
@@ -59,7 +59,7 @@ def _moments(x: Tensor, axes: Sequence[int], eps: float, keepdims: bool = False)
 def _saved(x: Tensor, parameters: Sequence[Tensor | None], *moments: Tensor) -> list[Tensor]:
     """What is kept for a backward pass has the parameters' type, which may be the wider."""
     dtype = next(p for p in (*parameters, x) if p is not None).dtype
-    return [hlo.stop_gradient(moment).astype(dtype) for moment in moments]
+    return [moment.astype(dtype) for moment in moments]
 
 
 def _not_channels(x: Tensor) -> list[int]:
@@ -101,7 +101,8 @@ def native_batch_norm(
     eps: float,
 ) -> tuple[Tensor, ...]:
     y = batch_norm(x, weight, bias, mean, variance, training, momentum, eps)
-    moments = _moments(x, _not_channels(x), eps) if training else [hlo.full([0], 0, x.dtype)] * 2
+    nothing = [hlo.full([0], 0, x.dtype)] * 2
+    moments = _moments(hlo.stop_gradient(x), _not_channels(x), eps) if training else nothing
     return y, *_saved(x, [weight, bias, mean, variance], *moments)
 
 

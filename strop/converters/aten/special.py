@@ -143,13 +143,18 @@ def mvlgamma(x: Tensor, p: int) -> Tensor:
     return (hlo.sum(terms, -1) + p * (p - 1) * math.log(math.pi) / 4).astype(float_type(x))
 
 
+@hlo.custom_vjp(lambda g, p: g / (p * (1 - p)))
+def _log_odds(p: Tensor) -> Tensor:
+    return hlo.log(p / (1 - p))
+
+
 @converter("aten::logit")
 def logit(x: Tensor, eps: float | None) -> Tensor:
     p = hlo.widen(cast(x, float_type(x)))
     if eps is not None and eps >= 0:
         low = hlo.widen(cast(eps, float_type(x)))
         p = hlo.where(p < low, low, hlo.clamp(p, None, 1 - low))
-    return hlo.log(p / (1 - p)).astype(float_type(x))
+    return _log_odds(p).astype(float_type(x))
 
 
 @converter("aten::signbit")

@@ -33,7 +33,7 @@ def test_activations_at_their_kinks():
             "F.threshold(x, 1, 5)",
             "F.prelu(x, x[2:3])",
             "x.clamp(-1, 1)",
-            "x.div(2, rounding_mode='floor') + x",
+            "x.div(x.flip(0), rounding_mode='floor')",
             "x.logit(0.5)",
             "torch.normal(x, x.abs()) + x",
         ],
@@ -68,7 +68,7 @@ def test_special_functions():
     assert_gradients(
         [
             *calls("x.{}()", names),
-            *calls("special.{}(x)", "entr erfcx ndtr ndtri log_ndtr i0e i1 i1e"),
+            *calls("special.{}(x)", "logit entr erfcx ndtr ndtri log_ndtr i0e i1 i1e"),
             "x.polygamma(1)",
             "special.zeta(3.0, x.abs() + 1)",
             "torch.igammac(torch.full_like(x, 2.5), x)",

@@ -24,7 +24,7 @@ def test_kinks():
             "x.fmod(2)",
         ],
         through_onnx=True,
-        x=torch.tensor([0, 0.5, -0.5, 1, -1, 2, 3, -3, 6, -8, 30, -30, 0]),
+        x=torch.tensor([0, 0.5, -0.5, 1, -1, 2, 3, -3, 6, -8, 100, -30, 0]),
     )
 
 
