@@ -51,7 +51,8 @@ class _Program(torch.autograd.Function):
         given = tuple([n for n in pack.backward.outputs if gradients[n] is not None])
         if not given:
             return (None,) * len(context.needs_input_grad)
-        anchor, *tensors = *context.saved_tensors, *(gradients[n] for n in given)
+        anchor, *kept = context.saved_tensors
+        tensors = [*kept, *(gradients[n] for n in given)]
         arrays = [to_array(x) if (y := machine.borrow(x)) is None else y for x in tensors]
         carriers = pack.backward.carriers(context.sizes)
         found = pack.backward.compiled(given, machine).run([*carriers, *arrays])
