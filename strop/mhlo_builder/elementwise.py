@@ -179,16 +179,20 @@ def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     return x if high is None else minimum(x, high)
 
 
-def _split_ties(loses: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., list[Tensor]]:
-    def share(g: Tensor, x: Tensor, other: Tensor) -> Tensor:
-        return where(loses(x, other), 0, where(x == other, g / 2, g))
-
-    return lambda g, x, y: [share(g, x, y), share(g, y, x)]
+def share_of(g: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
+    """Return the gradient of one of two rivals for an extreme."""
+    return where(loses, 0, where(ties, g / 2, g))
 
 
-# Unlike `maximum` and `minimum`, these split a tie's gradient even with a constant.
-fair_maximum = custom_vjp(_split_ties(less))(maximum)
-fair_minimum = custom_vjp(_split_ties(lambda x, y: x > y))(minimum)
+@custom_vjp(lambda g, x, y: [share_of(g, x < y, x == y), share_of(g, x > y, x == y)])
+def fair_maximum(x: Tensor, y: Tensor) -> Tensor:
+    """Unlike `maximum`, split a tie's gradient even with a constant."""
+    return maximum(x, y)
+
+
+@custom_vjp(lambda g, x, y: [share_of(g, x > y, x == y), share_of(g, x < y, x == y)])
+def fair_minimum(x: Tensor, y: Tensor) -> Tensor:
+    return minimum(x, y)
 
 
 @custom_vjp(lambda g, x: where(x == 0, 0, g))

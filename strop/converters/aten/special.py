@@ -43,7 +43,11 @@ def _log_add_exp(x: Tensor, y: Tensor, unit: float = 1) -> Tensor:
     return hlo.maximum(x, y) + hlo.log1p(hlo.exp(gap * -unit)) / unit
 
 
-@hlo.custom_vjp(lambda g, *xs: [hlo.where(x == 0, 0, g * (x / _hypot(*xs))) for x in xs])
+def _hypot_backward(g: Tensor, *sides: Tensor) -> list[Tensor]:
+    return [hlo.where(x == 0, 0, g * (x / _hypot(*sides))) for x in sides]
+
+
+@hlo.custom_vjp(_hypot_backward)
 def _hypot(x: Tensor, y: Tensor) -> Tensor:
     longer, shorter = hlo.maximum(abs(x), abs(y)), hlo.minimum(abs(x), abs(y))
     length = hlo.where(longer == 0, 0, longer * hlo.sqrt((shorter / longer) ** 2 + 1))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ..elementwise import cos, exp, log, power, sin, trunc, uniform_value, where
+from ..elementwise import cos, exp, log, power, share_of, sin, trunc, uniform_value, where
 from ..tensor import Tensor
 
 # For each operand, its gradient from the result's gradient `g`, the result `y` and the operands.
@@ -21,7 +21,7 @@ def _winner(loses: Callable[[Tensor, Tensor], Tensor]) -> list[Rule]:
     def share(g: Tensor, y: Tensor, x: Tensor, other: Tensor) -> Tensor:
         if uniform_value(other) is not None:
             return where(y == other, 0, g)
-        return where(loses(x, other), 0, where(x == other, g / 2, g))
+        return share_of(g, loses(x, other), x == other)
 
     return [share, lambda g, y, a, b: share(g, y, b, a)]
 
