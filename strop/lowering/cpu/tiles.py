@@ -118,10 +118,10 @@ def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
         )
 
     # A block of rows stays in the second-level cache while the panels stream past it.
-    row_blocks = max_size(ceil_divide(rows, 9 * ROW_MULTIPLE), 1)
+    row_blocks = max_size(ceil_divide(rows, 6 * ROW_MULTIPLE), 1)
     block_rows = max_size(ceil_divide(ceil_divide(rows, row_blocks), tile.rows), 1) * tile.rows
     block_bytes = max(estimate(block_rows), 64) * depth * stage.panels.dtype.itemsize
-    passes = ceil_divide(block_bytes, tiling.l2_bytes // 2)
+    passes = ceil_divide(block_bytes, tiling.l2_bytes * 5 // 8)
     steps = max_size(ceil_divide(outermost, min_size(passes, _likely(outermost))), 1)
     wanted = max(_TASKS // (groups * estimate(row_blocks)), 1)
     return Blocks(
