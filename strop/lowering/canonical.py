@@ -4,7 +4,7 @@ A window is a view, so a convolution needs no im2col, and pooling is a reduction
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from strop import mhlo_builder as hlo
@@ -16,7 +16,7 @@ from strop.mhlo_builder.tensor import Tensor
 from . import graph, ranges, winograd
 from .words import Word, choose_word, packed
 
-# Below this depth narrow operands gain nothing, and may be positions and angles that need all bits.
+# Below this depth rounding gains nothing, and operands may be positions and angles that need all bits.
 _SHALLOW = 8
 _MANY = 192  # rows and columns, from which packing the first operand pays
 
@@ -26,7 +26,9 @@ class Packing:
     """How the target wants a product's operands."""
 
     width: Callable[[Dim, hlo.DType], int]  # of a panel, from the number of columns
-    narrowed: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # both, in the types to store
+    precision: hlo.DType | None  # what float32 operands may be rounded to
+    # Both in the types to store, given that precision.
+    narrowed: Callable[[Tensor, Tensor, hlo.DType | None], tuple[Tensor, Tensor]]
     words: frozenset[Word]  # the packed operands that it multiplies at once
     winograd: bool  # whether to trade a convolution's multiplications for additions
     rows: int | None = None  # in a block of a transposed first operand, if that is packed too
@@ -85,9 +87,11 @@ def _multiply(
         shape, summed = [*x.shape, *columns], range(len(rows), x.ndim)
         y = hlo.broadcast_in_dim(y, shape, [*range(groups), *range(len(rows), len(shape))])
         return hlo.sum(hlo.broadcast_in_dim(x, shape, range(x.ndim)) * y, summed)
-    if word is None and graph.estimate(product(x.shape[len(rows) :])) >= _SHALLOW:
+    if graph.estimate(product(x.shape[len(rows) :])) < _SHALLOW:
+        packing = replace(packing, precision=None)
+    if word is None:
         x, y, word = _in_words(x, x.ndim - 1, y, groups + depth - 1, packing)
-        x, y = (x, y) if word else packing.narrowed(x, y)
+        x, y = (x, y) if word else packing.narrowed(x, y, packing.precision)
     dtype = hlo.float32 if word is Word.BFLOAT16 else hlo.compute_type(x.dtype)
     y = hlo.reshape(y, [*lead, product(x.shape[len(rows) :]), count])
     panels = graph.copy(_in_panels(y, packing.width(count, dtype)), row_major=True)
@@ -104,7 +108,7 @@ def _in_panels(x: Tensor, width: int) -> Tensor:
 def _in_words(
     x: Tensor, x_axis: int, y: Tensor, y_axis: int, packing: Packing
 ) -> tuple[Tensor, Tensor, Word | None]:
-    word = choose_word(x, y, packing.words)
+    word = choose_word(x, y, packing.words - (set() if packing.precision else {Word.BFLOAT16}))
     return (packed(x, x_axis, word), packed(y, y_axis, word), word) if word else (x, y, None)
 
 

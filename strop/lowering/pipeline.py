@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Protocol
 
 from strop.errors import UnsupportedError
@@ -38,7 +37,6 @@ from .scopes import arrange
 from .stage import Stage
 from .stitching import Kernel
 from .target import Target
-from .words import Word
 
 
 class Kernels(Protocol):
@@ -103,12 +101,10 @@ def _split(module: Module, target: Target) -> tuple[Function, Function]:
 def _packing(target: Target) -> Packing:
     width, precision = _kernels(target).panel_width, target.precision
     if target.gpu:
-        return Packing(width, partial(narrowed, precision=precision), frozenset(), winograd=False)
-    words = supported_words(target.features) - (set() if precision else {Word.BFLOAT16})
+        return Packing(width, precision, narrowed, frozenset(), winograd=False)
+    words = supported_words(target.features)
     # Winograd's sums and differences would magnify the rounding.
-    return Packing(
-        width, partial(rounded_weights, precision=precision), words, not precision, ROW_MULTIPLE
-    )
+    return Packing(width, precision, rounded_weights, words, not precision, ROW_MULTIPLE)
 
 
 def _finish(emitted: _Emitted, target: Target, linkable: bool = False) -> program.Program:
