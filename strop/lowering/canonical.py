@@ -16,7 +16,7 @@ from strop.mhlo_builder.tensor import Tensor
 from . import graph, ranges, winograd
 from .words import Word, choose_word, packed
 
-# Below this depth rounding gains nothing, and operands may be positions and angles that need all bits.
+# Below this depth rounding gains nothing, and operands may be positions that need all bits.
 _SHALLOW = 8
 _MANY = 192  # rows and columns, from which packing the first operand pays
 

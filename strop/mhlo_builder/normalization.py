@@ -57,6 +57,13 @@ def batch_norm(
     wide = widen(x)
     factor = rsqrt(spread.astype(wide.dtype) + epsilon)
     factor = factor if scale is None else factor * scale.astype(wide.dtype)
+    if not (
+        center.varies or factor.varies or (bias is not None and bias.varies)
+    ):  # one multiply-add
+        shift = (0 if bias is None else bias.astype(wide.dtype)) - center.astype(
+            wide.dtype
+        ) * factor
+        return (wide * _per_channel(factor, wide) + _per_channel(shift, wide)).astype(x.dtype)
     y = (wide - _per_channel(center, wide)) * _per_channel(factor, wide)
     return (y if bias is None else y + _per_channel(bias, wide)).astype(x.dtype)
 
