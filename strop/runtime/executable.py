@@ -3,10 +3,11 @@
 import ctypes
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 
@@ -45,6 +46,7 @@ class Executable:
         self._constants = load_constants(program, threads)
         self._addresses = words([x.ctypes.data for x in self._constants])
         self._idle: list[_Lease] = []
+        self._spare = deque[np.ndarray](maxlen=1)
 
     def run(
         self,
@@ -73,10 +75,21 @@ class Executable:
         """Like `run`, with the outputs from `first` on in one block: they will go together."""
         lease = self._idle.pop() if self._idle else self._new_lease()
         outputs = [np.empty(shape, dtype) for shape, dtype in plan.outputs[:first]]
-        outputs += _in_block(plan.outputs[first:])
+        outputs += _in_block(plan.outputs[first:], self._lend)
         self._call(lease, plan, inputs, outputs)
         self._idle.append(lease)
         return outputs
+
+    def _lend(self, nbytes: int) -> np.ndarray:
+        """Return memory that comes back when its last view goes. Fresh pages are slow to touch."""
+        try:
+            memory = self._spare.pop()
+        except IndexError:
+            memory = aligned(nbytes)
+        memory = memory if memory.size >= nbytes else aligned(nbytes)
+        lent = np.frombuffer(memory.data, np.uint8)  # views keep this alive, not just `memory`
+        finalize(lent, self._spare.append, memory)
+        return lent
 
     def time_launches(
         self, plan: CallPlan, inputs: Sequence[np.ndarray], spans: list[Span] | None = None
@@ -130,13 +143,16 @@ def aligned(nbytes: int) -> np.ndarray:
     return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
 
 
-def _in_block(types: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> list[np.ndarray]:
+def _in_block(
+    types: Sequence[tuple[tuple[int, ...], np.dtype[Any]]],
+    allocate: Callable[[int], np.ndarray] = aligned,
+) -> list[np.ndarray]:
     """Return arrays side by side. A large block gets huge pages, which are much faster to touch."""
     room = (
         -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT for shape, dtype in types
     )
     *starts, total = accumulate(room, initial=0)
-    block = aligned(total)
+    block = allocate(total)
     return [np.ndarray(*kind, block, start) for kind, start in zip(types, starts, strict=True)]
 
 

@@ -204,3 +204,11 @@ def test_an_input_that_is_changed_in_place():
         return x * y.sum()
 
     assert_converts(change, (torch.randn(4), torch.randn(3)), gradients=True)
+
+
+def test_a_gradient_that_is_kept_outlives_later_steps():
+    fast, x = strop.compile(torch.exp, trainable=True), torch.zeros(999, requires_grad=True)
+    waiting = fast(x)
+    kept = [torch.autograd.grad(fast(x + n).sum(), x)[0][5:].detach() for n in range(4)]
+    assert_close([g[0] for g in kept], [*torch.arange(4.0).exp()])
+    assert torch.autograd.grad(waiting.sum(), x)[0].tolist() == [1] * 999
