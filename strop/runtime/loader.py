@@ -24,7 +24,9 @@ class Library:
             builder.export_symbol(name)
         for name, address in (imports or {}).items():
             builder.import_symbol(name, address)
-        self._jit = llvm.create_lljit_compiler()  # a shared one would leak with each library
+        # A shared one would leak with each library. JITLink keeps the sections within reach of each
+        # other, where the default linker maps each apart, and aborts if they are 2 GB away.
+        self._jit = llvm.create_lljit_compiler(use_jit_link=True)
         self._symbols = builder.link(self._jit, "strop")
 
     def __getitem__(self, name: str) -> int:
