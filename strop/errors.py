@@ -43,3 +43,7 @@ class InputError(StropError):
 
 class DeviceError(StropError):
     """This machine cannot run the program."""
+
+
+class NeedsOriginal(Exception):
+    """Only the model's own code can run this graph. It never reaches the user."""

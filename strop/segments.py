@@ -12,20 +12,22 @@ from typing import Any
 
 import torch
 
-from strop.errors import UnsupportedError
+from strop.errors import NeedsOriginal, UnsupportedError
 from strop.frontends.axes import Axes, declared_shape
 from strop.frontends.pytorch import eager, plain, schemas
-from strop.frontends.pytorch.arrays import sharing
+from strop.frontends.pytorch.arrays import sharing, views
 from strop.frontends.pytorch.interpreter import KEPT, Refused
 from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation, found, mapped
 from strop.frontends.pytorch.partition import Hosted, Partition, does_work
 from strop.frontends.pytorch.source import RETURN, GraphSource, Misplaced
 from strop.frontends.pytorch.state import rehearsal
-from strop.frontends.source import Parameter
+from strop.frontends.source import Call, Parameter
 from strop.mhlo_builder.hooks import NoDerivative
 from strop.report import Fallback
+from strop.runtime.host import CallPlan
+from strop.runtime.repeats import Repeats, key_of
 from strop.training.source import TrainingSource
-from strop.variants import Execute, Machine, Variants, execute
+from strop.variants import Execute, Machine, Variant, Variants, execute
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,6 @@ class Settings:
         return nullcontext() if self.trainable else torch.no_grad()
 
 
-class NeedsOriginal(Exception):
-    """Only the model's own code can run this graph."""
-
-
 class Segment:
     def __init__(self, graph: Graph, settings: Settings, unstable: Collection[int] = ()) -> None:
         self.graph, self.settings = graph, settings
@@ -55,7 +53,7 @@ class Segment:
         )
         self.variants = Variants(source, graph.axes, settings.machine)
         self.split: Split | None = None  # for the calls that no variant covers
-        self._lock = threading.Lock()
+        self._lock, self._repeats = threading.Lock(), Repeats()
 
     def prepare(self, values: Sequence[Any]) -> None:
         """Compile for a call, and change nothing."""
@@ -73,10 +71,16 @@ class Segment:
                     self(doubled)
 
     def __call__(self, values: Sequence[Any], run: Execute = execute) -> Any:
+        if run is execute and (arrays := views(values)) and not self.graph.state:
+            if repeat := self._repeats.get(key_of(arrays)):
+                return repeat(arrays)
+            noting = self._execute_and_note
+        else:
+            noting = run
         call = self.variants.bind(values, {})
         if self.split is None or self.variants.find(call):
             try:
-                return self.variants.run(call, run)
+                return self.variants.run(call, noting)
             except Misplaced as error:  # nothing is written yet
                 if not self.settings.falls_back:
                     raise
@@ -86,6 +90,12 @@ class Segment:
                 self._give_up(error)
         assert self.split is not None
         return self.split(values, run)
+
+    def _execute_and_note(self, variant: Variant, plan: CallPlan, call: Call) -> Any:
+        if variant.is_plain:
+            run, pack = variant.executable.run, variant.pack
+            self._repeats.note(call.arrays, call.arrays, lambda arrays: pack(run(plan, arrays)))
+        return execute(variant, plan, call)
 
     def _give_up(self, error: UnsupportedError) -> None:
         if not self.settings.falls_back or isinstance(error, NoDerivative):
@@ -110,6 +120,7 @@ class Segment:
     def on(self, machine: Machine) -> Segment:
         """Return the same programs, to run through another driver."""
         moved = copy(self)
+        moved._repeats = Repeats()
         moved.settings, moved.variants = (
             replace(self.settings, machine=machine),
             self.variants.on(machine),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
-from strop.errors import UnsupportedError
+from strop.errors import NeedsOriginal, UnsupportedError
 from strop.model import CompiledModel, redirection
 from strop.report import Fallback
 from strop.unpickled import SavedModule
@@ -103,9 +103,9 @@ class TorchModel(CompiledModel, torch.nn.Module):
     ) -> Any:
         if self._shortcut and (result := self._shortcut(arguments, keywords, run)) is not None:
             return result
-        from strop.segments import NeedsOriginal, Segment
-
         if redirect := redirection():
+            from strop.segments import Segment
+
             graph, values = self._capture.select(arguments, keywords)
             return redirect(Segment(graph, self._settings).variants, values, {})
         segment, values = self._select(arguments, keywords)

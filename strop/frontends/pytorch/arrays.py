@@ -18,6 +18,14 @@ def to_array(tensor: torch.Tensor) -> np.ndarray:
     return np.asarray(tensor.numpy(force=True), order="C")
 
 
+def views(values: Sequence[Any]) -> list[np.ndarray] | None:
+    """Return the values as arrays, if all are tensors that numpy can view as they are."""
+    try:
+        return [*map(torch.Tensor.numpy, values)]
+    except (TypeError, RuntimeError):
+        return None
+
+
 def to_tensor(array: Any) -> torch.Tensor:
     if not isinstance(array, np.ndarray):  # it is on a GPU
         return torch.from_dlpack(array)

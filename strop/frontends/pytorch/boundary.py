@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from strop.converters.aten.numbers import Number, as_tensor, number
 from strop.errors import UnsupportedError
 
 from .arrays import to_tensor
-from .ir import Opaque, found, mapped
+from .ir import Opaque, found, maker, mapped
 from .lists import without_runs
 from .memory import Contiguous, Memory, Reference, Storage
 
@@ -90,6 +90,8 @@ class Output:
 
     def pick(self, arrays: Sequence[Any]) -> Any:
         result = arrays[self.position]
+        if type(result) is np.ndarray and self.is_tensor:
+            return to_tensor(result)
         if isinstance(result, hlo.Tensor):  # the model is a part of a composed one
             return result if self.is_tensor else hlo.value(result)
         if isinstance(result, torch.Tensor):  # autograd follows it
@@ -113,5 +115,11 @@ class Results:
         return Output(len(self.tensors) - 1, is_tensor)
 
 
-def picked(template: Any, arrays: Sequence[Any]) -> Any:
-    return mapped(template, Output, lambda output: output.pick(arrays))
+def picker(template: Any) -> Callable[[Sequence[Any]], Any]:
+    """Return a function that fills a copy of the template with a program's results."""
+    if isinstance(template, Output):
+        return template.pick
+    if isinstance(template, list | tuple):
+        make, parts = maker(template), [*map(picker, template)]
+        return lambda arrays: make([part(arrays) for part in parts])
+    return lambda arrays: mapped(template, Output, lambda output: output.pick(arrays))

@@ -136,7 +136,11 @@ def mapped(value: Any, kind: Any, function: Callable[[Any], Any]) -> Any:
 
 def like(sequence: list[Any] | tuple[Any, ...], items: list[Any]) -> Any:
     """Return the items in a list, a tuple or a named tuple."""
-    return getattr(sequence, "_make", list if isinstance(sequence, list) else tuple)(items)
+    return maker(sequence)(items)
+
+
+def maker(sequence: list[Any] | tuple[Any, ...]) -> Callable[[list[Any]], Any]:
+    return getattr(sequence, "_make", list if isinstance(sequence, list) else tuple)
 
 
 def found(value: Any, kind: Any) -> list[Any]:

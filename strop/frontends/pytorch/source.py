@@ -1,8 +1,9 @@
 """A graph as a source of programs: from a call's values to arrays, and back."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from strop.errors import InputError, Refusal, UnsupportedError
 from ..source import Borrow, Built, Call, Parameter
 from .aliases import Aliases
 from .arrays import sharing, to_array, torch_entropy
-from .boundary import Given, Output, Results, picked
+from .boundary import Given, Output, Results, picker
 from .interpreter import Interpreter, Refused, census
 from .ir import Attribute, Graph, Operation, found
 from .memory import Cell, Reference
@@ -155,7 +156,11 @@ class Packing:
     template: Sequence[Any]  # for each of the body's outputs
 
     def __call__(self, arrays: Sequence[Any]) -> Any:
-        return self.graph.pack(picked(self.template, arrays))
+        return self.graph.pack(self._pick(arrays))
+
+    @cached_property
+    def _pick(self) -> Callable[[Sequence[Any]], Any]:
+        return picker(self.template)
 
 
 @dataclass(frozen=True)
@@ -190,4 +195,4 @@ class Effects:
                 is_followed = new.requires_grad and not (target.is_leaf and target.requires_grad)
                 target.copy_(new) if is_followed else target.detach().copy_(new.detach())
         for attribute, value in self.assignments.items():
-            attribute.set(picked(value, arrays))
+            attribute.set(picker(value)(arrays))

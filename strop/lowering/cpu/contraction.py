@@ -34,6 +34,19 @@ def emit_contraction(
     nest: Nest, block: Block, blocks: Blocks, rows: Dim, scratch: Pointer, features: Collection[str]
 ) -> None:
     """`rows` is the number of rows in a group."""
+    if blocks.for_one_row is None:
+        _emit(nest, block, blocks, rows, scratch, features)
+        return
+    is_one = block.point.number(rows).equals(1)
+    with when(is_one):
+        _emit(nest, block, blocks.for_one_row, 1, scratch, features)
+    with when(~is_one):
+        _emit(nest, block, blocks, rows, scratch, features)
+
+
+def _emit(
+    nest: Nest, block: Block, blocks: Blocks, rows: Dim, scratch: Pointer, features: Collection[str]
+) -> None:
     stage, point, tile = nest.stage, block.point, blocks.tile
     width, count = blocks.columns, stage.space[-1]
     first, end = block.columns or (constant(0), point.number(count))

@@ -57,7 +57,10 @@ def schedule(kernel: Kernel, layout: Layout, tiling: Tiling) -> Grid:
     ]
     if products:
         blocks = products[0][1]
-        sums = (blocks.rows * b.columns * stage.leader.dtype.itemsize for stage, b in products)
+        sums = (
+            blocks.rows * max(b.columns, (b.for_one_row or b).columns) * stage.leader.dtype.itemsize
+            for stage, b in products
+        )
         columns = blocks.columns if blocks.streams else None
         grid = Grid(grid.nests, blocks.rows, columns, aligned(reduce(max_size, sums)))
     else:

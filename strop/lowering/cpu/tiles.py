@@ -68,6 +68,7 @@ class Blocks:
     streams: bool  # the panels do not stay in the cache
     abreast: int = 1  # panels that one tile spans, so that few rows still keep enough sums going
     is_light: bool = False  # the epilogue is worth repeating for each register of a tile
+    for_one_row: "Blocks | None" = None  # where the rows are free, and likely to be one
 
 
 def _likely(size: Dim) -> int:
@@ -76,11 +77,20 @@ def _likely(size: Dim) -> int:
 
 
 def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
+    rows = stage.run_length if stage.run_length is not None else product(stage.space[:-1])
+    blocks = _blocks(stage, rows, tiling, stitched)
+    if isinstance(rows, int) or estimate(rows) != 1:
+        return blocks
+    single = _blocks(stage, 1, tiling, stitched)
+    columns = single.columns if blocks.streams else blocks.columns  # both run in the same tasks
+    return replace(blocks, columns=columns, for_one_row=single)
+
+
+def _blocks(stage: Stage, rows: Dim, tiling: Tiling, stitched: bool) -> Blocks:
     # A preparing program may get panels that were packed for another target.
     packed = estimate(stage.panels.shape[-1])
     lanes = math.gcd(packed, _lanes(stage.leader.dtype, tiling))
     tile = _tallest(packed // lanes, lanes, stage.leader.dtype, tiling)
-    rows = stage.run_length if stage.run_length is not None else product(stage.space[:-1])
     panels, depth = _likely(stage.panels.shape[-3]), _likely(stage.panels.shape[-2])
     outermost = next((size for size in stage.depth if size != 1), 1)
     groups = _likely(product(stage.panels.shape[:-3]))
@@ -89,7 +99,7 @@ def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
         """Return the columns in each of the fewest equal blocks of at most so many panels."""
         most = max(most, 1)
         is_known = isinstance(stage.panels.shape[-3], int)
-        return tile.width * (-(-panels // -(-panels // most)) if is_known else most)
+        return tile.width * (math.ceil(panels / math.ceil(panels / most)) if is_known else most)
 
     if isinstance(rows, int) and rows <= 2:
         most = max(min(_SUMS // (max(rows, 1) * tile.vectors), panels), 1)

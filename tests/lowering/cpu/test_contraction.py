@@ -21,9 +21,10 @@ def test_product_with_an_epilogue(tiling, rows, depth, columns):
 
 
 @pytest.mark.parametrize("depth", [19, 2100])
-def test_any_number_of_rows(tiling, depth):
+@pytest.mark.parametrize("example", [1, 100])
+def test_any_number_of_rows(tiling, depth, example):
     w = randn(depth, 70)
-    compiled = Compiled(lambda x: x @ hlo.constant(w), randn(100, depth), free=(0,))
+    compiled = Compiled(lambda x: x @ hlo.constant(w), randn(example, depth), free=(0,))
     for rows in [*range(18), 23, 25, 217, 500]:
         x = randn(rows, depth)
         assert_close(compiled(x), x.astype(float) @ w)
