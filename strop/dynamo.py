@@ -13,7 +13,7 @@ from torch.autograd.grad_mode import _enter_inference_mode
 from strop import api
 from strop.errors import StropError, UnsupportedError
 from strop.frontends.pytorch.dynamo import DynamoCapture
-from strop.mhlo_builder.hooks import NoDerivative
+from strop.mhlo_builder.errors import NoDerivative
 from strop.report import Report
 
 _OPTIONS = ("target", "arch", "threads", "precision", "fallback", "cache_dir")

@@ -22,7 +22,7 @@ from strop.frontends.pytorch.partition import Hosted, Partition, does_work
 from strop.frontends.pytorch.source import RETURN, GraphSource, Misplaced
 from strop.frontends.pytorch.state import rehearsal
 from strop.frontends.source import Call, Parameter
-from strop.mhlo_builder.hooks import NoDerivative
+from strop.mhlo_builder.errors import NoDerivative
 from strop.report import Fallback
 from strop.runtime.host import CallPlan
 from strop.runtime.repeats import Repeats, key_of
@@ -71,12 +71,11 @@ class Segment:
                     self(doubled)
 
     def __call__(self, values: Sequence[Any], run: Execute = execute) -> Any:
+        noting = run
         if run is execute and (arrays := views(values)) and not self.graph.state:
             if repeat := self._repeats.get(key_of(arrays)):
                 return repeat(arrays)
             noting = self._execute_and_note
-        else:
-            noting = run
         call = self.variants.bind(values, {})
         if self.split is None or self.variants.find(call):
             try:

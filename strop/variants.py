@@ -196,7 +196,7 @@ class Variants:
 
     def compile_as_declared(self) -> None:
         """Compile with no example, if the model says enough about its inputs."""
-        from strop.mhlo_builder.facts import NeedsExample
+        from strop.mhlo_builder.errors import NeedsExample
 
         parameters = self.source.parameters
         dtypes = [p.dtype for p in parameters if p.dtype is not None and p.shape is not None]

@@ -23,8 +23,8 @@ from strop.mhlo_builder import (
 from strop.mhlo_builder.builder import Builder, Function, current
 from strop.mhlo_builder.checks import check
 from strop.mhlo_builder.contraction import dot_general
+from strop.mhlo_builder.errors import ShapeError
 from strop.mhlo_builder.evaluation import size_from
-from strop.mhlo_builder.facts import ShapeError
 from strop.mhlo_builder.folding import known
 from strop.mhlo_builder.indexing import gather_points
 from strop.mhlo_builder.mlir import ir, stablehlo

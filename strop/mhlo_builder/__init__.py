@@ -1,9 +1,12 @@
 """Build StableHLO from Python, with symbolic sizes. The names in `__all__` are public."""
 
-from .activations import gelu
-from .attention import attention, repeat_heads
 from .branches import cond
 from .checks import check
+from .composites.activations import gelu
+from .composites.attention import attention, repeat_heads
+from .composites.normalization import batch_norm, group_norm, layer_norm, log_softmax, softmax
+from .composites.resize import sample_cubic, sample_linear
+from .composites.spreading import transposed_convolution
 from .contraction import dot_general, einsum, matmul
 from .creation import arange, constant, full, iota
 from .dtypes import (
@@ -73,8 +76,8 @@ from .elementwise import (
     where,
     widen,
 )
+from .errors import ShapeError
 from .evaluation import elements, size_from, value
-from .facts import ShapeError
 from .hooks import custom_vjp, stop_gradient
 from .indexing import checked_index, gather, take, take_along_axis
 from .loops import loop, scan
@@ -96,12 +99,10 @@ from .movement import (
     tile,
     transpose,
 )
-from .normalization import batch_norm, group_norm, layer_norm, log_softmax, softmax
 from .ordering import argsort, cumulative, nonzero, top_k
 from .padding import pad, pad_from_edges
 from .random import random_normal, random_uniform
 from .reduction import amax, amin, argmax, argmin, mean, prod, sum, variance
-from .resize import sample_cubic, sample_linear
 from .scattering import scatter, scatter_along_axis
 from .shapes import (
     broadcast_shapes,
@@ -114,7 +115,6 @@ from .shapes import (
     same_size,
 )
 from .sizes import Dim, Size, ceil_divide, max_size, min_size, product
-from .spreading import transposed_convolution
 from .tensor import Operand, Scalar, Tensor
 from .windows import (
     Window,

@@ -10,8 +10,8 @@ from . import dtypes, regions, sizes
 from .builder import current
 from .checks import check
 from .creation import constant, full
+from .errors import Raised, ShapeError
 from .evaluation import needs_data, value
-from .facts import Raised, ShapeError
 from .movement import reshape
 from .regions import Region, Varying
 from .shapes import fixed

@@ -12,7 +12,8 @@ import numpy as np
 
 from . import dtypes, folding, sizes
 from .dtypes import DType
-from .facts import Assumption, Facts, Raised
+from .errors import Raised
+from .facts import Assumption, Facts
 from .sizes import Dim, Size
 from .tensor import Tensor, ordered
 

@@ -4,7 +4,7 @@ from . import dtypes
 from .builder import current, emit
 from .creation import constant
 from .elementwise import uniform_value
-from .facts import ShapeError
+from .errors import ShapeError
 from .movement import broadcast
 from .sizes import Dim
 from .tensor import Tensor

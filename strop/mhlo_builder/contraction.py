@@ -7,7 +7,7 @@ from .builder import emit
 from .creation import iota
 from .dtypes import bool_
 from .elementwise import widen
-from .facts import ShapeError
+from .errors import ShapeError
 from .indexing import gather
 from .movement import broadcast_in_dim, broadcast_to, move_axes, reshape, transpose
 from .reduction import reduce

@@ -9,7 +9,7 @@ import numpy as np
 from . import dtypes, movement, sizes
 from .builder import current, emit
 from .dtypes import DType
-from .facts import ShapeError
+from .errors import ShapeError
 from .shapes import fixed, normalize_axis, require_at_least
 from .sizes import Dim, Size
 from .tensor import Operand, Scalar, Tensor

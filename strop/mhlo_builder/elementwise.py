@@ -8,7 +8,7 @@ from . import dtypes
 from .builder import emit
 from .creation import constant, full
 from .dtypes import DType
-from .facts import ShapeError
+from .errors import ShapeError
 from .folding import SMALL
 from .hooks import custom_vjp, stop_gradient
 from .movement import broadcast

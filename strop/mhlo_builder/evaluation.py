@@ -10,7 +10,7 @@ from strop.errors import UnsupportedError
 from . import dtypes, sizes
 from .builder import Builder, current, emit
 from .elementwise import ELEMENTWISE, where, widen
-from .facts import NeedsExample, ShapeError
+from .errors import NeedsExample, ShapeError
 from .folding import MOVEMENT, SMALL, known
 from .mlir import ir, stablehlo
 from .movement import narrow, reshape

@@ -4,22 +4,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from strop.errors import InputError, StropError, UnsupportedError
+from strop.errors import UnsupportedError
 
 from . import sizes
+from .errors import NeedsExample
 from .sizes import Atom, Dim, Size
-
-
-class ShapeError(StropError):
-    """An operation's operands do not fit together."""
-
-
-class Raised(InputError):
-    """The model raises an error of its own if it gets here. In a branch, that is up to the call."""
-
-
-class NeedsExample(Exception):
-    """The model cannot be built before a call shows its sizes or values."""
 
 
 @dataclass(frozen=True)

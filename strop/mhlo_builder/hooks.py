@@ -4,28 +4,16 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from strop.errors import Refusal, UnsupportedError
-
 from . import dtypes
 from .builder import current, emit
 from .creation import full
+from .errors import NoDerivative
 from .tensor import Tensor
 
 HOOKS = ("detach", "hook")  # a hook's operands are its value, and then what its rule serves
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result", bound=Tensor | Sequence[Tensor])
-
-
-class NoDerivative(UnsupportedError):
-    """A gradient would have to pass an operation that gives none."""
-
-    def at(self, place: str) -> "NoDerivative":
-        """Return it with a place, unless it has one from inside a branch or a loop."""
-        if self.refusals:
-            return self
-        refusal = Refusal(place.partition(" ")[0], str(self), (place,))
-        return NoDerivative(f"cannot differentiate {place}: {self}", [refusal])
 
 
 def variable(x: Tensor) -> Tensor:

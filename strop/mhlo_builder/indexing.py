@@ -7,7 +7,7 @@ from .builder import current, emit
 from .checks import check
 from .creation import iota
 from .elementwise import where
-from .facts import ShapeError
+from .errors import ShapeError
 from .folding import known
 from .movement import broadcast, broadcast_in_dim, move_axes, narrow, squeeze, stack
 from .shapes import normalize_axes, normalize_axis, require_at_least

@@ -9,8 +9,8 @@ from .branches import Flag, Tensors, cond, flag, require_alike
 from .builder import current
 from .creation import constant, full
 from .elementwise import uniform_value
+from .errors import ShapeError
 from .evaluation import size_from
-from .facts import ShapeError
 from .movement import narrow
 from .padding import pad
 from .regions import Varying

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from . import sizes
 from .builder import current, emit
 from .dtypes import int64
-from .facts import ShapeError
+from .errors import ShapeError
 from .shapes import (
     broadcast_shapes,
     distance,

@@ -8,8 +8,8 @@ from . import dtypes
 from .builder import emit
 from .creation import full, iota
 from .elementwise import bitcast, is_nan, where, widen
+from .errors import ShapeError
 from .evaluation import size_from
-from .facts import ShapeError
 from .indexing import take, take_along_axis
 from .loops import scan
 from .movement import move_axes, narrow, reshape, stack

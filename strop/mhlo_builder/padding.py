@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from . import elementwise
 from .builder import current, emit
 from .creation import full, iota
-from .facts import ShapeError
+from .errors import ShapeError
 from .indexing import take
 from .movement import narrow, reshape
 from .shapes import is_zero, require_at_least

@@ -8,7 +8,7 @@ from .builder import emit
 from .creation import constant, iota
 from .dtypes import DType
 from .elementwise import is_nan, maximum, where, widen
-from .facts import ShapeError
+from .errors import ShapeError
 from .movement import expand_dims, squeeze
 from .shapes import normalize_axes, normalize_axis, require_at_least
 from .sizes import product

@@ -8,7 +8,7 @@ from strop.errors import UnsupportedError
 
 from . import sizes
 from .builder import current
-from .facts import ShapeError
+from .errors import ShapeError
 from .movement import concatenate, expand_dims, move_axes, narrow, reshape, squeeze
 from .shapes import fixed, is_zero, normalize_axis
 from .sizes import Dim

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from . import dtypes
 from .builder import current, emit
 from .creation import iota
-from .facts import ShapeError
+from .errors import ShapeError
 from .movement import broadcast, broadcast_to, move_axes, reshape, stack
 from .shapes import normalize_axes, normalize_axis, require_at_least
 from .sizes import product

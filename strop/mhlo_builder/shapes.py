@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from . import sizes
 from .builder import current
-from .facts import ShapeError
+from .errors import ShapeError
 from .sizes import Dim, Shape
 
 

@@ -7,7 +7,7 @@ from . import dtypes
 from .builder import emit
 from .creation import constant, full, iota
 from .elementwise import widen
-from .facts import ShapeError
+from .errors import ShapeError
 from .movement import broadcast_in_dim
 from .padding import Padding, pad
 from .reduction import identity

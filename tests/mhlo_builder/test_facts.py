@@ -1,6 +1,7 @@
 import pytest
 
-from strop.mhlo_builder.facts import Facts, NeedsExample
+from strop.mhlo_builder.errors import NeedsExample
+from strop.mhlo_builder.facts import Facts
 from strop.mhlo_builder.sizes import min_size, symbol
 
 n, m, other = symbol("n", example=7), symbol("m", example=7), symbol("other", example=9)

@@ -4,7 +4,8 @@ import math
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.mhlo_builder import Operand, Scalar, Tensor, activations
+from strop.mhlo_builder import Operand, Scalar, Tensor
+from strop.mhlo_builder.composites import activations
 from strop.mhlo_builder.hooks import differentiated_as
 
 from .conventions import (

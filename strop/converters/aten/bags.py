@@ -6,9 +6,9 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
+from strop.mhlo_builder.composites.searching import search_sorted
 from strop.mhlo_builder.hooks import straight_through
 from strop.mhlo_builder.reduction import identity
-from strop.mhlo_builder.searching import search_sorted
 from strop.mhlo_builder.shapes import from_front
 
 from .indexing import embedding

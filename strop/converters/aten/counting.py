@@ -7,9 +7,9 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Tensor
+from strop.mhlo_builder.composites.searching import search_sorted
 from strop.mhlo_builder.hooks import no_derivative
 from strop.mhlo_builder.ordering import Distinct, distinct, runs
-from strop.mhlo_builder.searching import search_sorted
 
 from .conventions import cast, promoted
 from .linear import require_same_type

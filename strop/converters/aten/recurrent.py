@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.mhlo_builder import Dim, Operand, Tensor, recurrent
+from strop.mhlo_builder import Dim, Operand, Tensor
+from strop.mhlo_builder.composites import recurrent
 from strop.mhlo_builder.ordering import flat_nonzero
 
 from .conventions import cast

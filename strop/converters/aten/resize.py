@@ -9,9 +9,9 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.composites.resize import cubic_filter, linear_filter, sample_filtered
+from strop.mhlo_builder.composites.sampling import Sampler, grid_sample
 from strop.mhlo_builder.hooks import straight_through
-from strop.mhlo_builder.resize import cubic_filter, linear_filter, sample_filtered
-from strop.mhlo_builder.sampling import Sampler, grid_sample
 
 from .linear import require_same_type
 from .movement import repeat_interleave

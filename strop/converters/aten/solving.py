@@ -6,8 +6,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder import linear_systems as systems
-from strop.mhlo_builder.determinant import determinant
+from strop.mhlo_builder.composites import linear_systems as systems
+from strop.mhlo_builder.composites.determinant import determinant
 from strop.mhlo_builder.hooks import straight_through
 
 from .creation import identity

@@ -6,8 +6,9 @@ from functools import partial
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.mhlo_builder import Tensor, bessel, floats, gamma, gaussian, polynomials, trigonometry
+from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.hooks import differentiated_as, straight_through
+from strop.mhlo_builder.special import bessel, floats, gamma, gaussian, polynomials, trigonometry
 
 from .arithmetic import mul, pow
 from .conventions import cast, float_type, on_floats, promoted, require_float, result_type

@@ -9,7 +9,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.bit_fields import regroup_bits
+from strop.mhlo_builder.composites.bit_fields import regroup_bits
 from strop.mhlo_builder.updating import updated
 
 from . import movement

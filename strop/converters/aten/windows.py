@@ -7,7 +7,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.patches import fold
+from strop.mhlo_builder.composites.patches import fold
 
 Ints = Sequence[int]
 

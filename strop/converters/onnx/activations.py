@@ -5,7 +5,7 @@ from collections.abc import Callable
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.activations import gelu_with_tail, hardtanh, softplus
+from strop.mhlo_builder.composites.activations import gelu_with_tail, hardtanh, softplus
 from strop.mhlo_builder.hooks import differentiated_as
 
 from .conventions import one_of

@@ -5,9 +5,10 @@ from functools import reduce
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.mhlo_builder import Tensor, trigonometry
+from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.elementwise import fair_maximum, fair_minimum
 from strop.mhlo_builder.hooks import straight_through
+from strop.mhlo_builder.special import trigonometry
 
 from .conventions import one_of
 

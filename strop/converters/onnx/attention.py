@@ -6,7 +6,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import ModelError
 from strop.mhlo_builder import Operand, Tensor
-from strop.mhlo_builder.attention import (
+from strop.mhlo_builder.composites.attention import (
     attend,
     attention_scores,
     attention_weights,

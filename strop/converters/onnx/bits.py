@@ -4,7 +4,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import ModelError
 from strop.mhlo_builder import Tensor, dtypes
-from strop.mhlo_builder.bit_fields import regroup_bits
+from strop.mhlo_builder.composites.bit_fields import regroup_bits
 
 from .conventions import element_type, one_of, scalar
 

@@ -7,7 +7,8 @@ import numpy as np
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import Tensor, dtypes, quantization
+from strop.mhlo_builder import Tensor, dtypes
+from strop.mhlo_builder.composites import quantization
 
 from .conventions import element_type, listed, one_of, scalar
 

@@ -6,9 +6,9 @@ from functools import reduce
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.boxes import choose_boxes
+from strop.mhlo_builder.composites.boxes import choose_boxes
+from strop.mhlo_builder.composites.sampling import Sampler
 from strop.mhlo_builder.movement import unstack
-from strop.mhlo_builder.sampling import Sampler
 
 from .conventions import one_of
 

@@ -3,7 +3,7 @@
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.determinant import determinant
+from strop.mhlo_builder.composites.determinant import determinant
 
 
 @converter("onnx::MatMul")

@@ -6,9 +6,9 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import Tensor, dtypes, gguf
-from strop.mhlo_builder.hooks import no_derivative
-from strop.mhlo_builder.quantization import (
+from strop.mhlo_builder import Tensor, dtypes
+from strop.mhlo_builder.composites import gguf
+from strop.mhlo_builder.composites.quantization import (
     centered,
     centered_matmul,
     dequantize,
@@ -16,6 +16,7 @@ from strop.mhlo_builder.quantization import (
     repeat_blocks,
     to_codes,
 )
+from strop.mhlo_builder.hooks import no_derivative
 
 from .conventions import element_type, one_of
 from .windows import conv

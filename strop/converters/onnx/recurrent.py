@@ -9,7 +9,14 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import ModelError
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.recurrent import Activation, Cell, gru_cell, lstm_cell, recur, rnn_cell
+from strop.mhlo_builder.composites.recurrent import (
+    Activation,
+    Cell,
+    gru_cell,
+    lstm_cell,
+    recur,
+    rnn_cell,
+)
 from strop.mhlo_builder.shapes import shown
 
 from . import activations as functions

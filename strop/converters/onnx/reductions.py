@@ -5,8 +5,8 @@ from collections.abc import Callable
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.composites.normalization import log_sum_exp
 from strop.mhlo_builder.elementwise import flat_at_zero
-from strop.mhlo_builder.normalization import log_sum_exp
 
 from .conventions import listed
 

@@ -11,9 +11,9 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.composites.resize import cubic_filter, linear_filter, sample_filtered
+from strop.mhlo_builder.composites.sampling import Sampler, grid_sample
 from strop.mhlo_builder.movement import unstack
-from strop.mhlo_builder.resize import cubic_filter, linear_filter, sample_filtered
-from strop.mhlo_builder.sampling import Sampler, grid_sample
 
 from .conventions import listed, one_of
 

@@ -2,7 +2,8 @@
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
-from strop.mhlo_builder import Tensor, fourier
+from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.composites import fourier
 
 from .conventions import element_type, scalar
 

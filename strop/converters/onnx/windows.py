@@ -8,7 +8,8 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
-from strop.mhlo_builder import Dim, Tensor, patches
+from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.composites import patches
 from strop.mhlo_builder.elementwise import flat_at_zero
 
 from .conventions import listed, one_of

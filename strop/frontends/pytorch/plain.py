@@ -7,7 +7,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number, demanded
 from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.facts import Raised
+from strop.mhlo_builder.errors import Raised
 
 from .ir import Opaque, Operation, found, mapped
 from .memory import Reference

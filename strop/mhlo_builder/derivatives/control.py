@@ -9,8 +9,9 @@ from .. import regions
 from ..branches import cond
 from ..builder import Function, current
 from ..creation import full
+from ..errors import NoDerivative
 from ..folding import known
-from ..hooks import NoDerivative, variable
+from ..hooks import variable
 from ..loops import scan
 from ..movement import reshape
 from ..runs import row

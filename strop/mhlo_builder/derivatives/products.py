@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from ..composites.spreading import transposed_convolution
 from ..contraction import dot_general
 from ..movement import narrow, reshape, swap_axes, transpose
-from ..spreading import transposed_convolution
 from ..tensor import Tensor
 from ..windows import Window, convolution
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..creation import full, iota
 from ..elementwise import is_nan, where
-from ..hooks import NoDerivative
+from ..errors import NoDerivative
 from ..indexing import gather
 from ..loops import scan
 from ..movement import broadcast_in_dim, flip, move_axes, narrow, reshape

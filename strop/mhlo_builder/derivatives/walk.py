@@ -7,8 +7,7 @@ from typing import Any
 from .. import dtypes
 from ..builder import current
 from ..elementwise import where
-from ..facts import ShapeError
-from ..hooks import NoDerivative
+from ..errors import NoDerivative, ShapeError
 from ..movement import reshape
 from ..reduction import sum
 from ..shapes import require_equal

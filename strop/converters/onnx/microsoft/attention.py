@@ -8,7 +8,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Tensor
-from strop.mhlo_builder.attention import (
+from strop.mhlo_builder.composites.attention import (
     attend,
     attention_scores,
     masked,

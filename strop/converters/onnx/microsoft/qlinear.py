@@ -7,7 +7,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.quantization import dequantize, to_codes
+from strop.mhlo_builder.composites.quantization import dequantize, to_codes
 
 from .. import activations, windows
 

@@ -4,8 +4,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.bit_fields import regroup_bits
-from strop.mhlo_builder.quantization import (
+from strop.mhlo_builder.composites.bit_fields import regroup_bits
+from strop.mhlo_builder.composites.quantization import (
     centered_matmul,
     dequantize,
     quantize_to_fit,

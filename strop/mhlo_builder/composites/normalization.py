@@ -2,13 +2,13 @@
 
 import math
 
-from .elementwise import exp, log, rsqrt, where, widen
-from .hooks import stop_gradient
-from .movement import broadcast_in_dim, reshape
-from .reduction import Axes, amax, mean, sum, variance
-from .shapes import normalize_axes, require_at_least, require_equal
-from .sizes import Dim
-from .tensor import Tensor
+from ..elementwise import exp, log, rsqrt, where, widen
+from ..hooks import stop_gradient
+from ..movement import broadcast_in_dim, reshape
+from ..reduction import Axes, amax, mean, sum, variance
+from ..shapes import normalize_axes, require_at_least, require_equal
+from ..sizes import Dim
+from ..tensor import Tensor
 
 
 def _shifted(x: Tensor, axes: Axes) -> Tensor:

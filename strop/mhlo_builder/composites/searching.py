@@ -1,11 +1,11 @@
 """Finding the place of values in sorted rows."""
 
-from . import dtypes, loops
-from .creation import constant, full
-from .elementwise import shift_right, where
-from .indexing import take, take_along_axis
-from .sizes import Dim
-from .tensor import Tensor
+from .. import dtypes, loops
+from ..creation import constant, full
+from ..elementwise import shift_right, where
+from ..indexing import take, take_along_axis
+from ..sizes import Dim
+from ..tensor import Tensor
 
 
 def search_sorted(rows: Tensor, values: Tensor, *, right: bool) -> Tensor:

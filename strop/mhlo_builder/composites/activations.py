@@ -2,10 +2,10 @@
 
 import math
 
-from . import dtypes
-from .elementwise import clamp, erf, exp, log1p, maximum, sigmoid, where, widen
-from .hooks import custom_vjp, differentiated_as
-from .tensor import Operand, Tensor
+from .. import dtypes
+from ..elementwise import clamp, erf, exp, log1p, maximum, sigmoid, where, widen
+from ..hooks import custom_vjp, differentiated_as
+from ..tensor import Operand, Tensor
 
 # log(erfc(x / sqrt(2))) / x, highest power first: a weighted minimax fit for x from 0 to 7.
 _LOG_TAIL = [

@@ -3,10 +3,10 @@
 import math
 from functools import cache
 
-from .elementwise import erf, exp, log, log1p, minimum, sqrt, where
-from .hooks import custom_vjp
+from ..elementwise import erf, exp, log, log1p, minimum, sqrt, where
+from ..hooks import custom_vjp
+from ..tensor import Tensor
 from .series import fit, in_float64, polynomial
-from .tensor import Tensor
 
 _ROOT_PI, _ROOT_HALF = math.sqrt(math.pi), math.sqrt(0.5)
 _MIDDLE = 3.75  # the point of [0, inf) that is mapped to the middle of [-1, 1)

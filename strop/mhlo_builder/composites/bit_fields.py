@@ -1,13 +1,13 @@
 """Rows of unsigned integers, read as streams of bits with the least significant bit first."""
 
-from . import dtypes
-from .creation import iota
-from .elementwise import shift_left, shift_right, where
-from .indexing import take
-from .movement import expand_dims, narrow, reshape
-from .reduction import sum
-from .sizes import Dim, ceil_divide
-from .tensor import Tensor
+from .. import dtypes
+from ..creation import iota
+from ..elementwise import shift_left, shift_right, where
+from ..indexing import take
+from ..movement import expand_dims, narrow, reshape
+from ..reduction import sum
+from ..sizes import Dim, ceil_divide
+from ..tensor import Tensor
 
 
 def regroup_bits(x: Tensor, old: int, new: int, count: Dim) -> Tensor:

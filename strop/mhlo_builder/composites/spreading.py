@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from .creation import full
-from .elementwise import widen
-from .movement import concatenate, flip, move_axes, narrow, reshape, swap_axes
-from .padding import pad
-from .shapes import fixed, require_at_least
-from .sizes import Dim, product
-from .tensor import Tensor
-from .windows import Window, check_operands, convolution, with_bias
+from ..creation import full
+from ..elementwise import widen
+from ..movement import concatenate, flip, move_axes, narrow, reshape, swap_axes
+from ..padding import pad
+from ..shapes import fixed, require_at_least
+from ..sizes import Dim, product
+from ..tensor import Tensor
+from ..windows import Window, check_operands, convolution, with_bias
 
 
 def transposed_convolution(

@@ -2,13 +2,13 @@
 
 import math
 
-from . import dtypes
-from .creation import constant, iota
-from .elementwise import exp, maximum, rsqrt, tanh, where, widen
-from .facts import ShapeError
-from .hooks import stop_gradient
-from .indexing import take_along_axis
-from .movement import (
+from .. import dtypes
+from ..creation import constant, iota
+from ..elementwise import exp, maximum, rsqrt, tanh, where, widen
+from ..errors import ShapeError
+from ..hooks import stop_gradient
+from ..indexing import take_along_axis
+from ..movement import (
     broadcast_in_dim,
     broadcast_to,
     concatenate,
@@ -18,11 +18,11 @@ from .movement import (
     split,
     swap_axes,
 )
-from .random import random_uniform
-from .reduction import amax, sum
-from .shapes import require_at_least, require_equal
-from .sizes import Dim
-from .tensor import Tensor
+from ..random import random_uniform
+from ..reduction import amax, sum
+from ..shapes import require_at_least, require_equal
+from ..sizes import Dim
+from ..tensor import Tensor
 
 
 def attention(

@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from .elementwise import cos, exp, log, rsqrt, sin, where
+from ..elementwise import cos, exp, log, rsqrt, sin, where
+from ..tensor import Tensor
 from .series import fit, in_float64, polynomial
-from .tensor import Tensor
 
 _TERMS = 36
 _I_FAR, _J_FAR, _K_FAR = 18, 13, 2  # where the power series stop being the better way

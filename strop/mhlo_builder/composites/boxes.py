@@ -2,15 +2,15 @@
 
 import math
 
-from . import dtypes, loops
-from .creation import full, iota
-from .elementwise import clamp, is_nan, maximum, minimum, where
-from .evaluation import size_from
-from .indexing import gather
-from .movement import expand_dims, unstack
-from .reduction import amax, amin
-from .sizes import Dim
-from .tensor import Tensor
+from .. import dtypes, loops
+from ..creation import full, iota
+from ..elementwise import clamp, is_nan, maximum, minimum, where
+from ..evaluation import size_from
+from ..indexing import gather
+from ..movement import expand_dims, unstack
+from ..reduction import amax, amin
+from ..sizes import Dim
+from ..tensor import Tensor
 
 
 def choose_boxes(

@@ -1,14 +1,14 @@
 """Determinants."""
 
-from . import loops
-from .creation import full, iota
-from .elementwise import flat_at_zero, where, widen
-from .indexing import take_along_axis
-from .movement import broadcast_to, narrow, reshape
-from .reduction import argmax
-from .shapes import is_zero, require_at_least, require_equal
-from .sizes import Dim
-from .tensor import Tensor
+from .. import loops
+from ..creation import full, iota
+from ..elementwise import flat_at_zero, where, widen
+from ..indexing import take_along_axis
+from ..movement import broadcast_to, narrow, reshape
+from ..reduction import argmax
+from ..shapes import is_zero, require_at_least, require_equal
+from ..sizes import Dim
+from ..tensor import Tensor
 
 
 def determinant(x: Tensor) -> Tensor:

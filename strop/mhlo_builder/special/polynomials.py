@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .creation import constant
-from .elementwise import is_nan, where
+from ..creation import constant
+from ..elementwise import is_nan, where
+from ..sizes import Dim
+from ..tensor import Tensor
 from .series import iterate
-from .sizes import Dim
-from .tensor import Tensor
 
 
 class Family(NamedTuple):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from . import dtypes
-from .creation import constant, full, iota
-from .elementwise import (
+from .. import dtypes
+from ..creation import constant, full, iota
+from ..elementwise import (
     add,
     bitwise_or,
     clamp,
@@ -19,13 +19,13 @@ from .elementwise import (
     where,
     widen,
 )
-from .facts import ShapeError
-from .indexing import gather
-from .movement import expand_dims, move_axes, unstack
+from ..errors import ShapeError
+from ..indexing import gather
+from ..movement import expand_dims, move_axes, unstack
+from ..shapes import require_at_least, require_equal
+from ..sizes import Dim, max_size, min_size
+from ..tensor import Tensor
 from .resize import cubic_weights
-from .shapes import require_at_least, require_equal
-from .sizes import Dim, max_size, min_size
-from .tensor import Tensor
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from .contraction import dot_general
-from .creation import full, iota
-from .elementwise import widen
-from .facts import ShapeError
-from .movement import broadcast_in_dim, move_axes, reshape, transpose, unstack
+from ..contraction import dot_general
+from ..creation import full, iota
+from ..elementwise import widen
+from ..errors import ShapeError
+from ..movement import broadcast_in_dim, move_axes, reshape, transpose, unstack
+from ..scattering import scatter
+from ..shapes import require_at_least, require_equal, shown
+from ..sizes import Dim, product
+from ..tensor import Tensor
+from ..windows import Window
 from .sampling import Sampler
-from .scattering import scatter
-from .shapes import require_at_least, require_equal, shown
-from .sizes import Dim, product
-from .tensor import Tensor
-from .windows import Window
 
 
 def displaced(

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from . import dtypes, reduction
-from .creation import iota
-from .elementwise import floor, maximum, where, widen
-from .indexing import take
-from .movement import broadcast_in_dim, expand_dims
-from .shapes import normalize_axis
-from .sizes import Dim
-from .tensor import Tensor
+from .. import dtypes, reduction
+from ..creation import iota
+from ..elementwise import floor, maximum, where, widen
+from ..indexing import take
+from ..movement import broadcast_in_dim, expand_dims
+from ..shapes import normalize_axis
+from ..sizes import Dim
+from ..tensor import Tensor
 
 
 def linear_filter(distance: Tensor) -> Tensor:

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from . import dtypes, loops
-from .creation import full, iota
-from .elementwise import sqrt, where
-from .indexing import take_along_axis
-from .movement import broadcast_to, flip, narrow, swap_axes
-from .ordering import argsort
-from .reduction import argmax
-from .shapes import broadcast_shapes, is_zero, require_at_least, require_equal
-from .sizes import Dim, min_size
-from .tensor import Tensor
+from .. import dtypes, loops
+from ..creation import full, iota
+from ..elementwise import sqrt, where
+from ..indexing import take_along_axis
+from ..movement import broadcast_to, flip, narrow, swap_axes
+from ..ordering import argsort
+from ..reduction import argmax
+from ..shapes import broadcast_shapes, is_zero, require_at_least, require_equal
+from ..sizes import Dim, min_size
+from ..tensor import Tensor
 
 
 def square_size(x: Tensor) -> Dim:

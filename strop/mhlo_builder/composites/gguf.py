@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..creation import constant, iota
+from ..dtypes import DType, float16, float32, int8, int32, uint16, uint32
+from ..elementwise import bitcast, shift_left, shift_right, where
+from ..indexing import take
+from ..movement import concatenate, expand_dims, reshape, slice_axis
+from ..sizes import product
+from ..tensor import Tensor
 from .bit_fields import regroup_bits
-from .creation import constant, iota
-from .dtypes import DType, float16, float32, int8, int32, uint16, uint32
-from .elementwise import bitcast, shift_left, shift_right, where
-from .indexing import take
-from .movement import concatenate, expand_dims, reshape, slice_axis
 from .quantization import repeat_blocks
-from .sizes import product
-from .tensor import Tensor
 
 _NONLINEAR = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113]
 _TWICE_E2M1 = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12]

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from .dtypes import float64
-from .loops import ENDLESS, repeat
-from .movement import broadcast
-from .reduction import amax
-from .sizes import Dim
-from .tensor import Tensor
+from ..dtypes import float64
+from ..loops import ENDLESS, repeat
+from ..movement import broadcast
+from ..reduction import amax
+from ..sizes import Dim
+from ..tensor import Tensor
 
 
 def in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

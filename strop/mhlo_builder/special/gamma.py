@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from .creation import constant
-from .dtypes import float64
-from .elementwise import exp, floor, log, round_even, sin, tan, where
-from .hooks import custom_vjp, no_derivative
+from ..creation import constant
+from ..dtypes import float64
+from ..elementwise import exp, floor, log, round_even, sin, tan, where
+from ..hooks import custom_vjp, no_derivative
+from ..sizes import Dim
+from ..tensor import Tensor
 from .series import in_float64, iterate, polynomial
-from .sizes import Dim
-from .tensor import Tensor
 
 _LARGE = 10  # from here on, the asymptotic series have all of float64's digits
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6}

@@ -2,17 +2,17 @@
 
 import ml_dtypes
 
-from . import dtypes
-from .creation import constant
-from .dtypes import DType, float32, int32, uint8
-from .elementwise import clamp, maximum, minimum, round_even, where, widen
-from .facts import ShapeError
-from .hooks import no_derivative
-from .movement import broadcast_in_dim, broadcast_to, expand_dims, narrow, reshape, squeeze
-from .reduction import amax, amin, sum
-from .shapes import normalize_axis, require_equal
-from .sizes import Dim, ceil_divide
-from .tensor import Tensor
+from .. import dtypes
+from ..creation import constant
+from ..dtypes import DType, float32, int32, uint8
+from ..elementwise import clamp, maximum, minimum, round_even, where, widen
+from ..errors import ShapeError
+from ..hooks import no_derivative
+from ..movement import broadcast_in_dim, broadcast_to, expand_dims, narrow, reshape, squeeze
+from ..reduction import amax, amin, sum
+from ..shapes import normalize_axis, require_equal
+from ..sizes import Dim, ceil_divide
+from ..tensor import Tensor
 
 
 def saturate(x: Tensor, dtype: DType) -> Tensor:

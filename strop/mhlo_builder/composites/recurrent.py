@@ -6,13 +6,13 @@ Each weight matrix has a row per output, and its gates lie one after another in 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from .contraction import dot_general
-from .elementwise import sigmoid, tanh, where
-from .loops import scan
-from .movement import expand_dims, flip, narrow
-from .runs import row
-from .sizes import Dim
-from .tensor import Tensor
+from ..contraction import dot_general
+from ..elementwise import sigmoid, tanh, where
+from ..loops import scan
+from ..movement import expand_dims, flip, narrow
+from ..runs import row
+from ..sizes import Dim
+from ..tensor import Tensor
 
 Activation: TypeAlias = Callable[[Tensor], Tensor]
 # From a step's weighted input and the states to the next states, of which the first is the output.

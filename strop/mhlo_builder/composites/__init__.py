@@ -1,0 +1,1 @@
+"""The layers and algorithms that frameworks share, built of primitives."""

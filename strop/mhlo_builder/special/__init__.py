@@ -1,0 +1,1 @@
+"""Mathematical functions that are spelled in the element-wise primitives."""
