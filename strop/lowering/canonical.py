@@ -10,6 +10,7 @@ from functools import partial
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder import reduction
 from strop.mhlo_builder.builder import Function, emit
+from strop.mhlo_builder.dtypes import compute_type
 from strop.mhlo_builder.sizes import Dim, ceil_divide, product
 from strop.mhlo_builder.tensor import Tensor
 
@@ -92,7 +93,7 @@ def _multiply(
     if word is None:
         x, y, word = _in_words(x, x.ndim - 1, y, groups + depth - 1, packing)
         x, y = (x, y) if word else packing.narrowed(x, y, packing.precision)
-    dtype = hlo.float32 if word is Word.BFLOAT16 else hlo.compute_type(x.dtype)
+    dtype = hlo.float32 if word is Word.BFLOAT16 else compute_type(x.dtype)
     y = hlo.reshape(y, [*lead, product(x.shape[len(rows) :]), count])
     panels = graph.copy(_in_panels(y, packing.width(count, dtype)), row_major=True)
     return hlo.reshape(graph.contract(x, panels, depth, count, dtype, word), [*rows, *columns])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from strop import mhlo_builder as hlo
+from strop.mhlo_builder.elementwise import uniform_value
 from strop.mhlo_builder.tensor import Tensor
 
 from . import graph
@@ -28,7 +29,7 @@ def rounded_weights(x: Tensor, y: Tensor, precision: hlo.DType | None) -> tuple[
 def unviewed(x: Tensor) -> tuple[Tensor, list[Tensor]]:
     """Return what `x` only rearranges or pads with zeros, and the steps from `x` to there."""
     views = []
-    while x.op in graph.VIEWS or (x.op == "pad" and hlo.uniform_value(x.operands[1]) == 0):
+    while x.op in graph.VIEWS or (x.op == "pad" and uniform_value(x.operands[1]) == 0):
         views.append(x)
         x = x.operands[0]
     return x, views

@@ -3,9 +3,8 @@
 from .branches import cond
 from .checks import check
 from .composites.activations import gelu
-from .composites.attention import attention, repeat_heads
+from .composites.attention import attention
 from .composites.normalization import batch_norm, group_norm, layer_norm, log_softmax, softmax
-from .composites.resize import sample_cubic, sample_linear
 from .composites.spreading import transposed_convolution
 from .contraction import dot_general, einsum, matmul
 from .creation import arange, constant, full, iota
@@ -13,7 +12,6 @@ from .dtypes import (
     DType,
     bfloat16,
     bool_,
-    compute_type,
     float16,
     float32,
     float64,
@@ -48,6 +46,8 @@ from .elementwise import (
     floor,
     floor_divide,
     fmod,
+    greater,
+    greater_equal,
     invert,
     is_nan,
     less,
@@ -59,6 +59,7 @@ from .elementwise import (
     mod,
     multiply,
     negate,
+    not_equal,
     power,
     round_even,
     rsqrt,
@@ -72,12 +73,11 @@ from .elementwise import (
     tan,
     tanh,
     trunc,
-    uniform_value,
     where,
     widen,
 )
 from .errors import ShapeError
-from .evaluation import elements, size_from, value
+from .evaluation import size_from, value
 from .hooks import custom_vjp, stop_gradient
 from .indexing import checked_index, gather, take, take_along_axis
 from .loops import loop, scan
@@ -100,21 +100,20 @@ from .movement import (
     transpose,
 )
 from .ordering import argsort, cumulative, nonzero, top_k
-from .padding import pad, pad_from_edges
+from .padding import pad
 from .random import random_normal, random_uniform
 from .reduction import amax, amin, argmax, argmin, mean, prod, sum, variance
-from .scattering import scatter, scatter_along_axis
+from .scattering import scatter
 from .shapes import (
     broadcast_shapes,
     fixed,
-    is_zero,
     normalize_axes,
     normalize_axis,
     require_at_least,
     require_equal,
     same_size,
 )
-from .sizes import Dim, Size, ceil_divide, max_size, min_size, product
+from .sizes import Dim, Size, ceil_divide, max_size, min_size
 from .tensor import Operand, Scalar, Tensor
 from .windows import (
     Window,
@@ -122,7 +121,6 @@ from .windows import (
     convolution,
     max_pool,
     reduce_window,
-    same_padding,
 )
 
 __all__ = [
@@ -161,7 +159,6 @@ __all__ = [
     "check",
     "checked_index",
     "clamp",
-    "compute_type",
     "concatenate",
     "cond",
     "constant",
@@ -173,7 +170,6 @@ __all__ = [
     "divide",
     "dot_general",
     "einsum",
-    "elements",
     "equal",
     "erf",
     "exp",
@@ -190,6 +186,8 @@ __all__ = [
     "full",
     "gather",
     "gelu",
+    "greater",
+    "greater_equal",
     "group_norm",
     "int8",
     "int16",
@@ -200,7 +198,6 @@ __all__ = [
     "is_float",
     "is_integer",
     "is_nan",
-    "is_zero",
     "layer_norm",
     "less",
     "less_equal",
@@ -223,27 +220,21 @@ __all__ = [
     "nonzero",
     "normalize_axes",
     "normalize_axis",
+    "not_equal",
     "pad",
-    "pad_from_edges",
     "power",
     "prod",
-    "product",
     "random_normal",
     "random_uniform",
     "reduce_window",
-    "repeat_heads",
     "require_at_least",
     "require_equal",
     "reshape",
     "round_even",
     "rsqrt",
-    "same_padding",
     "same_size",
-    "sample_cubic",
-    "sample_linear",
     "scan",
     "scatter",
-    "scatter_along_axis",
     "shift_left",
     "shift_right",
     "sigmoid",
@@ -273,7 +264,6 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
-    "uniform_value",
     "value",
     "variance",
     "where",

@@ -96,6 +96,18 @@ less_equal = _binary("compare", direction="LE")
 negate = _unary("negate")
 
 
+def greater(x: Operand, y: Operand) -> Tensor:
+    return less(y, x)
+
+
+def greater_equal(x: Operand, y: Operand) -> Tensor:
+    return less_equal(y, x)
+
+
+def not_equal(x: Operand, y: Operand) -> Tensor:
+    return ~equal(x, y)
+
+
 def abs(x: Tensor) -> Tensor:
     return x if dtypes.is_unsigned(x.dtype) else apply("abs", x)
 

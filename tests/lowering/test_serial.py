@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from strop import mhlo_builder as hlo
+from strop.mhlo_builder.scattering import scatter_along_axis
 from tests.building import Compiled, assert_close, randn, run
 
 
@@ -59,7 +60,7 @@ def test_scatter_along_an_axis(anywhere, rows):
     wanted = x.copy()
     np.add.at(wanted, (np.arange(rows)[:, None], index), updates)
     got = run(
-        lambda x, i, u: hlo.scatter_along_axis(x, i, u, 1, "add"), x, index, updates, gpu=anywhere
+        lambda x, i, u: scatter_along_axis(x, i, u, 1, "add"), x, index, updates, gpu=anywhere
     )
     assert_close(got, wanted)
 

@@ -5,6 +5,7 @@ from strop import UnsupportedError
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder.builder import Builder
 from strop.mhlo_builder.folding import known
+from strop.mhlo_builder.shapes import is_zero
 from strop.mhlo_builder.sizes import symbol
 
 
@@ -75,5 +76,5 @@ def test_functions_need_a_builder():
 
 @pytest.mark.parametrize("example", [0, 3])
 def test_either_answer_of_is_zero_is_assumed(builder, example):
-    assert hlo.is_zero(symbol("n", example=example)) == (example == 0)
+    assert is_zero(symbol("n", example=example)) == (example == 0)
     assert len(builder.facts.assumptions) == 1

@@ -9,6 +9,7 @@ from strop.mhlo_builder import elementwise, runs
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.derivatives import gradients
 from strop.mhlo_builder.hooks import variable
+from strop.mhlo_builder.scattering import scatter_along_axis
 from tests.building import Compiled, randn, run
 
 
@@ -88,7 +89,7 @@ def test_movement_and_products(name):
 def test_reductions_scans_and_scatters(combine):
     def function(x, y):
         index = indices([0, 0, 7], [2, 1, 2])
-        scattered = hlo.scatter_along_axis(x, index, y, 1, combine)
+        scattered = scatter_along_axis(x, index, y, 1, combine)
         return hlo.reduction.reduce(x, combine, 1), hlo.cumulative(x, combine, 1), scattered
 
     check(function, (2, 4), (2, 3), free=())

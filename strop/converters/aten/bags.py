@@ -9,6 +9,7 @@ from strop.mhlo_builder import Operand, Tensor
 from strop.mhlo_builder.composites.searching import search_sorted
 from strop.mhlo_builder.hooks import straight_through
 from strop.mhlo_builder.reduction import identity
+from strop.mhlo_builder.scattering import scatter_along_axis
 from strop.mhlo_builder.shapes import from_front
 
 from .indexing import embedding
@@ -103,7 +104,7 @@ def segment_reduce(
         shape, identity(combine, wide.dtype) if initial is None else initial, wide.dtype
     )
     places = hlo.broadcast_in_dim(segments, x.shape, leading)
-    y = hlo.scatter_along_axis(blank, places, wide, axis, combine)
+    y = scatter_along_axis(blank, places, wide, axis, combine)
     if reduce == "mean":
         spans = hlo.narrow(edges, -1, 1, count) - hlo.narrow(edges, -1, 0, count)
         spans = hlo.broadcast_in_dim(spans, shape, leading).astype(y.dtype)

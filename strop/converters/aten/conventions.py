@@ -7,6 +7,7 @@ import numpy as np
 
 from strop import mhlo_builder as hlo
 from strop.errors import UnsupportedError
+from strop.mhlo_builder.dtypes import compute_type
 
 from .numbers import Number
 
@@ -98,7 +99,7 @@ def promoted(*operands: hlo.Operand) -> list[hlo.Tensor]:
 
 def for_arithmetic(dtype: hlo.DType, *operands: hlo.Operand) -> list[hlo.Tensor]:
     """Return the operands in the type to compute in. A number is not rounded to a narrow float."""
-    wide = hlo.compute_type(dtype)
+    wide = compute_type(dtype)
     return [
         cast(x.astype(dtype) if isinstance(x, hlo.Tensor) and x.ndim else x, wide) for x in operands
     ]

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
+from strop.mhlo_builder.composites.attention import repeat_heads
+from strop.mhlo_builder.dtypes import compute_type
 
 from .conventions import cast, promoted
 from .movement import flatten
@@ -94,7 +96,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 @converter("aten::addmm.default", "aten::baddbmm.default", "aten::addmv")
 def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: Operand = 1, alpha: Operand = 1) -> Tensor:
     require_same_type(x, a, b)
-    y = (hlo.widen(a) @ hlo.widen(b)) * cast(alpha, hlo.compute_type(x.dtype))
+    y = (hlo.widen(a) @ hlo.widen(b)) * cast(alpha, compute_type(x.dtype))
     added = hlo.broadcast_to(hlo.widen(x), y.shape)
     # With a beta of 0 the input is not read, so its NaNs do not count.
     scale = cast(beta, y.dtype)
@@ -125,5 +127,5 @@ def attention(
         raise hlo.ShapeError(f"a probability must be between 0 and 1, but is {dropout}")
     if enable_gqa:
         heads = query.shape[hlo.normalize_axis(-3, query.ndim)]
-        key, value = hlo.repeat_heads(key, heads), hlo.repeat_heads(value, heads)
+        key, value = repeat_heads(key, heads), repeat_heads(value, heads)
     return hlo.attention(query, key, value, mask, causal=is_causal, scale=scale, dropout=dropout)

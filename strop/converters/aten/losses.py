@@ -6,6 +6,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.hooks import straight_through
+from strop.mhlo_builder.shapes import is_zero
 
 from .activations import log_sigmoid
 from .arithmetic import add, sub
@@ -186,7 +187,7 @@ def cdist(x: Tensor, y: Tensor, p: float, mode: int | None) -> Tensor:
     hlo.require_at_least(min(x.ndim, y.ndim), 2, "the rank of a set of points")
     hlo.require_equal(x.shape[-1], y.shape[-1], "the points' dimensions")
     differences = hlo.expand_dims(hlo.widen(x), -2) - hlo.expand_dims(hlo.widen(y), -3)
-    distances = norm(differences, 1 if hlo.is_zero(x.shape[-1]) else p, -1)
+    distances = norm(differences, 1 if is_zero(x.shape[-1]) else p, -1)
     if p == math.inf:  # here, unlike in a norm, each of several greatest gets the whole gradient
         is_greatest = abs(differences) == hlo.expand_dims(distances, -1)
         distances = straight_through(distances, norm(hlo.where(is_greatest, differences, 0), 1, -1))

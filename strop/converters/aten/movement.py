@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.padding import pad_from_edges
 from strop.mhlo_builder.shapes import from_front
+from strop.mhlo_builder.sizes import product
 
 from .conventions import axes_of, promoted
 from .numbers import signed_size
@@ -27,7 +29,7 @@ def flatten(x: Tensor, start: int, end: int) -> Tensor:
     first, last = (hlo.normalize_axis(dim, max(x.ndim, 1)) for dim in (start, end))
     hlo.require_at_least(last, first, "the last flattened axis")
     return hlo.reshape(
-        x, [*x.shape[:first], hlo.product(x.shape[first : last + 1]), *x.shape[last + 1 :]]
+        x, [*x.shape[:first], product(x.shape[first : last + 1]), *x.shape[last + 1 :]]
     )
 
 
@@ -241,7 +243,7 @@ def pad(x: Tensor, amounts: Sequence[Dim], mode: str, value: float | None) -> Te
                 size, hlo.max_size(*ends) + (mode == "reflect"), f"a size with {mode} padding"
             )
     name = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
-    return hlo.pad_from_edges(x, padding, name, crop_first=mode == "circular")
+    return pad_from_edges(x, padding, name, crop_first=mode == "circular")
 
 
 @converter(*(f"aten::reflection_pad{rank}d" for rank in (1, 2, 3)))

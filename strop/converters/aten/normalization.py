@@ -7,6 +7,8 @@ import numpy as np
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.shapes import is_zero
+from strop.mhlo_builder.sizes import product
 
 
 @converter("aten::layer_norm")
@@ -45,7 +47,7 @@ def native_layer_norm(
 ) -> tuple[Tensor, ...]:
     y = layer_norm(x, shape, weight, bias, eps, False)
     mean, scale = _moments(hlo.stop_gradient(x), _last_axes(x, shape), eps, True)
-    if hlo.is_zero(hlo.product(shape)):
+    if is_zero(product(shape)):
         mean = hlo.full(mean.shape, 0, mean.dtype)
     return y, *_saved(x, [weight, bias], mean, scale)
 

@@ -8,6 +8,8 @@ from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.hooks import straight_through
 from strop.mhlo_builder.reduction import identity
+from strop.mhlo_builder.scattering import scatter_along_axis
+from strop.mhlo_builder.sizes import product
 
 from .movement import flatten
 from .windows import Ints, per_axis, require_poolable, window_of
@@ -92,12 +94,12 @@ def fractional_max_pool(x: Tensor, sizes: Ints, counts: Sequence[Dim], samples: 
 
 @converter("aten::max_unpool2d", "aten::max_unpool3d")
 def max_unpool(x: Tensor, indices: Tensor, output_size: Sequence[Dim], *window: Ints) -> Tensor:
-    rank, area = len(output_size), hlo.product(output_size)
+    rank, area = len(output_size), product(output_size)
     _require_images(x, rank)
     hlo.require_equal(indices.ndim, x.ndim, "the indices' and the input's ranks")
     for given, needed in zip(indices.shape, x.shape, strict=True):
         hlo.require_equal(given, needed, "the indices' and the input's sizes")
     places = hlo.checked_index(flatten(indices, -rank, -1), area, wrap=False)
     blank = hlo.full([*x.shape[:-rank], area], 0, x.dtype)
-    y = hlo.scatter_along_axis(blank, places, flatten(x, -rank, -1), -1)
+    y = scatter_along_axis(blank, places, flatten(x, -rank, -1), -1)
     return hlo.reshape(y, [*x.shape[:-rank], *output_size])

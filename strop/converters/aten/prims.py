@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.sizes import product
 
 from .conventions import element_type
 
@@ -28,7 +29,7 @@ def broadcast_in_dim(x: Tensor, shape: Sequence[Dim], axes: Sequence[int]) -> Te
 
 @converter("prims::collapse_view", "prims::collapse")
 def collapse(x: Tensor, first: int, last: int) -> Tensor:
-    merged = hlo.product(x.shape[first : last + 1])
+    merged = product(x.shape[first : last + 1])
     return hlo.reshape(x, [*x.shape[:first], merged, *x.shape[last + 1 :]])
 
 

@@ -10,7 +10,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Tensor
-from strop.mhlo_builder.dtypes import extremes
+from strop.mhlo_builder.dtypes import compute_type, extremes
 
 from .activations import leaky_relu
 from .conventions import cast, element_type, require_dense, require_float
@@ -126,7 +126,7 @@ def uniform(x: Tensor, low: float, high: float) -> Tensor:
 
 def _normal(shape: Sequence[Dim], dtype: hlo.DType, mean: Operand, std: Operand) -> Tensor:
     _require(std >= 0, "a standard deviation must not be negative")
-    wide = hlo.compute_type(require_float(dtype))
+    wide = compute_type(require_float(dtype))
     y = hlo.random_normal(shape, wide) * cast(std, wide) + cast(mean, wide)
     return hlo.stop_gradient(y).astype(dtype)  # to PyTorch, a draw is a constant
 
@@ -148,7 +148,7 @@ def normal_like(x: Tensor, mean: float, std: float) -> Tensor:
 @_drawing("aten::log_normal")
 def log_normal(x: Tensor, mean: float, std: float) -> Tensor:
     _require(std > 0, "the standard deviation must be positive")
-    return hlo.exp(_normal(x.shape, hlo.compute_type(x.dtype), mean, std)).astype(x.dtype)
+    return hlo.exp(_normal(x.shape, compute_type(x.dtype), mean, std)).astype(x.dtype)
 
 
 def _waits(shape: Sequence[Dim]) -> Tensor:

@@ -8,6 +8,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.normalization import log_sum_exp
+from strop.mhlo_builder.dtypes import compute_type
 from strop.mhlo_builder.elementwise import flat_at_zero
 from strop.mhlo_builder.hooks import differentiated_as
 
@@ -39,7 +40,7 @@ def mean(
 ) -> Tensor:
     if not hlo.is_float(result := element_type(dtype, x.dtype)):
         raise hlo.ShapeError(f"the mean is not defined for {result}")
-    return hlo.mean(x.astype(hlo.compute_type(result)), axes_of(x, dims), keepdim).astype(result)
+    return hlo.mean(x.astype(compute_type(result)), axes_of(x, dims), keepdim).astype(result)
 
 
 @converter("aten::var.default", "aten::var.dim", "aten::var.correction")
@@ -134,7 +135,7 @@ def norm(
 ) -> Tensor:
     if not hlo.is_float(result := element_type(dtype, x.dtype)):
         raise hlo.ShapeError(f"the norm is not defined for {result}")
-    wide, p = x.astype(hlo.compute_type(result)), 2 if p is None else p
+    wide, p = x.astype(compute_type(result)), 2 if p is None else p
     axes = _nonempty(x, dims) if p < 0 or p == math.inf else axes_of(x, dims)
     if math.isinf(p):
         y = (hlo.amax if p > 0 else hlo.amin)(abs(wide), axes, keepdim)

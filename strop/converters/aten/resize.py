@@ -9,8 +9,15 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.composites.resize import cubic_filter, linear_filter, sample_filtered
+from strop.mhlo_builder.composites.resize import (
+    cubic_filter,
+    linear_filter,
+    sample_cubic,
+    sample_filtered,
+    sample_linear,
+)
 from strop.mhlo_builder.composites.sampling import Sampler, grid_sample
+from strop.mhlo_builder.dtypes import compute_type
 from strop.mhlo_builder.hooks import straight_through
 
 from .linear import require_same_type
@@ -80,8 +87,8 @@ def _smooth(
     else:
         positions = (number + 0.5) * _step(size, count, scale, x.dtype) - 0.5
     if cubic:
-        return hlo.sample_cubic(x, positions, axis)
-    return hlo.sample_linear(x, hlo.maximum(positions, 0), axis)
+        return sample_cubic(x, positions, axis)
+    return sample_linear(x, hlo.maximum(positions, 0), axis)
 
 
 def _antialiased(
@@ -170,7 +177,7 @@ def grid_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, corners: bool
 def affine_grid(theta: Tensor, size: Sequence[Dim], corners: bool) -> Tensor:
     if theta.ndim != 3 or len(size) not in (4, 5):
         raise hlo.ShapeError(f"{theta} cannot make a grid of the size {list(size)}")
-    spatial, dtype = size[2:], hlo.compute_type(theta.dtype)
+    spatial, dtype = size[2:], compute_type(theta.dtype)
     hlo.require_equal(theta.shape[0], size[0], "the numbers of matrices and of images")
     hlo.require_equal(theta.shape[1], len(spatial), "a matrix's height and the number of axes")
     shares = [

@@ -8,6 +8,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
+from strop.mhlo_builder.shapes import is_zero
 
 from .conventions import SCALAR_TYPES
 from .numbers import Number, as_tensor, number
@@ -89,7 +90,7 @@ def _on_sizes(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _divisor(size: Dim) -> Dim:
-    if hlo.is_zero(size):
+    if is_zero(size):
         raise hlo.ShapeError("integer division by zero")
     return size
 

@@ -8,6 +8,7 @@ from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
 from strop.mhlo_builder.hooks import straight_through
 from strop.mhlo_builder.reduction import identity
+from strop.mhlo_builder.scattering import scatter_along_axis
 
 from .conventions import cast
 from .creation import fill
@@ -127,7 +128,7 @@ def _elements(x: Tensor, dim: int, index: Tensor, source: Operand) -> tuple[Tens
     positions = hlo.checked_index(index, size, wrap=False)
 
     def write(into: Tensor, new: Tensor, combine: str | None) -> Tensor:
-        y = hlo.scatter_along_axis(with_axis(into), positions, new, dim, combine)
+        y = scatter_along_axis(with_axis(into), positions, new, dim, combine)
         return hlo.reshape(y, into.shape)
 
     return updates, write

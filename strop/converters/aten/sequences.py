@@ -7,6 +7,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
+from strop.mhlo_builder.dtypes import compute_type
 
 from .conventions import cast, result_type
 from .creation import factory_type
@@ -48,7 +49,7 @@ def _length(bounds: Sequence[Tensor], dtype: hlo.DType) -> Dim:
 def linspace(start: Operand, end: Operand, steps: Dim, **options: Any) -> Tensor:
     """Each half counts from its own end, so both ends are exact."""
     dtype = factory_type(hlo.float32, **options)
-    wide = hlo.compute_type(dtype) if hlo.is_float(dtype) else hlo.float64
+    wide = compute_type(dtype) if hlo.is_float(dtype) else hlo.float64
     return spaced(cast(start, dtype), cast(end, dtype), steps, wide).astype(dtype)
 
 
@@ -123,7 +124,7 @@ def _hamming(t: Tensor, alpha: float = 0.54, beta: float = 0.46) -> Tensor:
 def _window(shape: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def convert(length: Dim, periodic: bool = True, *parameters: float, **options: Any) -> Tensor:
         dtype = factory_type(hlo.float32, **options)
-        t = hlo.iota([length], 0, hlo.compute_type(dtype)) / hlo.max_size(length - 1 + periodic, 1)
+        t = hlo.iota([length], 0, compute_type(dtype)) / hlo.max_size(length - 1 + periodic, 1)
         return hlo.where(hlo.constant(length) == 1, 1, shape(t, *parameters)).astype(dtype)
 
     return convert

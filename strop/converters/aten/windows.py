@@ -8,6 +8,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites.patches import fold
+from strop.mhlo_builder.sizes import product
+from strop.mhlo_builder.windows import same_padding
 
 Ints = Sequence[int]
 
@@ -56,7 +58,7 @@ def convolution(
             raise hlo.ShapeError(f"the padding 'same' needs a stride of 1, not {stride}")
         hlo.require_equal(x.ndim, weight.ndim, "the input's and the weight's ranks")
         window = replace(
-            window, padding=hlo.same_padding(x.shape[2:], sizes, window.strides, window.dilations)
+            window, padding=same_padding(x.shape[2:], sizes, window.strides, window.dilations)
         )
     if not transposed:
         return hlo.convolution(x, weight, bias, window, groups)
@@ -180,8 +182,8 @@ def im2col(x: Tensor, sizes: Ints, dilation: Ints, padding: Ints, stride: Ints) 
     counts, padded = window.counts(x.shape[-2:]), hlo.pad(x, window.padding)
     places = replace(window, padding=[(0, 0)] * 2).coordinates(counts)
     patches = hlo.move_axes(hlo.gather(padded, places, [-2, -1]), range(4), [-2, -1, -4, -3])
-    rows = x.shape[-3] * hlo.product(window.sizes)
-    return hlo.reshape(patches, [*x.shape[:-3], rows, hlo.product(counts)])
+    rows = x.shape[-3] * product(window.sizes)
+    return hlo.reshape(patches, [*x.shape[:-3], rows, product(counts)])
 
 
 @converter("aten::col2im")

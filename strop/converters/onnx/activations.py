@@ -7,6 +7,8 @@ from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.activations import gelu_with_tail, hardtanh, softplus
 from strop.mhlo_builder.hooks import differentiated_as
+from strop.mhlo_builder.shapes import is_zero
+from strop.mhlo_builder.sizes import product
 
 from .conventions import one_of
 
@@ -109,8 +111,8 @@ def _hardmax(x: Tensor, axes: int | range) -> Tensor:
     """Mark the first greatest element along adjacent axes."""
     first, *others = hlo.normalize_axes(axes, x.ndim)
     stop = first + 1 + len(others)
-    length = hlo.product(x.shape[first:stop])
-    if hlo.is_zero(length):
+    length = product(x.shape[first:stop])
+    if is_zero(length):
         return x
     merged = hlo.reshape(x, [*x.shape[:first], length, *x.shape[stop:]])
     marks = hlo.iota(merged.shape, first) == hlo.argmax(merged, first, keepdims=True)

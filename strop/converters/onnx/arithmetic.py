@@ -6,7 +6,8 @@ from functools import reduce
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.elementwise import fair_maximum, fair_minimum
+from strop.mhlo_builder.dtypes import compute_type
+from strop.mhlo_builder.elementwise import fair_maximum, fair_minimum, uniform_value
 from strop.mhlo_builder.hooks import straight_through
 from strop.mhlo_builder.special import trigonometry
 
@@ -57,8 +58,8 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 def pow(base: Tensor, exponent: Tensor) -> Tensor:
     if hlo.is_integer(base.dtype):
         common = hlo.float64 if hlo.is_float(exponent.dtype) else hlo.int64
-    elif hlo.is_float(exponent.dtype) or hlo.uniform_value(exponent) in range(-64, 65):
-        common = hlo.float64 if exponent.dtype == hlo.float64 else hlo.compute_type(base.dtype)
+    elif hlo.is_float(exponent.dtype) or uniform_value(exponent) in range(-64, 65):
+        common = hlo.float64 if exponent.dtype == hlo.float64 else compute_type(base.dtype)
     else:
         common = hlo.float64  # float32 would round a large odd exponent to an even one
     return (base.astype(common) ** exponent.astype(common)).astype(base.dtype)

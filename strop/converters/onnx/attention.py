@@ -12,6 +12,7 @@ from strop.mhlo_builder.composites.attention import (
     attention_weights,
     masked,
     merge_heads,
+    repeat_heads,
     rotate,
     soft_cap,
     split_heads,
@@ -76,7 +77,7 @@ def attention(
     q, k, v = with_heads(query, q_num_heads), *(with_heads(x, kv_num_heads) for x in (key, value))
     k, v = after_past(k, v, past_key, past_value)
     batch, heads, positions, _ = q.shape
-    raw = attention_scores(q, hlo.repeat_heads(k, heads), scale)
+    raw = attention_scores(q, repeat_heads(k, heads), scale)
     scores = capped = soft_cap(raw, softcap)
     if mask is not None:
         scores = masked(scores, _covering(mask, k.shape[2], scores.dtype))
@@ -87,7 +88,7 @@ def attention(
     scores = within(scores, offset, left_window_size, 0 if is_causal else right_window_size)
     if element_type(softmax_precision) == hlo.float64:
         scores = scores.astype(hlo.float64)
-    y = attend(scores, hlo.repeat_heads(v, heads)).astype(query.dtype)
+    y = attend(scores, repeat_heads(v, heads)).astype(query.dtype)
     step = [raw, capped, scores, attention_weights(scores)][qk_matmul_output_mode]
     return y if query.ndim == 4 else merge_heads(y), k, v, step.astype(query.dtype)
 

@@ -9,6 +9,7 @@ from strop.converters.registry import converter, current_node
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Tensor, dtypes
 from strop.mhlo_builder.composites import quantization
+from strop.mhlo_builder.shapes import is_zero
 
 from .conventions import element_type, listed, one_of, scalar
 
@@ -49,7 +50,7 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
     is_whole = limit.op == "convert" and limit.operands[0].dtype == hlo.int64
     if is_whole and limit.dtype in (hlo.float32, hlo.float64) and first % 1 == step % 1 == 0:
         last = scalar(limit.operands[0])
-        if isinstance(last, hlo.Size) and not hlo.is_zero(
+        if isinstance(last, hlo.Size) and not is_zero(
             hlo.max_size(_EXACT - hlo.max_size(last, -last), 0)
         ):
             return hlo.arange(int(first), last, int(step), start.dtype)

@@ -6,7 +6,10 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.padding import pad_from_edges
 from strop.mhlo_builder.run_time import entries, follows_counter, signed_size, vanish_together
+from strop.mhlo_builder.shapes import is_zero
+from strop.mhlo_builder.sizes import product
 
 from .conventions import listed, one_of
 
@@ -22,7 +25,7 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
             continue
         if axis < x.ndim and current().facts.needs_data(size):  # a 0 may only stand for a 0
             hlo.require_at_least(size, hlo.min_size(x.shape[axis], 1), "a size from data")
-        elif hlo.is_zero(size):
+        elif is_zero(size):
             sizes[axis] = x.shape[hlo.normalize_axis(axis, x.ndim)]
     return hlo.reshape(x, sizes)
 
@@ -30,7 +33,7 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
 @converter("onnx::Flatten")
 def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
     cut = axis if axis == x.ndim else hlo.normalize_axis(axis, x.ndim)
-    return hlo.reshape(x, [hlo.product(x.shape[:cut]), hlo.product(x.shape[cut:])])
+    return hlo.reshape(x, [product(x.shape[:cut]), product(x.shape[cut:])])
 
 
 @converter("onnx::Squeeze")
@@ -163,4 +166,4 @@ def pad(
         if value is None or (isinstance(value, Tensor) and value.size == 0):
             value = 0
         return hlo.pad(x, padding, value)
-    return hlo.pad_from_edges(x, padding, mode, crop_first=True)
+    return pad_from_edges(x, padding, mode, crop_first=True)

@@ -7,6 +7,7 @@ from strop.converters.registry import converter, current_node
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.elementwise import flat_at_zero
+from strop.mhlo_builder.sizes import product
 
 from .conventions import element_type, one_of
 
@@ -54,7 +55,7 @@ def batch_normalization(
         raise UnsupportedError("statistics are given only with training_mode, from opset 14")
     shape = x.shape
     if x.ndim == 1 or not spatial:  # each element of a sample is a channel
-        x = hlo.reshape(x, [*shape[:1], hlo.product(shape[1:])])
+        x = hlo.reshape(x, [*shape[:1], product(shape[1:])])
         scale, bias, mean, variance = (
             hlo.reshape(p, [p.size]) for p in (scale, bias, mean, variance)
         )

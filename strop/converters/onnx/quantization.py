@@ -17,6 +17,7 @@ from strop.mhlo_builder.composites.quantization import (
     to_codes,
 )
 from strop.mhlo_builder.hooks import no_derivative
+from strop.mhlo_builder.sizes import product
 
 from .conventions import element_type, one_of
 from .windows import conv
@@ -96,7 +97,7 @@ def dequantize_packed(
         raise UnsupportedError(f"the format {format!r} is not among gguf:{', '.join(gguf.FORMATS)}")
     if not shape or min(shape) < 0 or shape[-1] % layout.elements:
         raise ModelError(f"the shape {shape} does not have rows of whole {format} blocks")
-    count = hlo.product(shape) // layout.elements
+    count = product(shape) // layout.elements
     hlo.require_equal(x.ndim, 1, "the packed input's rank and 1")
     hlo.require_equal(x.size, count * layout.size, "the bytes given and those that the shape needs")
     numbers = layout.decode(hlo.reshape(x, [count, layout.size]))

@@ -9,6 +9,7 @@ from onnx.helper import np_dtype_to_tensor_dtype
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.dtypes import compute_type
 
 from .conventions import element_type, scalar
 
@@ -26,7 +27,7 @@ def random_normal(
     scale: float = 1,
     seed: float | None = None,
 ) -> Tensor:
-    wide = hlo.compute_type(element_type(dtype))
+    wide = compute_type(element_type(dtype))
     return (hlo.random_normal(shape, wide, _seed(seed)) * scale + mean).astype(element_type(dtype))
 
 
@@ -59,7 +60,7 @@ converter("onnx::RandomUniformLike")(_like(random_uniform))
 @converter("onnx::Bernoulli", since=15)
 def bernoulli(x: Tensor, *, dtype: int | None = None, seed: float | None = None) -> Tensor:
     """Its function body has the comparison the wrong way round."""
-    drawn = hlo.random_uniform(x.shape, hlo.compute_type(x.dtype), _seed(seed)) < hlo.widen(x)
+    drawn = hlo.random_uniform(x.shape, compute_type(x.dtype), _seed(seed)) < hlo.widen(x)
     return drawn.astype(x.dtype if dtype is None else element_type(dtype))
 
 

@@ -11,8 +11,15 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.composites.resize import cubic_filter, linear_filter, sample_filtered
+from strop.mhlo_builder.composites.resize import (
+    cubic_filter,
+    linear_filter,
+    sample_cubic,
+    sample_filtered,
+    sample_linear,
+)
 from strop.mhlo_builder.composites.sampling import Sampler, grid_sample
+from strop.mhlo_builder.elementwise import uniform_value
 from strop.mhlo_builder.movement import unstack
 
 from .conventions import listed, one_of
@@ -135,8 +142,8 @@ class _Method:
         if self.antialias or (self.exclude_outside and self.mode == "cubic"):
             return self._filter(x, axis, positions)
         if self.mode == "linear":
-            return hlo.sample_linear(x, positions, axis.number)
-        return hlo.sample_cubic(x, positions, axis.number, self.cubic_coeff_a)
+            return sample_linear(x, positions, axis.number)
+        return sample_cubic(x, positions, axis.number, self.cubic_coeff_a)
 
     def _filter(self, x: Tensor, axis: _Axis, positions: Tensor) -> Tensor:
         """Antialiasing widens the filter by as much as the axis shrinks."""
@@ -175,7 +182,7 @@ def resize(
     regions = _regions(roi, len(plan)) if transformation == _CROP else [[]] * len(plan)
     y, outside = x if method.mode == "nearest" else _as_real(x), []
     for axis, region in zip(plan, regions, strict=True):
-        if axis.new == axis.old and [*map(hlo.uniform_value, region)] in ([], [0, 1]):
+        if axis.new == axis.old and [*map(uniform_value, region)] in ([], [0, 1]):
             continue
         positions = axis.positions(transformation, region)
         y = method.sample(y, axis, positions)

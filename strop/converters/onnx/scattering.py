@@ -5,6 +5,7 @@ from collections.abc import Callable
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.scattering import scatter_along_axis
 
 from .conventions import one_of
 
@@ -39,7 +40,7 @@ def scatter_elements(
     hlo.require_equal(indices.size, updates.size, "the numbers of indices and of updates")
     index = hlo.checked_index(indices, x.shape[hlo.normalize_axis(axis, x.ndim)], wrap=True)
     return _reduced(
-        lambda x, y, how: hlo.scatter_along_axis(x, index, y, axis, how), x, updates, reduction
+        lambda x, y, how: scatter_along_axis(x, index, y, axis, how), x, updates, reduction
     )
 
 

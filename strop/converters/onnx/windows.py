@@ -11,6 +11,8 @@ from strop.errors import ModelError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites import patches
 from strop.mhlo_builder.elementwise import flat_at_zero
+from strop.mhlo_builder.sizes import product
+from strop.mhlo_builder.windows import same_padding
 
 from .conventions import listed, one_of
 
@@ -47,7 +49,7 @@ def _window(
     )
     if not auto_pad.startswith("SAME"):
         return window
-    same = hlo.same_padding(shape[2:], kernel_shape, window.strides, window.dilations)
+    same = same_padding(shape[2:], kernel_shape, window.strides, window.dilations)
     return replace(window, padding=same if auto_pad == "SAME_UPPER" else [(b, a) for a, b in same])
 
 
@@ -132,15 +134,15 @@ def _positions(x: Tensor, largest: Tensor, window: hlo.Window, column_major: boo
     for coordinate, size in zip(coordinates, spatial, strict=True):
         found &= (coordinate >= 0) & (coordinate < size)
         position = position * size + coordinate
-    first = hlo.amin(hlo.where(found, position, hlo.product(spatial)), range(-rank, 0))
+    first = hlo.amin(hlo.where(found, position, product(spatial)), range(-rank, 0))
     if column_major:
         parts = (
-            first / hlo.product(spatial[a + 1 :]) % spatial[a] * hlo.product(spatial[:a])
+            first / product(spatial[a + 1 :]) % spatial[a] * product(spatial[:a])
             for a in range(rank)
         )
         first = sum(parts, hlo.constant(0))
     plane = hlo.iota(largest.shape, 0) * x.shape[1] + hlo.iota(largest.shape, 1)
-    return plane * hlo.product(spatial) + first
+    return plane * product(spatial) + first
 
 
 @converter("onnx::AveragePool")
@@ -192,7 +194,7 @@ def max_unpool(x: Tensor, indices: Tensor, output_shape: Tensor | None, **option
     hlo.require_equal(indices.ndim, x.ndim, "the indices' and the input's ranks")
     for given, size in zip(indices.shape, x.shape, strict=True):
         hlo.require_equal(given, size, "the indices' and the input's sizes")
-    flat = hlo.full([hlo.product(shape)], 0, x.dtype)
+    flat = hlo.full([product(shape)], 0, x.dtype)
     positions = hlo.checked_index(indices, flat.size, wrap=False)
     return hlo.reshape(hlo.scatter(flat, [positions], [0], x), shape)
 

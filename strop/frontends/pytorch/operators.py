@@ -16,6 +16,7 @@ from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.hooks import straight_through
+from strop.mhlo_builder.shapes import is_zero
 from strop.mhlo_builder.sizes import LARGEST_AXIS
 
 from . import schemas
@@ -153,7 +154,7 @@ def _track(
     if not (places := schemas.statistics(operation)) or arguments[places[0]] is None:
         return
     if not values[places[1] + 1] or (
-        operation.kind == "aten::batch_norm" and hlo.is_zero(values[0].size)
+        operation.kind == "aten::batch_norm" and is_zero(values[0].size)
     ):
         return
     x, momentum = hlo.widen(hlo.stop_gradient(values[0])), values[places[1] + 2]

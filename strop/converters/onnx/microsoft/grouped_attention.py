@@ -11,6 +11,7 @@ from strop.mhlo_builder.composites.attention import (
     attention_scores,
     masked,
     merge_heads,
+    repeat_heads,
     soft_cap,
     split_heads,
     write_cache,
@@ -91,7 +92,7 @@ def group_query_attention(
         q, k = (rotate_at(x, cos, sin, position_ids, rotary_interleaved) for x in (q, k))
     k, v = _present(past_key, k, starts, capacity), _present(past_value, v, starts, capacity)
 
-    scores = soft_cap(attention_scores(q, hlo.repeat_heads(k, num_heads), scale or None), softcap)
+    scores = soft_cap(attention_scores(q, repeat_heads(k, num_heads), scale or None), softcap)
     if bias is not None:
         hlo.check(ends <= bias.shape[-1], "attention_bias has fewer than {} keys", ends)
         scores = masked(scores, hlo.pad(bias, [(0, capacity - bias.shape[-1])]))
@@ -100,7 +101,7 @@ def group_query_attention(
     sink = hlo.constant(0, scores.dtype) if smooth_softmax == 1 else None
     if head_sink is not None:
         sink = hlo.reshape(head_sink, [num_heads, 1, 1]).astype(scores.dtype)
-    y = attend(scores, hlo.repeat_heads(v, num_heads), sink)
+    y = attend(scores, repeat_heads(v, num_heads), sink)
     return merge_heads(y.astype(query.dtype)), k, v
 
 

@@ -12,6 +12,7 @@ from strop.mhlo_builder.composites.quantization import (
     repeat_blocks,
     to_codes,
 )
+from strop.mhlo_builder.shapes import is_zero
 
 from ..conventions import one_of
 from ..quantization import dequantize_linear, matmul_integer, product_scale, quantize_linear
@@ -47,7 +48,7 @@ def matmul_n_bits(
         raise UnsupportedError("weights that are packed for one kind of GPU are not supported")
     one_of("bits", bits, *range(2, 9))
     hlo.require_at_least(block_size, 16, "block_size")
-    if hlo.is_zero(packed.size):  # an omitted projection
+    if is_zero(packed.size):  # an omitted projection
         weights = hlo.full([N, K], 0, hlo.float32)
     else:
         blocks = hlo.ceil_divide(K, block_size)
