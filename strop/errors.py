@@ -45,5 +45,9 @@ class DeviceError(StropError):
     """This machine cannot run the program."""
 
 
+class OutOfMemory(DeviceError, MemoryError):
+    """There is not enough memory for a call."""
+
+
 class NeedsOriginal(Exception):
     """Only the model's own code can run this graph. It never reaches the user."""

@@ -14,8 +14,9 @@ import numpy as np
 from strop.errors import ModelError, StropError
 from strop.lowering.target import Target
 from strop.runtime import archive
-from strop.runtime.executable import aligned, load_constants
+from strop.runtime.constants import load_constants
 from strop.runtime.files import replacing
+from strop.runtime.memory import aligned
 from strop.runtime.program import Program
 
 from . import keys

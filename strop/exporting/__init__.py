@@ -9,7 +9,7 @@ from strop.errors import UnsupportedError
 from strop.lowering import target as targets
 from strop.lowering.pipeline import lower
 from strop.model import CompiledModel
-from strop.runtime.executable import load_constants
+from strop.runtime.constants import load_constants
 from strop.runtime.files import replacing
 from strop.variants import Machine
 

@@ -6,7 +6,7 @@ from strop.lowering.code import Value, Variable, constant, greatest, loop, selec
 from strop.lowering.pointer import Pointer
 from strop.lowering.slots import TOO_MANY_BYTES
 from strop.mhlo_builder.dtypes import bool_, uint64
-from strop.runtime.executable import ALIGNMENT
+from strop.runtime.memory import ALIGNMENT
 
 from .calls import Status, call, is_set, word
 from .cpu import Device

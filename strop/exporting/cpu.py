@@ -5,7 +5,7 @@ from typing import Protocol
 
 from strop.lowering.code import Value, when
 from strop.lowering.pointer import Pointer
-from strop.runtime.executable import ALIGNMENT
+from strop.runtime.memory import ALIGNMENT
 from strop.runtime.program import RUN_FUNCTION, Frame, Table
 
 from . import features

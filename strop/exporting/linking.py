@@ -8,7 +8,7 @@ import llvmlite.ir
 
 from strop.lowering import backend
 from strop.runtime import pool
-from strop.runtime.executable import ALIGNMENT
+from strop.runtime.memory import ALIGNMENT
 from strop.runtime.program import PLAN_FUNCTION, RUN_FUNCTION
 
 from . import calls, features

@@ -17,8 +17,9 @@ import numpy as np
 from strop.arrays import dtype_named
 from strop.errors import ModelError
 
+from .constants import load_constants
 from .demands import Demand
-from .executable import ALIGNMENT, aligned, load_constants
+from .memory import ALIGNMENT, aligned
 from .program import Check, DeviceCode, Input, Kernel, Output, Program
 
 VERSION = 1

@@ -1,19 +1,33 @@
 """A program's two host functions, loaded. Calls for a CPU and for a GPU both go through them."""
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
 import llvmlite.binding as llvm
 import numpy as np
 
-from strop.errors import DeviceError, InputError
+from strop.errors import DeviceError, InputError, OutOfMemory
+from strop.limits import TENSOR_BYTES
 
+from .callbacks import Callbacks, poll
 from .loader import Library
-from .program import PLAN_FUNCTION, RUN_FUNCTION, Frame, Input, Output, Plan, Program
+from .program import (
+    PLAN_FUNCTION,
+    RUN_FUNCTION,
+    TABLE_VERSION,
+    TOO_MANY_BYTES,
+    Frame,
+    Input,
+    Output,
+    Plan,
+    Program,
+    Span,
+    Table,
+)
 from .slots import Slots
 
 Word = ctypes.c_int64
@@ -33,8 +47,27 @@ class CallPlan:
     outputs: tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
 
 
-class HostProgram:
+class Runnable(Protocol):
+    """A loaded program, for any target. Inputs are C-contiguous, with the plan's shapes."""
+
     plan: Callable[[Shapes], CallPlan | None]  # None if the program does not cover the shapes
+
+    def run(
+        self, plan: CallPlan, inputs: Sequence[Any], in_place: Mapping[int, int] | None = None
+    ) -> list[Any]:
+        """Return the outputs. `in_place` names those to compute in the input that they update."""
+
+    def run_in_block(self, plan: CallPlan, inputs: Sequence[Any], first: int) -> list[Any]:
+        """Like `run`, where the outputs from `first` on will go together and soon."""
+
+    def time_launches(
+        self, plan: CallPlan, inputs: Sequence[Any], spans: list[Span] | None = None
+    ) -> list[float]:
+        """Make a call, and return the seconds that each kernel took. `spans` gets every launch."""
+
+
+class HostProgram:
+    plan: Callable[[Shapes], CallPlan | None]
 
     def __init__(self, program: Program, threads: int) -> None:
         check_machine(program)
@@ -47,31 +80,46 @@ class HostProgram:
         free_axes = sum(isinstance(size, str) for given in program.inputs for size in given.shape)
         self._first_size = Frame.SIZES + free_axes + len(program.inputs) + len(program.outputs)
         self._late = [(n, x) for n, x in enumerate(program.outputs) if x.is_sized_by_data]
-        self._threads, self._checks = threads, program.checks
-
-    def new_frame(self, constants: Any, failure: int, slots: Slots[Any]) -> Any:
-        """Return a frame with all but the table, the arena, the sizes and the tensors filled in."""
-        frame = (Word * (self._first_size + sum(x.rank for _, x in self._late)))()
-        frame[Frame.CONSTANTS] = ctypes.addressof(constants)
-        frame[Frame.THREADS], frame[Frame.FAILURE] = self._threads, failure
-        frame[Frame.SLOTS] = ctypes.addressof(slots.words)
-        return frame
+        self.frame_words = self._first_size + sum(x.rank for _, x in self._late)
+        self.threads, self.checks = threads, program.checks
 
     def run(self, frame: Any, plan: CallPlan, addresses: Sequence[int]) -> None:
         frame[Frame.SIZES : self._first_size] = [*plan.sizes, *addresses]
         self._run(frame)
-
-    def raise_failure(self, frame: Any, record: Sequence[int]) -> None:
-        """Raise the error that a kernel has recorded, or else the host program's, if any."""
-        number, *values = record if record[0] else frame[Frame.STOPPED : Frame.VALUE + 1]
-        if number > 0:
-            raise self._checks[number - 1].error(values)
 
     def late_outputs(self, frame: Any) -> Iterator[tuple[int, tuple[int, ...], np.dtype[Any]]]:
         """Yield the position, shape and type of each output that is in a slot."""
         lengths = iter(frame[self._first_size :])
         for position, x in self._late:
             yield position, tuple(islice(lengths, x.rank)), x.dtype
+
+
+class CallState:
+    """What a call has to itself: a frame, without the arena yet, a table and slots."""
+
+    def __init__(self, host: HostProgram, constants: Any, failure: int, slots: Slots[Any]) -> None:
+        self.frame: Any = (Word * host.frame_words)()
+        self.table, self.slots, self._checks = (Word * len(Table))(), slots, host.checks
+        self.table[Table.VERSION] = TABLE_VERSION
+        self.frame[Frame.TABLE] = ctypes.addressof(self.table)
+        self.frame[Frame.CONSTANTS] = ctypes.addressof(constants)
+        self.frame[Frame.SLOTS] = ctypes.addressof(slots.words)
+        self.frame[Frame.THREADS], self.frame[Frame.FAILURE] = host.threads, failure
+        self._callbacks, self._entries = Callbacks(self.frame), dict[Table, Any]()
+        self.provide(Table.ALLOCATE, slots.grow, Word, Word, Word)
+        self.provide(Table.POLL, poll)
+
+    def provide(self, entry: Table, function: Callable[..., int | None], *parameters: Any) -> None:
+        """Put a Python function into the table."""
+        native = self._entries[entry] = self._callbacks.wrap(function, *parameters)
+        self.table[entry] = Word.from_buffer_copy(native)
+
+    def raise_failure(self, record: Sequence[int]) -> None:
+        """Raise what has stopped the call, if anything. `record` is the kernels'."""
+        self._callbacks.raise_error()
+        number, *values = record if record[0] else self.frame[Frame.STOPPED : Frame.VALUE + 1]
+        if number > 0:
+            raise self._checks[number - 1].error(values)
 
 
 def _plan(
@@ -92,6 +140,10 @@ def _plan(
     native(words(sizes), plan)
     if not plan[Plan.VALID]:
         return None
+    if plan[Plan.ARENA_BYTES] >= TOO_MANY_BYTES:
+        raise OutOfMemory(
+            f"these sizes make a tensor of more than {TENSOR_BYTES:,} bytes, the limit"
+        )
     lengths = iter(plan[Plan.OUTPUT_SIZES :])
     results = tuple(
         (tuple(next(lengths) for _ in range(output.rank)), output.dtype) for output in outputs

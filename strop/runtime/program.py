@@ -18,6 +18,7 @@ PLAN_FUNCTION = "strop_plan"
 RUN_FUNCTION = "strop_run"
 
 TABLE_VERSION = 1
+TOO_MANY_BYTES = 2**50  # what a program asks for where a tensor would be over the limit
 DEVICE_ALIGNMENT = 16  # bytes that a GPU buffer's address must be a multiple of
 
 
@@ -36,6 +37,8 @@ class Table(IntEnum):
     ALLOCATE = 3
     # int64 (void *address, int64 bytes) waits for the GPU and returns an unsigned integer from it.
     READ = 4
+    # void () lets the caller stop the call. A loop calls it about once a second, unless it is null.
+    POLL = 5
 
 
 class Argument(IntEnum):
@@ -138,7 +141,7 @@ class DeviceCode:
 
 @dataclass(frozen=True)
 class Program:
-    code: bytes  # an object file
+    code: bytes  # an object file, or LLVM IR if the program was lowered to be linked
     triple: str
     features: frozenset[str]
     inputs: tuple[Input, ...]

@@ -10,7 +10,6 @@ from strop.frontends.source import Call
 from strop.runtime.host import CallPlan
 from strop.variants import Variant, execute
 
-from .backward import run_in_block
 from .source import Differentiable
 
 
@@ -34,7 +33,7 @@ class _Program(torch.autograd.Function):
         pack: Any = variant.pack
         inputs, backward = variant.inputs(call), pack.backward
         count = len(plan.outputs) - len(backward.residuals)
-        outputs = [*map(to_tensor, run_in_block(variant.executable, plan, inputs, count))]
+        outputs = [*map(to_tensor, variant.executable.run_in_block(plan, inputs, count))]
         tensors = {n: x for n, x in enumerate(call.originals) if isinstance(x, torch.Tensor)}
         kept = [tensors[n] if n in tensors else to_tensor(inputs[n]) for n in backward.inputs]
         context.save_for_backward(anchor := torch.empty(0), *kept, *outputs[count:])

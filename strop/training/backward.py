@@ -18,18 +18,10 @@ from strop.mhlo_builder.derivatives.activity import active
 from strop.mhlo_builder.hooks import HOOKS
 from strop.mhlo_builder.tensor import Tensor, ordered
 from strop.mhlo_builder.writer import Module, write
-from strop.runtime.executable import Executable
-from strop.runtime.host import CallPlan
+from strop.runtime.host import Runnable
 from strop.variants import Machine
 
 from .residuals import choose_residuals
-
-
-def run_in_block(executable: Any, plan: CallPlan, inputs: Sequence[Any], first: int) -> list[Any]:
-    """The outputs from `first` on are many and short-lived, which only a CPU's pages feel."""
-    if isinstance(executable, Executable):
-        return executable.run_in_block(plan, inputs, first)
-    return executable.run(plan, inputs)
 
 
 @dataclass(frozen=True)
@@ -37,13 +29,13 @@ class Pass:
     """It takes an empty tensor with the free sizes, what was kept, and the outputs' gradients."""
 
     module: Module
-    executable: Any
+    executable: Runnable
     inputs: Sequence[int]  # the positions of those that it gives gradients for
 
     def run(self, arrays: Sequence[Any]) -> dict[int, Any]:
         if (plan := self.executable.plan(tuple([x.shape for x in arrays]))) is None:
             raise UnsupportedError("the backward pass does not cover these sizes")
-        return dict(zip(self.inputs, run_in_block(self.executable, plan, arrays, 0), strict=True))
+        return dict(zip(self.inputs, self.executable.run_in_block(plan, arrays, 0), strict=True))
 
 
 class Backward:

@@ -4,24 +4,29 @@ import ctypes
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from strop.errors import DeviceError, InputError
 
-from ..executable import load_constants
-from ..host import CallPlan, HostProgram, Word, words
-from ..program import DEVICE_ALIGNMENT, FAILURE_WORDS, TABLE_VERSION, Argument, Frame, Program, Span
+from ..constants import load_constants
+from ..host import CallPlan, CallState, HostProgram, Word, words
+from ..program import (
+    DEVICE_ALIGNMENT,
+    FAILURE_WORDS,
+    Argument,
+    Frame,
+    Program,
+    Span,
+    Table,
+)
 from ..slots import Slots
 from .dlpack import DeviceArray
 from .driver import Device, Devices, Memory, Stream, release_with
 
 Array = np.ndarray | DeviceArray
-_LAUNCH = ctypes.CFUNCTYPE(None, ctypes.POINTER(Word), Word, Word)
-_READ = ctypes.CFUNCTYPE(Word, Word, Word)
 _NO_FAILURE = np.zeros(FAILURE_WORDS, np.int64)
 
 
@@ -34,9 +39,16 @@ class GpuExecutable:
         self._residents: dict[Device, _Resident] = {}
         self._lock = threading.Lock()
 
-    def run(self, plan: CallPlan, inputs: Sequence[Array]) -> list[Array]:
+    def run(
+        self, plan: CallPlan, inputs: Sequence[Array], in_place: Mapping[int, int] | None = None
+    ) -> list[Array]:
         """Return the outputs. If any input is on the device, so are they, in its stream's order."""
+        assert not in_place, "a program for a GPU updates no input"
         return self._call(plan, inputs, lambda number, wait: None)
+
+    def run_in_block(self, plan: CallPlan, inputs: Sequence[Array], first: int) -> list[Array]:
+        """The driver's pool reuses memory as it is."""
+        return self.run(plan, inputs)
 
     def time_launches(
         self, plan: CallPlan, inputs: Sequence[Array], spans: list[Span] | None = None
@@ -81,18 +93,6 @@ class GpuExecutable:
             if sum(x.stream == stream and x.ordered for x in given) < len(inputs):
                 device.synchronize(stream)
             return [x if given else np.asarray(x) for x in outputs]
-
-
-def _guarded(
-    frame: Any, errors: list[BaseException], function: Callable[..., Any], *arguments: Any
-) -> Any:
-    """Keep an exception for later and stop the call, as it cannot pass through generated code."""
-    try:
-        return function(*arguments)
-    except BaseException as error:
-        errors.append(error)
-        frame[Frame.STOPPED] = -1
-        return 0
 
 
 def _new_array(
@@ -164,25 +164,17 @@ class _Resident:
             wait()
             return word.item()
 
-        slots, arena = (
-            Slots(self._program.slots, allocate),
-            Memory(device, plan.arena_bytes, stream),
-        )
         has_checks = any(kernel.kind == "check" for kernel in self._program.kernels)
         failure = _on_device(_NO_FAILURE, device, stream) if has_checks else None
-        frame = self._host.new_frame(self._addresses, failure.address if failure else 0, slots)
-        entries = [
-            kind(partial(_guarded, frame, slots.errors, function))
-            for kind, function in ((_LAUNCH, launch), (_READ, read))
-        ]
-        launcher, reader = (ctypes.cast(entry, ctypes.c_void_p).value or 0 for entry in entries)
-        table = words([TABLE_VERSION, 0, launcher, slots.allocator, reader])
-        frame[Frame.TABLE], frame[Frame.ARENA] = ctypes.addressof(table), arena.address
+        slots = Slots(self._program.slots, allocate)
+        state = CallState(self._host, self._addresses, failure.address if failure else 0, slots)
+        state.provide(Table.LAUNCH, launch, ctypes.POINTER(Word), Word, Word)
+        state.provide(Table.READ, read, Word, Word)
+        frame, arena = state.frame, Memory(device, plan.arena_bytes, stream)
+        frame[Frame.ARENA] = arena.address
         mark(-1, wait)
         self._host.run(frame, plan, [x.address for x in (*inputs, *outputs)])
-        if slots.errors:
-            raise slots.errors.pop()
-        self._host.raise_failure(frame, np.asarray(failure or _NO_FAILURE).tolist())
+        state.raise_failure(np.asarray(failure or _NO_FAILURE).tolist())
         for slot, (position, shape, dtype) in enumerate(self._host.late_outputs(frame)):
             memory = slots.take(slot) or Memory(device, 0, stream)
             outputs[position] = DeviceArray(memory.address, shape, dtype, device, stream, memory)
