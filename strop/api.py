@@ -1,24 +1,19 @@
 """`strop.compile`."""
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from strop.arrays import dtype_named
-from strop.caching.folder import Folder
 from strop.converters.registry import parse_key
-from strop.errors import DeviceError, InputError, StropError, UnsupportedError
+from strop.errors import InputError, StropError, UnsupportedError
+from strop.examples import split_examples
 from strop.frontends import is_onnx, open_source
 from strop.frontends.axes import parse_dynamic
-from strop.lowering import target as targets
+from strop.machine import Machine, machine_for
 from strop.model import OnnxModel
-from strop.runtime.gpu.driver import real_device, runs_on
-from strop.runtime.pool import checked_threads
-from strop.variants import Machine, Variants
+from strop.variants import Variants
 
 if TYPE_CHECKING:
     from strop.frontends.source import Source
@@ -126,34 +121,6 @@ def _kept(fallback: Any) -> tuple[str, ...]:
     return names
 
 
-def machine_for(
-    target: str,
-    arch: str | Sequence[str] | None,
-    threads: int | None,
-    precision: str | None,
-    cache_dir: str | PathLike[str] | None = None,
-) -> Machine:
-    """Check the options, and return what they describe."""
-    count = checked_threads(threads)
-    names: list[Any] = list(dict.fromkeys(arch)) if isinstance(arch, list | tuple) else [arch]
-    if not names or not (arch is None or all(isinstance(name, str) for name in names)):
-        raise StropError(f"arch must be a name or a list of names, not {arch!r}")
-    listed = sorted((_target(target, name, precision) for name in names), key=targets.rank)
-    described = next(filter(_runs_here, listed), listed[0]) if listed[1:] else listed[0]
-    devices = partial(real_device, target) if described.gpu else None
-    cache = None if cache_dir is None else Folder(cache_dir)
-    others = listed if listed[1:] else ()
-    return Machine(described, count, devices, others, cache)
-
-
-def _runs_here(target: targets.Target) -> bool:
-    if target.gpu is None:
-        return target.features <= targets.host().features
-    with suppress(DeviceError):
-        return runs_on(target.gpu.cpu, real_device(target.gpu.kind, None).arch)
-    return False
-
-
 def _open_part(source: Any, outputs: Any) -> "Source":
     if not is_onnx(source):
         raise UnsupportedError("only an ONNX model's outputs can be chosen")
@@ -163,25 +130,3 @@ def _open_part(source: Any, outputs: Any) -> "Source":
     from strop.frontends.onnx import OnnxSource
 
     return OnnxSource(Path(source) if isinstance(source, str | PathLike) else source, names)
-
-
-def _target(target: str, arch: str | None, precision: str | None) -> targets.Target:
-    if target not in ("cpu", "cuda", "rocm"):
-        raise UnsupportedError(f"the target {target!r} is not one of cpu, cuda, rocm")
-    if precision not in (None, "bfloat16"):
-        raise UnsupportedError(f"the precision {precision!r} is not None or 'bfloat16'")
-    rounding = dtype_named(precision) if precision else None
-    if target == "cpu":
-        return replace(targets.host() if arch is None else targets.named(arch), precision=rounding)
-    present = None
-    if arch is None:
-        with suppress(DeviceError):  # compiling needs no GPU
-            present = real_device(target, None).arch
-    return replace(targets.with_gpu(target, arch, present), precision=rounding)
-
-
-def split_examples(inputs: Any) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
-    """Return example inputs as a call's arguments and keywords."""
-    if isinstance(inputs, Mapping):
-        return (), inputs
-    return (tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)), {}

@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from strop.errors import StropError
+from strop.machine import Machine
 from strop.report import Fallback, Profile, Report
 from strop.runtime import saved
 from strop.runtime.forms import select_outputs
 from strop.runtime.host import CallPlan
 from strop.runtime.repeats import Repeats, key_of
-from strop.variants import Execute, Machine, Variant, Variants, execute
+from strop.variants import Execute, Variant, Variants, execute
 
 if TYPE_CHECKING:  # a model from a cache may never need the compiler
     from strop.caching.shortcuts import Shortcut

@@ -10,6 +10,7 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from strop import api
 from strop.errors import DeviceError, InputError, StropError
+from strop.examples import split_examples
 from strop.frontends.onnx import OnnxSource
 from strop.frontends.onnx.graph import domain_of
 from strop.model import OnnxModel
@@ -25,7 +26,7 @@ class PreparedModel(BackendRep):
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Take a list of inputs, a mapping by name or one array. The outputs have names too."""
-        return self._outputs(*self.model._call(*api.split_examples(inputs)))
+        return self._outputs(*self.model._call(*split_examples(inputs)))
 
 
 class StropBackend(Backend):
@@ -68,7 +69,7 @@ class StropBackend(Backend):
         """Run one node, in the keyword `opset_version` or else the newest of its domain."""
         names = list(filter(None, node.input))
         if not isinstance(inputs, Mapping):
-            if len(values := api.split_examples(inputs)[0]) != len(names):
+            if len(values := split_examples(inputs)[0]) != len(names):
                 raise InputError(f"the node takes the inputs {names}, but got {len(values)}")
             inputs = dict(zip(names, values, strict=True))
         graph = helper.make_graph(

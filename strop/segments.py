@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -15,19 +14,21 @@ import torch
 from strop.errors import NeedsOriginal, UnsupportedError
 from strop.frontends.axes import Axes, declared_shape
 from strop.frontends.pytorch import eager, plain, schemas
-from strop.frontends.pytorch.arrays import sharing, views
 from strop.frontends.pytorch.interpreter import KEPT, Refused
 from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation, found, mapped
 from strop.frontends.pytorch.partition import Hosted, Partition, does_work
 from strop.frontends.pytorch.source import RETURN, GraphSource, Misplaced
 from strop.frontends.pytorch.state import rehearsal
 from strop.frontends.source import Call, Parameter
+from strop.locks import new_lock
+from strop.machine import Machine
 from strop.mhlo_builder.errors import NoDerivative
 from strop.report import Fallback
 from strop.runtime.host import CallPlan
 from strop.runtime.repeats import Repeats, key_of
+from strop.tensors import sharing, views
 from strop.training.source import TrainingSource
-from strop.variants import Execute, Machine, Variant, Variants, execute
+from strop.variants import Execute, Variant, Variants, execute
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Segment:
         )
         self.variants = Variants(source, graph.axes, settings.machine)
         self.split: Split | None = None  # for the calls that no variant covers
-        self._lock, self._repeats = threading.Lock(), Repeats()
+        self._lock, self._repeats = new_lock(), Repeats()
 
     def prepare(self, values: Sequence[Any]) -> None:
         """Compile for a call, and change nothing."""

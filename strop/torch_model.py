@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any, Self
 import torch
 
 from strop.errors import NeedsOriginal, UnsupportedError
+from strop.machine import Machine
 from strop.model import CompiledModel, redirection
 from strop.report import Fallback
-from strop.unpickled import SavedModule
-from strop.variants import Execute, Machine, Variant, Variants, execute
+from strop.saved_module import SavedModule
+from strop.variants import Execute, Variant, Variants, execute
 
 if TYPE_CHECKING:  # a model from a cache may never need the compiler
     from strop.caching.shortcuts import Shortcut

@@ -5,71 +5,32 @@ The compiler is imported where it is first needed, as a cache may have done its 
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from strop.errors import DeviceError, InputError, ModelError
 from strop.frontends.axes import Axes, check_declared, declared_shape
-from strop.lowering.target import Target
+from strop.locks import cached_property, new_lock
+from strop.machine import Machine
 from strop.runtime.demands import Demand
 from strop.runtime.executable import Executable
-from strop.runtime.gpu.driver import Devices
 from strop.runtime.host import CallPlan
 from strop.runtime.program import MISFIT, CheckFailed, Program
 from strop.runtime.seeds import Seeds
 
 if TYPE_CHECKING:
-    from strop.caching.folder import Folder
     from strop.frontends.source import Call, Changes, Source
     from strop.mhlo_builder import DType
     from strop.mhlo_builder.writer import Module
     from strop.runtime.gpu.executable import GpuExecutable
 
 Shape = Sequence[int | None]  # None for a free axis
-
-
-@dataclass(frozen=True)
-class Machine:
-    """What programs are compiled for, and run on."""
-
-    target: Target
-    threads: int
-    devices: Devices | None
-    listed: Sequence[Target] = ()  # all that `arch` names, where that is a list; the best first
-    cache: Folder | None = None
-
-    def program(self, module: Module, target: Target) -> tuple[Program, bool]:
-        """Return the module's program, and whether it came from the cache."""
-        if self.cache:
-            key, weights = self.cache.identify(module, target)
-            if stored := self.cache.load(key, weights):
-                return stored[0], True
-        from strop.lowering.pipeline import lower
-
-        program = lower(module, target)
-        return self.cache.store(key, program, self.threads) if self.cache else program, False
-
-    def load(self, program: Program) -> Executable | GpuExecutable:
-        if self.devices is None:
-            return Executable(program, self.threads)
-        from strop.runtime.gpu.executable import GpuExecutable
-
-        return GpuExecutable(program, self.threads, self.devices)
-
-    def borrow(self, value: Any) -> Any:
-        """Return a tensor that is on the GPU as the programs take it, and else None."""
-        if self.devices is None:
-            return None
-        from strop.devices import on_device
-
-        return on_device(value, self.devices)
 
 
 @dataclass(frozen=True)
@@ -153,12 +114,12 @@ class Variants:
         self.compiled: list[Variant] = []
         self._seeds = Seeds(getattr(source, "entropy", None))
         self._cautious: frozenset[str] = frozenset()
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def on(self, machine: Machine) -> Variants:
         """Return the same programs, to run through another driver."""
         moved = copy(self)
-        moved.machine, moved._lock = machine, threading.Lock()
+        moved.machine, moved._lock = machine, new_lock()
         moved.compiled = [replace(variant, machine=machine) for variant in self.compiled]
         return moved
 
@@ -233,7 +194,7 @@ class Variants:
 
     def _loosened(self, call: Call) -> dict[int, Demand]:
         """Return the demands on the inputs whose values have decided a size, and then changed."""
-        from strop.demands import loosened
+        from strop.loosening import loosened
 
         earlier = [v.values for v in self.compiled if v.structure == call.structure]
         demands = {
@@ -247,7 +208,7 @@ class Variants:
     def _compile(
         self, owners: Sequence[int], dtypes: list[DType], shapes: Sequence[Shape], call: Call | None
     ) -> Variant:
-        from strop.demands import symbolic
+        from strop.loosening import symbolic
         from strop.mhlo_builder import sizes
         from strop.mhlo_builder.builder import Builder
         from strop.mhlo_builder.writer import write

@@ -25,7 +25,7 @@ from strop.cli.measuring import difference, median_seconds
 def run(capsys, monkeypatch, tmp_path):
     """Run a command in a folder of its own. Return its exit code and all that it printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("strop.cli.comparison.median_seconds", lambda f: median_seconds(f, 0))
+    monkeypatch.setattr("strop.cli.benchmarking.median_seconds", lambda f: median_seconds(f, 0))
 
     def run(command):
         with pytest.raises(SystemExit) as stop:

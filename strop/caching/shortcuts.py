@@ -2,7 +2,6 @@
 
 import ast
 import sys
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
@@ -11,10 +10,12 @@ import numpy as np
 
 from strop.converters import registry
 from strop.errors import DeviceError
+from strop.locks import new_lock
+from strop.machine import Machine
 from strop.model import OnnxModel, redirection
 from strop.runtime.executable import Executable
 from strop.runtime.program import Program
-from strop.variants import Execute, Machine, execute
+from strop.variants import Execute, execute
 
 from . import keys, snapshots
 
@@ -69,7 +70,7 @@ class Shortcut:
         self._executable, self._notes = Executable(program, machine.threads), notes
         self._names = [x.name for x in program.inputs]
         self._dtypes = [x.dtype for x in program.inputs]
-        self._machine, self._lock = machine, threading.Lock()
+        self._machine, self._lock = machine, new_lock()
         self._make: Callable[[], Any] | None = make
         self._to_array, self._to_tensor = _conversions(notes["framework"])
 

@@ -174,7 +174,7 @@ def bench(
     as_json: Json = False,
 ) -> None:
     """Time a model and each of its kernels, and compare with the source's own runtime."""
-    from .comparison import bench
+    from .benchmarking import bench
 
     request = Request(model, archive, specs, dynamic, target, arch, precision, cache_dir, threads)
     bench(request, trace, as_json)

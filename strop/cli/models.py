@@ -105,7 +105,7 @@ class SourceFile(ModelFile):
             elif p.is_number and array.ndim == 0:
                 values[p.name] = array.item()
             else:
-                from strop.frontends.pytorch.arrays import to_tensor
+                from strop.tensors import to_tensor
 
                 values[p.name] = to_tensor(array)
         return values

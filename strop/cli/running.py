@@ -74,7 +74,7 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
         for key, part in parts.items():
             yield from _leaves(f"{name}.{key}", part)
     elif hasattr(value, "detach"):
-        from strop.frontends.pytorch.arrays import to_array
+        from strop.tensors import to_array
 
         yield name, to_array(value)
     elif value is not None:

@@ -6,9 +6,10 @@ from itertools import count
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from strop import api
 from strop.errors import StropError
+from strop.examples import split_examples
 from strop.frontends.axes import parse_dynamic
+from strop.machine import machine_for
 from strop.model import WholeModel
 from strop.runtime.forms import named_outputs, select_outputs
 from strop.variants import Variants
@@ -35,10 +36,10 @@ def compose(
     The other arguments are those of `strop.compile`. The parts' own options do not carry over.
     """
     source = ComposedSource(fn)
-    machine = api.machine_for(target, arch, threads, precision, cache_dir)
+    machine = machine_for(target, arch, threads, precision, cache_dir)
     variants = Variants(source, parse_dynamic(dynamic, source.parameters), machine)
     if example_inputs is not None:
-        variants.compile_for(variants.bind(*api.split_examples(example_inputs)))
+        variants.compile_for(variants.bind(*split_examples(example_inputs)))
     return ComposedModel(variants, source)
 
 
@@ -68,7 +69,7 @@ class ComposedModel(WholeModel):
 
     def to_onnx(self) -> "onnx.ModelProto":
         """Return one ONNX model, if the function only wires ONNX models together."""
-        from .wiring import to_onnx
+        from .to_onnx.wiring import to_onnx
 
         if not self._latest():
             raise StropError("nothing is compiled yet: give example inputs, or call the model")

@@ -106,6 +106,6 @@ class _Gradients(ComposedModel):
         result = self._call(arguments, keywords)
         if redirection() or not self._gives_tensors:
             return result
-        from strop.frontends.pytorch.arrays import to_tensor
+        from strop.tensors import to_tensor
 
         return tuple(map(to_tensor, result)) if isinstance(result, tuple) else to_tensor(result)

@@ -81,7 +81,7 @@ def _array(name: str, value: Any, borrow: Borrow) -> Any:
 
 def _numpy(value: Any) -> np.ndarray:
     if hasattr(value, "detach"):
-        from strop.frontends.pytorch.arrays import to_array
+        from strop.tensors import to_array
 
         return to_array(value)
     return np.asarray(value)

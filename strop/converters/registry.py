@@ -3,7 +3,6 @@
 import inspect
 import re
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
 from strop.errors import StropError, UnsupportedError
+from strop.locks import new_lock
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -62,7 +62,7 @@ class Converter:
 _node: ContextVar[Node] = ContextVar("node")
 _stock_only: ContextVar[bool] = ContextVar("stock_only", default=False)
 _converters: dict[str, list[Converter]] = {}
-_plugin_lock = threading.RLock()  # a plug-in may look converters up as it loads
+_plugin_lock = new_lock()  # a plug-in may look converters up as it loads
 _plugins_loaded = False
 _KEY = re.compile(r"(?P<name>[^\s:()]+::[^\s:.()]+)(?:\.(?P<overload>\w+))?(?P<schema>\(.*)?", re.S)
 

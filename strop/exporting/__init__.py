@@ -8,10 +8,10 @@ from pathlib import Path
 from strop.errors import UnsupportedError
 from strop.lowering import target as targets
 from strop.lowering.pipeline import lower
+from strop.machine import Machine
 from strop.model import CompiledModel
 from strop.runtime.constants import load_constants
 from strop.runtime.files import replacing
-from strop.variants import Machine
 
 from . import features, linking, names, sources
 from .library import Library

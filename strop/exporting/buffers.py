@@ -9,7 +9,7 @@ from strop.mhlo_builder.dtypes import bool_, uint64
 from strop.runtime.memory import ALIGNMENT
 
 from .calls import Status, call, is_set, word
-from .cpu import Device
+from .device import Device
 from .records import Session
 
 

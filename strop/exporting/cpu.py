@@ -1,7 +1,6 @@
-"""What differs between a library for a CPU and one for a GPU, and the CPU's side of it."""
+"""The `Device` of a library for a CPU."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Protocol
 
 from strop.lowering.code import Value, when
 from strop.lowering.pointer import Pointer
@@ -11,37 +10,6 @@ from strop.runtime.program import RUN_FUNCTION, Frame, Table
 from . import features
 from .calls import Outcome, address, c_call, global_word, linked_call, symbol
 from .records import Build, Model, Session
-
-
-class Device(Protocol):
-    """Where the kernels run. Closing and stopping also undo what was only half done."""
-
-    def open(self, model: Pointer, outcome: Outcome) -> Value:
-        """Return the address at which the kernels find the weights."""
-
-    def load(self, model: Pointer, build: Build, outcome: Outcome) -> None:
-        """Make the build ready to run, or fail."""
-
-    def close(self, model: Pointer) -> None: ...
-
-    def current(self, model: Pointer, outcome: Outcome) -> AbstractContextManager[None]:
-        """Make this the calling thread's device. All that takes a session happens in there."""
-
-    def start(self, session: Pointer, threads: Value) -> None: ...
-
-    def stop(self, session: Pointer) -> None: ...
-
-    def run(self, session: Pointer, build: Build) -> None: ...
-
-    def allocate(self, session: Pointer, nbytes: Value) -> Value:
-        """Return the address of a multiple of ALIGNMENT bytes, or 0."""
-
-    def free(self, session: Pointer, memory: Value) -> None: ...
-
-    def copy(self, session: Pointer, destination: Value, source: Value, nbytes: Value) -> None:
-        """Queue a copy between any two memories."""
-
-    def wait(self, session: Pointer) -> None: ...
 
 
 class Cpu:

@@ -11,7 +11,8 @@ from strop.runtime.program import TABLE_VERSION, Frame, Table
 from . import calls, weights
 from .buffers import Buffers
 from .calls import Outcome, Status, c_call, is_set
-from .cpu import Cpu, Device
+from .cpu import Cpu
+from .device import Device
 from .inference import Inference
 from .records import Build, Model, Record, Session
 from .signature import Signature

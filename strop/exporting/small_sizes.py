@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from strop.frontends.pytorch.arrays import to_tensor
 from strop.frontends.pytorch.modules import ModuleCapture
 from strop.runtime import forms
+from strop.tensors import to_tensor
 
 from .signature import Case, Signature, signature_of
 

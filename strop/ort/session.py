@@ -4,7 +4,6 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from google.protobuf.message import DecodeError
 from strop import api
 from strop.errors import InputError, ModelError, StropError, UnsupportedError
 from strop.frontends import is_onnx, open_source
+from strop.locks import cached_property
 from strop.ort import signature
 from strop.ort.options import RunOptions, SessionOptions
 from strop.ort.providers import CPU, TARGETS, ProviderOptions, Providers, usable

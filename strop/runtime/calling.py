@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from strop.arrays import as_input, dtype_named
-from strop.devices import on_device
 from strop.errors import InputError
+from strop.runtime.gpu.borrowing import on_device
 
 from . import forms
 from .host import CallPlan

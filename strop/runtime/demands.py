@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+
+from strop.locks import cached_property
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,10 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
+from strop.locks import hold_while_forking
+
+hold_while_forking(llvm.ffi.lib._lock)  # any thread takes it, when it frees one of LLVM's objects
+
 
 @cache
 def initialize() -> None:

@@ -3,7 +3,6 @@
 import ctypes
 import math
 import os
-import threading
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
@@ -13,12 +12,13 @@ from string import Template
 import llvmlite.binding as llvm
 
 from strop.errors import StropError
+from strop.locks import new_lock
 
 from .loader import Library, initialize
 
 MOST_THREADS = 1024
 _SPINS = 8192  # a few hundred microseconds: longer than the gaps within a call
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 def parallel_for() -> int:

@@ -3,7 +3,6 @@
 import io
 import mmap
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -13,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from strop.errors import InputError, ModelError
+from strop.locks import new_lock
 from strop.report import Profile, Report
 
 from . import archive, forms
@@ -96,7 +96,7 @@ class SavedModel:
             arrays = [x.copy() for x in saved.arrays]
             self._state = {key: forms.filler(form)(arrays) for key, form in model["state"].items()}
         self._devices, self._repeats = devices, Repeats()
-        self._lock = threading.Lock() if self._state else nullcontext()
+        self._lock = new_lock() if self._state else nullcontext()
 
     @property
     def metadata(self) -> Mapping[str, str]:

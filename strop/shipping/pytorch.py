@@ -10,19 +10,18 @@ import numpy as np
 import torch
 
 from strop.errors import UnsupportedError
-from strop.frontends.pytorch import inputs, trees
-from strop.frontends.pytorch.arrays import sharing, to_array
+from strop.frontends.pytorch import cases, inputs, trees
 from strop.frontends.pytorch.boundary import Output
 from strop.frontends.pytorch.guards import Guards
 from strop.frontends.pytorch.ir import Attribute, Graph, found, mapped
 from strop.frontends.pytorch.modules import ModuleCapture
 from strop.frontends.pytorch.programs import ProgramCapture
 from strop.frontends.pytorch.scripted import ScriptCapture
+from strop.frontends.pytorch.source import Effects, Packing
 from strop.runtime.demands import Demand
 from strop.runtime.forms import Form, Leaf, Record, form_of
+from strop.tensors import sharing, to_array
 from strop.torch_model import TorchModel
-from strop.torchscript import cases
-from strop.torchscript.interfaces import effects_of, template_of
 from strop.variants import Variant
 
 from .interfaces import Description
@@ -49,6 +48,15 @@ def of_torch(model: TorchModel) -> Description:
         for variant in model._segments[graph].variants.compiled if graph in model._segments else ():
             described.add_variant(variant, graph, case, isinstance(capture, ProgramCapture))
     return described
+
+
+def effects_of(variant: Variant) -> Effects:
+    return variant.changes if isinstance(variant.changes, Effects) else Effects({}, {}, False)
+
+
+def template_of(variant: Variant) -> Sequence[Any]:
+    assert isinstance(variant.pack, Packing)
+    return variant.pack.template
 
 
 def _refusal(reason: str) -> UnsupportedError:

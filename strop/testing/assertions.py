@@ -9,6 +9,7 @@ import numpy as np
 
 from strop import api
 from strop.errors import DeviceError
+from strop.examples import split_examples
 from strop.frontends import is_onnx
 from strop.mhlo_builder import dtypes
 from strop.runtime.gpu.driver import real_device
@@ -37,7 +38,7 @@ def assert_converts(
     With `gradients`, those of a PyTorch model's float inputs and parameters must agree too: with
     its own, or with those of the function that is given.
     """
-    given = api.split_examples(inputs)
+    given = split_examples(inputs)
     if gradients and is_onnx(source):
         raise ValueError("ONNX has no gradients to compare with: test strop.vjp's result instead")
     afterwards: Any = deepcopy(given)
@@ -54,7 +55,7 @@ def assert_converts(
     if gradients:
         from .gradients import torch_gradients
 
-        given = api.split_examples(inputs)
+        given = split_examples(inputs)
         trainable = _compiled(source, None, options | {"trainable": True})
         reference = gradients if callable(gradients) else trainable._capture.original
         actual, desired = (torch_gradients(m, *given) for m in (trainable, reference))

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from strop import api
 from strop.converters.registry import Node
 from strop.errors import InputError, UnsupportedError
+from strop.examples import split_examples
 from strop.frontends import is_onnx
 
 from .differences import Difference, difference
@@ -70,11 +70,11 @@ def compare(source: Any, inputs: Any) -> Comparison:
     if is_onnx(source):
         from .onnx_steps import OnnxStepper
 
-        stepper = OnnxStepper(source, *api.split_examples(inputs))
+        stepper = OnnxStepper(source, *split_examples(inputs))
     else:
         from .torch_steps import TorchStepper
 
-        stepper = TorchStepper(source, *api.split_examples(inputs))
+        stepper = TorchStepper(source, *split_examples(inputs))
     agreeing, skipped = list[Node](), list[tuple[str, str]]()
 
     def check(node: Node, given: Any, desired: Any, compute: Callable[[], Any]) -> None:

@@ -29,7 +29,7 @@ def leaves(value: Any) -> Iterator[np.ndarray]:
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from leaves(item)
     elif hasattr(value, "detach"):
-        from strop.frontends.pytorch.arrays import to_array
+        from strop.tensors import to_array
 
         yield to_array(value)
     else:

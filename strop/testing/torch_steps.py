@@ -13,11 +13,11 @@ import torch
 from strop import api
 from strop.errors import UnsupportedError
 from strop.frontends.pytorch import plain, schemas
-from strop.frontends.pytorch.arrays import to_array
 from strop.frontends.pytorch.ir import Block, Graph, Operation, found, mapped
 from strop.frontends.pytorch.state import Snapshots, rehearsal
 from strop.frontends.source import Parameter
 from strop.segments import Segment, Split
+from strop.tensors import to_array
 from strop.variants import execute
 
 from .comparing import RANDOM, Check

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from strop.errors import StropError
+from strop.frontends.pytorch import cases
 from strop.frontends.pytorch.ir import Capture, Graph
 from strop.frontends.pytorch.modules import ModuleCapture
 from strop.frontends.pytorch.programs import ProgramCapture
@@ -14,7 +15,7 @@ from strop.frontends.pytorch.scripted import ScriptCapture
 from strop.runtime import archive
 from strop.segments import Segment
 
-from . import cases, exported, scripted
+from . import exported, scripted
 from .running import KIND
 from .spelling import TENSOR, Scope, refusal
 from .statements import PROGRAMS, Lines

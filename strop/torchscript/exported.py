@@ -15,11 +15,11 @@ import torch
 from torch.utils._sympy.printers import PythonPrinter
 
 from strop.frontends.pytorch import schemas
+from strop.frontends.pytorch.cases import Case, Leaf
 from strop.frontends.pytorch.guards import Guards
 from strop.frontends.pytorch.ir import Attribute, Graph, mapped
 from strop.segments import Segment
 
-from .cases import Case, Leaf
 from .spelling import TENSOR, Scope, Type, as_tuple, identifier, refusal, type_of, unified
 from .statements import Lines, Statements, indented, variable
 

@@ -12,8 +12,8 @@ import torch
 from strop.frontends.pytorch.boundary import Output
 from strop.frontends.pytorch.ir import Attribute, mapped
 from strop.frontends.pytorch.plain import UNINITIALIZED
-from strop.frontends.pytorch.source import Effects, Packing
 from strop.runtime.archive import Entry
+from strop.shipping.pytorch import effects_of, template_of
 from strop.variants import Variant
 
 from .spelling import UNUSED, Scope, Type, placeholder, refusal
@@ -26,15 +26,6 @@ _NUMBERS = {
     "BoolType": FLAG,
 }
 _TEXTS = {"StringType": "_texts.pop()", "DeviceObjType": "torch.device(_texts.pop())"}
-
-
-def effects_of(variant: Variant) -> Effects:
-    return variant.changes if isinstance(variant.changes, Effects) else Effects({}, {}, False)
-
-
-def template_of(variant: Variant) -> Sequence[Any]:
-    assert isinstance(variant.pack, Packing)
-    return variant.pack.template
 
 
 def examples(variant: Variant) -> Sequence[Any]:

@@ -1,6 +1,5 @@
 """The operators by which TorchScript runs saved programs. Saved files depend on their schemas."""
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,14 +7,15 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from strop.errors import InputError, ModelError
-from strop.frontends.pytorch.arrays import sharing
+from strop.locks import new_lock
 from strop.runtime import archive
 from strop.runtime.pool import default_threads
+from strop.tensors import sharing
 
 from .running import KIND, Results, SavedSegment, take_apart
 
 _library = torch.library.Library("strop", "FRAGMENT")
-_loaded, _lock = WeakIdKeyDictionary(), threading.Lock()
+_loaded, _lock = WeakIdKeyDictionary(), new_lock()
 
 
 def _operator(signature: str) -> Callable[[Callable[..., Any]], None]:

@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from strop.devices import on_device
 from strop.errors import InputError
-from strop.frontends.pytorch.arrays import sharing, to_array, to_tensor, torch_entropy
 from strop.runtime.archive import Entry
+from strop.runtime.gpu.borrowing import on_device
 from strop.runtime.host import CallPlan
 from strop.runtime.loaded import LoadedProgram
 from strop.runtime.seeds import Seeds
+from strop.tensors import sharing, to_array, to_tensor, torch_entropy
 
 KIND = "torchscript"
 Results: TypeAlias = tuple[list[torch.Tensor], list[int | float], list[str]]

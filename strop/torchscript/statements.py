@@ -13,6 +13,7 @@ from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation
 from strop.frontends.pytorch.partition import Hosted
 from strop.runtime.archive import Entry
 from strop.segments import Segment, Split
+from strop.shipping.pytorch import effects_of
 
 from . import interfaces
 from .interfaces import COUNT, FLAG, TENSOR
@@ -87,7 +88,7 @@ class Statements:
         for number, example in zip(outputs, interfaces.examples(variants[0]), strict=True):
             if number not in self._types:
                 self._types[number] = type_of(example)
-        effects = [interfaces.effects_of(variant) for variant in variants]
+        effects = [effects_of(variant) for variant in variants]
         assigned = {a: self._state[a][1] for each in effects for a in each.assignments}
         types = [self._types[number] for number in outputs]
         entries += (interfaces.entry(variant, types, assigned) for variant in variants)

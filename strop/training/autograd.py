@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from strop.errors import UnsupportedError
-from strop.frontends.pytorch.arrays import to_array, to_tensor
 from strop.frontends.source import Call
 from strop.runtime.host import CallPlan
+from strop.tensors import to_array, to_tensor
 from strop.variants import Variant, execute
 
 from .source import Differentiable

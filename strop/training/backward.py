@@ -1,6 +1,5 @@
 """The backward pass of one forward program, compiled for each set of outputs with gradients."""
 
-import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,7 +9,9 @@ import numpy as np
 
 from strop import mhlo_builder as hlo
 from strop.errors import UnsupportedError
+from strop.locks import new_lock
 from strop.lowering.graph import CONTROL, rewrite
+from strop.machine import Machine
 from strop.mhlo_builder import sizes
 from strop.mhlo_builder.builder import Function, current
 from strop.mhlo_builder.derivatives import gradients
@@ -19,7 +20,6 @@ from strop.mhlo_builder.hooks import HOOKS
 from strop.mhlo_builder.tensor import Tensor, ordered
 from strop.mhlo_builder.writer import Module, write
 from strop.runtime.host import Runnable
-from strop.variants import Machine
 
 from .residuals import choose_residuals
 
@@ -48,7 +48,7 @@ class Backward:
         self._results, self._wanted = results, wanted
         self._effects = [x for x in builder.effects if x.op != "check"]
         self._passes: dict[tuple[int, ...], Pass] = {}
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         moving = active(results, wanted)
         self.outputs = [n for n, y in enumerate(results) if y in moving and hlo.is_float(y.dtype)]
         self.reached = [x.attributes["position"] for x in wanted if x in moving]

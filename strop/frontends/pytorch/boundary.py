@@ -12,8 +12,8 @@ import torch
 from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number, as_tensor, number
 from strop.errors import UnsupportedError
+from strop.tensors import to_tensor
 
-from .arrays import to_tensor
 from .ir import Opaque, found, maker, mapped
 from .lists import without_runs
 from .memory import Contiguous, Memory, Reference, Storage

@@ -5,7 +5,6 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, cast
 
 import torch
@@ -15,6 +14,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.traceback import preserve_node_meta
 
 from strop.errors import Refusal, UnsupportedError
+from strop.locks import cached_property
 
 from ..source import Parameter
 from . import fakes, fx, inputs, schemas, tracing, views

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
+from strop.tensors import to_tensor
+
 from . import plain, schemas
-from .arrays import to_tensor
 from .ir import Attribute, Opaque, Operation, Weight, mapped
 
 

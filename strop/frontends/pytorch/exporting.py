@@ -1,7 +1,6 @@
 """Export one call of a module, with its nesting and its state spelled out as flat inputs."""
 
 import operator
-import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from torch.export import Dim, ExportedProgram
 from torch.fx.experimental import _config as shapes_config
 
 from strop.errors import InputError, UnsupportedError
+from strop.locks import new_lock
 
 from . import inputs, tracing, trees
 from .guards import Guards
@@ -19,7 +19,7 @@ from .ir import Attribute
 from .programs import user_inputs
 from .watching import Slot, Watch
 
-_LOCK = threading.RLock()  # exporting patches builtins and PyTorch's settings for all threads
+_LOCK = new_lock()  # exporting patches builtins and PyTorch's settings for all threads
 _SYMBOLIC = torch.Tensor | torch.SymInt | torch.SymFloat | torch.SymBool
 
 

@@ -6,9 +6,9 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from strop.converters.aten.conventions import SCALAR_TYPES
+from strop.tensors import to_array
 
 from . import schemas
-from .arrays import to_array
 from .ir import Weight
 
 _SAMPLES = 16

@@ -1,7 +1,6 @@
 """A plain `nn.Module` or function as a model to compile. It is exported as its calls require."""
 
 import inspect
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ import torch
 
 from strop import mhlo_builder as hlo
 from strop.errors import InputError, ModelError, Refusal, UnsupportedError
+from strop.locks import fork_waits, new_lock
 from strop.mhlo_builder.builder import is_differentiating
 
 from ..axes import Axes, declared_shape, parse_dynamic
@@ -75,7 +75,7 @@ class ModuleCapture:
         self._remembered: dict[Hashable, Graph] = {}
         self._refusals: dict[str, Graph] = {}
         self._shared = lru_cache(_MOST_GRAPHS)(lambda mode: mode)  # equal ones take room once
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def select(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any]
@@ -85,7 +85,7 @@ class ModuleCapture:
         form = trees.flatten((named, [slot.get() for slot in self._state]), leaves)
         key = form, self._mode(), *map(_described, leaves)
         if (graph := self._remembered.get(key)) is None:
-            with self._lock:
+            with fork_waits(), self._lock:
                 if len(form[2][1][2]) != len(self._state):  # another thread has found more
                     return self.select(arguments, keywords)
                 self._check(arguments, keywords, named)

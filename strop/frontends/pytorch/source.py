@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,11 @@ from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import PLAIN
 from strop.converters.registry import Node
 from strop.errors import InputError, Refusal, UnsupportedError
+from strop.locks import cached_property
+from strop.tensors import sharing, to_array, torch_entropy
 
 from ..source import Borrow, Built, Call, Parameter
 from .aliases import Aliases
-from .arrays import sharing, to_array, torch_entropy
 from .boundary import Given, Output, Results, picker
 from .interpreter import Interpreter, Refused, census
 from .ir import Attribute, Graph, Operation, found

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from strop.errors import UnsupportedError
+from strop.tensors import to_array
 
 from . import schemas
 from .aliases import Aliases
-from .arrays import to_array
 from .ir import Attribute, Block, Graph, Opaque, Weight, found, mapped
 
 

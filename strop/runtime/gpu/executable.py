@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from strop.errors import DeviceError, InputError
+from strop.locks import new_lock
 
 from ..constants import load_constants
 from ..host import CallPlan, CallState, HostProgram, Word, words
@@ -37,7 +37,7 @@ class GpuExecutable:
         self.plan = self._host.plan
         self._constants = load_constants(program, threads)
         self._residents: dict[Device, _Resident] = {}
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def run(
         self, plan: CallPlan, inputs: Sequence[Array], in_place: Mapping[int, int] | None = None

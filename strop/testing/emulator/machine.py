@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import threading
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -11,6 +10,7 @@ from string import Template
 import numpy as np
 
 from strop.errors import DeviceError
+from strop.locks import new_lock
 from strop.lowering import backend, target
 from strop.lowering.gpu.threads import COUNT
 from strop.runtime.loader import Library
@@ -59,7 +59,7 @@ class Machine:
     """There is one per process. Hold its lock while using it."""
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = new_lock()
         text = Template(
             files(__package__).joinpath("machine.ll").read_text(encoding="utf-8")
         ).substitute(

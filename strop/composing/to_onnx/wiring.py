@@ -14,9 +14,9 @@ from strop.model import calls_redirected
 from strop.runtime.forms import named_outputs
 from strop.variants import Variants
 
+from ..source import ComposedSource, required_shapes
+from ..trees import take_apart
 from .merging import Use, merge
-from .source import ComposedSource, required_shapes
-from .trees import take_apart
 
 _ONLY_WIRING = "to_onnx() needs a function that only passes tensors between ONNX models"
 

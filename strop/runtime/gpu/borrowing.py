@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from strop.runtime.gpu import dlpack
-from strop.runtime.gpu.driver import Devices
+from . import dlpack
+from .driver import Devices
 
 
 def on_device(value: Any, devices: Devices) -> dlpack.DeviceArray | None:

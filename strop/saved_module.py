@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from strop.frontends.pytorch.arrays import to_tensor, torch_entropy
 from strop.runtime import saved
 from strop.runtime.gpu.dlpack import DeviceArray
+from strop.tensors import to_tensor, torch_entropy
 
 
 class SavedModule(torch.nn.Module):

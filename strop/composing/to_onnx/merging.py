@@ -14,7 +14,7 @@ from strop.frontends.onnx import OnnxSource
 from strop.frontends.onnx.graph import domain_of
 from strop.frontends.onnx.outline import outline
 
-from .parts import PLAIN_IR_VERSION, common_opsets, converted, flat
+from .opsets import PLAIN_IR_VERSION, common_opsets, converted, flat
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from strop.frontends.pytorch import trees
-from strop.frontends.pytorch.guards import Guards
-from strop.frontends.pytorch.ir import Attribute, Graph
-from strop.frontends.pytorch.modules import ModuleCapture
-from strop.frontends.pytorch.programs import ProgramCapture
+from strop.errors import UnsupportedError
 
-from .spelling import refusal
+from . import trees
+from .guards import Guards
+from .ir import Attribute, Graph
+from .modules import ModuleCapture
+from .programs import ProgramCapture
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,9 @@ def _of_module(capture: ModuleCapture) -> tuple[Sequence[inspect.Parameter], lis
     for (form, is_training, *types), choices in by_kind.items():
         for choice in choices if is_training == getattr(capture.original, "training", None) else ():
             if choice.guards is None or not choice.graph.body.outputs:
-                raise refusal("torch.export cannot capture it")
+                raise UnsupportedError(
+                    "the model cannot be saved, as torch.export cannot capture it"
+                )
             strides = iter(choice.strides or ())
             leaves = (
                 Leaf(n, 0)

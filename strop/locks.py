@@ -1,0 +1,96 @@
+"""Locks that leave a forked child able to call and to compile.
+
+A child has only the thread that forked. Whatever the others held or had half done stays so.
+"""
+
+import functools
+import logging  # noqa: F401 - so that `fork` takes its lock only after it has waited here
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+T = TypeVar("T")
+_PATIENCE = 10.0  # seconds
+
+_locks: WeakSet[Any] = WeakSet()
+_foreign: list[AbstractContextManager[Any]] = []
+
+
+def new_lock() -> Any:
+    """Return a reentrant lock that is free in a child, unless the forking thread holds it."""
+    _locks.add(lock := threading.RLock())
+    return lock
+
+
+def hold_while_forking(lock: AbstractContextManager[Any]) -> None:
+    """Have `fork` take another package's lock."""
+    _foreign.append(lock)
+
+
+class cached_property(functools.cached_property[T]):
+    """Python 3.11 gives each of these a lock."""
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        super().__init__(function)
+        self.lock = new_lock()
+
+
+_changed = threading.Condition(new_lock())
+_busy, _forking = set[int](), set[int]()  # threads
+
+
+@contextmanager
+def fork_waits() -> Iterator[None]:
+    """Have other threads' forks wait for the block.
+
+    Compiling needs it: it imports modules, patches PyTorch and runs native code, all under locks
+    that are not ours.
+    """
+    if (thread := threading.get_ident()) in _busy:
+        yield
+        return
+    try:
+        with _changed:
+            # A fork goes first. But it may be waiting for a thread that is waiting for this one.
+            _changed.wait_for(lambda: not _forking, _PATIENCE)
+            _busy.add(thread)
+        yield
+    finally:
+        with _changed:
+            _busy.discard(thread)
+            _changed.notify_all()
+
+
+def _before_fork() -> None:
+    try:
+        with _changed:
+            _forking.add(threading.get_ident())
+            _changed.wait_for(lambda: _busy <= _forking)
+    finally:  # Python forks even after Ctrl-C
+        for lock in _foreign:
+            lock.__enter__()
+
+
+def _after_fork() -> None:
+    for lock in _foreign:
+        lock.__exit__(None, None, None)
+    with _changed:
+        _forking.discard(threading.get_ident())
+        _changed.notify_all()
+
+
+def _in_child() -> None:
+    for lock in _locks:
+        if lock.acquire(blocking=False):
+            lock.release()
+        else:
+            lock._at_fork_reinit()
+    _busy.intersection_update({threading.get_ident()})
+    _forking.clear()
+    _after_fork()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

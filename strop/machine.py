@@ -1,0 +1,104 @@
+"""What programs are compiled for and run on, and the options that describe it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from strop.arrays import dtype_named
+from strop.caching.folder import Folder
+from strop.errors import DeviceError, StropError, UnsupportedError
+from strop.lowering import target as targets
+from strop.lowering.target import Target
+from strop.runtime.executable import Executable
+from strop.runtime.gpu.driver import Devices, real_device, runs_on
+from strop.runtime.pool import checked_threads
+from strop.runtime.program import Program
+
+if TYPE_CHECKING:
+    from strop.mhlo_builder.writer import Module
+    from strop.runtime.gpu.executable import GpuExecutable
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What programs are compiled for, and run on."""
+
+    target: Target
+    threads: int
+    devices: Devices | None
+    listed: Sequence[Target] = ()  # all that `arch` names, where that is a list; the best first
+    cache: Folder | None = None
+
+    def program(self, module: Module, target: Target) -> tuple[Program, bool]:
+        """Return the module's program, and whether it came from the cache."""
+        if self.cache:
+            key, weights = self.cache.identify(module, target)
+            if stored := self.cache.load(key, weights):
+                return stored[0], True
+        from strop.lowering.pipeline import lower
+
+        program = lower(module, target)
+        return self.cache.store(key, program, self.threads) if self.cache else program, False
+
+    def load(self, program: Program) -> Executable | GpuExecutable:
+        if self.devices is None:
+            return Executable(program, self.threads)
+        from strop.runtime.gpu.executable import GpuExecutable
+
+        return GpuExecutable(program, self.threads, self.devices)
+
+    def borrow(self, value: Any) -> Any:
+        """Return a tensor that is on the GPU as the programs take it, and else None."""
+        if self.devices is None:
+            return None
+        from strop.runtime.gpu.borrowing import on_device
+
+        return on_device(value, self.devices)
+
+
+def machine_for(
+    target: str,
+    arch: str | Sequence[str] | None,
+    threads: int | None,
+    precision: str | None,
+    cache_dir: str | PathLike[str] | None = None,
+) -> Machine:
+    """Check the options, and return what they describe."""
+    count = checked_threads(threads)
+    names: list[Any] = list(dict.fromkeys(arch)) if isinstance(arch, list | tuple) else [arch]
+    if not names or not (arch is None or all(isinstance(name, str) for name in names)):
+        raise StropError(f"arch must be a name or a list of names, not {arch!r}")
+    listed = sorted((_target(target, name, precision) for name in names), key=targets.rank)
+    described = next(filter(_runs_here, listed), listed[0]) if listed[1:] else listed[0]
+    devices = partial(real_device, target) if described.gpu else None
+    cache = None if cache_dir is None else Folder(cache_dir)
+    others = listed if listed[1:] else ()
+    return Machine(described, count, devices, others, cache)
+
+
+def _runs_here(target: targets.Target) -> bool:
+    if target.gpu is None:
+        return target.features <= targets.host().features
+    with suppress(DeviceError):
+        return runs_on(target.gpu.cpu, real_device(target.gpu.kind, None).arch)
+    return False
+
+
+def _target(target: str, arch: str | None, precision: str | None) -> targets.Target:
+    if target not in ("cpu", "cuda", "rocm"):
+        raise UnsupportedError(f"the target {target!r} is not one of cpu, cuda, rocm")
+    if precision not in (None, "bfloat16"):
+        raise UnsupportedError(f"the precision {precision!r} is not None or 'bfloat16'")
+    rounding = dtype_named(precision) if precision else None
+    if target == "cpu":
+        return replace(targets.host() if arch is None else targets.named(arch), precision=rounding)
+    present = None
+    if arch is None:
+        with suppress(DeviceError):  # compiling needs no GPU
+            present = real_device(target, None).arch
+    return replace(targets.with_gpu(target, arch, present), precision=rounding)
