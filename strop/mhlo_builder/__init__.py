@@ -5,7 +5,7 @@ from .checks import check
 from .composites.activations import gelu
 from .composites.attention import attention
 from .composites.normalization import batch_norm, group_norm, layer_norm, log_softmax, softmax
-from .composites.spreading import transposed_convolution
+from .composites.transposed_convolution import transposed_convolution
 from .contraction import dot_general, einsum, matmul
 from .creation import arange, constant, full, iota
 from .dtypes import (

@@ -6,10 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 from strop.errors import InputError, UnsupportedError
 
-from . import dtypes, regions, sizes
+from . import regions, sizes
 from .builder import current
 from .checks import check
 from .creation import constant, full
+from .elementwise import require_condition
 from .errors import Raised, ShapeError
 from .evaluation import needs_data, value
 from .movement import reshape
@@ -53,8 +54,7 @@ def cond(
 
 def flag(x: Flag) -> Tensor:
     x = x if isinstance(x, Tensor) else constant(x)
-    if x.dtype != dtypes.bool_:
-        raise ShapeError(f"a condition must be bool, not {x.dtype}")
+    require_condition(x)
     return reshape(x, [])
 
 

@@ -3,8 +3,7 @@
 from . import dtypes
 from .builder import current, emit
 from .creation import constant
-from .elementwise import uniform_value
-from .errors import ShapeError
+from .elementwise import require_condition, uniform_value
 from .movement import broadcast
 from .sizes import Dim
 from .tensor import Tensor
@@ -17,11 +16,17 @@ def check(condition: Tensor, message: str, *values: Tensor | Dim) -> None:
 
     Each `{}` in the message is filled from one of the integer `values`, at the first failure.
     """
-    if condition.dtype != dtypes.bool_:
-        raise ShapeError(f"a condition must be bool, not {condition.dtype}")
+    require_condition(condition)
     if not message.count("{}") == len(values) <= MOST_VALUES:
         raise ValueError(f"{message!r} needs one {{}} per value, and at most {MOST_VALUES} values")
     if uniform_value(condition) is not True:
         quoted = [v.astype(dtypes.int64) if isinstance(v, Tensor) else constant(v) for v in values]
         operands = broadcast(condition, *quoted)
         current().effect(emit("check", operands, operands[0].shape, dtypes.bool_, message=message))
+
+
+def checked_divisor(x: Tensor) -> Tensor:
+    """Return `x`, and make the call raise if it holds an integer 0."""
+    if dtypes.is_integer(x.dtype):
+        check(x != 0, "integer division by zero")
+    return x

@@ -37,6 +37,10 @@ def full(shape: Sequence[Dim], value: Operand, dtype: DType) -> Tensor:
     return movement.broadcast_to(fill, shape)
 
 
+def zeros_like(x: Tensor) -> Tensor:
+    return full(x.shape, 0, x.dtype)
+
+
 def iota(shape: Sequence[Dim], axis: int = 0, dtype: DType = dtypes.int64) -> Tensor:
     """Return each element's position along `axis`."""
     for size in shape:

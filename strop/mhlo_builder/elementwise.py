@@ -157,10 +157,14 @@ def widen(x: Tensor) -> Tensor:
     return convert(x, dtypes.compute_type(x.dtype))
 
 
+def require_condition(x: Tensor) -> None:
+    if x.dtype != dtypes.bool_:
+        raise ShapeError(f"a condition must be bool, not {x.dtype}")
+
+
 def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     """Return `x` where the condition holds, and `y` elsewhere."""
-    if condition.dtype != dtypes.bool_:
-        raise ShapeError(f"a condition must be bool, not {condition.dtype}")
+    require_condition(condition)
     condition, x, y = broadcast(condition, *_tensors(x, y))
     if (always := uniform_value(condition)) is not None:
         return x if always else y
@@ -189,28 +193,6 @@ def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     """Limit `x` from below, then from above."""
     x = x if low is None else maximum(x, low)
     return x if high is None else minimum(x, high)
-
-
-def share_of(g: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
-    """Return the gradient of one of two rivals for an extreme."""
-    return where(loses, 0, where(ties, g / 2, g))
-
-
-@custom_vjp(lambda g, x, y: [share_of(g, x < y, x == y), share_of(g, x > y, x == y)])
-def fair_maximum(x: Tensor, y: Tensor) -> Tensor:
-    """Unlike `maximum`, split a tie's gradient even with a constant."""
-    return maximum(x, y)
-
-
-@custom_vjp(lambda g, x, y: [share_of(g, x > y, x == y), share_of(g, x < y, x == y)])
-def fair_minimum(x: Tensor, y: Tensor) -> Tensor:
-    return minimum(x, y)
-
-
-@custom_vjp(lambda g, x: where(x == 0, 0, g))
-def flat_at_zero(x: Tensor) -> Tensor:
-    """Return `x`, with no gradient where it is 0. A norm's root is infinitely steep there."""
-    return x
 
 
 def trunc(x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from . import dtypes
 from .builder import current, emit
-from .creation import full
+from .creation import zeros_like
 from .errors import NoDerivative
 from .tensor import Tensor
 
@@ -60,7 +60,7 @@ def custom_vjp(
 
             def rule(position: int) -> Callable[..., Any]:
                 def apply(gradient: Tensor, *xs: Tensor) -> Any:
-                    each = [*map(_zeros, call(*given(xs), **keywords))]
+                    each = [*map(zeros_like, call(*given(xs), **keywords))]
                     each[position] = gradient
                     return backward(each, *given(xs), **keywords)
 
@@ -110,7 +110,3 @@ def differentiated_as(
 
 def _hook(y: Tensor, inputs: Sequence[Tensor], rule: Callable[..., Any]) -> Tensor:
     return emit("hook", [y, *inputs], y.shape, y.dtype, rule=rule)
-
-
-def _zeros(like: Tensor) -> Tensor:
-    return full(like.shape, 0, like.dtype)

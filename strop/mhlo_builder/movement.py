@@ -1,6 +1,7 @@
 """Operations that move elements and compute nothing."""
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from . import sizes
 from .builder import current, emit
@@ -77,6 +78,18 @@ def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     if x.op == "reshape":
         x = x.operands[0]
     return x if x.shape == tuple(result) else emit("reshape", [x], result, x.dtype)
+
+
+def ravel(x: Tensor) -> Tensor:
+    """Return all of the elements as a vector."""
+    return reshape(x, [x.size])
+
+
+def merge_axes(x: Tensor, first: int, last: int) -> Tensor:
+    """Make one axis of those from `first` to `last`, both included."""
+    first, last = normalize_axis(first, x.ndim), normalize_axis(last, x.ndim)
+    require_at_least(last, first, "the last merged axis")
+    return reshape(x, [*x.shape[:first], product(x.shape[first : last + 1]), *x.shape[last + 1 :]])
 
 
 def transpose(x: Tensor, order: Sequence[int]) -> Tensor:
@@ -177,10 +190,24 @@ def narrow(x: Tensor, axis: int, start: Dim, length: Dim) -> Tensor:
     return strided_slice(x, starts, limits, [1] * x.ndim)
 
 
+def select(x: Tensor, axis: int, position: Dim) -> Tensor:
+    """Return the slice at one position of an axis, without that axis."""
+    return squeeze(narrow(x, axis, position, 1), axis)
+
+
 def split(x: Tensor, lengths: Sequence[Dim], axis: int) -> list[Tensor]:
     """Cut an axis into parts of these lengths."""
     require_equal(sum(lengths), x.shape[normalize_axis(axis, x.ndim)], "the parts and the whole")
-    return [narrow(x, axis, sum(lengths[:i]), length) for i, length in enumerate(lengths)]
+    starts = accumulate(lengths, initial=0)
+    return [narrow(x, axis, start, length) for start, length in zip(starts, lengths, strict=False)]
+
+
+def split_every(x: Tensor, length: Dim, axis: int) -> list[Tensor]:
+    """Cut an axis into parts of one length, and a rest. The program is specialized on how many."""
+    require_at_least(length, 1, "a part's length")
+    total = x.shape[normalize_axis(axis, x.ndim)]
+    whole = fixed(sizes.ceil_divide(total, length)) - 1
+    return split(x, [*[length] * whole, total - whole * length], axis) if whole >= 0 else []
 
 
 def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
@@ -212,7 +239,7 @@ def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
 def unstack(x: Tensor, axis: int) -> list[Tensor]:
     """Return the slices along an axis, without it. The program is specialized on their number."""
     count = fixed(x.shape[normalize_axis(axis, x.ndim)])
-    return [squeeze(narrow(x, axis, position, 1), axis) for position in range(count)]
+    return [select(x, axis, position) for position in range(count)]
 
 
 def tile(x: Tensor, repeats: Sequence[Dim]) -> Tensor:

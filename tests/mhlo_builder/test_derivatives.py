@@ -5,10 +5,11 @@ import pytest
 
 from strop import UnsupportedError
 from strop import mhlo_builder as hlo
-from strop.mhlo_builder import elementwise, runs
+from strop.mhlo_builder import elementwise
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.derivatives import gradients
 from strop.mhlo_builder.hooks import variable
+from strop.mhlo_builder.movement import select
 from strop.mhlo_builder.scattering import scatter_along_axis
 from tests.building import Compiled, randn, run
 
@@ -140,7 +141,7 @@ def test_nested_loops(anywhere):
     def function(x, weight):
         def step(i, h, unused):
             (h,), _ = hlo.scan(
-                lambda j, h: ([hlo.tanh(h * weight)], []), [h + runs.row(x, i)], i + 1
+                lambda j, h: ([hlo.tanh(h * weight)], []), [h + select(x, 0, i)], i + 1
             )
             (h,) = hlo.cond(hlo.sum(h) > 0, lambda: [h * h], lambda: [-h])
             return [h, hlo.sqrt(unused * 0)], [h * 2]

@@ -8,8 +8,8 @@ import ml_dtypes
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Scalar, Tensor
-from strop.mhlo_builder.elementwise import fair_maximum, fair_minimum
 from strop.mhlo_builder.hooks import no_derivative
+from strop.mhlo_builder.kinks import fair_maximum, fair_minimum
 from strop.mhlo_builder.special.series import iterate
 
 from .conventions import cast, float_type, for_arithmetic, promoted, require_numeric, result_type

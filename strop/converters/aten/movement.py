@@ -6,11 +6,11 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.padding import pad_from_edges
+from strop.mhlo_builder.run_time import signed_size
 from strop.mhlo_builder.shapes import from_front
 from strop.mhlo_builder.sizes import product
 
 from .conventions import axes_of, promoted
-from .numbers import signed_size
 from .scalars import to_int
 
 

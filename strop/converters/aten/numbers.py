@@ -5,7 +5,7 @@ from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.errors import UnsupportedError
-from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.evaluation import needs_data
 from strop.mhlo_builder.tensor import ordered
@@ -57,8 +57,3 @@ def as_tensor(x: hlo.Operand) -> Tensor:
     if isinstance(x, Tensor):
         return x.operands[0] if isinstance(x, Number) else x
     return hlo.constant(x, hlo.float64 if isinstance(x, float) else None)
-
-
-def signed_size(x: Tensor) -> Dim:
-    """Return an integer as a difference of run-time sizes."""
-    return hlo.size_from(hlo.maximum(x, 0)) - hlo.size_from(hlo.maximum(-x, 0))

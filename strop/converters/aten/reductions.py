@@ -9,8 +9,8 @@ from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.normalization import log_sum_exp
 from strop.mhlo_builder.dtypes import compute_type
-from strop.mhlo_builder.elementwise import flat_at_zero
 from strop.mhlo_builder.hooks import differentiated_as
+from strop.mhlo_builder.kinks import flat_at_zero
 
 from .arithmetic import div
 from .conventions import axes_of, element_type, float_type, require_float, require_numeric

@@ -7,13 +7,15 @@ from itertools import islice
 from typing import Any
 
 from strop import mhlo_builder as hlo
+from strop.converters import runs
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import Dim, Tensor, runs
+from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.branches import Mismatch
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.evaluation import needs_data
 from strop.mhlo_builder.folding import known
+from strop.mhlo_builder.movement import select
 
 from .conventions import Incomplete, Value, scalar
 
@@ -167,7 +169,7 @@ def scan(
     scanned = [hlo.flip(hlo.move_axes(x, axis, 0), [0] * back) for x, axis, back in ways]
 
     def iteration(i: Dim, *state: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        results = _only_tensors(body(*state, *(runs.row(x, i) for x in scanned)), n)
+        results = _only_tensors(body(*state, *(select(x, 0, i) for x in scanned)), n)
         return results[:n], results[n:]
 
     last, stacked = hlo.scan(iteration, inputs[:n], _common_length(scanned, "the scanned lengths"))
@@ -187,9 +189,9 @@ def scan_8(
     """Every input and output has a batch axis."""
 
     def item(b: Dim) -> tuple[list[Tensor], list[Tensor]]:
-        rows, n = [runs.row(x, b) for x in inputs], len(inputs) - num_scan_inputs
+        rows, n = [select(x, 0, b) for x in inputs], len(inputs) - num_scan_inputs
         total = _common_length(rows[n:], "the scanned lengths")
-        length = total if lengths is None else hlo.size_from(runs.row(lengths, b))
+        length = total if lengths is None else hlo.size_from(select(lengths, 0, b))
         results = scan(
             *rows[:n],
             *(hlo.narrow(x, 0, 0, length) for x in rows[n:]),

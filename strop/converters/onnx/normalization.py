@@ -6,7 +6,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.elementwise import flat_at_zero
+from strop.mhlo_builder.kinks import flat_at_zero
 from strop.mhlo_builder.sizes import product
 
 from .conventions import element_type, one_of

@@ -6,7 +6,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.normalization import log_sum_exp
-from strop.mhlo_builder.elementwise import flat_at_zero
+from strop.mhlo_builder.kinks import flat_at_zero
 
 from .conventions import listed
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from strop import mhlo_builder as hlo
+from strop.converters import runs
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
-from strop.mhlo_builder import Dim, Tensor, runs
+from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.folding import known
 
 from .conventions import Value, listed, one_of, scalar

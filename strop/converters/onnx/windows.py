@@ -10,7 +10,7 @@ from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites import patches
-from strop.mhlo_builder.elementwise import flat_at_zero
+from strop.mhlo_builder.kinks import flat_at_zero
 from strop.mhlo_builder.sizes import product
 from strop.mhlo_builder.windows import same_padding
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import onnx
 
-from strop.converters import registry
+from strop.converters import registry, runs
 from strop.converters.onnx.conventions import NO_STRINGS, Incomplete, Value
 from strop.converters.registry import Converter, Node
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import Dim, Tensor, fixed, float16, runs, widen
+from strop.mhlo_builder import Dim, Tensor, fixed, float16, widen
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.dtypes import supported
 

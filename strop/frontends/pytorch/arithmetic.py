@@ -11,6 +11,7 @@ from strop.converters.registry import Converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.checks import checked_divisor
 
 from . import schemas
 from .ir import Operation, found, mapped
@@ -21,12 +22,7 @@ def _real(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _dividing(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
-    def apply(a: Tensor, b: Tensor) -> Tensor:
-        if not hlo.is_float(b.dtype):
-            hlo.check(b != 0, "integer division by zero")
-        return function(a, b)
-
-    return apply
+    return lambda a, b: function(a, checked_divisor(b))
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number, as_tensor, number
+from strop.converters.runs import Run
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.branches import Arm, Choice, Mismatch, arm, join
 from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.runs import Run
 
 from .ir import found, like
 from .memory import Cell, Memory, Reference, Stale, Storage

@@ -8,9 +8,9 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number, as_tensor, demanded, is_data
 from strop.converters.registry import parse_key
+from strop.converters.runs import Run
 from strop.errors import InputError, Refusal, UnsupportedError
 from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.runs import Run
 
 from ..source import NO_CONVERTER, UNKNOWN, Conversion, converting, is_unknown
 from . import decompositions, fakes, lists, operators, plain, schemas

@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 
 from strop import mhlo_builder as hlo
+from strop.converters import runs
 from strop.converters.aten.conventions import promoted
-from strop.mhlo_builder import runs
-from strop.mhlo_builder.runs import Run
+from strop.converters.runs import Run
+from strop.mhlo_builder.movement import select
 
 from .ir import Operation, found, like, mapped
 from .memory import Contiguous, Reference, Storage
@@ -42,7 +43,7 @@ def one_by_one(items: Sequence[Any]) -> list[Any]:
 
 
 def _rows(stack: Reference) -> list[Reference]:
-    views = (partial(runs.row, number=n) for n in range(hlo.fixed(stack.read().shape[0])))
+    views = (partial(select, axis=0, position=n) for n in range(hlo.fixed(stack.read().shape[0])))
     return [stack.viewed(view, view(stack.read()), Contiguous.UNKNOWN) for view in views]
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from strop import mhlo_builder as hlo
+from strop.converters import runs
 from strop.converters.aten.numbers import Number, as_tensor, number
-from strop.mhlo_builder import Dim, Tensor, runs
+from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.branches import Mismatch
 from strop.mhlo_builder.builder import current
 

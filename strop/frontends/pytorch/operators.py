@@ -11,11 +11,12 @@ import torch
 import strop.converters.aten  # noqa: F401
 from strop import mhlo_builder as hlo
 from strop.converters import registry
-from strop.converters.aten.numbers import Number, as_tensor, demanded, signed_size
+from strop.converters.aten.numbers import Number, as_tensor, demanded
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.hooks import straight_through
+from strop.mhlo_builder.run_time import signed_size
 from strop.mhlo_builder.shapes import is_zero
 from strop.mhlo_builder.sizes import LARGEST_AXIS
 

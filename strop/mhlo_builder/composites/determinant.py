@@ -2,8 +2,9 @@
 
 from .. import loops
 from ..creation import full, iota
-from ..elementwise import flat_at_zero, where, widen
+from ..elementwise import where, widen
 from ..indexing import take_along_axis
+from ..kinks import flat_at_zero
 from ..movement import broadcast_to, narrow, reshape
 from ..reduction import argmax
 from ..shapes import is_zero, require_at_least, require_equal

@@ -9,8 +9,7 @@ from typing import TypeAlias
 from ..contraction import dot_general
 from ..elementwise import sigmoid, tanh, where
 from ..loops import scan
-from ..movement import expand_dims, flip, narrow
-from ..runs import row
+from ..movement import expand_dims, flip, narrow, select
 from ..sizes import Dim
 from ..tensor import Tensor
 
@@ -36,7 +35,7 @@ def recur(
     count, weighted = x.shape[0], _linear(flip(x, 0) if reverse else x, weight, bias)
 
     def step(number: Dim, *states: Tensor) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
-        updated = cell(row(weighted, number), *states)
+        updated = cell(select(weighted, 0, number), *states)
         if lengths is None:
             return updated, updated[:1]
         going = expand_dims(lengths, 1) > (count - 1 - number if reverse else number)

@@ -7,20 +7,10 @@ from functools import reduce
 
 from .. import dtypes
 from ..creation import constant, full, iota
-from ..elementwise import (
-    add,
-    bitwise_or,
-    clamp,
-    flat_at_zero,
-    floor,
-    minimum,
-    multiply,
-    round_even,
-    where,
-    widen,
-)
+from ..elementwise import add, bitwise_or, clamp, floor, minimum, multiply, round_even, where, widen
 from ..errors import ShapeError
 from ..indexing import gather
+from ..kinks import flat_at_zero
 from ..movement import expand_dims, move_axes, unstack
 from ..shapes import require_at_least, require_equal
 from ..sizes import Dim, max_size, min_size

@@ -8,13 +8,12 @@ from typing import TypeAlias
 from .. import regions
 from ..branches import cond
 from ..builder import Function, current
-from ..creation import full
+from ..creation import zeros_like
 from ..errors import NoDerivative
 from ..folding import known
 from ..hooks import variable
 from ..loops import scan
-from ..movement import reshape
-from ..runs import row
+from ..movement import reshape, select
 from ..sizes import Dim
 from ..tensor import Tensor
 from .activity import active
@@ -26,10 +25,6 @@ ByPosition: TypeAlias = Mapping[int, Tensor]
 Walk: TypeAlias = Callable[
     [Sequence[tuple[Tensor, Tensor]], Mapping[Tensor, Tensor | None]], Gradients
 ]
-
-
-def zeros(like: Tensor) -> Tensor:
-    return full(like.shape, 0, like.dtype)
 
 
 def _back(
@@ -45,7 +40,7 @@ def _back(
     results = replay(function, arguments, sizes)
     pairs = [(results[n], reshape(g, results[n].shape)) for n, g in given.items()]
     found = walk(pairs, {arguments[n]: total for n, total in totals.items()})
-    return [found.get(x := arguments[n], zeros(x)) for n in totals]
+    return [found.get(x := arguments[n], zeros_like(x)) for n in totals]
 
 
 def branch(walk: Walk, node: Tensor, given: ByPosition, wanted: Collection[int]) -> ByPosition:
@@ -58,7 +53,7 @@ def branch(walk: Walk, node: Tensor, given: ByPosition, wanted: Collection[int])
         felt = {n: g for n, g in given.items() if active([function.results[n]], moving)}
         results = _back(walk, function, arguments, {}, felt, {n - first: None for n in own})
         found = dict(zip(own, results, strict=True))
-        return [found.get(n, zeros(node.operands[n])) for n in wanted]
+        return [found.get(n, zeros_like(node.operands[n])) for n in wanted]
 
     then, otherwise = node.attributes["regions"]
     sides = partial(side, then, 1), partial(side, otherwise, 1 + len(then.parameters))
@@ -82,7 +77,7 @@ def loop(walk: Walk, node: Tensor, given: ByPosition, wanted: Collection[int]) -
 
     def backward(i: Dim, *totals: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         number = count - 1 - i
-        state = [row(stacks[n], number) if n in stacks else x for n, x in enumerate(start)]
+        state = [select(stacks[n], 0, number) if n in stacks else x for n, x in enumerate(start)]
         return reverse.step(number, state, totals), []
 
     totals = scan(backward, reverse.last_totals, count)[0]
@@ -140,7 +135,7 @@ class _Reverse:
 
     @property
     def last_totals(self) -> list[Tensor]:
-        return [self.given.get(n, zeros(self.node.operands[n])) for n in self.positions]
+        return [self.given.get(n, zeros_like(self.node.operands[n])) for n in self.positions]
 
     def at(self, i: Dim, state: Sequence[Tensor]) -> tuple[list[Tensor], dict[str, Dim]]:
         """Return the body's arguments and sizes in an iteration."""

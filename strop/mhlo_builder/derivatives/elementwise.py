@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 
-from ..elementwise import cos, exp, log, power, share_of, sin, trunc, uniform_value, where
+from ..elementwise import cos, exp, log, power, sin, trunc, uniform_value, where
+from ..kinks import share_of
 from ..tensor import Tensor
 
 # For each operand, its gradient from the result's gradient `g`, the result `y` and the operands.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..composites.spreading import transposed_convolution
+from ..composites.transposed_convolution import transposed_convolution
 from ..contraction import dot_general
 from ..movement import narrow, reshape, swap_axes, transpose
 from ..tensor import Tensor

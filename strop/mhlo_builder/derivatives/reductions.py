@@ -7,11 +7,10 @@ from ..elementwise import is_nan, where
 from ..errors import NoDerivative
 from ..indexing import gather
 from ..loops import scan
-from ..movement import broadcast_in_dim, flip, move_axes, narrow, reshape
+from ..movement import broadcast_in_dim, flip, move_axes, narrow, reshape, select
 from ..ordering import cumulative
 from ..padding import pad
 from ..reduction import argmax, argmin, sum
-from ..runs import row
 from ..scattering import scatter_along_axis
 from ..shapes import is_zero
 from ..sizes import Dim, product
@@ -54,8 +53,8 @@ def _scan(g: Tensor, y: Tensor, _: int) -> Tensor:
             gradients, factors = (flip(move_axes(z, axis, 0), 0) for z in (g, x))
 
             def step(i: Dim, later: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-                total = row(gradients, i) + later
-                return [total * row(factors, i)], [total]
+                total = select(gradients, 0, i) + later
+                return [total * select(factors, 0, i)], [total]
 
             (totals,) = scan(step, [full(factors.shape[1:], 0, g.dtype)], x.shape[axis])[1]
             before = move_axes(_product_before(move_axes(x, axis, -1)), -1, axis)

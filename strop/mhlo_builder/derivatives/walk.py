@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import dtypes
 from ..builder import current
+from ..creation import zeros_like
 from ..elementwise import where
 from ..errors import NoDerivative, ShapeError
 from ..movement import reshape
@@ -56,7 +57,7 @@ class _Walk:
         """The gradient is a tensor, or a function that adds it to one."""
         total, before = self.totals.pop(x, None), self._supports.get(x)
         if callable(gradient):
-            self.totals[x] = gradient(control.zeros(x) if total is None else total)
+            self.totals[x] = gradient(zeros_like(x) if total is None else total)
         else:
             self.totals[x] = gradient if total is None else total + gradient
         if total is not None:

@@ -5,14 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from strop.errors import UnsupportedError
-
-from . import sizes
-from .builder import current
-from .errors import ShapeError
-from .movement import concatenate, expand_dims, move_axes, narrow, reshape, squeeze
-from .shapes import fixed, is_zero, normalize_axis
-from .sizes import Dim
-from .tensor import Tensor
+from strop.mhlo_builder import sizes
+from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.errors import ShapeError
+from strop.mhlo_builder.movement import (
+    concatenate,
+    expand_dims,
+    merge_axes,
+    move_axes,
+    unstack,
+)
+from strop.mhlo_builder.shapes import is_zero, normalize_axis
+from strop.mhlo_builder.sizes import Dim
+from strop.mhlo_builder.tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,19 +41,11 @@ def length(items: Items) -> Dim:
     return sum(item.rows.shape[0] if isinstance(item, Run) else 1 for item in items)
 
 
-def row(stack: Tensor, number: Dim) -> Tensor:
-    return squeeze(narrow(stack, 0, number, 1), 0)
-
-
 def expanded(items: Items) -> list[Tensor]:
     """Return the tensors one by one. The program is then specialized on their number."""
     tensors: list[Tensor] = []
     for item in items:
-        tensors += (
-            [row(item.rows, n) for n in range(fixed(length([item])))]
-            if isinstance(item, Run)
-            else [item]
-        )
+        tensors += unstack(item.rows, 0) if isinstance(item, Run) else [item]
     return tensors
 
 
@@ -64,11 +61,7 @@ def pieces(items: Items, axis: int, *, new_axis: bool) -> list[Tensor]:
     for stack in map(_stack_of, items):
         a = normalize_axis(axis, stack.ndim - (not new_axis))
         x = move_axes(stack, 0, a)
-        parts.append(
-            x
-            if new_axis
-            else reshape(x, [*x.shape[:a], sizes.product(x.shape[a : a + 2]), *x.shape[a + 2 :]])
-        )
+        parts.append(x if new_axis else merge_axes(x, a, a + 1))
     return parts
 
 
@@ -78,13 +71,12 @@ def appended(items: Items, outer: set[str]) -> Tensor:
         raise UnsupportedError("a loop on data does more to a list than to append to it")
     stacks = [_stack_of(item) for item in items[1:]]
     inner = current().facts.run_time_symbols() - outer
-    if len({(x.shape[1:], x.dtype) for x in stacks}) > 1 or inner & sizes.symbols(
-        *(s for x in stacks for s in x.shape)
-    ):
+    used = sizes.symbols(*(size for x in stacks for size in x.shape))
+    if len({(x.shape[1:], x.dtype) for x in stacks}) > 1 or inner & used:
         raise UnsupportedError("a loop on data appends tensors of different shapes")
     return concatenate(stacks, 0)
 
 
 def flattened(stacks: Tensor) -> Tensor:
     """Return the stacks of all iterations as one."""
-    return reshape(stacks, [sizes.product(stacks.shape[:2]), *stacks.shape[2:]])
+    return merge_axes(stacks, 0, 1)
