@@ -13,12 +13,13 @@ import torch
 
 from strop.errors import NeedsOriginal, UnsupportedError
 from strop.frontends.axes import Axes, declared_shape
-from strop.frontends.pytorch import eager, plain, schemas
+from strop.frontends.pytorch import containers, eager, schemas
+from strop.frontends.pytorch.effects import Misplaced, rehearsal
 from strop.frontends.pytorch.interpreter import KEPT, Refused
-from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation, found, mapped
+from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation
+from strop.frontends.pytorch.nested import found, mapped
 from strop.frontends.pytorch.partition import Hosted, Partition, does_work
-from strop.frontends.pytorch.source import RETURN, GraphSource, Misplaced
-from strop.frontends.pytorch.state import rehearsal
+from strop.frontends.pytorch.source import RETURN, GraphSource
 from strop.frontends.source import Call, Parameter
 from strop.locks import new_lock
 from strop.machine import Machine
@@ -266,4 +267,4 @@ class _Frame:
         for attribute, container in self.fetched if schemas.written(operation) else ():
             if container is arguments[0]:
                 attribute.set(container)
-        return plain.spread(operation, result)
+        return containers.spread(operation, result)

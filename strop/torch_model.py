@@ -20,7 +20,8 @@ from strop.variants import Execute, Variant, Variants, execute
 
 if TYPE_CHECKING:  # a model from a cache may never need the compiler
     from strop.caching.shortcuts import Shortcut
-    from strop.frontends.pytorch.ir import Capture, Graph
+    from strop.frontends.pytorch.capture import Capture
+    from strop.frontends.pytorch.ir import Graph
     from strop.segments import Segment, Settings
 
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -10,14 +11,16 @@ import numpy as np
 import torch
 
 from strop.errors import UnsupportedError
-from strop.frontends.pytorch import cases, inputs, trees
+from strop.frontends.pytorch import cases, inputs, structure, trees
 from strop.frontends.pytorch.boundary import Output
+from strop.frontends.pytorch.effects import Effects
 from strop.frontends.pytorch.guards import Guards
-from strop.frontends.pytorch.ir import Attribute, Graph, found, mapped
+from strop.frontends.pytorch.ir import Attribute, Graph
 from strop.frontends.pytorch.modules import ModuleCapture
+from strop.frontends.pytorch.nested import found, mapped
 from strop.frontends.pytorch.programs import ProgramCapture
 from strop.frontends.pytorch.scripted import ScriptCapture
-from strop.frontends.pytorch.source import Effects, Packing
+from strop.frontends.pytorch.source import Packing
 from strop.runtime.demands import Demand
 from strop.runtime.forms import Form, Leaf, Record, form_of
 from strop.tensors import sharing, to_array
@@ -71,9 +74,9 @@ class _Description(Description):
     def add_variant(
         self, variant: Variant, graph: Graph, case: cases.Case | None, is_program: bool
     ) -> None:
-        structure: Any = variant.structure
+        parts: Any = variant.structure
         positions, effects = count(), effects_of(variant)
-        values = [_with_leaves(part, positions) for part in structure]
+        values = [structure.filled(part, partial(_leaf, positions)) for part in parts]
         state = dict(zip(graph.state, values[len(graph.parameters) :], strict=True))
         arguments = {p.name: value for p, value in zip(graph.parameters, values, strict=False)}
         contiguous, limits = effects.needs_contiguous, []
@@ -121,17 +124,10 @@ class _Description(Description):
         return Leaf(len(self.arrays) - 1)
 
 
-def _with_leaves(part: Any, positions: Iterator[int]) -> Any:
-    match part:
-        case ("tensor" | "number" as kind,):
-            return Leaf(next(positions), kind == "tensor")
-        case "sequence", kind, items:
-            return getattr(kind, "_make", kind)([_with_leaves(x, positions) for x in items])
-        case "dict", items:
-            return {key: _with_leaves(x, positions) for key, x in items}
-        case "constant", value:
-            return value
-    raise UnsupportedError(f"the model cannot be saved, as {part[2]}")
+def _leaf(positions: Iterator[int], part: structure.Leaf | structure.Unusable) -> Leaf:
+    if isinstance(part, structure.Unusable):
+        raise UnsupportedError(f"the model cannot be saved, as {part.reason}")
+    return Leaf(next(positions), part is structure.Leaf.TENSOR)
 
 
 def _fields(value: Any) -> Mapping[str, Any] | None:

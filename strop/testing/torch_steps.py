@@ -12,9 +12,11 @@ import torch
 
 from strop import api
 from strop.errors import UnsupportedError
-from strop.frontends.pytorch import plain, schemas
-from strop.frontends.pytorch.ir import Block, Graph, Operation, found, mapped
-from strop.frontends.pytorch.state import Snapshots, rehearsal
+from strop.frontends.pytorch import containers, schemas
+from strop.frontends.pytorch.effects import rehearsal
+from strop.frontends.pytorch.ir import Block, Graph, Operation
+from strop.frontends.pytorch.nested import found, mapped
+from strop.frontends.pytorch.state import Snapshots
 from strop.frontends.source import Parameter
 from strop.segments import Segment, Split
 from strop.tensors import to_array
@@ -35,7 +37,7 @@ class TorchStepper:
     def step(self, check: Check) -> None:
         split = Split(replace(self._graph, is_whole_model=False), {}, self._settings, is_whole=True)
         for operation, function in split.functions.items():
-            if function and not plain.container_function(operation):
+            if function and not containers.container_function(operation):
                 split.functions[operation] = partial(self._checked, check, operation, function)
         with rehearsal(self._graph):
             split(self._values, execute)
@@ -66,7 +68,7 @@ class TorchStepper:
                 raise UnsupportedError(str(error)) from None
             return self._run_alone(operation, copies), [copies[n] for n in changed]
 
-        outputs = mapped(plain.spread(operation, result), torch.device, str)
+        outputs = mapped(containers.spread(operation, result), torch.device, str)
         check(operation.node, values, (outputs, [values[n] for n in changed]), compute)
         return result
 

@@ -8,7 +8,8 @@ import torch
 
 from strop.errors import StropError
 from strop.frontends.pytorch import cases
-from strop.frontends.pytorch.ir import Capture, Graph
+from strop.frontends.pytorch.capture import Capture
+from strop.frontends.pytorch.ir import Graph
 from strop.frontends.pytorch.modules import ModuleCapture
 from strop.frontends.pytorch.programs import ProgramCapture
 from strop.frontends.pytorch.scripted import ScriptCapture

@@ -17,7 +17,8 @@ from torch.utils._sympy.printers import PythonPrinter
 from strop.frontends.pytorch import schemas
 from strop.frontends.pytorch.cases import Case, Leaf
 from strop.frontends.pytorch.guards import Guards
-from strop.frontends.pytorch.ir import Attribute, Graph, mapped
+from strop.frontends.pytorch.ir import Attribute, Graph
+from strop.frontends.pytorch.nested import mapped
 from strop.segments import Segment
 
 from .spelling import TENSOR, Scope, Type, as_tuple, identifier, refusal, type_of, unified

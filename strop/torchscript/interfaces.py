@@ -10,8 +10,10 @@ from typing import Any
 import torch
 
 from strop.frontends.pytorch.boundary import Output
-from strop.frontends.pytorch.ir import Attribute, mapped
-from strop.frontends.pytorch.plain import UNINITIALIZED
+from strop.frontends.pytorch.containers import UNINITIALIZED
+from strop.frontends.pytorch.ir import Attribute
+from strop.frontends.pytorch.nested import mapped
+from strop.frontends.pytorch.structure import Constant, Entries, Items, Leaf, Part, Unusable
 from strop.runtime.archive import Entry
 from strop.shipping.pytorch import effects_of, template_of
 from strop.variants import Variant
@@ -59,19 +61,19 @@ def entry(variant: Variant, types: Sequence[Type], assigned: dict[Attribute, Typ
     return Entry(variant.program, variant.values, variant.seeds is not None, interface)
 
 
-def _argument(part: Any) -> Any:
+def _argument(part: Part) -> Any:
     match part:
-        case ("tensor" | "number" as leaf,):
-            return leaf
-        case "sequence", _, items:
+        case Leaf():
+            return part.value
+        case Items(_, items):
             return [_argument(item) for item in items]
-        case "dict", items:
+        case Entries(items):
             return {"items": [[key, _argument(item)] for key, item in items]}
-        case "constant", value:
+        case Constant(value):
             return {"constant": value}
-        case "opaque", kind, _ if kind is type(UNINITIALIZED):
+        case Unusable(kind) if kind is type(UNINITIALIZED):
             return "unused"
-    raise refusal(part[2])
+    raise refusal(part.reason)
 
 
 def _flat(value: Any, kind: Type) -> Iterator[tuple[str, Any]]:

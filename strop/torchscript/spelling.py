@@ -13,7 +13,8 @@ from typing import Any, TypeAlias
 import torch
 
 from strop.errors import UnsupportedError
-from strop.frontends.pytorch.ir import Attribute, mapped
+from strop.frontends.pytorch.ir import Attribute
+from strop.frontends.pytorch.nested import mapped
 from strop.frontends.pytorch.script import named_tuple
 from strop.runtime.archive import Entry
 

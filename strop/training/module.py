@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Self
 import torch
 
 from strop.errors import UnsupportedError
-from strop.frontends.pytorch.ir import Capture
+from strop.frontends.pytorch.capture import Capture
 from strop.model import redirection
 from strop.segments import Settings
 from strop.torch_model import TorchModel

@@ -9,8 +9,9 @@ from torch.autograd import forward_ad
 
 from strop import mhlo_builder as hlo
 from strop.errors import UnsupportedError
+from strop.frontends.pytorch.effects import Effects
 from strop.frontends.pytorch.ir import Graph
-from strop.frontends.pytorch.source import Effects, GraphSource
+from strop.frontends.pytorch.source import GraphSource
 from strop.frontends.source import Borrow, Built, Call
 from strop.mhlo_builder.builder import current
 

@@ -10,7 +10,7 @@ from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.evaluation import needs_data
 from strop.mhlo_builder.tensor import ordered
 
-PLAIN = "a number"  # the name of each input that is a Python number
+NUMBER_INPUT = "a number"  # the name of each input that is a Python number
 
 
 class Number(Tensor):
@@ -41,7 +41,7 @@ def is_data(x: Tensor) -> bool:
     """Return whether a program must not be specialized on it. A float tensor is always data."""
     inputs = (y for y in ordered([x]) if y.op == "parameter")
     return needs_data(x) or any(
-        hlo.is_float(y.dtype) and y.attributes["name"] != PLAIN for y in inputs
+        hlo.is_float(y.dtype) and y.attributes["name"] != NUMBER_INPUT for y in inputs
     )
 
 

@@ -18,7 +18,7 @@ from strop.mhlo_builder import Dim, Tensor, fixed, float16, widen
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.dtypes import supported
 
-from ..source import NO_CONVERTER, UNKNOWN, Conversion, is_unknown
+from ..refusals import NO_CONVERTER, UNKNOWN, Conversion, is_unknown
 from .graph import Graph, Operation, StandardBody
 from .validity import check_types
 

@@ -14,7 +14,8 @@ from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.checks import checked_divisor
 
 from . import schemas
-from .ir import Operation, found, mapped
+from .ir import Operation
+from .nested import found, mapped
 
 
 def _real(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

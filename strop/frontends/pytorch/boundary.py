@@ -14,9 +14,11 @@ from strop.converters.aten.numbers import Number, as_tensor, number
 from strop.errors import UnsupportedError
 from strop.tensors import to_tensor
 
-from .ir import Opaque, found, maker, mapped
+from .ir import Opaque
 from .lists import without_runs
 from .memory import Contiguous, Memory, Reference, Storage
+from .nested import CONTAINER, found, items_of, maker, mapped
+from .structure import Leaf, Unusable
 
 
 class Given:
@@ -28,21 +30,14 @@ class Given:
         self._contents: dict[int, Any] = {}
         self._arguments: Sequence[Any] = ()
 
-    def put_together(self, part: Any) -> Any:
-        match part:
-            case ("number",):
-                return number(next(self._inputs)[1])
-            case ("tensor",):
-                position, x = next(self._inputs)
-                self._tensors[position] = x, Reference(Storage(x), Contiguous.IF_INPUTS_ARE)
-                return self._tensors[position][1]
-            case "dict", items:
-                return {key: self.put_together(item) for key, item in items}
-            case "sequence", kind, items:
-                return getattr(kind, "_make", kind)([self.put_together(item) for item in items])
-            case "opaque", kind, reason:
-                return Opaque(kind, reason)
-        return part[1]
+    def value_of(self, part: Leaf | Unusable) -> Any:
+        if isinstance(part, Unusable):
+            return Opaque(*part)
+        position, x = next(self._inputs)
+        if part is Leaf.NUMBER:
+            return number(x)
+        self._tensors[position] = x, Reference(Storage(x), Contiguous.IF_INPUTS_ARE)
+        return self._tensors[position][1]
 
     def watch(self, arguments: Sequence[Any], state: Sequence[Any]) -> None:
         self._memory.track((*arguments, *state))
@@ -73,8 +68,8 @@ def _containers(values: Any) -> Iterator[Any]:
     for value in values:
         if isinstance(value, list | dict):
             yield value
-        if isinstance(value, list | tuple | dict):
-            yield from _containers(value.values() if isinstance(value, dict) else value)
+        if isinstance(value, CONTAINER):
+            yield from _containers(items_of(value))
 
 
 def _flat(items: tuple[Any, ...]) -> list[Any]:

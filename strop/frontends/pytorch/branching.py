@@ -12,9 +12,9 @@ from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.branches import Arm, Choice, Mismatch, arm, join
 from strop.mhlo_builder.builder import current
 
-from .ir import found, like
+from .containers import UNINITIALIZED
 from .memory import Cell, Memory, Reference, Stale, Storage
-from .plain import UNINITIALIZED
+from .nested import found, like
 
 Later: TypeAlias = Callable[[], Any]  # gives a value, once the branch has its results
 

@@ -14,8 +14,10 @@ from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor, sizes
 
 from . import fakes, fx, schemas
+from .dtypes import torch_type
 from .guards import Guards
-from .ir import Block, Operation, mapped
+from .ir import Block, Operation
+from .nested import mapped
 from .state import Snapshots
 
 _LIKELY = 7  # the size to trace with where there is no example
@@ -111,7 +113,7 @@ def _traced(kind: str, overload: str, key: _Key) -> tuple[Block, dict[int, Any],
     try:
         with FakeTensorMode(shape_env=env, allow_non_fake_inputs=True), enable_python_dispatcher():
             inputs = [
-                shape[0] if dtype is None else torch.empty(shape, dtype=fakes.torch_type(dtype))
+                shape[0] if dtype is None else torch.empty(shape, dtype=torch_type(dtype))
                 for shape, (_, dtype) in zip(shapes, key.inputs, strict=True)
             ]
             with torch.no_grad(), fakes.quiet(), warnings.catch_warnings(action="ignore"):

@@ -7,8 +7,9 @@ import torch
 
 from strop.tensors import to_tensor
 
-from . import plain, schemas
-from .ir import Attribute, Opaque, Operation, Weight, mapped
+from . import containers, schemas
+from .ir import Attribute, Opaque, Operation, Weight
+from .nested import mapped
 
 
 def real(constant: Any) -> Any:
@@ -25,7 +26,7 @@ def function_of(operation: Operation) -> Callable[..., Any] | None:
         return _access
     if operation.kind == "prim::Print":
         return print
-    if function := plain.container_function(operation) or operation.function:
+    if function := containers.container_function(operation) or operation.function:
         return function
     if (
         operation.schema is None

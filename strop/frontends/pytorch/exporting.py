@@ -14,9 +14,9 @@ from strop.errors import InputError, UnsupportedError
 from strop.locks import new_lock
 
 from . import inputs, tracing, trees
+from .exported import user_inputs
 from .guards import Guards
 from .ir import Attribute
-from .programs import user_inputs
 from .watching import Slot, Watch
 
 _LOCK = new_lock()  # exporting patches builtins and PyTorch's settings for all threads

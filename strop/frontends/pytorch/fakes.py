@@ -3,25 +3,20 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import torch
 
 from strop import mhlo_builder as hlo
-from strop.converters.aten.conventions import SCALAR_TYPES
 from strop.mhlo_builder import sizes
 from strop.mhlo_builder.builder import current
 
-from ..source import UNKNOWN, is_unknown
-from . import plain, schemas
-from .ir import Opaque, Operation, mapped
+from ..refusals import UNKNOWN, is_unknown
+from . import containers, schemas
+from .dtypes import builder_type, torch_type
+from .ir import Opaque, Operation
 from .memory import Reference, Storage
-
-
-@cache
-def torch_type(dtype: hlo.DType) -> torch.dtype:
-    return getattr(torch, dtype.name)
+from .nested import mapped
 
 
 def _example(size: hlo.Dim) -> int:
@@ -55,7 +50,11 @@ def results(operation: Operation, arguments: Sequence[Any]) -> Any:
     except Exception:  # of any kind: it is PyTorch's operator, or a user's
         return UNKNOWN
     is_typed = all("Tensor" in str(value.type) for value in operation.schema.returns)
-    return plain.spread(operation, mapped(result, torch.Tensor, _stand_in)) if is_typed else UNKNOWN
+    return (
+        containers.spread(operation, mapped(result, torch.Tensor, _stand_in))
+        if is_typed
+        else UNKNOWN
+    )
 
 
 @contextmanager
@@ -70,7 +69,7 @@ def quiet() -> Iterator[None]:
 
 
 def _stand_in(x: torch.Tensor) -> Reference | Opaque:
-    dtype = SCALAR_TYPES.get(schemas.code_of(x.dtype))
+    dtype = builder_type(x.dtype)
     if dtype is None or x.layout != torch.strided:
         return Opaque(x, f"tensors of {x.dtype} and {x.layout} are not supported")
     return Reference(Storage(current().opaque("argument", (), tuple(x.shape), dtype)))

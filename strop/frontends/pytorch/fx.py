@@ -258,7 +258,7 @@ def _without_out(node: Any) -> Any:
     shapes = [getattr(x.meta.get("val"), "shape", None) for x in (out, node)]
     if None in shapes or str(shapes[0]) != str(shapes[1]):  # `==` would guard on free sizes
         return None
-    return schemas.like(
+    return schemas.overload_taking(
         target._schema.name, tuple(str(each.type) for each in target._schema.arguments[:-1])
     )
 

@@ -6,13 +6,12 @@ from typing import Any
 import torch
 
 from strop import mhlo_builder as hlo
-from strop.converters.aten.conventions import SCALAR_TYPES
 from strop.converters.aten.numbers import Number
 from strop.errors import InputError, UnsupportedError
 from strop.mhlo_builder.sizes import example as example_size
 
 from ..source import Parameter
-from . import fakes, schemas
+from .dtypes import builder_type, torch_type
 from .guards import Guards
 from .ir import Opaque
 from .memory import Reference
@@ -23,7 +22,7 @@ def parameter(name: str, traced: Any) -> Parameter:
     if not isinstance(traced, torch.Tensor):
         return Parameter(name)
     shape = (n if isinstance(n, int) else n.node.maybe_as_int() for n in traced.shape)
-    return Parameter(name, SCALAR_TYPES.get(schemas.code_of(traced.dtype)), tuple(shape))
+    return Parameter(name, builder_type(traced.dtype), tuple(shape))
 
 
 def example(value: Any) -> Any:
@@ -31,7 +30,7 @@ def example(value: Any) -> Any:
     if not isinstance(value, hlo.Tensor):
         return value
     shape = [2 if (known := example_size(size)) is None else known for size in value.shape]
-    return torch.zeros(shape, dtype=fakes.torch_type(value.dtype))
+    return torch.zeros(shape, dtype=torch_type(value.dtype))
 
 
 def sizes(values: Sequence[Any]) -> list[Any]:

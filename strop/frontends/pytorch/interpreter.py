@@ -12,13 +12,14 @@ from strop.converters.runs import Run
 from strop.errors import InputError, Refusal, UnsupportedError
 from strop.mhlo_builder.builder import current
 
-from ..source import NO_CONVERTER, UNKNOWN, Conversion, converting, is_unknown
-from . import decompositions, fakes, lists, operators, plain, schemas
+from ..refusals import NO_CONVERTER, UNKNOWN, Conversion, converting, is_unknown
+from . import containers, decompositions, fakes, lists, operators, schemas
 from .arithmetic import calculate
 from .branching import branch
-from .ir import Attribute, Block, Opaque, Operation, Weight, found, mapped
+from .ir import Attribute, Block, Opaque, Operation, Weight
 from .looping import Loop
 from .memory import Cell, Inseparable, Memory, Reference, Storage
+from .nested import found, mapped
 
 _NEEDS = "its decomposition needs"
 KEPT = "it was asked to stay in PyTorch"
@@ -50,14 +51,14 @@ def is_missing(operation: Operation) -> bool:
     forms = filter(None, (operation, operators.pure_form(operation)))
     return not (
         operation.kind in ("prim::If", "prim::Loop")
-        or plain.container_function(operation)
+        or containers.container_function(operation)
         or schemas.is_arithmetic(operation)
         or any(operators.find_converter(form) or decompositions.exists(form) for form in forms)
     )
 
 
 def census(block: Block) -> tuple[Counter[str], list[Refusal]]:
-    operations = [op for op in block.walk() if not plain.container_function(op)]
+    operations = [op for op in block.walk() if not containers.container_function(op)]
     missing = dict.fromkeys(filter(is_missing, operations), NO_CONVERTER)
     return Counter(operation.node.schema for operation in operations), _listed(missing).refusals
 
@@ -132,7 +133,7 @@ class Interpreter:
         if isinstance(first, Attribute):
             if operation.kind == "prim::SetAttr":
                 self.memory.set(self.cells[first], arguments[1])
-            return plain.spread(operation, self.cells[first].content)
+            return containers.spread(operation, self.cells[first].content)
         filled = [
             x for x in arguments if isinstance(x, list) and any(isinstance(y, Run) for y in x)
         ]
@@ -141,19 +142,19 @@ class Interpreter:
                 return results
             for items in filled:
                 self.memory.set(self.memory.box(items), lists.one_by_one(items))
-        if function := plain.container_function(operation):
+        if function := containers.container_function(operation):
             if operation.kind.endswith("Attr") and not isinstance(first, dict):
                 raise Inseparable("it uses an object that the model did not make")
             if schemas.written(operation) or operation.kind == "prim::SetAttr":
                 self.memory.touch(self.memory.box(arguments[0]))
-            return plain.spread(operation, function(*arguments))
+            return containers.spread(operation, function(*arguments))
         for opaque in found(arguments, Opaque):
             raise UnsupportedError(opaque.reason)
         if schemas.is_arithmetic(operation):
             result = calculate(operation, operators.find_converter(operation), arguments)
         else:
             result = operators.apply(operation, self._function(operation), arguments, self.memory)
-        return plain.spread(operation, result)
+        return containers.spread(operation, result)
 
     def _function(self, operation: Operation) -> operators.Pure:
         """An in-place operator without a converter of its own has that of its pure form."""

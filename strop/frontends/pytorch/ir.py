@@ -6,16 +6,14 @@ and a device is text.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from strop.converters.registry import Node
-from strop.errors import Refusal
 
 from ..axes import Axes
 from ..source import Parameter
@@ -105,46 +103,3 @@ class Graph:
     def state(self) -> list[Attribute]:
         used = (self.known[number] for number in self.body.reads)
         return [value for value in used if isinstance(value, Attribute)]
-
-
-class Capture(Protocol):
-    """A model that gives a graph for each call."""
-
-    framework: str
-    original: Any  # what the user would call, and where attributes are forwarded to
-    parameters: Sequence[Parameter]
-
-    def select(
-        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
-    ) -> tuple[Graph, Sequence[Any]]:
-        """Return a graph that is valid for the call, and a value for each of its parameters."""
-
-    def census(self) -> tuple[Counter[str], list[Refusal]]:
-        """Count the operators, as far as they are known without a call, and name the missing."""
-
-
-def mapped(value: Any, kind: Any, function: Callable[[Any], Any]) -> Any:
-    """Return a copy of nested lists, tuples and dicts, with the function applied to each `kind`."""
-    if isinstance(value, kind):
-        return function(value)
-    if isinstance(value, dict):
-        return {key: mapped(item, kind, function) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return like(value, [mapped(item, kind, function) for item in value])
-    return value
-
-
-def like(sequence: list[Any] | tuple[Any, ...], items: list[Any]) -> Any:
-    """Return the items in a list, a tuple or a named tuple."""
-    return maker(sequence)(items)
-
-
-def maker(sequence: list[Any] | tuple[Any, ...]) -> Callable[[list[Any]], Any]:
-    return getattr(sequence, "_make", list if isinstance(sequence, list) else tuple)
-
-
-def found(value: Any, kind: Any) -> list[Any]:
-    """Return each `kind` in nested lists, tuples and dicts."""
-    items: list[Any] = []
-    mapped(value, kind, items.append)
-    return items

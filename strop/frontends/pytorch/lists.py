@@ -10,8 +10,9 @@ from strop.converters.aten.conventions import promoted
 from strop.converters.runs import Run
 from strop.mhlo_builder.movement import select
 
-from .ir import Operation, found, like, mapped
+from .ir import Operation
 from .memory import Contiguous, Reference, Storage
+from .nested import found, like, mapped
 
 APPENDING = {("aten::append", "t"), ("aten::add_", "t"), ("aten::extend", "t")}
 

@@ -5,10 +5,9 @@ from collections.abc import Hashable
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from strop.converters.aten.conventions import SCALAR_TYPES
 from strop.tensors import to_array
 
-from . import schemas
+from .dtypes import builder_type
 from .ir import Weight
 
 _SAMPLES = 16
@@ -42,4 +41,4 @@ class LiveWeight:
 
 def can_be_live(x: torch.Tensor) -> bool:
     is_plain = type(x) in (torch.Tensor, torch.nn.Parameter) and x.is_cpu
-    return is_plain and x.layout == torch.strided and schemas.code_of(x.dtype) in SCALAR_TYPES
+    return is_plain and x.layout == torch.strided and builder_type(x.dtype) is not None

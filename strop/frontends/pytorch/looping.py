@@ -12,9 +12,9 @@ from strop.mhlo_builder.builder import current
 
 from . import lists
 from .branching import is_same
-from .ir import like
+from .containers import UNINITIALIZED
 from .memory import Box, Cell, Memory, Reference, Stale, Storage
-from .plain import UNINITIALIZED
+from .nested import like
 
 
 class _Again(Exception):

@@ -16,8 +16,9 @@ from strop.mhlo_builder.builder import is_differentiating
 
 from ..axes import Axes, declared_shape, parse_dynamic
 from ..source import Parameter
-from . import inputs, programs, schemas, trees
+from . import inputs, schemas, trees
 from .aliases import Aliases
+from .exported import lifted, read
 from .exporting import Export, MoreState, Request, export
 from .guards import Guards
 from .interpreter import census
@@ -192,12 +193,12 @@ class ModuleCapture:
 
     def _read(self, exported: Export, request: Request, leaves: Sequence[Any]) -> _Choice:
         program, tensors = exported.program, {}
-        for placeholder, (target, now) in programs.lifted(program).items():
+        for placeholder, (target, now) in lifted(program).items():
             name = target.removeprefix("_exported.")
             then = self._tensors.get(name)
             is_alike = then is not None and (then.shape, then.dtype) == (now.shape, now.dtype)
             tensors[placeholder] = name, then if is_alike else now
-        body, known = programs.read(
+        body, known = read(
             program.graph_module, tensors, self._snapshots, self.original if self._is_live else None
         )
         paths = list(trees.paths(request.form[2][0]))
@@ -214,7 +215,7 @@ class ModuleCapture:
             is_whole_model=True,
         )
         if changed := {a.name for a in graph.state if not isinstance(a, Slot)}:
-            now = programs.lifted(program).values()
+            now = lifted(program).values()
             self._find_state([x for name, x in now if name.removeprefix("_exported.") in changed])
         choice = _Choice(graph, exported.guards)
         return replace(choice, strides=_strides(leaves)) if _sees_strides(body) else choice

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .ir import Capture
+from .capture import Capture
 from .scripted import ScriptCapture
 
 

@@ -21,8 +21,9 @@ from strop.mhlo_builder.shapes import is_zero
 from strop.mhlo_builder.sizes import LARGEST_AXIS
 
 from . import schemas
-from .ir import Operation, found, mapped
+from .ir import Operation
 from .memory import Contiguous, Memory, Reference, Storage
+from .nested import found, mapped
 
 Pure: TypeAlias = Callable[[Sequence[Any]], Any]  # from a value per argument to the result
 
@@ -42,7 +43,9 @@ def pure_form(operation: Operation) -> Operation | None:
         if operation.kind.endswith("__")
         else operation.kind[:-1]
     )
-    if schema := schemas.like(kind, tuple(str(each.type) for each in operation.schema.arguments)):
+    if schema := schemas.overload_taking(
+        kind, tuple(str(each.type) for each in operation.schema.arguments)
+    ):
         return replace(operation, kind=schema.name, overload=schema.overload_name, schema=schema)
     return replace(operation, kind=kind) if registry.find(kind, operation.overload) else None
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from . import plain, schemas
+from . import containers, schemas
 from .aliases import Aliases
 from .ir import Attribute, Block, Graph, Operation
 
@@ -25,7 +25,11 @@ class Hosted:
 
 def does_work(operation: Operation) -> bool:
     """Return whether it computes on tensors, beyond viewing, measuring and holding them."""
-    if operation.blocks or plain.container_function(operation) or schemas.is_arithmetic(operation):
+    if (
+        operation.blocks
+        or containers.container_function(operation)
+        or schemas.is_arithmetic(operation)
+    ):
         return False
     if (schema := operation.schema) is None or schemas.written(operation):
         return True
@@ -144,7 +148,7 @@ class Partition:
         inside, group = set(segment.walk()), self.aliases.group
         counts = Counter(map(group, crossing))
         for operation in segment.walk():
-            is_list = plain.container_function(operation) and schemas.written(operation)
+            is_list = containers.container_function(operation) and schemas.written(operation)
             if is_list and self._makers.get(operation.inputs[0]) not in inside:
                 self.reasons.setdefault(operation, _SHARES)
             aliases = (

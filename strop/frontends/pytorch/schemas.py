@@ -49,7 +49,7 @@ def position(operation: Operation, name: str) -> int | None:
 
 
 @cache
-def like(kind: str, types: tuple[str, ...]) -> Any:
+def overload_taking(kind: str, types: tuple[str, ...]) -> Any:
     """Return the operator's schema that takes these types, if it has one."""
     every = (
         s

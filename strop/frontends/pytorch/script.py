@@ -12,7 +12,8 @@ import torch
 
 from strop.converters.registry import Node
 
-from .ir import Attribute, Block, Operation, found
+from .ir import Attribute, Block, Operation
+from .nested import found
 from .state import Snapshots, settle
 
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")

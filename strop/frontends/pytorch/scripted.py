@@ -18,8 +18,9 @@ from ..axes import parse_dynamic
 from ..source import Parameter
 from . import script
 from .interpreter import census
-from .ir import Graph, Opaque, mapped
+from .ir import Graph, Opaque
 from .memory import Reference
+from .nested import mapped
 
 _TRAINS = re.compile("dropout|batch_norm|rrelu")
 

@@ -1,34 +1,33 @@
 """A graph as a source of programs: from a call's values to arrays, and back."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd.graph import increment_version
 
+from strop import limits
 from strop import mhlo_builder as hlo
-from strop.converters.aten.numbers import PLAIN
+from strop.converters.aten.numbers import NUMBER_INPUT
 from strop.converters.registry import Node
 from strop.errors import InputError, Refusal, UnsupportedError
 from strop.locks import cached_property
-from strop.tensors import sharing, to_array, torch_entropy
+from strop.tensors import to_array, torch_entropy
 
 from ..source import Borrow, Built, Call, Parameter
 from .aliases import Aliases
-from .boundary import Given, Output, Results, picker
+from .boundary import Given, Results, picker
+from .effects import Effects
 from .interpreter import Interpreter, Refused, census
-from .ir import Attribute, Graph, Operation, found
+from .ir import Attribute, Graph, Operation
 from .memory import Cell, Reference
+from .nested import TOO_DEEP, found
+from .structure import Constant, Entries, Items, Leaf, Part, Unusable, filled
 
 RETURN = Operation(Node("prim::Return", "the model's result", 0), "prim::Return", "", None, (), ())
-_TENSOR, _NUMBER = ("tensor",), ("number",)
-
-
-class Misplaced(UnsupportedError):
-    """A program would be wrong for the way that a call's tensors lie in memory."""
+_TENSOR, _NUMBER = Leaf.TENSOR, Leaf.NUMBER  # an enum is slow to look into
 
 
 class GraphSource:
@@ -41,7 +40,7 @@ class GraphSource:
     def __init__(self, graph: Graph, kept: Collection[str] = ()) -> None:
         self.graph, self._kept = graph, kept
         state = [Parameter(attribute.name) for attribute in graph.state]
-        self.parameters = [*graph.parameters, *state, Parameter(PLAIN)]
+        self.parameters = [*graph.parameters, *state, Parameter(NUMBER_INPUT)]
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
         call = Call([], [], None, [])
@@ -49,55 +48,53 @@ class GraphSource:
         structure = tuple([self._take_apart(x, n, call, borrow) for n, x in enumerate(values)])
         return Call(call.arrays, call.owners, structure, call.originals)
 
-    def _take_apart(self, value: Any, owner: int, call: Any, borrow: Borrow) -> Hashable:
-        """Add the tensors and numbers to the call, and return the rest in a form that compares."""
+    def _take_apart(
+        self, value: Any, owner: int, call: Any, borrow: Borrow, depth: int = 1
+    ) -> Part:
+        """Add the tensors and numbers to the call, and describe the rest."""
         kind, array = _TENSOR, borrow(value)
         if array is None and isinstance(value, torch.Tensor):
             if not value.is_cpu:
-                name = self.parameters[owner].name
                 raise InputError(
-                    f"the input {name!r} is on {value.device}, which is not the target"
+                    f"{self._named(owner)} is on {value.device}, which is not the target"
                 )
             try:
                 array = to_array(value)
-            except (TypeError, RuntimeError) as error:
-                return (
-                    "opaque",
-                    torch.Tensor,
-                    f"cannot take the input {self.parameters[owner].name!r}: {error}",
-                )
+            except (TypeError, RuntimeError, ValueError) as error:
+                limits.require(value.ndim, limits.RANK, "an input of rank {}")
+                return Unusable(torch.Tensor, f"cannot take {self._named(owner)}: {error}")
         elif isinstance(value, float) or (type(value) is int and abs(value) < 2**63):
             kind, array, owner = _NUMBER, np.array(value), len(self.parameters) - 1
         elif array is None:
-            return self._container(value, owner, call, borrow)
+            return self._container(value, owner, call, borrow, depth)
         call.arrays.append(array)
         call.owners.append(owner)
         call.originals.append(value)
         return kind
 
-    def _container(self, value: Any, owner: int, call: Any, borrow: Borrow) -> Any:
+    def _container(self, value: Any, owner: int, call: Any, borrow: Borrow, depth: int) -> Part:
+        if value is None or isinstance(value, (bool, str)):
+            return Constant(value)
+        if depth > limits.NESTING:
+            raise UnsupportedError(f"{self._named(owner)} {TOO_DEEP}")
+        if isinstance(value, (list, tuple)):
+            plain = list if isinstance(value, list) else tuple
+            parts = [self._take_apart(x, owner, call, borrow, depth + 1) for x in value]
+            return Items(type(value) if hasattr(value, "_make") else plain, tuple(parts))
         if isinstance(value, Mapping):
-            return "dict", tuple(
-                (key, self._take_apart(x, owner, call, borrow)) for key, x in value.items()
-            )
-        if isinstance(value, list | tuple):
-            kind = (
-                type(value)
-                if hasattr(value, "_make")
-                else list
-                if isinstance(value, list)
-                else tuple
-            )
-            return "sequence", kind, tuple(self._take_apart(x, owner, call, borrow) for x in value)
-        if value is None or isinstance(value, bool | str | torch.device):
-            return "constant", str(value) if isinstance(value, torch.device) else value
-        name = self.parameters[owner].name
-        return "opaque", type(value), f"the input {name!r} holds a {type(value).__name__}"
+            parts = [self._take_apart(x, owner, call, borrow, depth + 1) for x in value.values()]
+            return Entries(tuple(zip(value, parts, strict=True)))
+        if isinstance(value, torch.device):
+            return Constant(str(value))
+        return Unusable(type(value), f"{self._named(owner)} holds a {type(value).__name__}")
+
+    def _named(self, owner: int) -> str:
+        return f"the input {self.parameters[owner].name!r}"
 
     def build(self, inputs: Sequence[hlo.Tensor], structure: Any) -> Built:
         graph, interpreter = self.graph, Interpreter(self.graph.known, self._kept)
         given = Given(inputs, interpreter.memory)
-        values = [given.put_together(part) for part in structure]
+        values = [filled(part, given.value_of) for part in structure]
         arguments, state = values[: len(graph.parameters)], values[len(graph.parameters) :]
         arguments = list(graph.accept(arguments))
         interpreter.cells = {a: Cell(value) for a, value in zip(graph.state, state, strict=True)}
@@ -161,38 +158,3 @@ class Packing:
     @cached_property
     def _pick(self) -> Callable[[Sequence[Any]], Any]:
         return picker(self.template)
-
-
-@dataclass(frozen=True)
-class Effects:
-    """What a call changes: tensors, by their position among the inputs, and attributes."""
-
-    writes: Mapping[int, Output]
-    assignments: Mapping[Attribute, Any]
-    needs_contiguous: bool
-
-    def begin(self, call: Call, updates: Mapping[int, int]) -> dict[int, int]:
-        values = call.originals
-        if self.writes and not sharing(values).isdisjoint(self.writes):
-            raise Misplaced("the model changes an input that shares memory with another")
-        if self.needs_contiguous and not all(
-            x.is_contiguous() for x in found(values, torch.Tensor)
-        ):
-            raise Misplaced("what the model changes in place depends on an input's strides")
-        in_place = {
-            output.position: n
-            for n, output in self.writes.items()
-            if updates.get(output.position) == n
-            and values[n].data_ptr() == call.arrays[n].ctypes.data
-        }
-        increment_version([values[n] for n in in_place.values()])
-        return in_place
-
-    def commit(self, call: Call, arrays: Sequence[Any]) -> None:
-        for position, output in self.writes.items():
-            if arrays[output.position] is not call.arrays[position]:
-                target, new = call.originals[position], output.pick(arrays)
-                is_followed = new.requires_grad and not (target.is_leaf and target.requires_grad)
-                target.copy_(new) if is_followed else target.detach().copy_(new.detach())
-        for attribute, value in self.assignments.items():
-            attribute.set(picker(value)(arrays))

@@ -1,7 +1,6 @@
 """Tell a module's state from its weights, and take a snapshot of the weights."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,8 @@ from strop.tensors import to_array
 
 from . import schemas
 from .aliases import Aliases
-from .ir import Attribute, Block, Graph, Opaque, Weight, found, mapped
+from .ir import Attribute, Block, Opaque, Weight
+from .nested import found, mapped
 
 
 class Snapshots:
@@ -105,19 +105,3 @@ def _is_mutable(value: Any) -> bool:
 def _addresses(attribute: Attribute) -> set[int]:
     dense = (x for x in found(attribute.get(), torch.Tensor) if x.layout == torch.strided)
     return {x.untyped_storage().data_ptr() for x in dense if x.numel()}
-
-
-@contextmanager
-def rehearsal(graph: Graph) -> Iterator[None]:
-    """Undo what the block does to the graph's state and to PyTorch's random numbers."""
-    values = [attribute.get() for attribute in graph.state]
-    copies = [(x, x.detach().clone()) for x in found(values, torch.Tensor)]
-    values = mapped(values, (), lambda x: x)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        for attribute, value in zip(graph.state, values, strict=True):
-            attribute.set(value)
-        for x, old in copies:
-            x.detach().copy_(old)

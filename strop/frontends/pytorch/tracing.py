@@ -13,7 +13,7 @@ from torch.nn import Parameter
 
 from strop.errors import UnsupportedError
 
-from .ir import found
+from .nested import found
 
 # The autograd functions of operators that stay whole in a graph, and so reach a converter.
 _OPERATORS = ("GeneratedBackwardFor", "CondAutogradOp", "WhileLoopAutogradOp")

@@ -9,8 +9,9 @@ from strop.converters.aten.numbers import Number, demanded
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.errors import Raised
 
-from .ir import Opaque, Operation, found, mapped
+from .ir import Opaque, Operation
 from .memory import Reference
+from .nested import found, mapped
 
 UNINITIALIZED: Any = object()  # what the model is sure not to use
 

@@ -1,0 +1,72 @@
+"""What a call changes beside giving its result: carry that out, or undo it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.autograd.graph import increment_version
+
+from strop.errors import UnsupportedError
+from strop.tensors import sharing
+
+from ..source import Call
+from .boundary import Output, picker
+from .ir import Attribute, Graph
+from .nested import copied, found
+
+
+class Misplaced(UnsupportedError):
+    """A program would be wrong for the way that a call's tensors lie in memory."""
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What a call changes: tensors, by their position among the inputs, and attributes."""
+
+    writes: Mapping[int, Output]
+    assignments: Mapping[Attribute, Any]
+    needs_contiguous: bool
+
+    def begin(self, call: Call, updates: Mapping[int, int]) -> dict[int, int]:
+        values = call.originals
+        if self.writes and not sharing(values).isdisjoint(self.writes):
+            raise Misplaced("the model changes an input that shares memory with another")
+        if self.needs_contiguous and not all(
+            x.is_contiguous() for x in found(values, torch.Tensor)
+        ):
+            raise Misplaced("what the model changes in place depends on an input's strides")
+        in_place = {
+            output.position: n
+            for n, output in self.writes.items()
+            if updates.get(output.position) == n
+            and values[n].data_ptr() == call.arrays[n].ctypes.data
+        }
+        increment_version([values[n] for n in in_place.values()])
+        return in_place
+
+    def commit(self, call: Call, arrays: Sequence[Any]) -> None:
+        for position, output in self.writes.items():
+            if arrays[output.position] is not call.arrays[position]:
+                target, new = call.originals[position], output.pick(arrays)
+                is_followed = new.requires_grad and not (target.is_leaf and target.requires_grad)
+                target.copy_(new) if is_followed else target.detach().copy_(new.detach())
+        for attribute, value in self.assignments.items():
+            attribute.set(picker(value)(arrays))
+
+
+@contextmanager
+def rehearsal(graph: Graph) -> Iterator[None]:
+    """Undo what the block does to the graph's state and to PyTorch's random numbers."""
+    values = [attribute.get() for attribute in graph.state]
+    copies = [(x, x.detach().clone()) for x in found(values, torch.Tensor)]
+    values = copied(values)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        for attribute, value in zip(graph.state, values, strict=True):
+            attribute.set(value)
+        for x, old in copies:
+            x.detach().copy_(old)
