@@ -17,7 +17,7 @@ from strop.mhlo_builder.evaluation import needs_data
 from strop.mhlo_builder.folding import known
 from strop.mhlo_builder.movement import select
 
-from .conventions import Incomplete, Value, scalar
+from .conventions import Incomplete, Value, one_of, scalar
 
 Subgraph = Callable[..., list[Value]]
 _MOST_UNROLLED = 4096  # iterations
@@ -96,7 +96,7 @@ def _generated(
     def iteration(i: Dim, *state: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         tensors = iter(state)
         given = [[runs.EARLIER] if k in lists else next(tensors) for k in range(n)]
-        results: list[Any] = body(hlo.constant(i), _true_like(going), *given)
+        results: list[Any] = _step(body, i, going, given)
         grown = [runs.appended(results[1 + k], outer) for k in lists]
         flag, *rest = _only_tensors(
             [x for k, x in enumerate(results, -1) if k not in lists], len(state) + 1
@@ -112,8 +112,13 @@ def _generated(
     return [*ends, *stacked]
 
 
-def _true_like(going: Tensor | None) -> Tensor:
-    return hlo.full([] if going is None else [1] * going.ndim, True, hlo.bool_)
+def _step(body: Subgraph, i: Dim, going: Tensor | None, carried: Sequence[Any]) -> list[Value]:
+    true = hlo.full([] if going is None else [1] * going.ndim, True, hlo.bool_)
+    if len(results := body(hlo.constant(i), true, *carried)) <= len(carried):
+        raise ModelError(
+            f"the body must give at least {len(carried) + 1} values, at {current_node().place}"
+        )
+    return results
 
 
 def _only_tensors(values: Sequence[Value], least: int) -> list[Tensor]:
@@ -132,7 +137,7 @@ def _unrolled(
             break
         if i == _MOST_UNROLLED:
             raise UnsupportedError(f"an unrolled loop has more than {i} iterations")
-        flag, *results = body(hlo.constant(i), _true_like(going), *carried)
+        flag, *results = _step(body, i, going, carried)
         goes_on = going is None or scalar(*_only_tensors([flag], 1))
         carried, own = results[: len(carried)], results[len(carried) :]
         steps.append(_only_tensors(own, 0))
@@ -165,6 +170,9 @@ def scan(
     scan_output_directions: Sequence[int] = (),
 ) -> list[Tensor]:
     n, m = len(inputs) - num_scan_inputs, num_scan_inputs
+    one_of("num_scan_inputs", m, *range(1, len(inputs) + 1))
+    for direction in (*scan_input_directions, *scan_output_directions):
+        one_of("directions", direction, 0, 1)
     ways = zip(inputs[n:], _each(scan_input_axes, m), _each(scan_input_directions, m), strict=True)
     scanned = [hlo.flip(hlo.move_axes(x, axis, 0), [0] * back) for x, axis, back in ways]
 

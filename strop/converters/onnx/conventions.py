@@ -1,7 +1,8 @@
 """ONNX's conventions for element types, and for options that may be attributes or inputs."""
 
+import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import onnx
 
@@ -11,6 +12,8 @@ from strop.errors import ModelError, UnsupportedError
 # A sequence is a list, and an optional is its content or None. Both are known while compiling.
 # A converter returns either inside a list of its outputs, even where that is the only one.
 Value: TypeAlias = hlo.Tensor | list[hlo.Tensor] | None
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 NO_STRINGS = "strings are not supported"
 
@@ -29,6 +32,22 @@ def element_type(code: int) -> hlo.DType:
         return onnx.helper.tensor_dtype_to_np_dtype(code)
     except KeyError:
         raise ModelError(f"{code} is not one of ONNX's element types") from None
+
+
+def with_options_of(other: Callable[..., Any]) -> Callable[[F], F]:
+    """Spell out a converter's `**options` as the keywords of the function that it passes them to.
+
+    Where ONNX has no schema for an operator, its attributes are held to this signature.
+    """
+
+    def spell(function: F) -> F:
+        own, theirs = (inspect.signature(each).parameters.values() for each in (function, other))
+        parameters = {p.name: p for p in own if p.kind != p.VAR_KEYWORD}
+        parameters |= {p.name: p for p in theirs if p.kind == p.KEYWORD_ONLY}
+        vars(function)["__signature__"] = inspect.Signature(list(parameters.values()))
+        return function
+
+    return spell
 
 
 def one_of(name: str, given: Any, *choices: Any) -> None:

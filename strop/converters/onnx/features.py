@@ -146,8 +146,7 @@ def tf_idf_vectorizer(
         grams = hlo.reshape(hlo.constant(items, hlo.int64), [len(items) // length, length])
         counts = hlo.full([grams.shape[0], rows.shape[0]], 0, hlo.float32)
         if min_gram_length <= length <= max_gram_length:
-            gaps = range(1, max_skip_count + 2) if length > 1 else [1]
-            counts = sum((_occurrences(rows, grams, gap) for gap in gaps), counts)
+            counts = _occurrences(rows, grams, max_skip_count if length > 1 else 0)
         parts.append(counts)
     found = hlo.concatenate(parts, 0)
     hlo.require_equal(len(ngram_indexes), found.shape[0], "the numbers of indexes and of n-grams")
@@ -161,12 +160,12 @@ def tf_idf_vectorizer(
     return y if x.ndim == 2 else hlo.squeeze(y, 0)
 
 
-def _occurrences(rows: Tensor, grams: Tensor, gap: int) -> Tensor:
-    """Count, as (n-grams, rows), where a row has an n-gram's items `gap` apart."""
+def _occurrences(rows: Tensor, grams: Tensor, most_skipped: int) -> Tensor:
+    """Count, as (n-grams, rows), where a row has an n-gram's items at equal gaps."""
     length, width = hlo.fixed(grams.shape[1]), rows.shape[1]
-    starts = hlo.max_size(width - (length - 1) * gap, 0)
-    matches = hlo.constant(True)
+    grid = [hlo.min_size(most_skipped, width) + 1, width]
+    gaps, starts = hlo.iota(grid, 0) + 1, hlo.iota(grid, 1)
+    matches = starts + (length - 1) * gaps < width
     for number, items in enumerate(unstack(grams, 1)):
-        seen = hlo.take(rows, hlo.iota([starts]) + number * gap, 1)
-        matches &= seen == hlo.expand_dims(items, [1, 2])
-    return hlo.sum(matches.astype(hlo.float32), 2)
+        matches &= hlo.take(rows, starts + number * gaps, 1) == hlo.expand_dims(items, [1, 2, 3])
+    return hlo.sum(matches.astype(hlo.float32), [2, 3])

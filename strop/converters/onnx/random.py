@@ -18,6 +18,12 @@ def _seed(seed: float | None) -> int | None:
     return None if seed is None else np.float64(seed).view(np.uint64).item()
 
 
+def _float_type(code: int) -> hlo.DType:
+    if not hlo.is_float(dtype := element_type(code)):
+        raise hlo.ShapeError(f"random numbers cannot be {dtype}")
+    return dtype
+
+
 @converter("onnx::RandomNormal")
 def random_normal(
     *,
@@ -27,7 +33,7 @@ def random_normal(
     scale: float = 1,
     seed: float | None = None,
 ) -> Tensor:
-    wide = compute_type(element_type(dtype))
+    wide = compute_type(_float_type(dtype))
     return (hlo.random_normal(shape, wide, _seed(seed)) * scale + mean).astype(element_type(dtype))
 
 
@@ -40,14 +46,12 @@ def random_uniform(
     high: float = 1,
     seed: float | None = None,
 ) -> Tensor:
-    share = hlo.random_uniform(shape, element_type(dtype), _seed(seed))
+    share = hlo.random_uniform(shape, _float_type(dtype), _seed(seed))
     return (hlo.widen(share) * (high - low) + low).astype(share.dtype)
 
 
 def _like(draw: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def convert(x: Tensor, *, dtype: int | None = None, **options: Any) -> Tensor:
-        if dtype is None and not hlo.is_float(x.dtype):
-            raise hlo.ShapeError(f"random numbers cannot be {x.dtype}")
         return draw(shape=x.shape, dtype=dtype or np_dtype_to_tensor_dtype(x.dtype), **options)
 
     return convert

@@ -92,6 +92,7 @@ class _Layer:
         return function if limit is None else lambda x: function(hlo.clamp(x, -limit, limit))
 
     def size(self, recurrence: Tensor) -> hlo.Dim:
+        hlo.require_equal(recurrence.ndim, 3, "the rank of R and 3")
         return recurrence.shape[-1] if self.hidden_size is None else self.hidden_size
 
     def apart(self, name: str, x: Tensor | None, *shape: hlo.Dim) -> list[Any]:

@@ -74,6 +74,7 @@ def tensor_scatter(
     one_of("mode", mode, "linear", "circular")
     axis = hlo.normalize_axis(axis, cache.ndim)
     hlo.require_at_least(axis, 1, "the sequence axis")
+    hlo.require_equal(update.ndim, cache.ndim, "the ranks of the update and the cache")
     grid, room = [update.shape[0], update.shape[axis]], cache.shape[axis]
     hlo.require_equal(grid[0], cache.shape[0], "the batch sizes")
     hlo.require_at_least(room, grid[1], "the cache's length")

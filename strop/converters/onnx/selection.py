@@ -13,10 +13,11 @@ from .conventions import scalar
 def _running(combine: str, start: int) -> Callable[..., Tensor]:
     def convert(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
         along = hlo.normalize_axis(scalar(axis), x.ndim)
-        x = hlo.flip(x, [along] * reverse)
+        flipped = [along] if reverse else []
+        x = hlo.flip(x, flipped)
         if exclusive:
             x = hlo.pad(x, [(1, -1), *[(0, 0)] * (x.ndim - 1 - along)], start)
-        return hlo.flip(hlo.cumulative(x, combine, along), [along] * reverse)
+        return hlo.flip(hlo.cumulative(x, combine, along), flipped)
 
     return convert
 

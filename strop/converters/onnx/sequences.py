@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from strop import limits
 from strop import mhlo_builder as hlo
 from strop.converters import runs
 from strop.converters.registry import converter, current_node
@@ -86,6 +87,7 @@ def split_to_sequence(
     part: Dim = 1 if split is None else scalar(split)
     hlo.require_at_least(part, 1, "a part's length")
     count = hlo.fixed(hlo.ceil_divide(total, part))
+    limits.require(count, limits.NODES, "a sequence of {} tensors")
     lengths = [*[part] * (count - 1), total - part * (count - 1)] if count else []
     parts = hlo.split(x, lengths, axis)
     return [parts if keepdims or split is not None else [hlo.squeeze(y, axis) for y in parts]]

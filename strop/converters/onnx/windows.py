@@ -14,7 +14,7 @@ from strop.mhlo_builder.kinks import flat_at_zero
 from strop.mhlo_builder.sizes import product
 from strop.mhlo_builder.windows import same_padding
 
-from .conventions import listed, one_of
+from .conventions import listed, one_of, with_options_of
 
 
 def _entries(name: str, given: Sequence[int], count: int, least: int) -> Sequence[int]:
@@ -54,6 +54,7 @@ def _window(
 
 
 @converter("onnx::Conv")
+@with_options_of(_window)
 def conv(
     x: Tensor,
     weight: Tensor,
@@ -146,8 +147,12 @@ def _positions(x: Tensor, largest: Tensor, window: hlo.Window, column_major: boo
 
 
 @converter("onnx::AveragePool")
-def average_pool(x: Tensor, *, count_include_pad: int = 0, **options: Any) -> Tensor:
-    return hlo.average_pool(x, _window(x.shape, **options), count_padding=bool(count_include_pad))
+@with_options_of(_window)
+def average_pool(
+    x: Tensor, *, kernel_shape: Sequence[int], count_include_pad: int = 0, **options: Any
+) -> Tensor:
+    window = _window(x.shape, kernel_shape, **options)
+    return hlo.average_pool(x, window, count_padding=bool(count_include_pad))
 
 
 @converter("onnx::GlobalAveragePool")

@@ -24,6 +24,8 @@ def saturate(x: Tensor, dtype: DType) -> Tensor:
 
 def to_codes(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
     """Return the codes nearest to `steps` multiples of the scale, in 16 bits or fewer."""
+    if dtype == dtypes.bool_:
+        raise ShapeError("quantized numbers cannot be bool")
     return no_derivative(_nearest_codes(steps, zero, dtype), steps)
 
 

@@ -19,6 +19,7 @@ from strop.mhlo_builder.composites.attention import (
 )
 
 from ..attention import after_past, per_sample, rotary_embedding, with_heads, within
+from ..conventions import with_options_of
 from .quantization import matmul_integer_to_float
 
 _ROTARY_BASE = 10000.0
@@ -101,6 +102,7 @@ def _rotated(x: Tensor, past: Operand, features: Dim) -> Tensor:
 
 
 @converter("com.microsoft::Attention")
+@with_options_of(_attend)
 def attention(
     x: Tensor,
     weights: Tensor,
@@ -137,6 +139,7 @@ def attention(
 
 
 @converter("com.microsoft::QAttention")
+@with_options_of(_attend)
 def quantized_attention(
     x: Tensor,
     weights: Tensor,
@@ -163,6 +166,8 @@ def _biased(projections: Sequence[Tensor], bias: Tensor | None) -> Sequence[Tens
     """Add its share of one bias to each. Keys and values in heads have had theirs already."""
     if bias is None:
         return projections
+    if any(x.ndim not in (3, 4) for x in projections):
+        raise hlo.ShapeError("queries, keys and values must have rank 3 or 4")
     widths = [x.shape[2] if x.ndim == 3 else x.shape[1] * x.shape[3] for x in projections]
     shares = zip(projections, hlo.split(bias, widths, 0), strict=True)
     return [x + share.astype(x.dtype) if x.ndim == 3 else x for x, share in shares]
@@ -179,6 +184,7 @@ def _unpacked(x: Tensor, count: int) -> list[Tensor]:
 
 
 @converter("com.microsoft::MultiHeadAttention")
+@with_options_of(_attend)
 def multi_head_attention(
     query: Tensor,
     key: Tensor | None,

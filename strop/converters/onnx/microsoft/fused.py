@@ -9,6 +9,7 @@ from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 
 from .. import activations
+from ..conventions import with_options_of
 from ..linear import gemm
 from ..windows import conv
 
@@ -87,6 +88,7 @@ def _activated(x: Tensor, name: str, parameters: Sequence[float]) -> Tensor:
 
 
 @converter("com.microsoft::FusedGemm")
+@with_options_of(gemm)
 def fused_gemm(
     a: Tensor,
     b: Tensor,
@@ -103,6 +105,7 @@ def fused_gemm(
 
 
 @converter("com.microsoft::FusedConv")
+@with_options_of(conv)
 def fused_conv(
     x: Tensor,
     weight: Tensor,

@@ -69,6 +69,8 @@ def group_query_attention(
     k = _normalized(k, key_norm, k_norm_epsilon or qk_norm_epsilon)
 
     batch, _, count, _ = q.shape
+    if past_key is not None:
+        hlo.require_equal(past_key.ndim, 4, "the rank of the past keys and 4")
     total, held = _as_size(total_length), 0 if past_key is None else past_key.shape[2]
     capacity = hlo.max_size(total, held)
     ends = per_sample(last_positions, batch) + 1

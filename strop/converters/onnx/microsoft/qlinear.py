@@ -5,18 +5,22 @@ from collections.abc import Callable
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, current_node
+from strop.errors import ModelError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.quantization import dequantize, to_codes
 
 from .. import activations, windows
+from ..conventions import with_options_of
 
 
 def _scalar(x: Tensor | None) -> Tensor | None:
     return None if x is None else hlo.reshape(x, [])
 
 
-def _numbers(codes: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
+def _numbers(codes: Tensor | None, scale: Tensor | None, zero: Tensor | None) -> Tensor:
+    if codes is None or scale is None:
+        raise ModelError(f"an input or its scale is missing, at {current_node().place}")
     return dequantize(codes, hlo.reshape(scale, []), _scalar(zero))
 
 
@@ -25,6 +29,7 @@ def _codes(x: Tensor, scale: Tensor, zero: Tensor | None, dtype: hlo.DType) -> T
 
 
 def _unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    @with_options_of(function)
     def convert(
         x: Tensor,
         x_scale: Tensor,
@@ -56,6 +61,7 @@ def _binary(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tenso
 
 
 def _in_either_layout(pool: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    @with_options_of(pool)
     def apply(x: Tensor, *, channels_last: int = 0, **options: Any) -> Tensor:
         axis = -1 if channels_last else 1
         return hlo.move_axes(pool(hlo.move_axes(x, axis, 1), **options), 1, axis)
@@ -87,5 +93,16 @@ def concat(scale: Tensor, zero: Tensor, *inputs: Tensor, axis: int) -> Tensor:
 
 
 @converter("com.microsoft::QLinearWhere")
-def where(condition: Tensor, *inputs: Tensor) -> Tensor:
-    return _binary(lambda a, b: hlo.where(condition, a, b))(*inputs)
+def where(
+    condition: Tensor,
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor | None,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor | None,
+    scale: Tensor,
+    zero: Tensor | None,
+) -> Tensor:
+    y = hlo.where(condition, _numbers(a, a_scale, a_zero), _numbers(b, b_scale, b_zero))
+    return _codes(y, scale, zero, a.dtype)
