@@ -12,7 +12,7 @@ import numpy as np
 
 import strop
 from strop.errors import InputError, ModelError, StropError
-from strop.runtime import archive, forms
+from strop.runtime import archive, forms, manifest
 from strop.runtime.program import Program
 
 from . import inputs
@@ -180,6 +180,6 @@ def _read(path: Path) -> archive.Archive:
     except (OSError, ValueError, ModelError) as error:
         reason = getattr(error, "strerror", None) or error
         raise ModelError(f"cannot read {str(path)!r}: {reason}") from None
-    if saved.kind != archive.ARRAYS:
+    if saved.kind != manifest.ARRAYS:
         raise ModelError(f"{str(path)!r} holds programs of the kind {saved.kind!r}")
     return saved

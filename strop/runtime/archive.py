@@ -19,12 +19,12 @@ from strop.errors import ModelError
 
 from .constants import load_constants
 from .demands import Demand
+from .manifest import check
 from .memory import ALIGNMENT, aligned
 from .program import Check, DeviceCode, Input, Kernel, Output, Program
 
 VERSION = 1
-ARRAYS = "arrays"  # the kind that `strop.load` runs
-_MANIFEST = "strop.json"
+MANIFEST = "strop.json"
 _HEADER = struct.Struct("<26xHH")  # a member's, up to the lengths of its name and its extra field
 _SEAL_BYTES = 8
 _PADDING, _ZIP64_BYTES = 0xD935, 20  # the extra field that aligns a member, and the one for sizes
@@ -63,12 +63,12 @@ def write(archive: Archive, file: IO[bytes], threads: int = 1) -> None:
             "arrays": [writer.array(x) for x in archive.arrays],
             "segments": segments,
         }
-        container.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
+        container.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, allow_nan=False))
         container.comment = bytes(_SEAL_BYTES)
-    file.write(_seal(file, container.infolist()))
+    file.write(seal(file, container.infolist()))
 
 
-def _seal(file: Any, members: Sequence[zipfile.ZipInfo]) -> bytes:
+def seal(file: Any, members: Sequence[zipfile.ZipInfo]) -> bytes:
     """Return the checksum of all but the members' contents, and seek to its place at the end."""
     checksum, position = 0, 0
     for info in members:
@@ -91,7 +91,7 @@ def read(data: Bytes) -> Archive:
     """Return what was written. The weights are views of the data, if that is aligned."""
     with parsing():
         reader = _Reader(np.frombuffer(data, np.uint8))
-        manifest = json.loads(reader.member(_MANIFEST).tobytes())
+        manifest = json.loads(reader.member(MANIFEST).tobytes())
         if (version := manifest["version"]) != VERSION:
             raise ModelError(
                 f"the saved model has format version {version}, and this strop reads version "
@@ -99,6 +99,7 @@ def read(data: Bytes) -> Archive:
             )
         if manifest.get("sealed"):
             reader.check_seal()
+        check(manifest)
         segments = [[reader.entry(entry) for entry in each] for each in manifest["segments"]]
         arrays = [reader.array(x) for x in manifest.get("arrays", ())]
         return Archive(manifest["kind"], segments, manifest.get("model"), arrays)
@@ -216,8 +217,8 @@ class _Reader:
         return self._members[name]
 
     def check_seal(self) -> None:
-        seal = _seal(_AsFile(self._data), list(self._directory.values()))
-        if seal != self._data[-_SEAL_BYTES:].tobytes():
+        found = seal(_AsFile(self._data), list(self._directory.values()))
+        if found != self._data[-_SEAL_BYTES:].tobytes():
             raise ValueError("its directory does not match its checksum")
 
     def array(self, x: Mapping[str, Any]) -> np.ndarray:

@@ -44,14 +44,24 @@ class SavedVariant:
     def _check(self, interface: Mapping[str, Any]) -> None:
         """Native code must not get other inputs than it takes."""
         entry, count = self.loaded.entry, len(self._names)
+        inputs, outputs = entry.program.inputs, entry.program.outputs
         taken = _positions([*self.arguments.values(), *self._state.values()])
         given = _positions([interface["result"], *interface["assigns"].values()])
         more = sum(len(demand.free) for demand in entry.demands.values()) + entry.is_random
         if not (
             sorted(taken) == [*range(count)]
-            and count + more == len(entry.program.inputs)
+            and count + more == len(inputs)
             and {*self._writes, *entry.demands, *(n for n, _, _ in self._limits)} <= {*taken}
-            and {*given} <= {*range(len(entry.program.outputs))}
+            and {*given, *self._writes.values()} <= {*range(len(outputs))}
+            and all(
+                (outputs[m].dtype, outputs[m].rank) == (inputs[n].dtype, len(inputs[n].shape))
+                for n, m in self._writes.items()
+            )
+            and all(
+                axis < len(inputs[n].shape) if axis is not None else not inputs[n].shape
+                for n, axis, _ in self._limits
+            )
+            and all(n < d.example.size for d in entry.demands.values() for n in d.free)
         ):
             raise ValueError("an interface does not fit its program")
 

@@ -20,6 +20,7 @@ from .calling import Bound, SavedVariant
 from .files import replacing
 from .gpu.driver import Devices
 from .loaded import LoadedProgram, best_arch
+from .manifest import ARRAYS
 from .pool import checked_threads, default_threads
 from .program import MISFIT, CheckFailed
 from .repeats import Repeats, key_of
@@ -79,7 +80,7 @@ class SavedModel:
         devices: Devices | None = None,
         entropy: Callable[[], int] | None = None,
     ) -> None:
-        if saved.kind != archive.ARRAYS:
+        if saved.kind != ARRAYS:
             raise ModelError(f"the saved programs are of the kind {saved.kind!r}")
         self._saved, self._threads, self._entropy = saved, threads, entropy
         count, seeds = checked_threads(threads), Seeds(entropy)

@@ -4,7 +4,8 @@ from typing import Any
 
 from strop.errors import StropError
 from strop.model import CompiledModel, OnnxModel, WholeModel
-from strop.runtime.archive import ARRAYS, Archive, Entry
+from strop.runtime.archive import Archive, Entry
+from strop.runtime.manifest import ARRAYS
 from strop.variants import Variant
 
 from . import whole

@@ -93,3 +93,18 @@ def test_features_that_the_machine_lacks(entry):
     program = replace(entry.program, features=frozenset({"future"}))
     with pytest.raises(strop.DeviceError, match="future"):
         Executable(loaded(written(replace(entry, program=program))).program, 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [
+        (lambda p: {"slots": -1}, "slots"),
+        (lambda p: {"outputs": [replace(p.outputs[0], rank=-1)]}, "rank"),
+        (lambda p: {"outputs": [replace(p.outputs[0], is_sized_by_data=[])]}, "sized_by_data"),
+        (lambda p: {"kernels": [replace(p.kernels[0], places=[None])]}, "places"),
+    ],
+)
+def test_a_manifest_with_a_field_of_another_type(entry, change, field):
+    program = replace(entry.program, **change(entry.program))
+    with pytest.raises(strop.ModelError, match=rf"\['{field}'\].* is missing or wrong"):
+        archive.read(written(replace(entry, program=program)))

@@ -133,7 +133,15 @@ def test_an_altered_member_with_a_new_crc_is_found(path):
 
 @pytest.mark.parametrize(
     "change",
-    [{"result": ["tensor", 1]}, {"result": ["set", []]}, {"arguments": {}}, {"writes": 3}],
+    [
+        {"result": ["tensor", 1]},
+        {"result": ["set", []]},
+        {"arguments": {}},
+        {"writes": 3},
+        {"writes": [[0, 1]]},
+        {"limits": [[0, 2, 1, 9]]},
+        {"limits": [[0, None, 1, 9]]},
+    ],
 )
 def test_a_malformed_manifest(fast, path, change):
     whole = describe(fast)
