@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from strop.converters.registry import parse_key
-from strop.errors import InputError, StropError, UnsupportedError
+from strop.errors import InputError, StropError, UnsupportedError, compiling
 from strop.examples import split_examples
 from strop.frontends import is_onnx, open_source
 from strop.frontends.axes import parse_dynamic
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from strop.frontends.source import Source
 
 
+@compiling()
 def compile(
     source: Any,
     example_inputs: Any = None,

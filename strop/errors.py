@@ -1,6 +1,7 @@
 """The errors that strop raises."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -51,3 +52,14 @@ class OutOfMemory(DeviceError, MemoryError):
 
 class NeedsOriginal(Exception):
     """Only the model's own code can run this graph. It never reaches the user."""
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Raise `OutOfMemory` for any allocation that fails in the block."""
+    try:
+        yield
+    except OutOfMemory:
+        raise
+    except MemoryError as error:
+        raise OutOfMemory(f"memory ran out while compiling. {error}".strip()) from None

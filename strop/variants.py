@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from strop.errors import DeviceError, InputError, ModelError
+from strop.errors import DeviceError, InputError, ModelError, compiling
 from strop.frontends.axes import Axes, check_declared, declared_shape
 from strop.locks import cached_property, new_lock
 from strop.machine import Machine
@@ -205,6 +205,7 @@ class Variants:
         }
         return {n: demand for n, demand in demands.items() if demand.free}
 
+    @compiling()
     def _compile(
         self, owners: Sequence[int], dtypes: list[DType], shapes: Sequence[Shape], call: Call | None
     ) -> Variant:

@@ -10,6 +10,7 @@ from strop.errors import UnsupportedError
 from strop.frontends.onnx import OnnxSource
 from strop.frontends.onnx.functions import all_nodes
 from strop.frontends.onnx.graph import domain_of
+from strop.frontends.onnx.outline import whole_nodes
 
 PLAIN_OPSET, PLAIN_IR_VERSION = 17, 4  # where no part asks for more
 
@@ -17,14 +18,13 @@ PLAIN_OPSET, PLAIN_IR_VERSION = 17, 4  # where no part asks for more
 def flat(source: OnnxSource) -> onnx.ModelProto:
     """Return what the outputs need, in order, with functions inlined and weights as inputs."""
     model, graph = source.outline, source.graph
-    makers = {tensor: node for node in model.graph.node for tensor in node.output}
     weights = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
         for name, x in graph.weights.items()
     ]
     part = helper.make_model(
         helper.make_graph(
-            [makers[each.outputs[-1]] for each in graph.operations],
+            whole_nodes(model.graph, graph),
             model.graph.name or "part",
             [info for info in model.graph.input if info.name not in graph.weights] + weights,
             [helper.make_empty_tensor_value_info(name) for name in graph.outputs],

@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import onnx
+from google.protobuf.message import DecodeError
 
 import strop.converters.onnx  # noqa: F401
 from strop.converters.registry import Node
-from strop.errors import InputError, ModelError, Refusal
+from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 from strop.mhlo_builder import Tensor
 
 from ..source import Borrow, Built, Call
 from .graph import pruned
 from .inputs import declared_input, to_arrays
 from .outline import outline
-from .reader import read_file, read_graph
+from .reader import TOO_DEEP, read_file, read_graph
 from .walk import Walk, every_node, one_by_one
 
 # The position of each sequence with its length, and of each empty optional with None.
@@ -36,10 +37,12 @@ class OnnxSource:
         """With `outputs`, compute only those tensors, from only the inputs that they need."""
         model, path = (read_file(source), source) if isinstance(source, Path) else (source, None)
         try:
-            self.outline = outline(model)
             self.graph = graph = read_graph(model, path, outputs)
+            self.outline = outline(model)
         except UnicodeDecodeError as error:
             raise ModelError(f"the model is damaged: a name is not UTF-8: {error}") from None
+        except DecodeError:  # protobuf copies a message by parsing it
+            raise UnsupportedError(TOO_DEEP) from None
         if outputs is not None:
             needed = pruned(replace(graph, inputs=())).captured
             self.graph = graph = replace(

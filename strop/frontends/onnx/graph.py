@@ -28,6 +28,11 @@ class Operation:
         return [value for value in self.attributes.values() if isinstance(value, Graph)]
 
     @property
+    def inner(self) -> list["Graph"]:
+        """Its subgraphs, and its body if the model has one for it."""
+        return [*self.subgraphs, self.body] if isinstance(self.body, Graph) else self.subgraphs
+
+    @property
     def captured(self) -> frozenset[str]:
         return frozenset().union(*(graph.captured for graph in self.subgraphs))
 
@@ -44,6 +49,8 @@ class Graph:
     weights: dict[str, np.ndarray]
     operations: tuple[Operation, ...]
     captured: frozenset[str] = frozenset()  # what it reads from the graphs around it
+    size: int = 0  # in nodes, with those of subgraphs and functions, and before it was pruned
+    depth: int = 0  # of subgraphs and functions in one another
 
 
 def domain_of(name: str) -> str:

@@ -11,6 +11,7 @@ from strop.errors import InputError, UnsupportedError
 from strop.mhlo_builder.dtypes import supported
 
 from ..source import Borrow, Parameter
+from .validity import check_size
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ def declared_input(info: onnx.ValueInfoProto) -> Input:
     except UnsupportedError as error:
         raise UnsupportedError(f"{error}, at the input {info.name!r}") from None
     has_shape = tensor.HasField("shape") and not is_sequence
+    check_size(f"the input {info.name!r}", shape, dtype)
     return Input(info.name, dtype, shape if has_shape else None, is_sequence, is_optional)
 
 

@@ -1,7 +1,7 @@
 """Read an ONNX model into plain Python values, so that protobuf's copy of the weights can go."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from collections import ChainMap, Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,15 +12,21 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, FunctionProto, NodeProto
 
+from strop import limits
 from strop.converters.registry import Node
 from strop.errors import InputError, ModelError, UnsupportedError
 
 from .functions import all_nodes, has_body, instantiate, standard_function
 from .graph import Graph, Operation, domain_of, in_order, operator_key, pruned
-from .validity import check_node, find_schema
-from .weights import read_tensor
+from .validity import check_attributes, check_node, find_schema
+from .weights import StoredTensor, read_tensor
 
 FunctionKey: TypeAlias = tuple[str, str, str]  # domain, name and overload
+Names: TypeAlias = ChainMap[
+    str, int
+]  # how often each tensor is defined, from the innermost graph on
+
+TOO_DEEP = "the model's nesting is over protobuf's limit, which is about 30 subgraphs"
 
 
 def read_file(path: Path) -> onnx.ModelProto:
@@ -28,6 +34,8 @@ def read_file(path: Path) -> onnx.ModelProto:
     try:
         return onnx.load(path, "protobuf", load_external_data=False)
     except DecodeError as error:
+        if "MaxDepth" in str(error):
+            raise UnsupportedError(TOO_DEEP) from None
         raise ModelError(
             f"{str(path)!r} is truncated, damaged or not an ONNX model: {error}"
         ) from error
@@ -48,13 +56,16 @@ def read_graph(model: onnx.ModelProto, path: Path | None, outputs: Sequence[str]
     if outputs and (unknown := set(outputs).difference(_defined(model.graph))):
         raise InputError(f"outputs names {sorted(unknown)}, but the model has no such tensor")
     reader = _Reader(path, _opsets(model.opset_import), functions)
-    return reader.graph(model.graph, frozenset(), outputs)
+    return reader.graph(model.graph, ChainMap(), outputs)
 
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     opsets = {domain_of(entry.domain): entry.version for entry in imports}
     if (version := opsets.get("", 1)) > (newest := onnx.defs.onnx_opset_version()):
         raise UnsupportedError(f"the model has opset {version}, and the newest known is {newest}")
+    for domain, version in opsets.items():
+        if abs(version) >= 2**31:
+            raise ModelError(f"{version} cannot be the opset of the domain {domain!r}")
     return opsets
 
 
@@ -74,30 +85,45 @@ class _Reader:
     path: Path | None
     opsets: Mapping[str, int]
     functions: Mapping[FunctionKey, FunctionProto]
+    depth: int = 0
     callers: tuple[FunctionKey, ...] = ()
     bodies: dict[Hashable, Graph] = field(default_factory=dict)  # equal calls share their weights
 
     def graph(
-        self, graph: onnx.GraphProto, outer: Set[str], outputs: Sequence[str] | None = None
+        self, graph: onnx.GraphProto, outer: Names, outputs: Sequence[str] | None = None
     ) -> Graph:
         """Read a graph that may use the `outer` names."""
+        _check_limits(len(graph.node), self.depth)
         defined, stored = _defined(graph), _stored(graph)
         for name, count in defined.items():
             if count > 1:
                 raise ModelError(f"the model defines the tensor {name!r} {count} times")
-        visible = {*outer, *defined}
+        visible = outer.new_child(defined)
         outputs = outputs or [info.name for info in graph.output]
         _check_defined(outputs, visible, "the graph's outputs")
-        return pruned(
-            Graph(
-                tuple(info.name for info in graph.input if info.name not in stored),
-                tuple(outputs),
-                {name: read_tensor(tensor, self.path) for name, tensor in stored.items()},
-                in_order([self._operation(node, visible) for node in graph.node]),
-            )
-        )
+        operations, size, depth = [], len(graph.node), 0
+        for node in graph.node:
+            operations.append(self._operation(node, visible))
+            for inner in operations[-1].inner:
+                size, depth = size + inner.size, max(depth, inner.depth + 1)
+                _check_limits(size, self.depth + depth)
+        inputs = tuple(info.name for info in graph.input if info.name not in stored)
+        whole = Graph(inputs, tuple(outputs), stored, in_order(operations), size=size, depth=depth)
+        return self._with_tensors(pruned(whole))
 
-    def _operation(self, proto: NodeProto, visible: Set[str]) -> Operation:
+    def _with_tensors(self, graph: Graph) -> Graph:
+        """Read the tensors only once it is known which are needed."""
+
+        def read(value: Any) -> Any:
+            if isinstance(value, list):
+                return [read(item) for item in value]
+            return read_tensor(value, self.path) if isinstance(value, StoredTensor) else value
+
+        for values in (graph.weights, *(each.attributes for each in graph.operations)):
+            values.update({name: read(value) for name, value in values.items()})
+        return graph
+
+    def _operation(self, proto: NodeProto, visible: Names) -> Operation:
         domain = domain_of(proto.domain)
         place = f"{proto.op_type} {proto.name or next(filter(None, proto.output), '')!r}"
         if domain not in self.opsets:
@@ -109,6 +135,7 @@ class _Reader:
         check_node(proto, node)
         _check_defined(filter(None, inputs), visible, place)
         attributes = {each.name: self._attribute(each, visible) for each in proto.attribute}
+        check_attributes(node, attributes)
         operation = Operation(node, inputs, outputs, attributes)
         if has_body(find_schema(node)):
             return replace(operation, body=partial(self._standard, operation, deepcopy(proto)))
@@ -116,17 +143,15 @@ class _Reader:
             return replace(operation, body=self._local(operation, proto, key))
         return operation
 
-    def _attribute(self, attribute: AttributeProto, visible: Set[str]) -> Any:
+    def _attribute(self, attribute: AttributeProto, visible: Names) -> Any:
         def read(value: Any) -> Any:
             match value:
                 case bytes():
                     return value.decode(errors="replace")
                 case list():
                     return [read(item) for item in value]
-                case onnx.TensorProto() | onnx.SparseTensorProto():
-                    return read_tensor(value, self.path)
                 case onnx.GraphProto():
-                    return self.graph(value, visible)
+                    return replace(self, depth=self.depth + 1).graph(value, visible)
                 case onnx.TypeProto():
                     return deepcopy(value)
             return value
@@ -164,11 +189,18 @@ class _Reader:
             raise UnsupportedError(
                 f"a graph attribute reads {hidden[0]!r}, and the function has a tensor of that name"
             )
-        inner = replace(self, opsets={**self.opsets, **_opsets(function.opset_import)})
-        return inner.graph(instantiate(function, call), operation.captured)
+        opsets = {**self.opsets, **_opsets(function.opset_import)}
+        outer = ChainMap(dict.fromkeys(operation.captured, 1))
+        inner = replace(self, opsets=opsets, depth=self.depth + 1)
+        return inner.graph(instantiate(function, call), outer)
 
 
-def _check_defined(names: Iterable[str], visible: Set[str], place: str) -> None:
+def _check_limits(size: int, depth: int) -> None:
+    limits.require(depth, limits.NESTING, "a nesting of {} subgraphs and functions")
+    limits.require(size, limits.NODES, "a graph of {} nodes or more, with its functions inlined,")
+
+
+def _check_defined(names: Iterable[str], visible: Names, place: str) -> None:
     for name in names:
         if name not in visible:
             raise ModelError(f"the tensor {name!r} is used but never defined, at {place}")

@@ -1,12 +1,17 @@
-"""Hold the nodes of ONNX's own domains to their schemas, so that converters need not."""
+"""Hold nodes to their schemas, so that converters need not, and tensors to strop's limits."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from functools import cache
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 import onnx
 from onnx import AttributeProto, TensorProto
 from onnx.defs import OpSchema
 
+from strop import limits
+from strop.converters import registry
 from strop.converters.onnx.conventions import Value
 from strop.converters.registry import Node
 from strop.errors import ModelError
@@ -33,9 +38,14 @@ def _schema(key: str, opset: int) -> OpSchema | None:
     return onnx.defs.get_schema(name, opset, domain) if exists else None
 
 
+def _checked_schema(node: Node) -> OpSchema | None:
+    schema = find_schema(node)
+    return None if schema and (node.schema, schema.since_version) in _STILL_RUN else schema
+
+
 def check_node(proto: onnx.NodeProto, node: Node) -> None:
     """Check the attributes, and which inputs and outputs there are."""
-    if (schema := find_schema(node)) is None or (node.schema, schema.since_version) in _STILL_RUN:
+    if (schema := _checked_schema(node)) is None:
         return
     # The checker would look for outer names in a subgraph, and for files beside the process.
     bare = onnx.helper.make_node(
@@ -54,6 +64,32 @@ def check_node(proto: onnx.NodeProto, node: Node) -> None:
     is_variadic = any(p.option == p.option.Variadic and p.is_homogeneous for p in schema.inputs)
     if is_variadic and "" in proto.input:
         raise ModelError(f"an input has no name, at {node.place}")
+
+
+def check_attributes(node: Node, attributes: Mapping[str, Any]) -> None:
+    """Where ONNX has no schema, the signature of our own converter is one."""
+    converter = None if _checked_schema(node) else registry.find(node.schema, opset=node.opset)
+    if converter is None or not converter.built_in:
+        return
+    for name, parameter in converter.signature.parameters.items():
+        if name in attributes and not _is_of(attributes[name], parameter.annotation):
+            raise ModelError(f"the attribute {name} has the wrong type, at {node.place}")
+
+
+def _is_of(value: Any, annotation: Any) -> bool:
+    if isinstance(annotation, UnionType):
+        return any(_is_of(value, choice) for choice in get_args(annotation))
+    if get_origin(annotation) in (list, Sequence):
+        return isinstance(value, list) and all(_is_of(x, *get_args(annotation)) for x in value)
+    return type(value) is annotation or (type(value), annotation) == (int, float)
+
+
+def check_size(what: str, shape: Sequence[int | None], dtype: DType) -> None:
+    """An empty axis does not excuse the others, as strides still grow with them."""
+    what = what.replace("{", "{{").replace("}", "}}")
+    limits.require(len(shape), limits.RANK, f"{what}, of rank {{}},")
+    nbytes = math.prod(filter(None, shape)) * dtype.itemsize
+    limits.require(nbytes, limits.TENSOR_BYTES, f"{what}, of {{}} bytes,")
 
 
 def check_types(node: Node, names: Sequence[str], arguments: Sequence[Value]) -> None:

@@ -1,6 +1,8 @@
 """Read a model's stored tensors, from itself or from files in its folder."""
 
+from copy import deepcopy
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import onnx
@@ -9,29 +11,37 @@ from onnx import numpy_helper
 from strop.converters.onnx.conventions import element_type
 from strop.errors import ModelError
 
+from .validity import check_size
 
-def read_tensor(tensor: onnx.TensorProto | onnx.SparseTensorProto, path: Path | None) -> np.ndarray:
+StoredTensor: TypeAlias = onnx.TensorProto | onnx.SparseTensorProto
+
+
+def read_tensor(tensor: StoredTensor, path: Path | None) -> np.ndarray:
     """Return the tensor's elements. `path` is the model's, if it came from a file."""
+    values = tensor.values if isinstance(tensor, onnx.SparseTensorProto) else tensor
+    what = f"the tensor {values.name!r}"
+    if min(tensor.dims, default=0) < 0:
+        raise ModelError(f"{what} has a negative size: {list(tensor.dims)}")
+    if values.data_type != values.STRING:  # those are refused only where they are used
+        check_size(what, tensor.dims, element_type(values.data_type))
     if isinstance(tensor, onnx.SparseTensorProto):
         return _dense(tensor, path)
-    if tensor.data_type != tensor.STRING:  # those are refused only where they are used
-        element_type(tensor.data_type)
     try:
-        return numpy_helper.to_array(tensor, _folder(tensor, path))
+        return numpy_helper.to_array(*_located(tensor, path))
     except (onnx.checker.ValidationError, OSError, ValueError, TypeError, RuntimeError) as error:
-        raise ModelError(f"cannot read the tensor {tensor.name!r}: {error}") from error
+        raise ModelError(f"cannot read {what}: {error}") from error
 
 
-def _folder(tensor: onnx.TensorProto, path: Path | None) -> str:
-    """Return the folder that the tensor's file must be in, if it has one."""
+def _located(tensor: onnx.TensorProto, path: Path | None) -> tuple[onnx.TensorProto, str]:
+    """Return a tensor that onnx can read, and the folder that its file must be in, if any."""
     if not onnx.external_data_helper.uses_external_data(tensor):
-        return ""
+        return tensor, ""
     if path is None:
         raise ModelError(
             f"the tensor {tensor.name!r} is in a file of its own; compile the model's path"
         )
     # Download caches link the model and its weights into one store, and onnx follows no links.
-    store = path.resolve().parent
+    tensor, store = deepcopy(tensor), path.resolve().parent
     for entry in tensor.external_data:
         if entry.key != "location":
             continue
@@ -41,8 +51,8 @@ def _folder(tensor: onnx.TensorProto, path: Path | None) -> str:
             )
         if link.is_symlink() and link.resolve().parent == store:
             entry.value = link.resolve().name
-            return str(store)
-    return str(path.parent)
+            return tensor, str(store)
+    return tensor, str(path.parent)
 
 
 def _dense(tensor: onnx.SparseTensorProto, path: Path | None) -> np.ndarray:

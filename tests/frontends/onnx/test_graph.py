@@ -141,6 +141,11 @@ def test_chosen_outputs_need_only_their_own_nodes_and_inputs():
     np.testing.assert_array_equal(fast.run(["x"], {"x": X, "text": ["ignored"]}), [X])
 
 
+def test_chosen_outputs_read_only_their_own_weights(path):
+    path.with_suffix(".onnx.data").unlink()
+    assert_converts(path, X, outputs=["x"], expected=X)
+
+
 @pytest.mark.parametrize("outputs", [["y", "z"], [], [0], 3, [""]])
 def test_wrong_outputs(outputs):
     with pytest.raises(strop.InputError, match="outputs"):
@@ -190,8 +195,9 @@ def test_unsupported_models(signature, opset, message):
         lambda graph: setattr(graph.initializer[0], "raw_data", b"1234"),
         lambda graph: graph.node[0].attribute.add(name="untyped"),
         lambda graph: graph.ClearField("output"),
+        lambda graph: graph.initializer[0].dims.__setitem__(0, -1),
         lambda graph: graph.sparse_initializer.add(
-            values=onnx.helper.make_tensor("s", 1, [1], [1]),
+            values=onnx.helper.make_tensor("w", 1, [1], [1]),
             indices=onnx.helper.make_tensor("i", 7, [1], [5]),
             dims=[2],
         ),

@@ -1,7 +1,12 @@
+import numpy as np
 import pytest
 
 import strop
-from tests.onnx_models import parse
+from tests.onnx_models import one_node, parse, randn
+
+NEG = "body = g (a) => (b) { b = Neg(a) }"
+X, CODES, ONE, ZERO = randn(1, 2, 4), np.uint8([[[1, 2]]]), np.float32(1), np.uint8(0)
+QUANTIZED = CODES, ONE, ZERO, ONE, ZERO
 
 
 @pytest.mark.parametrize(
@@ -31,6 +36,9 @@ from tests.onnx_models import parse
         ("s = SequenceConstruct(x)  y = SequenceInsert(s, i)", "float32 cannot take int64"),
         ("o = Optional<type = float[1]>()  y = Clip(x, o)", "cannot be an empty optional"),
         ("y = Relu(x)  y = Neg(x)", "'y' 2 times"),
+        (f"y = Scan<num_scan_inputs = 2, {NEG}>(x)", "num_scan_inputs"),
+        (f"y = Scan<num_scan_inputs = 1, scan_input_directions = [{2**40}], {NEG}>(x)", "direct"),
+        ('y = Loop<body = g (n, on, s) => (go) { go = Not(on) }>("", "", x)', "at least 2"),
     ],
 )
 def test_an_invalid_model_is_refused_at_any_size(body, message):
@@ -41,3 +49,41 @@ def test_an_invalid_model_is_refused_at_any_size(body, message):
 def test_fixed_shapes_that_do_not_fit():
     with pytest.raises(strop.ModelError, match=r"\[2\] and \[3\] do not broadcast, at Add 'y'"):
         strop.compile(parse("(float[2] a, float[3] b) => (y) { y = Add(a, b) }"))
+
+
+def test_an_opset_that_no_release_could_have():
+    with pytest.raises(strop.ModelError, match="cannot be the opset"):
+        strop.compile(parse("(float[2] x) => (y) { y = Relu(x) }", -(2**40)))
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "message"),
+    [
+        ("TensorScatter", [X, ONE], {"opset": 24}, "rank"),
+        ("GRU", [X, ONE, ONE], {}, "rank"),
+        ("RandomUniformLike", [X], {"dtype": 5}, "cannot be int16"),
+        ("GroupNormalization", [X, X, X], {"opset": 18, "num_groups": [1]}, "wrong type"),
+        ("com.microsoft.QuickGelu", [X], {"alpha": "text"}, "alpha has the wrong type"),
+        ("com.microsoft.FusedConv", [X, X], {"pads": ["a", "b"]}, "pads has the wrong type"),
+        ("com.microsoft.FusedGemm", [X[0], X[0]], {"gamma": 1.0}, "gamma"),
+        ("com.microsoft.QLinearAveragePool", QUANTIZED, {}, "kernel_shape"),
+        ("com.microsoft.QLinearSoftmax", QUANTIZED, {"opset_": 1}, "does not fit"),
+        ("com.microsoft.QLinearSigmoid", [CODES > 0, *QUANTIZED[1:]], {}, "cannot be bool"),
+        ("com.microsoft.QLinearWhere", [CODES > 0, *QUANTIZED], {}, "missing"),
+        ("com.microsoft.QLinearConcat", [ONE, ZERO, CODES, None, ZERO], {"axis": 0}, "missing"),
+        ("com.microsoft.MultiHeadAttention", [X[0], X, X, X[0, 0]], {"num_heads": 1}, "rank"),
+        (
+            "com.microsoft.GroupQueryAttention",
+            [X, X, X, ONE, ONE, np.int32([1]), np.int32(2)],
+            {"num_heads": 1, "kv_num_heads": 1},
+            "rank",
+        ),
+    ],
+)
+def test_what_onnxs_checker_does_not_see(op, inputs, attributes, message):
+    domain, _, name = op.rpartition(".")
+    model, _ = one_node(name, *inputs, **attributes)
+    model.graph.node[0].domain = domain
+    model.opset_import.add(domain="com.microsoft", version=1)
+    with pytest.raises((strop.ModelError, strop.UnsupportedError), match=message):
+        strop.compile(model)
