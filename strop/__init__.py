@@ -1,10 +1,15 @@
-"""Compile TorchScript and ONNX models to native code."""
+"""Compile PyTorch and ONNX models to native code.
+
+Public are the names in `__all__` and the modules `ort`, `onnx_backend`, `dynamo` and `torchscript`.
+The other modules may change in any release.
+"""
 
 import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from strop.errors import DeviceError, InputError, ModelError, StropError, UnsupportedError
+from strop.locks import fork_waits
 
 if TYPE_CHECKING:
     from strop import mhlo_builder, testing
@@ -47,8 +52,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
-    if name in __all__:
-        return import_module(f"strop.{name}")
-    raise AttributeError(f"module 'strop' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'strop' has no attribute {name!r}")
+    with fork_waits():
+        module = import_module(_HOMES.get(name, f"strop.{name}"))
+    return getattr(module, name) if name in _HOMES else module
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,30 +1,62 @@
 """`strop.compile`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, overload
 
 from strop.converters.registry import parse_key
-from strop.errors import InputError, StropError, UnsupportedError, compiling
-from strop.examples import split_examples
+from strop.errors import StropError, UnsupportedError, compiling
+from strop.examples import Examples, split_examples
 from strop.frontends import is_onnx, open_source
 from strop.frontends.axes import parse_dynamic
+from strop.locks import fork_waits
 from strop.machine import Machine, machine_for
 from strop.model import OnnxModel
 from strop.variants import Variants
 
 if TYPE_CHECKING:
+    from onnx import ModelProto
+    from torch import nn
+    from torch.export import ExportedProgram
+
     from strop.frontends.source import Source
+    from strop.torch_model import TorchModel
+
+_Axes: TypeAlias = Mapping[int, str | int] | None
+Dynamic: TypeAlias = Sequence[_Axes] | Mapping[Any, _Axes] | None
 
 
+class _Options(TypedDict, total=False):
+    dynamic: Dynamic
+    target: str
+    arch: str | Sequence[str] | None
+    threads: int | None
+    precision: str | None
+    fallback: bool | Collection[str]
+    outputs: Sequence[str] | None
+    trainable: bool
+    cache_dir: str | PathLike[str] | None
+
+
+@overload
+def compile(
+    source: "nn.Module | ExportedProgram", example_inputs: Any = None, **options: Unpack[_Options]
+) -> "TorchModel": ...
+@overload
+def compile(
+    source: "ModelProto", example_inputs: Any = None, **options: Unpack[_Options]
+) -> OnnxModel: ...
+@overload
+def compile(source: Any, example_inputs: Any = None, **options: Unpack[_Options]) -> Any: ...
+@fork_waits()
 @compiling()
 def compile(
     source: Any,
     example_inputs: Any = None,
     *,
-    dynamic: Any = None,
+    dynamic: Dynamic = None,
     target: str = "cpu",
     arch: str | Sequence[str] | None = None,
     threads: int | None = None,
@@ -37,7 +69,8 @@ def compile(
     """Compile a model, and return a callable that gives the same answers.
 
     Args:
-        source: A TorchScript module or function, an `onnx.ModelProto`, or the path of either.
+        source: An `nn.Module`, a TorchScript module or function, an `ExportedProgram`, an
+            `onnx.ModelProto`, or the path of an ONNX, TorchScript, .pt2 or StableHLO (.mlir) file.
         example_inputs: A tuple, or a mapping by name. Where they are needed and absent, the first
             call compiles.
         dynamic: Per input, by position or name: `{axis: name}` frees an axis, and
@@ -60,7 +93,7 @@ def compile(
     """
     machine = machine_for(target, arch, threads, precision, cache_dir)
     examples = None if example_inputs is None else split_examples(example_inputs)
-    options = {"dynamic": dynamic, "fallback": fallback, "outputs": outputs}
+    options: dict[str, Any] = {"dynamic": dynamic, "fallback": fallback, "outputs": outputs}
     if machine.cache is None or trainable:
         return _compile(machine, source, examples, **options, trainable=trainable)
     from strop.caching.shortcuts import compile_or_recall
@@ -71,28 +104,29 @@ def compile(
 def _compile(
     machine: Machine,
     source: Any,
-    examples: Any,
+    examples: Examples | None,
     *,
-    dynamic: Any,
-    fallback: Any,
-    outputs: Any,
+    dynamic: Dynamic,
+    fallback: bool | Collection[str],
+    outputs: Sequence[str] | None,
     trainable: bool = False,
-) -> Any:
+) -> "OnnxModel | TorchModel":
     kept = _kept(fallback)
     opened: Any = (
         open_source(source, dynamic, trainable) if outputs is None else _open_part(source, outputs)
     )
     if opened.framework == "torch":
+        from strop.captured import Captured
         from strop.segments import Settings
         from strop.torch_model import TorchModel
         from strop.training.module import TrainableModel
 
-        settings = Settings(machine, fallback is not False, kept, trainable)
-        model = (TrainableModel if trainable else TorchModel)(opened, settings)
+        parts = Captured(opened, Settings(machine, fallback is not False, kept, trainable))
+        model = (TrainableModel if trainable else TorchModel)(machine, parts)
         if examples is None and (own := getattr(opened, "examples", None)) is not None:
             examples = split_examples(own)  # an exported program's
         if examples is not None:
-            model._prepare(*examples)
+            parts.prepare(*examples)
         return model
     if trainable:
         raise UnsupportedError("only a PyTorch model can be trainable; strop.vjp takes any")
@@ -103,20 +137,16 @@ def _compile(
         variants.compile_as_declared()
     else:
         variants.compile_for(variants.bind(*examples))
-    return OnnxModel(variants, opened.graph.outputs)
+    return OnnxModel(machine, variants, [p.name for p in opened.parameters], opened.graph.outputs)
 
 
 def _kept(fallback: Any) -> tuple[str, ...]:
     """Return the operators that the option names."""
-    if not isinstance(fallback, bool | Collection):
+    if isinstance(fallback, bool):
+        return ()
+    if not isinstance(fallback, Collection):
         raise StropError(f"fallback must be True, False or operators' names, not {fallback!r}")
-    names = (
-        ()
-        if isinstance(fallback, bool)
-        else (fallback,)
-        if isinstance(fallback, str)
-        else tuple(fallback)
-    )
+    names = (fallback,) if isinstance(fallback, str) else tuple(fallback)
     for name in names:
         parse_key(name)
     return names
@@ -127,7 +157,7 @@ def _open_part(source: Any, outputs: Any) -> "Source":
         raise UnsupportedError("only an ONNX model's outputs can be chosen")
     names = [outputs] if isinstance(outputs, str) else outputs
     if not (isinstance(names, Sequence) and names and all(isinstance(n, str) for n in names)):
-        raise InputError(f"outputs must be a list of tensors' names, not {outputs!r}")
+        raise StropError(f"outputs must be a list of tensors' names, not {outputs!r}")
     from strop.frontends.onnx import OnnxSource
 
     return OnnxSource(Path(source) if isinstance(source, str | PathLike) else source, names)

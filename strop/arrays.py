@@ -1,5 +1,6 @@
 """Element types by name, and a caller's values as arrays. It needs only numpy."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -16,6 +17,19 @@ def dtype_named(name: str) -> np.dtype[Any]:
         except ImportError:
             raise StropError(f"the type {name} needs the package ml_dtypes") from None
     return np.dtype(name)
+
+
+def to_numpy(value: Any) -> np.ndarray:
+    """Like `numpy.asarray`, also for PyTorch's tensors that are bfloat16 or need gradients."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        return np.asarray(value)
+    try:
+        if value.dtype == torch.bfloat16:
+            return to_numpy(value.detach().view(torch.int16)).view(dtype_named("bfloat16"))
+        return value.numpy(force=True)
+    except (TypeError, RuntimeError) as error:
+        raise InputError(f"cannot take a tensor: {error}") from None
 
 
 def as_input(name: str, dtype: np.dtype[Any], value: Any, borrowed: Any = None) -> Any:

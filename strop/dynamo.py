@@ -16,6 +16,8 @@ from strop.frontends.pytorch.dynamo import DynamoCapture
 from strop.mhlo_builder.errors import NoDerivative
 from strop.report import Report
 
+__all__ = ["backend", "reports"]
+
 _OPTIONS = ("target", "arch", "threads", "precision", "fallback", "cache_dir")
 _models: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _numbers = count()
@@ -75,7 +77,8 @@ def _compiled(
         try:
             results = capture.finish(arguments, model._call(arguments, {}))
         except NoDerivative as error:  # it comes before anything runs
-            is_refused = _leave_to_pytorch(error, options)
+            _leave_to_pytorch(error, options)
+            is_refused = True
             return module.forward(*arguments)
         if capture.grad_mode != grad_mode:
             torch.set_grad_enabled(capture.grad_mode)
@@ -84,16 +87,17 @@ def _compiled(
     return call
 
 
-def _leave_to_pytorch(error: UnsupportedError, options: Mapping[str, Any]) -> bool:
+def _leave_to_pytorch(error: UnsupportedError, options: Mapping[str, Any]) -> None:
     if options.get("fallback") is False:
         raise error
     warnings.warn(f"PyTorch will run a part of the model, as {error}", stacklevel=3)
-    return True
 
 
 def _starts_autocast(node: Any) -> bool:
-    is_start = node.target is torch.amp.autocast_mode._enter_autocast
-    return is_start and (*node.args, True, True)[2] is not False
+    if node.target is not torch.amp.autocast_mode._enter_autocast:
+        return False
+    given = dict(zip(["device_type", "dtype", "enabled"], node.args, strict=False))
+    return given.get("enabled") is not False
 
 
 def _requires_grad(node: Any) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -11,17 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from strop.arrays import dtype_named
 from strop.caching.folder import Folder
-from strop.errors import DeviceError, StropError, UnsupportedError
+from strop.errors import StropError
 from strop.lowering import target as targets
 from strop.lowering.target import Target
-from strop.runtime.executable import Executable
-from strop.runtime.gpu.driver import Devices, real_device, runs_on
+from strop.runtime.gpu.driver import Devices, is_present, present_arch, real_device
 from strop.runtime.pool import checked_threads
 from strop.runtime.program import Program
 
 if TYPE_CHECKING:
     from strop.mhlo_builder.writer import Module
-    from strop.runtime.gpu.executable import GpuExecutable
+    from strop.runtime.gpu.dlpack import DeviceArray
 
 
 @dataclass(frozen=True)
@@ -43,16 +41,11 @@ class Machine:
         from strop.lowering.pipeline import lower
 
         program = lower(module, target)
-        return self.cache.store(key, program, self.threads) if self.cache else program, False
+        if self.cache:
+            program = self.cache.store(key, program, self.threads)
+        return program, False
 
-    def load(self, program: Program) -> Executable | GpuExecutable:
-        if self.devices is None:
-            return Executable(program, self.threads)
-        from strop.runtime.gpu.executable import GpuExecutable
-
-        return GpuExecutable(program, self.threads, self.devices)
-
-    def borrow(self, value: Any) -> Any:
+    def borrow(self, value: Any) -> DeviceArray | None:
         """Return a tensor that is on the GPU as the programs take it, and else None."""
         if self.devices is None:
             return None
@@ -70,10 +63,11 @@ def machine_for(
 ) -> Machine:
     """Check the options, and return what they describe."""
     count = checked_threads(threads)
-    names: list[Any] = list(dict.fromkeys(arch)) if isinstance(arch, list | tuple) else [arch]
+    names: list[Any] = list(arch) if isinstance(arch, list | tuple) else [arch]
     if not names or not (arch is None or all(isinstance(name, str) for name in names)):
         raise StropError(f"arch must be a name or a list of names, not {arch!r}")
-    listed = sorted((_target(target, name, precision) for name in names), key=targets.rank)
+    listed = [_target(target, name, precision) for name in dict.fromkeys(names)]
+    listed.sort(key=targets.rank)
     described = next(filter(_runs_here, listed), listed[0]) if listed[1:] else listed[0]
     devices = partial(real_device, target) if described.gpu else None
     cache = None if cache_dir is None else Folder(cache_dir)
@@ -84,21 +78,16 @@ def machine_for(
 def _runs_here(target: targets.Target) -> bool:
     if target.gpu is None:
         return target.features <= targets.host().features
-    with suppress(DeviceError):
-        return runs_on(target.gpu.cpu, real_device(target.gpu.kind, None).arch)
-    return False
+    return is_present(target.gpu.kind, target.gpu.cpu)
 
 
 def _target(target: str, arch: str | None, precision: str | None) -> targets.Target:
     if target not in ("cpu", "cuda", "rocm"):
-        raise UnsupportedError(f"the target {target!r} is not one of cpu, cuda, rocm")
+        raise StropError(f"the target {target!r} is not one of cpu, cuda, rocm")
     if precision not in (None, "bfloat16"):
-        raise UnsupportedError(f"the precision {precision!r} is not None or 'bfloat16'")
+        raise StropError(f"the precision {precision!r} is not None or 'bfloat16'")
     rounding = dtype_named(precision) if precision else None
     if target == "cpu":
         return replace(targets.host() if arch is None else targets.named(arch), precision=rounding)
-    present = None
-    if arch is None:
-        with suppress(DeviceError):  # compiling needs no GPU
-            present = real_device(target, None).arch
+    present = present_arch(target) if arch is None else None
     return replace(targets.with_gpu(target, arch, present), precision=rounding)

@@ -14,7 +14,9 @@ from strop.examples import split_examples
 from strop.frontends.onnx import OnnxSource
 from strop.frontends.onnx.graph import domain_of
 from strop.model import OnnxModel
-from strop.runtime.gpu.driver import real_device
+from strop.runtime.gpu.driver import present_arch
+
+__all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 _TARGETS = {"CPU": "cpu", "CPU:0": "cpu", "CUDA": "cuda", "CUDA:0": "cuda"}
 
@@ -26,19 +28,14 @@ class PreparedModel(BackendRep):
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Take a list of inputs, a mapping by name or one array. The outputs have names too."""
-        return self._outputs(*self.model._call(*split_examples(inputs)))
+        return self._outputs(*self.model._by_name(*split_examples(inputs)))
 
 
 class StropBackend(Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        if (target := _TARGETS.get(device)) in ("cpu", None):
-            return target == "cpu"
-        try:
-            real_device("cuda", None)
-        except DeviceError:
-            return False
-        return True
+        target = _TARGETS.get(device)
+        return target == "cpu" or (target is not None and present_arch(target) is not None)
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:

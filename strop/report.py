@@ -9,7 +9,9 @@ from importlib.util import find_spec
 from io import StringIO
 from typing import Any
 
-from strop.runtime.program import Kernel, Program, Span
+from strop.runtime.host import CallPlan
+from strop.runtime.program import Kernel, Span
+from strop.runtime.runner import Runner
 
 _PLACES_SHOWN = 3
 _WIDTH = 160  # where there is no terminal
@@ -87,25 +89,31 @@ class Profile:
     seconds: list[float]
     timeline: list[Span] = field(default_factory=list)  # one run of each program, end to end from 0
 
-    def add(self, program: Program, executable: Any, plan: Any, inputs: Sequence[Any]) -> None:
-        """Run the loaded program a few times."""
-        runs = [executable.time_launches(plan, inputs) for _ in range(_PROFILED_CALLS - 1)]
-        spans: list[Span] = []
-        runs.append(executable.time_launches(plan, inputs, spans))
-        if spans:
-            first, shift = (
-                len(self.kernels),
-                (self.timeline[-1][2] if self.timeline else 0) - spans[0][1],
-            )
-            self.timeline.extend((first + n, start + shift, end + shift) for n, start, end in spans)
-        self.kernels.extend(program.kernels)
-        self.seconds.extend(statistics.median(times) for times in zip(*runs, strict=True))
-
     def __repr__(self) -> str:
         total = sum(self.seconds)
         rows = (
-            (n, f"{seconds * 1e3:.3f}", f"{seconds / total:.1%}", k.kind, k.result, _places(k))
+            (
+                n,
+                f"{seconds * 1e3:.3f}",
+                f"{seconds / (total or 1):.1%}",
+                k.kind,
+                k.result,
+                _places(k),
+            )
             for n, (k, seconds) in enumerate(zip(self.kernels, self.seconds, strict=True))
         )
         headings = ["#", "ms", "share", "kind", "result", "source nodes"]
         return f"{table(headings, rows)}\ntotal: {total * 1e3:.3f} ms"
+
+
+def record(profile: Profile, runner: Runner, plan: CallPlan, arrays: Sequence[Any]) -> None:
+    """Run a program a few times, and add it to the profile."""
+    time_launches, inputs = runner.executable.time_launches, runner.inputs(arrays)
+    runs = [time_launches(plan, inputs) for _ in range(_PROFILED_CALLS - 1)]
+    runs.append(time_launches(plan, inputs, spans := list[Span]()))
+    if spans:
+        first, timeline = len(profile.kernels), profile.timeline
+        shift = (timeline[-1][2] if timeline else 0) - spans[0][1]
+        timeline.extend((first + n, start + shift, end + shift) for n, start, end in spans)
+    profile.kernels.extend(runner.program.kernels)
+    profile.seconds.extend(statistics.median(times) for times in zip(*runs, strict=True))

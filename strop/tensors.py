@@ -34,6 +34,17 @@ def to_tensor(array: Any) -> torch.Tensor:
     return torch.from_numpy(array)
 
 
+def as_tensors(value: Any) -> Any:
+    """Return a result with tensors for its arrays, those on a GPU included."""
+    if hasattr(value, "__dlpack__"):
+        return to_tensor(value)
+    if isinstance(value, dict):
+        return type(value)({key: as_tensors(item) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", type(value))([as_tensors(item) for item in value])
+    return value
+
+
 def torch_entropy() -> int:
     """So that `torch.manual_seed` makes a model repeat itself."""
     return int(torch.randint(2**62, ()))

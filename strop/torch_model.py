@@ -3,63 +3,72 @@
 from __future__ import annotations
 
 import copy
-import sys
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
-from strop.errors import NeedsOriginal, UnsupportedError
+from strop.errors import UnsupportedError
+from strop.forwarding import Forwarding
+from strop.locks import fork_waits
 from strop.machine import Machine
-from strop.model import CompiledModel, redirection
+from strop.model import Arity, CompiledModel
 from strop.report import Fallback
 from strop.saved_module import SavedModule
 from strop.variants import Execute, Variant, Variants, execute
 
 if TYPE_CHECKING:  # a model from a cache may never need the compiler
     from strop.caching.shortcuts import Shortcut
+    from strop.captured import Captured
     from strop.frontends.pytorch.capture import Capture
-    from strop.frontends.pytorch.ir import Graph
-    from strop.segments import Segment, Settings
 
 
-class TorchModel(CompiledModel, torch.nn.Module):
-    """Has the source's signature and output structure, and forwards other attributes to it."""
+class TorchModel(CompiledModel["Captured"], Forwarding):
+    """Has the source's signature and output structure, and forwards other attributes to it.
 
-    def __init__(self, capture: Capture, settings: Settings) -> None:
-        torch.nn.Module.__init__(self)
-        self.training = False
-        # The source is not a submodule: `.half()` on this must not change it.
-        self._capture, self._settings = capture, settings
-        self._machine = settings.machine
-        self._segments = {}
+    The source is not a submodule: `.half()` on this must not change it.
+    """
 
-    @classmethod
-    def _deferred(cls, shortcut: Shortcut, machine: Machine) -> Self:
-        model = super()._deferred(shortcut, machine)
-        torch.nn.Module.__init__(model)
-        model.training = False
-        return model
+    def __init__(
+        self, machine: Machine, parts: Captured | None, shortcut: Shortcut | None = None
+    ) -> None:
+        Forwarding.__init__(self)
+        super().__init__(machine, parts, shortcut)
 
-    @cached_property
+    @property
     def _capture(self) -> Capture:
-        return self._whole()._capture
+        return self._parts().capture
 
-    @cached_property
-    def _settings(self) -> Settings:
-        return self._whole()._settings
+    def _forwarded_to(self) -> Any:
+        return self._capture.original
 
-    @cached_property
-    def _segments(self) -> dict[Graph, Segment]:
-        return self._whole()._segments
+    def __setattr__(self, name: str, value: Any) -> None:
+        """What is read from the source is set there too."""
+        is_own = name.startswith("_") or name == "training" or hasattr(type(self), name)
+        if is_own or not hasattr(source := self._forwarded_to(), name):
+            super().__setattr__(name, value)
+            return
+        setattr(source, name, value)
+        if self._is_frozen(name):
+            warnings.warn(
+                f"{name!r} is set on the source, but forward() does not change it, so the compiled "
+                "model keeps any value that it had: compile again",
+                stacklevel=2,
+            )
+
+    def _is_frozen(self, name: str) -> bool:
+        parts = self._parts()
+        graphs = [graph for graph in parts.graphs if graph.body.outputs]
+        is_state = any(attribute.name == name for graph in graphs for attribute in graph.state)
+        return bool(graphs) and not is_state and not parts.settings.trainable
 
     def forward(self, /, *arguments: Any, **keywords: Any) -> Any:
         if torch.compiler.is_dynamo_compiling():  # it is a part of a model in `torch.compile`
             return torch.compiler.disable(self._call)(arguments, keywords)
         return self._call(arguments, keywords)
 
+    @fork_waits()
     def to_torchscript(self) -> torch.jit.ScriptModule:
         """Return a module for `torch.jit.save`, with the programs so far and a copy of the state.
 
@@ -67,85 +76,37 @@ class TorchModel(CompiledModel, torch.nn.Module):
         """
         from strop.torchscript.assembling import assemble
 
-        return assemble(self._capture, self._segments)
+        return assemble(self._capture, self._parts().segments.copy())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SavedModule, super().__reduce__()[1]
 
     def __deepcopy__(self, memo: Any) -> Self:
         """A copy shares the programs and the source, which is right unless that has state."""
-        graphs: list[Any] = list(self._segments) or [getattr(self._capture, "graph", None)]
-        if any(graph is None or graph.state or not graph.body.outputs for graph in graphs):
+        graphs = self._parts().graphs
+        if not graphs or any(graph.state or not graph.body.outputs for graph in graphs):
             raise UnsupportedError(
                 "a copy would share any state with the source module: compile a copy of that"
             )
         model = memo[id(self)] = copy.copy(self)
-        shared = ("_capture", "_settings", "_machine", "_segments", "_shortcut")
+        shared = ("_machine", "_made", "_shortcut")
         own = {name: value for name, value in vars(self).items() if name not in shared}
         vars(model).update(copy.deepcopy(own, memo))  # its hooks
         return model
 
-    def _select(
-        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
-    ) -> tuple[Segment, Sequence[Any]]:
-        graph, values = self._capture.select(arguments, keywords)
-        if graph not in self._segments:
-            self._example = range(len(arguments), len(arguments) + 1), list(keywords)
-            from strop.segments import Segment
-
-            self._segments.setdefault(graph, Segment(graph, self._settings))
-        return self._segments[graph], values
-
-    def _prepare(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-        segment, values = self._select(arguments, keywords)
-        segment.prepare(values)
-
     def _call(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute = execute
     ) -> Any:
-        if self._shortcut and (result := self._shortcut(arguments, keywords, run)) is not None:
+        shortcut = self._shortcut
+        if shortcut and run is execute and (result := shortcut(arguments, keywords)) is not None:
             return result
-        if redirect := redirection():
-            from strop.segments import Segment
+        return (self._made or self._parts()).call(arguments, keywords, run)
 
-            graph, values = self._capture.select(arguments, keywords)
-            return redirect(Segment(graph, self._settings).variants, values, {})
-        segment, values = self._select(arguments, keywords)
-        try:
-            return segment(values, run)
-        except NeedsOriginal:
-            with self._settings.gradients:
-                return self._capture.original(*arguments, **keywords)
+    def _arity(self) -> Arity:
+        return self._parts().arity
 
-    def _given(self) -> tuple[range, Sequence[str]]:
-        most = len(self._capture.parameters) or sys.maxsize  # it may take `*inputs`
-        return getattr(self, "_example", (range(1, most + 1), ()))
-
-    def _on(self, machine: Machine) -> Self:
-        model = copy.copy(self)
-        model._settings, model._machine = replace(self._settings, machine=machine), machine
-        model._segments = {graph: segment.on(machine) for graph, segment in self._segments.items()}
-        return model
-
-    def _every_variants(self) -> list[Variants]:
-        return [
-            each.variants for segment in self._segments.values() for each in segment.everything()
-        ]
+    def _all_variants(self) -> list[Variants]:
+        return self._parts().all_variants()
 
     def _latest(self) -> list[Variant | Fallback]:
-        leaves = [
-            leaf for segment in list(self._segments.values())[-1:] for leaf in segment.leaves()
-        ]
-        return [
-            x
-            for leaf in leaves
-            for x in ([leaf] if isinstance(leaf, Fallback) else leaf.variants.compiled[-1:])
-        ]
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return super().__getattr__(name)
-        except AttributeError:
-            if name.startswith("_"):
-                raise
-            return getattr(self._capture.original, name)
+        return self._parts().latest()

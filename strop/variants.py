@@ -9,26 +9,28 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import count
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from strop import limits
 from strop.errors import DeviceError, InputError, ModelError, compiling
 from strop.frontends.axes import Axes, check_declared, declared_shape
-from strop.locks import cached_property, new_lock
+from strop.locks import cached_property, fork_waits, new_lock
 from strop.machine import Machine
+from strop.runtime.archive import Entry
 from strop.runtime.demands import Demand
-from strop.runtime.executable import Executable
-from strop.runtime.host import CallPlan
-from strop.runtime.program import MISFIT, CheckFailed, Program
+from strop.runtime.host import CallPlan, Runnable
+from strop.runtime.program import CheckFailed, Program
+from strop.runtime.runner import Runner, is_wrong_guess
 from strop.runtime.seeds import Seeds
+from strop.variety import TooManyVariants, what_changes
 
 if TYPE_CHECKING:
     from strop.frontends.source import Call, Changes, Source
-    from strop.mhlo_builder import DType
+    from strop.mhlo_builder import DType, Tensor
     from strop.mhlo_builder.writer import Module
-    from strop.runtime.gpu.executable import GpuExecutable
 
 Shape = Sequence[int | None]  # None for a free axis
 
@@ -38,7 +40,7 @@ class Variant:
     structure: Hashable
     dtypes: list[DType]
     shapes: Sequence[Shape]
-    values: Mapping[int, Demand]  # of the inputs that it is specialized on
+    demands: Mapping[int, Demand]  # of the inputs that it is specialized on
     guesses: Collection[str]  # the places that take sizes from data not to broadcast
     seeds: Seeds | None  # if it draws random numbers
     module: Module
@@ -46,11 +48,16 @@ class Variant:
     machine: Machine
     pack: Callable[[Sequence[Any]], Any]
     changes: Changes | None
-    is_from_cache: bool = False
+    is_from_cache: bool
 
     @cached_property
-    def executable(self) -> Executable | GpuExecutable:
-        return self.machine.load(self.program)
+    def runner(self) -> Runner:
+        machine = self.machine
+        return Runner(self.program, self.demands, self.seeds, machine.threads, machine.devices)
+
+    @property
+    def executable(self) -> Runnable:
+        return self.runner.executable
 
     def programs(self) -> list[Program]:
         """Return a program for each arch that was asked for, the best first."""
@@ -59,6 +66,11 @@ class Variant:
             self.program if t == own else self.machine.program(self.module, t)[0]
             for t in self.machine.listed or [own]
         ]
+
+    def entries(self, interface: Any) -> list[Entry]:
+        """Return those programs as an archive holds them."""
+        is_random = self.seeds is not None
+        return [Entry(program, self.demands, is_random, interface) for program in self.programs()]
 
     @cached_property
     def updates(self) -> Mapping[int, int]:
@@ -69,27 +81,12 @@ class Variant:
     @property
     def is_plain(self) -> bool:
         """Whether the arrays' shapes and types alone decide that it covers a call, and how."""
-        return not (self.values or self.guesses or self.seeds or self.changes)
+        return not (self.demands or self.guesses or self.seeds or self.changes)
 
-    def plan(self, call: Call) -> CallPlan | None:
-        """Return how to run the call, or None if it breaks an assumption."""
-        arrays = call.arrays
-        if call.structure != self.structure or [x.dtype for x in arrays] != self.dtypes:
-            return None
-        if self.values:
-            if not all(demand.accepts(arrays[n]) for n, demand in self.values.items()):
-                return None
-            arrays = self._with_carriers(arrays)
-        shapes = tuple([x.shape for x in arrays])
-        return self.executable.plan((*shapes, (2,)) if self.seeds else shapes)
 
-    def inputs(self, call: Call) -> Sequence[Any]:
-        """Return the arrays that the program takes for a call that it covers."""
-        arrays = self._with_carriers(call.arrays) if self.values else call.arrays
-        return [*arrays, self.seeds.next()] if self.seeds else arrays
-
-    def _with_carriers(self, arrays: Sequence[Any]) -> list[Any]:
-        return [*arrays, *(x for n, d in self.values.items() for x in d.carriers(arrays[n]))]
+def guess_count(variant: Variant) -> int:
+    """A saved model tries the variants with the fewest first, as a wrong guess wastes a run."""
+    return len(variant.guesses)
 
 
 Execute: TypeAlias = Callable[[Variant, CallPlan, "Call"], Any]
@@ -97,10 +94,9 @@ Execute: TypeAlias = Callable[[Variant, CallPlan, "Call"], Any]
 
 def execute(variant: Variant, plan: CallPlan, call: Call) -> Any:
     """Return what the call gives."""
-    run: Any = variant.executable.run
-    if (changes := variant.changes) and (in_place := changes.begin(call, variant.updates)):
-        run = partial(run, in_place=in_place)
-    arrays = run(plan, variant.inputs(call))
+    runner, changes = variant.runner, variant.changes
+    in_place = changes.begin(call, variant.updates) if changes else None
+    arrays = runner.executable.run(plan, runner.inputs(call.arrays), in_place)
     if changes:
         changes.commit(call, arrays)
     return variant.pack(arrays)
@@ -130,11 +126,11 @@ class Variants:
         """Return the oldest variant that covers the call, compiling one if none does."""
         if found := self.find(call):
             return found
-        with self._lock:
+        with fork_waits(), self._lock:
             if found := self.find(call):  # another thread has just compiled it
                 return found
             variant = self.compile_for(call)
-        plan = variant.plan(call)
+        plan = variant.runner.plan(call.arrays)
         assert plan is not None, "a variant covers the call that it was compiled for"
         return variant, plan
 
@@ -145,15 +141,23 @@ class Variants:
             try:
                 return run(variant, plan, call)
             except CheckFailed as error:
-                if error.check.message != MISFIT or error.check.place not in variant.guesses:
+                if not is_wrong_guess(error, variant.guesses):
                     raise
-                self._cautious |= {error.check.place}
+                with self._lock:
+                    self._cautious |= {error.check.place}
 
     def compile_for(self, call: Call) -> Variant:
         for array, owner in zip(call.arrays, call.owners, strict=True):
             check_declared(self.source.parameters[owner], self.axes[owner], array.shape)
+        self._require_room()
         shapes = [self.shape_for(call, number) for number in range(len(call.arrays))]
         return self._compile(call.owners, [x.dtype for x in call.arrays], shapes, call)
+
+    def _require_room(self) -> None:
+        """An outdated variant does not count, so that it can be replaced."""
+        usable = [v for v in self.compiled if self._cautious.isdisjoint(v.guesses)]
+        if len(usable) >= limits.VARIANTS:
+            raise TooManyVariants(what_changes(usable, self.source))
 
     def compile_as_declared(self) -> None:
         """Compile with no example, if the model says enough about its inputs."""
@@ -175,7 +179,9 @@ class Variants:
     def find(self, call: Call) -> tuple[Variant, CallPlan] | None:
         for variant in self.compiled:
             is_outdated = variant.guesses and not self._cautious.isdisjoint(variant.guesses)
-            if not is_outdated and (plan := variant.plan(call)) is not None:
+            if is_outdated or call.structure != variant.structure:
+                continue
+            if (plan := variant.runner.plan(call.arrays)) is not None:
                 return variant, plan
         return None
 
@@ -196,65 +202,63 @@ class Variants:
         """Return the demands on the inputs whose values have decided a size, and then changed."""
         from strop.loosening import loosened
 
-        earlier = [v.values for v in self.compiled if v.structure == call.structure]
+        earlier = [v.demands for v in self.compiled if v.structure == call.structure]
         demands = {
-            n: loosened(
-                [values[n] for values in earlier if n in values], np.asarray(call.arrays[n])
-            )
-            for n in sorted({n for values in earlier for n in values})
+            n: loosened([each[n] for each in earlier if n in each], np.asarray(call.arrays[n]))
+            for n in sorted({n for each in earlier for n in each})
         }
         return {n: demand for n, demand in demands.items() if demand.free}
 
+    @fork_waits()
     @compiling()
     def _compile(
         self, owners: Sequence[int], dtypes: list[DType], shapes: Sequence[Shape], call: Call | None
     ) -> Variant:
         from strop.loosening import symbolic
-        from strop.mhlo_builder import sizes
         from strop.mhlo_builder.builder import Builder
         from strop.mhlo_builder.writer import write
 
         structure = () if call is None else call.structure
+        names = [self.source.parameters[owner].name for owner in owners]
+        examples = [None] * len(names) if call is None else call.arrays
         with Builder().active() as builder:
-            builder.facts.cautious, inputs = self._cautious, []
-            for number, (owner, dtype, shape) in enumerate(
-                zip(owners, dtypes, shapes, strict=True)
-            ):
-                example = None if call is None else call.arrays[number]
-                stated = [
-                    sizes.symbol(
-                        f"n{number}_{axis}",
-                        example=None if example is None else example.shape[axis],
-                    )
-                    if size is None
-                    else size
-                    for axis, size in enumerate(shape)
-                ]
-                inputs.append(
-                    builder.parameter(self.source.parameters[owner].name, stated, dtype, example)
-                )
-            values = self._loosened(call) if call else {}
-            inputs = [symbolic(values[n], x) if n in values else x for n, x in enumerate(inputs)]
+            builder.facts.cautious = cautious = self._cautious  # another thread may add to it
+            inputs = [*map(_parameter, count(), names, dtypes, shapes, examples)]
+            demands = self._loosened(call) if call else {}
+            inputs = [symbolic(demands[n], x) if n in demands else x for n, x in enumerate(inputs)]
             built = self.source.build(inputs, structure)
             module = write(builder.finish(built.results))
         for x in builder.specialized:
-            values[x.attributes["position"]] = Demand(np.array(builder.examples[x]))
+            demands[x.attributes["position"]] = Demand(np.array(builder.examples[x]))
         program, is_from_cache = self.machine.program(module, self.machine.target)
         variant = Variant(
-            structure,
-            dtypes,
-            shapes,
-            values,
-            builder.facts.guesses - self._cautious,
-            None if builder.seed is None else self._seeds,
-            module,
-            program,
-            self.machine,
-            built.pack,
-            built.changes,
-            is_from_cache,
+            structure=structure,
+            dtypes=dtypes,
+            shapes=shapes,
+            demands=demands,
+            guesses=builder.facts.guesses - cautious,
+            seeds=None if builder.seed is None else self._seeds,
+            module=module,
+            program=program,
+            machine=self.machine,
+            pack=built.pack,
+            changes=built.changes,
+            is_from_cache=is_from_cache,
         )
         with suppress(DeviceError):  # a program for another machine fails only when it is called
-            _ = variant.executable
+            _ = variant.runner
         self.compiled.append(variant)
         return variant
+
+
+def _parameter(number: int, name: str, dtype: DType, shape: Shape, example: Any) -> Tensor:
+    """Add an input to the active builder, with a symbol for each free axis."""
+    from strop.mhlo_builder import sizes
+    from strop.mhlo_builder.builder import current
+
+    def symbol(axis: int) -> sizes.Size:
+        size = None if example is None else example.shape[axis]
+        return sizes.symbol(f"n{number}_{axis}", example=size)
+
+    stated = [symbol(axis) if size is None else size for axis, size in enumerate(shape)]
+    return current().parameter(name, stated, dtype, example)

@@ -81,6 +81,8 @@ def test_dynamic_frees_and_pins_axes():
         ({"threads": 0}, "threads must be"),
         ({"target": "abacus"}, "target 'abacus'"),
         ({"arch": "z80"}, "arch 'z80'"),
+        ({"arch": [["a"]]}, "arch must be"),
+        ({"outputs": 3}, "outputs must be"),
         ({"target": "rocm", "arch": "sm_90"}, "arch 'sm_90' is not one of gfx90a"),
         ({"precision": "float16"}, "precision 'float16'"),
         ({"target": "cuda", "precision": "int4"}, "precision 'int4'"),
@@ -235,3 +237,7 @@ def test_dividing_by_a_size_of_zero_raises():
     with pytest.raises(strop.InputError, match="by zero"):
         fast(torch.ones(6, 0))
     assert fast(torch.ones(9, 3)).shape == (3,) and fast.report.compilations == 1
+
+
+def test_the_package_lists_its_public_names():
+    assert dir(strop) == sorted(strop.__all__)

@@ -46,4 +46,4 @@ def _specialized_inputs(model: OnnxModel, inputs: list[Any]) -> set[str]:
     variants = model._variants
     call = variants.bind(inputs, {})
     variant, _ = variants.select(call)
-    return {variants.source.parameters[call.owners[number]].name for number in variant.values}
+    return {variants.source.parameters[call.owners[number]].name for number in variant.demands}

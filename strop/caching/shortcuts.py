@@ -1,30 +1,45 @@
 """Find a program by its source's bytes, and import the compiler only when more is asked for."""
 
+from __future__ import annotations
+
 import ast
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 import numpy as np
 
 from strop.converters import registry
 from strop.errors import DeviceError
-from strop.locks import new_lock
+from strop.examples import Examples
+from strop.locks import fork_waits, new_lock
 from strop.machine import Machine
 from strop.model import OnnxModel, redirection
+from strop.runtime import forms
 from strop.runtime.executable import Executable
 from strop.runtime.program import Program
-from strop.variants import Execute, execute
+from strop.runtime.repeats import Repeats
 
 from . import keys, snapshots
 
-Examples: TypeAlias = tuple[Sequence[Any], Mapping[str, Any]]  # by position and by name
-Compile: TypeAlias = Callable[..., Any]  # takes a source, its examples and the options
+if TYPE_CHECKING:
+    from strop.torch_model import TorchModel
+
+Model: TypeAlias = "OnnxModel | TorchModel"
+Compile: TypeAlias = Callable[..., Model]  # takes a source, its examples and the options
 
 # Other operators may have definitions that are neither in the source nor in a package that we know.
 _DOMAINS = ("aten::", "prim::", "onnx::", "ai.onnx.ml::", "com.microsoft::")
-_CONTAINERS = {"list": list, "tuple": tuple}
+
+
+class _Notes(TypedDict):
+    """What a shortcut needs beside the program."""
+
+    framework: str
+    output_names: Sequence[str]  # only ONNX has them
+    result: forms.Form
 
 
 class _Unfit(Exception):
@@ -33,31 +48,26 @@ class _Unfit(Exception):
 
 def compile_or_recall(
     compile: Compile, source: Any, examples: Examples | None, options: Any, machine: Machine
-) -> Any:
+) -> Model:
     """Return what `compile` does, without calling it if the cache knows this source."""
     assert machine.cache is not None
-    try:
-        options = _literal(options)
-        if machine.devices or not registry.is_stock() or not (snapshot := snapshots.take(source)):
-            raise _Unfit
-        key = _key(snapshot, examples, options, machine)
-    except _Unfit:
-        key = None
-    if key is None:
+    if machine.devices or not registry.is_stock() or not (snapshot := snapshots.take(source)):
         return compile(source, examples, **options)
-    assert snapshot is not None
-    if stored := machine.cache.load(key, {}):
+    key = None
+    with suppress(_Unfit):
+        options = _literal(options)
+        key = _key(snapshot, examples, options, machine)
+    if key and (stored := machine.cache.load(key, {})):
         original = source if snapshot.is_module else None
         later = partial(_restore, compile, snapshot, original, _copied(examples), options)
-        try:
+        with suppress(DeviceError):  # it is for another machine, which is an error only in a call
             return Shortcut(*stored, machine, later).deferred_model()
-        except DeviceError:  # it is for another machine, which is an error only in a call
-            pass
     model = compile(source, examples, **options)
-    notes = _notes(model, snapshot.framework)
+    notes = key and _notes(model)
     # The source or the converters may have changed while it compiled.
-    if notes and registry.is_stock() and snapshots.take(source) == snapshot:
-        machine.cache.store(key, model._latest()[0].program, machine.threads, notes)
+    if key and notes and registry.is_stock() and snapshots.take(source) == snapshot:
+        program = model._all_variants()[0].compiled[0].program
+        machine.cache.store(key, program, machine.threads, notes)
     return model
 
 
@@ -65,35 +75,36 @@ class Shortcut:
     """Runs the calls that a model's first program covers, and makes the model for all else."""
 
     def __init__(
-        self, program: Program, notes: Any, machine: Machine, make: Callable[[], Any]
+        self, program: Program, notes: _Notes, machine: Machine, make: Callable[[], Model]
     ) -> None:
         self._executable, self._notes = Executable(program, machine.threads), notes
         self._names = [x.name for x in program.inputs]
         self._dtypes = [x.dtype for x in program.inputs]
         self._machine, self._lock = machine, new_lock()
-        self._make: Callable[[], Any] | None = make
+        self._make: Callable[[], Model] | None = make
         self._to_array, self._to_tensor = _conversions(notes["framework"])
+        self._fill = forms.filler(notes["result"])
 
-    def deferred_model(self) -> Any:
+    def deferred_model(self) -> Model:
         if self._notes["framework"] == "onnx":
-            model = OnnxModel._deferred(self, self._machine)
-            model._start(self._names, self._notes["outputs"])
-            return model
+            return OnnxModel(self._machine, None, self._names, self._notes["output_names"], self)
         from strop.torch_model import TorchModel
 
-        return TorchModel._deferred(self, self._machine)
+        return TorchModel(self._machine, None, self)
 
     def model(self) -> Any:
         """Return the model that compiling would have given."""
-        with self._lock:
+        with fork_waits(), self._lock:
             if self._make:
                 self._model, self._make = self._make(), None  # the snapshot goes with it
             return self._model
 
-    def __call__(self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute) -> Any:
+    def __call__(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any], repeats: Repeats | None = None
+    ) -> Any:
         """Return the result, or None if the model must take the call."""
         names = self._names[len(arguments) :]
-        if keywords.keys() != set(names) or run is not execute or redirection():
+        if keywords.keys() != set(names) or redirection():
             return None
         try:
             arrays = [*map(self._to_array, (*arguments, *(keywords[name] for name in names)))]
@@ -104,7 +115,10 @@ class Shortcut:
         if (plan := self._executable.plan(tuple([x.shape for x in arrays]))) is None:
             return None
         outputs = self._executable.run(plan, arrays)
-        return _filled(self._notes["result"], [*map(self._to_tensor, outputs)])
+        result = self._fill([*map(self._to_tensor, outputs)])
+        if repeats is not None and [*map(id, result)] == [*map(id, outputs)]:
+            repeats.note(arguments, arrays, partial(self._executable.run, plan))
+        return result
 
 
 def _key(
@@ -148,62 +162,56 @@ def _copied(examples: Examples | None) -> Examples | None:
 
 
 def _restore(
-    compile: Compile, snapshot: snapshots.Snapshot, original: Any, examples: Any, options: Any
-) -> Any:
+    compile: Compile,
+    snapshot: snapshots.Snapshot,
+    original: Any,
+    examples: Examples | None,
+    options: Any,
+) -> Model:
     # Saving a module changes the lines that its nodes are said to come from.
     is_intact = original is not None and snapshots.take(original) == snapshot
     with registry.stock_only():  # as when the user compiled
         model = compile(original if is_intact else snapshot.restored(), examples, **options)
-    if original is not None:
+    if original is not None and not isinstance(model, OnnxModel):
         model._capture.original = original
     return model
 
 
-def _notes(model: Any, framework: str) -> Any:
-    """Return what a shortcut needs beside the program, or None if a call involves more."""
-    every, notes = model._every_variants(), {"framework": framework}
+def _notes(model: Model) -> _Notes | None:
+    """Return None if a call involves more than running one program."""
+    every = model._all_variants()
     if len(every) != 1 or len(every[0].compiled) != 1 or model.report.fallbacks:
         return None
-    source, (variant,) = every[0].source, every[0].compiled
-    if framework == "onnx":
-        parameters, notes["outputs"] = source.parameters, model.output_names
+    source: Any = every[0].source
+    (variant,) = every[0].compiled
+    inputs, outputs = variant.program.inputs, variant.program.outputs
+    if isinstance(model, OnnxModel):
+        parameters, output_names = source.parameters, model.output_names
     else:
-        parameters, original = source.graph.parameters, model._capture.original
+        parameters, output_names, original = source.graph.parameters, [], model._capture.original
         if not hasattr(original, "inlined_graph") or source.graph.state:
             return None
         if getattr(original, "training", False):  # it may come with a warning
             return None
-    inputs, outputs = variant.program.inputs, variant.program.outputs
     if not (
         variant.is_plain
         and [x.name for x in inputs] == [x.name for x in parameters]
-        and all(x.dtype.isbuiltin == 1 for x in (*inputs, *outputs))
+        and all(x.dtype.isbuiltin == 1 for x in inputs + outputs)
         and all(schema.startswith(_DOMAINS) for schema in source.census()[0])
+        and _is_builtin(result := variant.pack([*map(np.array, range(len(outputs)))]))
     ):
         return None
-    try:
-        return notes | {"result": _template(variant.pack([*map(np.array, range(len(outputs)))]))}
-    except _Unfit:
-        return None
+    form = forms.form_of(result, lambda x: forms.Leaf(int(x)))
+    return _Notes(framework=source.framework, output_names=output_names, result=form)
 
 
-def _template(result: Any) -> Any:
-    """Return as JSON a result whose tensors hold their positions among the outputs."""
-    if type(result) in _CONTAINERS.values():
-        return [type(result).__name__, *map(_template, result)]
-    if type(result) is dict and all(type(name) is str for name in result):
-        return {name: _template(item) for name, item in result.items()}
-    if not hasattr(result, "__dlpack__"):
-        raise _Unfit
-    return int(result)
-
-
-def _filled(template: Any, outputs: Sequence[Any]) -> Any:
-    if isinstance(template, int):
-        return outputs[template]
-    if isinstance(template, dict):
-        return {name: _filled(item, outputs) for name, item in template.items()}
-    return _CONTAINERS[template[0]]([_filled(item, outputs) for item in template[1:]])
+def _is_builtin(result: Any) -> bool:
+    """Return whether it is tensors in such containers as a form rebuilds exactly."""
+    if type(result) in (list, tuple):
+        return all(map(_is_builtin, result))
+    if type(result) is dict:
+        return all(type(name) is str and _is_builtin(item) for name, item in result.items())
+    return hasattr(result, "__dlpack__")
 
 
 def _conversions(framework: str) -> tuple[Callable[[Any], np.ndarray], Callable[[Any], Any]]:
@@ -212,18 +220,20 @@ def _conversions(framework: str) -> tuple[Callable[[Any], np.ndarray], Callable[
         return _ordinary, np.asarray
     try:
         import torch
+
+        from strop.tensors import to_array, to_tensor
     except ImportError:
         raise _Unfit from None
 
-    def to_array(x: Any) -> np.ndarray:
+    def from_tensor(x: Any) -> np.ndarray:
         if type(x) is not torch.Tensor or not x.is_cpu:
             raise _Unfit
         try:
-            return _ordinary(x.numpy(force=True))
+            return _ordinary(to_array(x))
         except (RuntimeError, TypeError):
             raise _Unfit from None
 
-    return to_array, torch.from_numpy
+    return from_tensor, to_tensor
 
 
 def _ordinary(x: Any) -> np.ndarray:

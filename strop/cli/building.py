@@ -39,7 +39,9 @@ def emit(request: Request, stage: str, output: Path | None, as_json: bool) -> No
 
 
 def export(request: Request, directory: Path, name: str, as_json: bool) -> None:
-    files = [directory / x for x in (f"{name}.h", f"{name}.o", f"{name}.weights", "example.c")]
+    from strop.exporting import export_paths
+
+    files = export_paths(directory, name)
     if directory.exists() and not directory.is_dir():
         raise InputError(f"cannot export to {str(directory)!r}: it is not a folder")
     for file in filter(Path.exists, files):

@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs, so that `--help` is quick."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -8,12 +7,13 @@ import typer
 from typer import Argument, Option
 
 from strop.errors import StropError
+from strop.stages import Stage
 
 from .options import (
     Arch,
-    Archive,
     CacheDir,
     Dynamic,
+    InputsFile,
     Json,
     Model,
     Precision,
@@ -31,13 +31,6 @@ app = typer.Typer(
     rich_markup_mode="rich",
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-
-
-class Stage(StrEnum):
-    stablehlo = "stablehlo"
-    kernels = "kernels"
-    llvm = "llvm"
-    asm = "asm"
 
 
 def _examples(*commands: str) -> str:
@@ -73,12 +66,12 @@ def strop(
     )
 )
 def inspect(
-    model: Model, archive: Archive = None, specs: Specs = None, as_json: Json = False
+    model: Model, inputs_file: InputsFile = None, specs: Specs = None, as_json: Json = False
 ) -> None:
     """Show a model's signature, its operators, and what strop is missing to compile it."""
     from .inspection import inspect
 
-    if not inspect(Request(model, archive, specs), as_json):
+    if not inspect(Request(model, inputs_file=inputs_file, specs=specs), as_json):
         raise typer.Exit(1)
 
 
@@ -100,7 +93,7 @@ def compile(
             metavar="STAGE", help="Print stablehlo, kernels, llvm or asm instead. -o writes it."
         ),
     ] = None,
-    archive: Archive = None,
+    inputs_file: InputsFile = None,
     specs: Specs = None,
     dynamic: Dynamic = None,
     target: Target = None,
@@ -113,7 +106,9 @@ def compile(
     """Compile a model to a .strop file, which runs without the compiler."""
     from . import building
 
-    request = Request(model, archive, specs, dynamic, target, arch, precision, cache_dir, threads)
+    request = Request(
+        model, inputs_file, specs, dynamic, target, arch, precision, cache_dir, threads
+    )
     if emit:
         building.emit(request, emit.value, output, as_json)
     elif output:
@@ -129,7 +124,7 @@ def compile(
 )
 def run(
     model: Model,
-    archive: Annotated[
+    inputs_file: Annotated[
         Path | None, Argument(metavar="[INPUTS.npz]", help="The inputs, by name or position.")
     ] = None,
     output: Annotated[
@@ -146,7 +141,15 @@ def run(
     """Run a model on the arrays in a file."""
     from .running import run
 
-    request = Request(model, archive, None, None, target, arch, precision, cache_dir, threads)
+    request = Request(
+        model,
+        inputs_file,
+        target=target,
+        arch=arch,
+        precision=precision,
+        cache_dir=cache_dir,
+        threads=threads,
+    )
     run(request, output, as_json)
 
 
@@ -163,7 +166,7 @@ def bench(
         Path | None,
         Option(metavar="FILE.json", help="Write one call's timeline, for ui.perfetto.dev."),
     ] = None,
-    archive: Archive = None,
+    inputs_file: InputsFile = None,
     specs: Specs = None,
     dynamic: Dynamic = None,
     target: Target = None,
@@ -176,7 +179,9 @@ def bench(
     """Time a model and each of its kernels, and compare with the source's own runtime."""
     from .benchmarking import bench
 
-    request = Request(model, archive, specs, dynamic, target, arch, precision, cache_dir, threads)
+    request = Request(
+        model, inputs_file, specs, dynamic, target, arch, precision, cache_dir, threads
+    )
     bench(request, trace, as_json)
 
 
@@ -189,7 +194,7 @@ def export(
     model: Source,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to fill.")],
     name: Annotated[str, Option(help="Of the files, and the prefix of the symbols.")] = "net",
-    archive: Archive = None,
+    inputs_file: InputsFile = None,
     specs: Specs = None,
     dynamic: Dynamic = None,
     target: Target = None,
@@ -202,7 +207,9 @@ def export(
     """Export a model for C and C++: a header, an object file, the weights and an example."""
     from .building import export
 
-    request = Request(model, archive, specs, dynamic, target, arch, precision, cache_dir, threads)
+    request = Request(
+        model, inputs_file, specs, dynamic, target, arch, precision, cache_dir, threads
+    )
     export(request, output, name, as_json)
 
 

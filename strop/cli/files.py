@@ -21,7 +21,7 @@ def check_output(path: Path, request: Request) -> None:
         raise InputError(f"cannot write {str(path)!r}: there is no folder {str(path.parent)!r}")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise InputError(f"cannot write {str(path)!r}: permission denied")
-    for given in filter(None, (request.path, request.archive)):
+    for given in filter(None, (request.path, request.inputs_file)):
         if path.exists() and given.exists() and path.samefile(given):
             raise InputError(f"the output {str(path)!r} would overwrite the input {str(given)!r}")
 

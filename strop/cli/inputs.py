@@ -55,9 +55,11 @@ def describe(name: str, x: Parameter | np.ndarray) -> dict[str, Any]:
 def given(parameters: Sequence[Parameter], request: Request) -> dict[str, np.ndarray]:
     """Return the arrays that the command line names, by parameter."""
     arrays = {}
-    for key, array in read_arrays(request.archive).items() if request.archive else ():
+    for key, array in read_arrays(request.inputs_file).items() if request.inputs_file else ():
         if (parameter := _find(parameters, key)).name in arrays:
-            raise InputError(f"{str(request.archive)!r} gives the input {parameter.name!r} twice")
+            raise InputError(
+                f"{str(request.inputs_file)!r} gives the input {parameter.name!r} twice"
+            )
         arrays[parameter.name] = _narrowed(array, parameter.dtype)
     rng = np.random.default_rng(0)
     described = [_parse(parameters, spec) for spec in request.specs or ()]

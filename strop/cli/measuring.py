@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from strop.arrays import to_numpy
+
 
 def median_seconds(call: Callable[[], object], budget: float = 1.0) -> float:
     """Return the median time of a warm call, over at least five calls and `budget` seconds."""
@@ -45,5 +47,4 @@ def _leaves(value: Any) -> Iterator[np.ndarray]:
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _leaves(item)
     elif value is not None and not isinstance(value, str):
-        is_tensor = hasattr(value, "detach")  # numpy cannot read PyTorch's bfloat16
-        yield np.asarray(value.detach().double().numpy() if is_tensor else value, np.float64)
+        yield to_numpy(value).astype(np.float64)

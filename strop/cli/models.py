@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 import strop
-from strop.errors import InputError, ModelError, StropError
-from strop.runtime import archive, forms, manifest
+from strop.errors import InputError, StropError
+from strop.runtime import archive, forms, saved
 from strop.runtime.program import Program
 
 from . import inputs
@@ -27,7 +27,7 @@ def is_saved(path: Path) -> bool:
     with suppress(OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
         if path.suffix != ".strop":
             with zipfile.ZipFile(path) as container:
-                return "strop.json" in container.namelist()
+                return archive.MANIFEST in container.namelist()
     return path.suffix == ".strop"
 
 
@@ -93,7 +93,7 @@ class SourceFile(ModelFile):
 
     def examples(self) -> dict[str, Any] | None:
         """Return keywords to compile for, or None to go by what the model declares."""
-        is_given = self.request.archive or self.request.specs or not self.parameters
+        is_given = self.request.inputs_file or self.request.specs or not self.parameters
         return self.arguments(self.gather()) if is_given else None
 
     def arguments(self, arrays: Arrays) -> dict[str, Any]:
@@ -127,7 +127,10 @@ class SourceFile(ModelFile):
 
 
 class SavedFile(ModelFile):
-    """Its parameters are the leaves of its arguments, with names such as "pair.0"."""
+    """Its parameters are the leaves of its arguments, with names such as "pair.0".
+
+    The file may be for another machine, as only `ready` loads its code.
+    """
 
     kind = "saved"
 
@@ -138,7 +141,11 @@ class SavedFile(ModelFile):
                 raise StropError(
                     f"{option} is for compiling, and a .strop file is compiled already"
                 )
-        self.request, self.archive, self.own_examples = request, _read(request.path), {}
+        self.request, self.own_examples = request, {}
+        with saved.opened(request.path) as self.archive, archive.parsing():
+            self._read_parameters()
+
+    def _read_parameters(self) -> None:
         self.output_names = self.archive.model["output_names"]
         self.parameters, self._forms = [], dict[str, forms.Form]()
         for entry in self.archive.segments[0]:
@@ -171,15 +178,3 @@ class SavedFile(ModelFile):
     def ready(self, examples: Mapping[str, Any] | None, fallback: bool = True) -> Any:
         with progress(f"Loading {self.request.path}"):
             return strop.load(self.request.path, self.request.threads)
-
-
-def _read(path: Path) -> archive.Archive:
-    """Unlike `strop.load`, this also reads a file for another machine."""
-    try:
-        saved = archive.read(np.memmap(path, mode="r"))
-    except (OSError, ValueError, ModelError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise ModelError(f"cannot read {str(path)!r}: {reason}") from None
-    if saved.kind != manifest.ARRAYS:
-        raise ModelError(f"{str(path)!r} holds programs of the kind {saved.kind!r}")
-    return saved

@@ -14,7 +14,7 @@ Model = Annotated[
     Path, Argument(metavar="MODEL", help="An ONNX, TorchScript, .pt2 or .strop file.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
-Archive = Annotated[
+InputsFile = Annotated[
     Path | None,
     Option(
         "--inputs",
@@ -75,7 +75,7 @@ class Request:
     """A model's file, with what the command line says of its inputs and of compiling it."""
 
     path: Path
-    archive: Path | None = None
+    inputs_file: Path | None = None
     specs: Sequence[str] | None = None
     dynamic: Sequence[str] | None = None
     target: str | None = None

@@ -1,14 +1,16 @@
 """`strop run`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from strop.arrays import to_numpy
 from strop.errors import InputError
 from strop.report import table
+from strop.runtime.forms import named_outputs
 
 from .files import check_output, write_arrays
 from .inputs import describe, given, spell
@@ -45,16 +47,12 @@ def _first(x: np.ndarray) -> str:
 
 def _named(result: Any, names: Sequence[str] | None) -> dict[str, np.ndarray]:
     """Name the arrays in a result as a saved file does, so that both give the same .npz."""
-    top: Iterable[tuple[str, Any]]
     if names:
-        top = dict(zip(names, [result] if len(names) == 1 else result, strict=True)).items()
-    elif (parts := _parts(result)) is None:
-        top = [("output", result)]
+        top = dict(zip(names, [result] if len(names) == 1 else result, strict=True))
     else:
-        is_numbered = type(result) in (list, tuple)
-        top = [("output_" * is_numbered + str(key), part) for key, part in parts.items()]
+        top = named_outputs(vars(result) if is_dataclass(result) else result)
     arrays = {}
-    for name, array in (leaf for pair in top for leaf in _leaves(*pair)):
+    for name, array in (leaf for pair in top.items() for leaf in _leaves(*pair)):
         if name in arrays:
             raise InputError(f"two of the outputs would both be called {name!r}")
         arrays[name] = array
@@ -73,9 +71,5 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
     if (parts := _parts(value)) is not None:
         for key, part in parts.items():
             yield from _leaves(f"{name}.{key}", part)
-    elif hasattr(value, "detach"):
-        from strop.tensors import to_array
-
-        yield name, to_array(value)
     elif value is not None:
-        yield name, np.asarray(value)
+        yield name, to_numpy(value)

@@ -9,22 +9,26 @@ from typing import TYPE_CHECKING, Any
 from strop.errors import StropError
 from strop.examples import split_examples
 from strop.frontends.axes import parse_dynamic
+from strop.locks import fork_waits
 from strop.machine import machine_for
-from strop.model import WholeModel
-from strop.runtime.forms import named_outputs, select_outputs
-from strop.variants import Variants
+from strop.model import NOTHING_COMPILED, Arity, WholeModel
+from strop.runtime.forms import named_outputs, require_feed, select_outputs
+from strop.variants import Variant, Variants
 
 from .source import ComposedSource
 
 if TYPE_CHECKING:
     import onnx
 
+    from strop.api import Dynamic
 
+
+@fork_waits()
 def compose(
     fn: Callable[..., Any],
     example_inputs: Any = None,
     *,
-    dynamic: Any = None,
+    dynamic: "Dynamic" = None,
     target: str = "cpu",
     arch: str | Sequence[str] | None = None,
     threads: int | None = None,
@@ -47,30 +51,46 @@ class ComposedModel(WholeModel):
     """Has the function's signature and output structure, with numpy arrays for its tensors."""
 
     def __init__(self, variants: Variants, source: ComposedSource) -> None:
-        super().__init__(variants)
+        super().__init__(variants.machine, variants)
         self._source = source
+
+    @property
+    def input_names(self) -> list[str]:
+        parameters = inspect.signature(self._source.function).parameters.values()
+        return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+    @property
+    def output_names(self) -> list[str]:
+        """The names that `run` takes, for the variant that was compiled last."""
+        variant = self._last_variant()
+        return list(named_outputs(variant.pack(variant.program.outputs)))
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self._call(arguments, keywords)
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """Return the named outputs, or all, as onnxruntime's `InferenceSession.run` does."""
+        if type(input_feed) is not dict:
+            require_feed(input_feed)
         outputs = named_outputs(self._call((), input_feed))
         return select_outputs(output_names, list(outputs), list(outputs.values()))
 
-    def _given(self) -> tuple[range, Sequence[str]]:
+    def _arity(self) -> Arity:
         parameters = inspect.signature(self._source.function).parameters.values()
         if not any(p.kind == p.VAR_POSITIONAL for p in parameters):
-            return range(1), [p.name for p in parameters if p.default is p.empty]
+            return Arity(0, 0, [p.name for p in parameters if p.default is p.empty])
         if not self._latest():
             raise StropError("the number of inputs is not known yet: call the model first")
         bound = self._source.arguments(count(), self._latest()[-1].structure)
-        return range(len(bound.args), len(bound.args) + 1), list(bound.kwargs)
+        return Arity(len(bound.args), len(bound.args), list(bound.kwargs))
 
     def to_onnx(self) -> "onnx.ModelProto":
         """Return one ONNX model, if the function only wires ONNX models together."""
         from .to_onnx.wiring import to_onnx
 
+        return to_onnx(self._source, self._last_variant().structure)
+
+    def _last_variant(self) -> Variant:
         if not self._latest():
-            raise StropError("nothing is compiled yet: give example inputs, or call the model")
-        return to_onnx(self._source, self._latest()[-1].structure)
+            raise StropError(NOTHING_COMPILED)
+        return self._latest()[-1]

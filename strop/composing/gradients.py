@@ -18,7 +18,7 @@ from .source import ComposedSource
 from .trees import put_together, take_apart
 
 
-def vjp(model: Any) -> ComposedModel:
+def vjp(model: CompiledModel[Any]) -> ComposedModel:
     """Return a model from `(*inputs, *output_gradients)` to the float inputs' gradients.
 
     It takes a gradient or None for each float output, and gives one tensor or a tuple.
@@ -26,10 +26,10 @@ def vjp(model: Any) -> ComposedModel:
     if not isinstance(model, CompiledModel):
         kind = type(model).__name__
         raise ModelError(f"vjp takes what strop.compile or strop.compose gives, not a {kind}")
-    counts, names = model._given()
+    least, most, names = model._arity()
 
     def gradient(*arguments: Any) -> Any:
-        count = max(counts.start, min(counts.stop, len(arguments)) - 1)
+        count = max(least, min(most, len(arguments) - 1))
         if len(arguments) <= (total := count + len(names)):
             raise InputError(f"it takes {total} inputs and then the outputs' gradients")
         current().differentiates, leaves = True, list[tuple[str, Any]]()
@@ -69,7 +69,7 @@ def _paired(result: Any, given: Sequence[Any]) -> list[tuple[hlo.Tensor, hlo.Ten
     return pairs
 
 
-def _is_pytorchs(model: CompiledModel) -> bool:
+def _is_pytorchs(model: CompiledModel[Any]) -> bool:
     torch = sys.modules.get("torch")
     return getattr(model, "_gives_tensors", False) or bool(
         torch and isinstance(model, torch.nn.Module)
@@ -79,7 +79,7 @@ def _is_pytorchs(model: CompiledModel) -> bool:
 class _Variants(Variants):
     """If the model has free axes, these start with the same ones free, and the gradients' too."""
 
-    def __init__(self, source: ComposedSource, model: CompiledModel) -> None:
+    def __init__(self, source: ComposedSource, model: CompiledModel[Any]) -> None:
         super().__init__(source, [], model._machine)
         latest = [step for step in model._latest() if isinstance(step, Variant)]
         self._stated = [shape for variant in latest[-1:] for shape in variant.shapes if shape]
@@ -106,6 +106,6 @@ class _Gradients(ComposedModel):
         result = self._call(arguments, keywords)
         if redirection() or not self._gives_tensors:
             return result
-        from strop.tensors import to_tensor
+        from strop.tensors import as_tensors
 
-        return tuple(map(to_tensor, result)) if isinstance(result, tuple) else to_tensor(result)
+        return as_tensors(result)

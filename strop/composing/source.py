@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from strop import mhlo_builder as hlo
+from strop.arrays import to_numpy
 from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 from strop.frontends.axes import declared_shape
 from strop.frontends.source import Borrow, Built, Call, Parameter
@@ -76,22 +77,14 @@ def _array(name: str, value: Any, borrow: Borrow) -> Any:
         return borrowed
     if not hasattr(value, "dtype"):
         raise InputError(f"the input {name!r} is a {type(value).__name__}, not an array")
-    return np.require(_numpy(value), requirements=["C", "A"])
-
-
-def _numpy(value: Any) -> np.ndarray:
-    if hasattr(value, "detach"):
-        from strop.tensors import to_array
-
-        return to_array(value)
-    return np.asarray(value)
+    return np.require(to_numpy(value), requirements=["C", "A"])
 
 
 def _tensor(value: Any) -> Tensor:
     """Return the value as a tensor. An array is copied, as its owner may change it."""
     if isinstance(value, Tensor):
         return value
-    return hlo.constant(value if isinstance(value, hlo.Size) else _numpy(value).copy())
+    return hlo.constant(value if isinstance(value, hlo.Size) else to_numpy(value).copy())
 
 
 def _build_part(part: Variants, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

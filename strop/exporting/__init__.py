@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from strop.errors import UnsupportedError
 from strop.lowering import target as targets
@@ -20,9 +21,9 @@ from .signature import signature_of
 from .weights import Weights
 
 
-def export(model: CompiledModel, directory: str | PathLike[str], name: str = "net") -> None:
+def export(model: CompiledModel[Any], directory: str | PathLike[str], name: str = "net") -> None:
     """Write `name`.h, `name`.o, `name`.weights and example.c. None changes until all are whole."""
-    names.check_prefix(name)
+    header, code, packed, example = export_paths(directory, name)
     signature, archs = signature_of(model), _archs(model._machine)
     if hasattr(model, "_capture"):  # it is from PyTorch
         from .small_sizes import covering_small_sizes
@@ -34,20 +35,25 @@ def export(model: CompiledModel, directory: str | PathLike[str], name: str = "ne
             program = lower(case.variant.module, target, linkable=True)
             offsets = weights.add(load_constants(program, model._machine.threads))
             builds.append(Build(len(builds), case, target, program, offsets))
-    folder = Path(directory)
-    folder.mkdir(parents=True, exist_ok=True)
+    Path(directory).mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        file = stack.enter_context(replacing(folder / f"{name}.weights"))
+        file = stack.enter_context(replacing(packed))
         library = Library(signature, builds, weights.write(file))
         file.flush()
         for path, content in {
-            f"{name}.o": linking.object_code(library, builds, name),
-            f"{name}.h": sources.header(signature, name, archs).encode(),
-            "example.c": sources.example(signature, name).encode(),
+            code: linking.object_code(library, builds, name),
+            header: sources.header(signature, name, archs).encode(),
+            example: sources.example(signature, name).encode(),
         }.items():
-            file = stack.enter_context(replacing(folder / path))
+            file = stack.enter_context(replacing(path))
             file.write(content)
             file.flush()  # so that a full disk shows before the first file takes its place
+
+
+def export_paths(directory: str | PathLike[str], name: str) -> list[Path]:
+    """Check the name, and return the header, the object file, the weights and the example."""
+    names.check_prefix(name)
+    return [Path(directory, x) for x in (f"{name}.h", f"{name}.o", f"{name}.weights", "example.c")]
 
 
 def _archs(machine: Machine) -> Sequence[targets.Target]:

@@ -35,8 +35,16 @@ def check_prefix(name: object) -> None:
             f"the name {name!r} must be a C identifier: ASCII letters and digits that start with "
             "a letter, with single underscores between them"
         )
-    if _RESERVED.fullmatch(name) or _TAKEN.fullmatch(name) or hasattr(ctypes.CDLL(None), name):
+    if _RESERVED.fullmatch(name) or _TAKEN.fullmatch(name) or _is_in_c_library(name):
         raise StropError(f"the name {name!r} already means something in C or C++: choose another")
+
+
+def _is_in_c_library(name: str) -> bool:
+    try:
+        libraries = [ctypes.CDLL("libc.so.6"), ctypes.CDLL("libm.so.6")]
+    except OSError:  # it is not glibc
+        libraries = [ctypes.CDLL(None)]
+    return any(hasattr(library, name) for library in libraries)
 
 
 def fields(names: Iterable[str]) -> list[str]:

@@ -41,7 +41,7 @@ class Case:
 
     def __init__(self, variant: Variant, interface: Mapping[str, Any]) -> None:
         self.variant, self.interface = variant, interface
-        self.demands, self.is_random = variant.values, variant.seeds is not None
+        self.demands, self.is_random = variant.demands, variant.seeds is not None
         self.writes: dict[int, int] = dict(interface["writes"])  # each changed input's output
         with Builder().active():
             function, facts = read(variant.module), current().facts
@@ -116,7 +116,7 @@ class Signature:
     outputs: Sequence[Port]
 
 
-def signature_of(model: CompiledModel) -> Signature:
+def signature_of(model: CompiledModel[Any]) -> Signature:
     cases = [Case(*pair) for pair in shipping.variants(model)]
     _refuse_unless_plain(cases)
     first, program = cases[0], cases[0].variant.program

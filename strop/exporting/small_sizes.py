@@ -34,7 +34,7 @@ def covering_small_sizes(model: Any, signature: Signature) -> Signature:
             with torch.no_grad(), torch.random.fork_rng(devices=[]):
                 model._capture.original(*given, **named)  # it fails sooner
             wider = model._on(model._machine)
-            wider._prepare(given, named)
+            wider._parts().prepare(given, named)
             signature, model = signature_of(wider), wider
     return signature
 

@@ -4,8 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from strop.errors import DeviceError
-from strop.runtime.gpu.driver import real_device
+from strop.runtime.gpu.driver import present_arch
 
 CPU = "CPUExecutionProvider"
 TARGETS = {"CUDAExecutionProvider": "cuda", "ROCMExecutionProvider": "rocm", CPU: "cpu"}
@@ -49,7 +48,4 @@ def usable(providers: Providers, options: ProviderOptions) -> dict[str, dict[str
 
 
 def _is_available(name: str) -> bool:
-    try:
-        return name == CPU or (name in TARGETS and real_device(TARGETS[name], None) is not None)
-    except DeviceError:
-        return False
+    return name == CPU or (name in TARGETS and present_arch(TARGETS[name]) is not None)

@@ -112,13 +112,13 @@ class InferenceSession:
         iobinding._deliver(self.run(list(iobinding._places), iobinding._inputs, run_options))
 
     def get_inputs(self) -> list[NodeArg]:
-        return self._arguments(0)
+        return _copied(self._signature.inputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return self._arguments(1)
+        return _copied(self._signature.initializers)
 
     def get_outputs(self) -> list[NodeArg]:
-        return self._arguments(2)
+        return _copied(self._signature.outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
         return signature.metadata(self._model._variants.source.outline)
@@ -147,16 +147,14 @@ class InferenceSession:
     disable_fallback = enable_fallback
 
     @cached_property
-    def _signature(self) -> tuple[list[NodeArg], ...]:
+    def _signature(self) -> signature.Signature:
         return signature.described(self._model._variants.source.outline, self._sizes)
-
-    def _arguments(self, kind: int) -> list[NodeArg]:
-        """Callers write their own sizes into the shapes that they get, so each gets a copy."""
-        return [NodeArg(a.name, a.type, list(a.shape)) for a in self._signature[kind]]
 
     def _use(self, providers: dict[str, dict[str, str]]) -> None:
         """Compile for the first provider that can run the model, unless that is done."""
-        while (first := next(iter(providers))) not in self._providers[:1]:
+        for first in list(providers):
+            if first in self._providers[:1]:
+                break
             try:
                 self._compile(TARGETS[first])
                 break
@@ -187,6 +185,11 @@ class InferenceSession:
             return onnx.ModelProto.FromString(self._model_bytes or b"")
         except DecodeError as error:
             raise ModelError(f"cannot read the bytes as an ONNX model: {error}") from error
+
+
+def _copied(arguments: Sequence[NodeArg]) -> list[NodeArg]:
+    """Callers write their own sizes into the shapes that they get."""
+    return [NodeArg(a.name, a.type, list(a.shape)) for a in arguments]
 
 
 class _MissingInput(InputError, ValueError):

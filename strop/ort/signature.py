@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 
@@ -29,6 +29,12 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+class Signature(NamedTuple):
+    inputs: list[NodeArg]
+    initializers: list[NodeArg]  # those that a call may replace
+    outputs: list[NodeArg]
+
+
 def metadata(model: onnx.ModelProto) -> ModelMetadata:
     return ModelMetadata(
         model.producer_name,
@@ -52,10 +58,7 @@ def overridden(model: onnx.ModelProto, options: SessionOptions) -> dict[str, dic
     return sizes
 
 
-def described(
-    model: onnx.ModelProto, sizes: dict[str, dict[int, int]]
-) -> tuple[list[NodeArg], list[NodeArg], list[NodeArg]]:
-    """Return the inputs, the weights that a call may replace, and the outputs."""
+def described(model: onnx.ModelProto, sizes: dict[str, dict[int, int]]) -> Signature:
     sized = onnx.ModelProto()
     sized.CopyFrom(model)
     graph = sized.graph
@@ -73,7 +76,7 @@ def described(
         shape = [_size(dim, names) for dim in _dims(info.type)]
         return NodeArg(info.name, type_name(info.type), shape)
 
-    return (
+    return Signature(
         [argument(info) for info in graph.input if info.name not in weights],
         [argument(info) for info in graph.input if info.name in weights and model.ir_version > 3],
         [argument(info) for info in outputs],

@@ -1,16 +1,15 @@
 """Call one saved program as its interface of the kind "arrays" says."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from strop.arrays import as_input, dtype_named
+from strop.arrays import as_input, to_numpy
 from strop.errors import InputError
-from strop.runtime.gpu.borrowing import on_device
 
 from . import forms
+from .gpu.borrowing import on_device
 from .host import CallPlan
 from .loaded import LoadedProgram
 
@@ -47,10 +46,9 @@ class SavedVariant:
         inputs, outputs = entry.program.inputs, entry.program.outputs
         taken = _positions([*self.arguments.values(), *self._state.values()])
         given = _positions([interface["result"], *interface["assigns"].values()])
-        more = sum(len(demand.free) for demand in entry.demands.values()) + entry.is_random
         if not (
             sorted(taken) == [*range(count)]
-            and count + more == len(inputs)
+            and count == len(inputs) - self.loaded.added
             and {*self._writes, *entry.demands, *(n for n, _, _ in self._limits)} <= {*taken}
             and {*given, *self._writes.values()} <= {*range(len(outputs))}
             and all(
@@ -104,8 +102,7 @@ class SavedVariant:
         plan, arrays, originals = call
         self._require_as_assumed(originals)
         in_place = {out: n for out, n in self._in_place.items() if arrays[n] is originals[n]}
-        options = [in_place] if in_place and not self.loaded.devices else []
-        outputs = self.loaded.executable.run(plan, self.loaded.inputs(arrays), *options)
+        outputs = self.loaded.executable.run(plan, self.loaded.inputs(arrays), in_place)
         for n, output in self._writes.items():
             if outputs[output] is not originals[n]:
                 originals[n][...] = outputs[output]
@@ -130,12 +127,4 @@ def _positions(each: Sequence[forms.Form]) -> list[int]:
 
 def _viewed(value: Any) -> Any:
     """Return a numpy view of a PyTorch tensor on the CPU, and anything else as it is."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(value, torch.Tensor) or not value.is_cpu:
-        return value
-    if value.dtype == torch.bfloat16:
-        return _viewed(value.detach().view(torch.int16)).view(dtype_named("bfloat16"))
-    try:
-        return value.numpy(force=True)
-    except (TypeError, RuntimeError) as error:
-        raise InputError(f"cannot take a tensor: {error}") from None
+    return to_numpy(value) if getattr(value, "is_cpu", False) else value

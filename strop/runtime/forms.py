@@ -102,6 +102,7 @@ def filler(form: Form) -> Callable[[Sequence[Any]], Any]:
 
 
 def _named(names: tuple[str, ...], items: Sequence[Any]) -> Any:
+    """Pickles of results name this function, and `Record`."""
     return _named_type(names)(*items)
 
 
@@ -178,9 +179,11 @@ def shown(value: Any) -> str:
 
 
 def named_outputs(returned: Any) -> dict[str, Any]:
-    """Name a function's results: by their keys, or as `output`, or as `output_0` and so on."""
+    """Name a function's results: by their keys or fields, as `output`, or from `output_0` on."""
     if isinstance(returned, Mapping):
         return {str(key): value for key, value in returned.items()}
+    if isinstance(returned, tuple) and (fields := getattr(returned, "__match_args__", None)):
+        return dict(zip(fields, returned, strict=True))
     if isinstance(returned, list | tuple):
         return {f"output_{number}": value for number, value in enumerate(returned)}
     return {"output": returned}
@@ -188,13 +191,22 @@ def named_outputs(returned: Any) -> dict[str, Any]:
 
 def named_results(form: Form) -> dict[str, Form]:
     """Name the parts of a result as `named_outputs` does."""
-    if form[0] in _SEQUENCES:
-        return named_outputs([part for _, part in parts(form)])
-    return named_outputs(dict(form[1])) if form[0] in _KEYED else {"output": form}
+    if form[0] in _KEYED:
+        return named_outputs(dict(form[1]))
+    return named_outputs(form[1]) if form[0] in _SEQUENCES else {"output": form}
+
+
+def require_feed(feed: Any) -> None:
+    if not isinstance(feed, Mapping) or not all(isinstance(name, str) for name in feed):
+        raise InputError(f"run takes a mapping from the inputs' names, not {shown(feed)}")
 
 
 def select_outputs(names: Sequence[str] | None, known: list[str], outputs: list[Any]) -> list[Any]:
     """Return the outputs with these names, or all of them."""
-    if unknown := [name for name in names or () if name not in known]:
+    if not names:
+        return outputs
+    if isinstance(names, str) or not hasattr(names, "__iter__"):
+        raise InputError(f"run takes a list of the outputs' names or None, not {names!r}")
+    if unknown := [name for name in names if name not in known]:
         raise InputError(f"the model has the outputs {known}, but not {unknown}")
-    return [outputs[known.index(name)] for name in names] if names else outputs
+    return [outputs[known.index(name)] for name in names]

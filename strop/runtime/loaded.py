@@ -1,19 +1,22 @@
 """An archive's programs in this process: those for this machine, and the calls that they cover."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from strop.errors import DeviceError
+from strop.errors import DeviceError, ModelError
 
-from .archive import Entry
-from .executable import Executable
-from .gpu.driver import Devices, real_device, runs_on
-from .gpu.executable import GpuExecutable
-from .host import CallPlan, check_machine
+from .archive import Archive, Entry
+from .gpu.driver import Devices, present_arch, real_device, require_runs_on
+from .host import check_machine
 from .program import Program
+from .runner import Runner
 from .seeds import Seeds
+
+
+def require_kind(saved: Archive, kind: str) -> None:
+    if saved.kind != kind:
+        raise ModelError(f"the saved programs are of the kind {saved.kind!r}")
 
 
 def best_arch(entries: Sequence[Entry]) -> list[Entry]:
@@ -37,45 +40,18 @@ def best_arch(entries: Sequence[Entry]) -> list[Entry]:
 
 def _check_gpu(program: Program) -> None:
     """With no GPU at all only a call fails, so that the program can be emulated."""
-    if (code := program.device) is not None:
-        present = code.arch
-        with suppress(DeviceError):
-            present = real_device(code.kind, None).arch
-        if not runs_on(code.arch, present):
-            raise DeviceError(f"the program is compiled for {code.arch}, but the GPU is {present}")
+    if (code := program.device) and (present := present_arch(code.kind)):
+        require_runs_on(code.arch, present)
 
 
-class LoadedProgram:
+class LoadedProgram(Runner):
     def __init__(
         self, entry: Entry, threads: int, seeds: Seeds, devices: Devices | None = None
     ) -> None:
-        self.entry, self.program, self._seeds = entry, entry.program, seeds
-        self.executable: Any
-        if (code := self.program.device) is None:
-            self.devices, self.executable = None, Executable(self.program, threads)
-        else:
-            self.devices = devices or partial(real_device, code.kind)
-            self.executable = GpuExecutable(self.program, threads, self.devices)
-
-    def plan(self, arrays: Sequence[Any]) -> CallPlan | None:
-        """Return how to run a call's tensors and numbers, or None if they break an assumption."""
-        if any(
-            x.dtype != given.dtype for x, given in zip(arrays, self.program.inputs, strict=False)
-        ):
-            return None
-        if not all(demand.accepts(arrays[n]) for n, demand in self.entry.demands.items()):
-            return None
-        shapes = [x.shape for x in self._with_carriers(arrays)]
-        return self.executable.plan((*shapes, *[(2,)] * self.entry.is_random))
-
-    def inputs(self, arrays: Sequence[Any]) -> list[Any]:
-        """Return all that the program takes for a call that it covers."""
-        inputs = self._with_carriers(arrays)
-        return [*inputs, self._seeds.next()] if self.entry.is_random else inputs
-
-    def _with_carriers(self, arrays: Sequence[Any]) -> list[Any]:
-        demands = self.entry.demands.items()
-        return [*arrays, *(x for n, demand in demands for x in demand.carriers(arrays[n]))]
+        self.entry, code = entry, entry.program.device
+        devices = None if code is None else devices or partial(real_device, code.kind)
+        own_seeds = seeds if entry.is_random else None
+        super().__init__(entry.program, entry.demands, own_seeds, threads, devices)
 
     def spelled_input(self, position: int) -> str:
         x, demand = self.program.inputs[position], self.entry.demands.get(position)

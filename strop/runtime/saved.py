@@ -3,8 +3,8 @@
 import io
 import mmap
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Self
@@ -12,18 +12,19 @@ from typing import Any, Self
 import numpy as np
 
 from strop.errors import InputError, ModelError
-from strop.locks import new_lock
-from strop.report import Profile, Report
+from strop.locks import fork_waits, new_lock
+from strop.report import Profile, Report, record
 
 from . import archive, forms
 from .calling import Bound, SavedVariant
 from .files import replacing
 from .gpu.driver import Devices
-from .loaded import LoadedProgram, best_arch
+from .loaded import LoadedProgram, best_arch, require_kind
 from .manifest import ARRAYS
 from .pool import checked_threads, default_threads
-from .program import MISFIT, CheckFailed
+from .program import CheckFailed
 from .repeats import Repeats, key_of
+from .runner import is_wrong_guess
 from .seeds import Seeds
 
 _WRONG_GUESS = (
@@ -39,13 +40,21 @@ def load(path: str | os.PathLike[str], threads: int | None = None) -> "SavedMode
         threads: By default the least of the CPU affinity, the container's quota and
             OMP_NUM_THREADS.
     """
+    with opened(path) as saved:
+        return SavedModel(saved, threads)
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[archive.Archive]:
+    """Map a file that `save` wrote, and name it in the block's errors. None of its code runs."""
     name = os.fspath(path)
     try:
         with open(name, "rb") as file:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         saved = archive.read(data)
         data.madvise(mmap.MADV_DONTNEED)  # the checksums read it all, and calls read less
-        return SavedModel(saved, threads)
+        require_kind(saved, ARRAYS)
+        yield saved
     except (OSError, ValueError, ModelError) as error:  # an empty file cannot be mapped
         reason = getattr(error, "strerror", None) or error
         raise ModelError(f"cannot load {name!r}: {reason}") from None
@@ -73,6 +82,7 @@ def unpickled(
 class SavedModel:
     """Takes and gives numpy arrays, and never compiles. Any number of threads may call one."""
 
+    @fork_waits()
     def __init__(
         self,
         saved: archive.Archive,
@@ -80,8 +90,7 @@ class SavedModel:
         devices: Devices | None = None,
         entropy: Callable[[], int] | None = None,
     ) -> None:
-        if saved.kind != ARRAYS:
-            raise ModelError(f"the saved programs are of the kind {saved.kind!r}")
+        require_kind(saved, ARRAYS)
         self._saved, self._threads, self._entropy = saved, threads, entropy
         count, seeds = checked_threads(threads), Seeds(entropy)
         with archive.parsing():
@@ -146,7 +155,11 @@ class SavedModel:
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """Return the named outputs, or all, as onnxruntime's `InferenceSession.run` does."""
-        result = self(**input_feed)
+        try:
+            result = self(**input_feed)
+        except TypeError:
+            forms.require_feed(input_feed)
+            raise
         if (names := self._output_names) is None:
             named = forms.named_outputs(result)
             return forms.select_outputs(output_names, list(named), list(named.values()))
@@ -157,8 +170,7 @@ class SavedModel:
         profile = Profile([], [])
 
         def timing(variant: SavedVariant, call: Bound) -> Any:
-            loaded = variant.loaded
-            profile.add(loaded.program, loaded.executable, call.plan, loaded.inputs(call.arrays))
+            record(profile, variant.loaded, call.plan, call.arrays)
             return self._run(variant, call)
 
         self._call(arguments, keywords, timing)
@@ -188,7 +200,7 @@ class SavedModel:
                 try:
                     return run(variant, call)
                 except CheckFailed as error:
-                    if error.check.message != MISFIT or error.check.place not in variant.guesses:
+                    if not is_wrong_guess(error, variant.guesses):
                         raise
                     reasons[variant] = _WRONG_GUESS.format(error=error)
         given = ", ".join(f"{name}: {forms.shown(value)}" for name, value in named.items())

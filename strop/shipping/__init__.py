@@ -3,27 +3,25 @@
 from typing import Any
 
 from strop.errors import StropError
-from strop.model import CompiledModel, OnnxModel, WholeModel
-from strop.runtime.archive import Archive, Entry
+from strop.model import NOTHING_COMPILED, CompiledModel, OnnxModel, WholeModel
+from strop.runtime.archive import Archive
 from strop.runtime.manifest import ARRAYS
-from strop.variants import Variant
+from strop.variants import Variant, guess_count
 
 from . import whole
 from .interfaces import Description
 
 
-def describe(model: CompiledModel) -> Archive:
+def describe(model: CompiledModel[Any]) -> Archive:
     """Return one segment, with an entry for each variant and arch, the best arch first."""
     found = _description(model)
     entries = [
-        Entry(program, variant.values, variant.seeds is not None, interface)
-        for variant, interface in found.variants
-        for program in variant.programs()
+        entry for variant, interface in found.variants for entry in variant.entries(interface)
     ]
     return Archive(ARRAYS, [entries], found.model(), found.arrays)
 
 
-def variants(model: CompiledModel) -> list[tuple[Variant, dict[str, Any]]]:
+def variants(model: CompiledModel[Any]) -> list[tuple[Variant, dict[str, Any]]]:
     """Return the variants with their interfaces, in the order in which to try them."""
     return _description(model).variants
 
@@ -38,6 +36,6 @@ def _description(model: Any) -> Description:
 
         found = of_torch(model)
     if not found.variants:
-        raise StropError("nothing is compiled yet: give example inputs, or call the model")
-    found.variants.sort(key=lambda pair: len(pair[0].guesses))  # a wrong guess wastes a run
+        raise StropError(NOTHING_COMPILED)
+    found.variants.sort(key=lambda pair: guess_count(pair[0]))
     return found

@@ -21,6 +21,7 @@ from strop.frontends.pytorch.nested import found, mapped
 from strop.frontends.pytorch.programs import ProgramCapture
 from strop.frontends.pytorch.scripted import ScriptCapture
 from strop.frontends.pytorch.source import Packing
+from strop.report import Fallback
 from strop.runtime.demands import Demand
 from strop.runtime.forms import Form, Leaf, Record, form_of
 from strop.tensors import sharing, to_array
@@ -33,9 +34,10 @@ _BY_NAME = torch.device | torch.dtype
 
 
 def of_torch(model: TorchModel) -> Description:
-    capture, described = model._capture, _Description()
-    for split in (segment.split for segment in model._segments.values() if segment.split):
-        schemas = dict.fromkeys(x.schema for x in split.leaves() if hasattr(x, "schema"))
+    capture, segments, described = model._capture, model._parts().segments.copy(), _Description()
+    if splits := [segment.split for segment in segments.values() if segment.split]:
+        leaves = (leaf for split in splits for leaf in split.leaves())
+        schemas = dict.fromkeys(leaf.schema for leaf in leaves if isinstance(leaf, Fallback))
         raise _refusal(f"it has fallbacks, which PyTorch runs ({', '.join(schemas)})")
     parameters: Sequence[inspect.Parameter]
     graphs: Sequence[tuple[Graph, cases.Case | None]]
@@ -48,7 +50,7 @@ def of_torch(model: TorchModel) -> Description:
         raise UnsupportedError("a graph from torch.compile cannot be saved")
     described.declare(parameters)
     for graph, case in graphs:
-        for variant in model._segments[graph].variants.compiled if graph in model._segments else ():
+        for variant in segments[graph].variants.compiled if graph in segments else ():
             described.add_variant(variant, graph, case, isinstance(capture, ProgramCapture))
     return described
 
@@ -196,4 +198,4 @@ def _bounds(guards: Guards, position: int) -> tuple[int, int] | None:
 def _demanding(variant: Variant, fixed: Sequence[tuple[Any, Any]]) -> Variant:
     """Return the variant for only these values of its numbers."""
     demands = {leaf.position: Demand(np.array(value)) for leaf, value in fixed}
-    return replace(variant, values={**demands, **variant.values}) if demands else variant
+    return replace(variant, demands={**demands, **variant.demands}) if demands else variant

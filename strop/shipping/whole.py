@@ -19,7 +19,7 @@ def of_onnx(model: OnnxModel) -> Description:
         model.output_names,
         {entry.key: entry.value for entry in source.outline.metadata_props},
     )
-    for variants in model._every_variants():
+    for variants in model._all_variants():
         names = [each.name for each in variants.source.parameters]
         for variant in variants.compiled:
             structure: Any = variant.structure

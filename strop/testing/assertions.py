@@ -1,18 +1,17 @@
 """Test a converter: compile a small model and compare it with its framework."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from strop import api
-from strop.errors import DeviceError
 from strop.examples import split_examples
 from strop.frontends import is_onnx
 from strop.mhlo_builder import dtypes
-from strop.runtime.gpu.driver import real_device
+from strop.runtime.gpu.driver import is_present
 
 from .differences import TOLERANCES, feeds, leaves
 from .emulator import emulate
@@ -65,18 +64,11 @@ def assert_converts(
 
 def _compiled(source: Any, given: Any, options: Mapping[str, Any]) -> Any:
     model = api.compile(source, given and (given[1] or given[0]), **{"fallback": False, **options})
-    target = options.get("target", "cpu")
-    return model if target == "cpu" or _has_device(target, options.get("arch")) else emulate(model)
+    gpu = model._machine.target.gpu
+    return model if gpu is None or is_present(gpu.kind, gpu.cpu) else emulate(model)
 
 
-def _has_device(target: str, arch: str | None) -> bool:
-    try:
-        return arch in (real_device(target, None).arch, None)
-    except DeviceError:
-        return False
-
-
-def _onnx_answer(source: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
+def _onnx_answer(source: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     import onnx.reference
 
     model = source if isinstance(source, onnx.ModelProto) else onnx.load(source)
@@ -111,16 +103,30 @@ def _assert_all_same(
     actual: Any, desired: Any, rtol: float | None, atol: float | None, what: str
 ) -> None:
     got, wanted = list(leaves(actual)), list(leaves(desired))
-    assert len(got) == len(wanted), f"got {len(got)} {what}s, expected {len(wanted)}"
+    if len(got) != len(wanted):
+        raise AssertionError(f"got {len(got)} {what}s, expected {len(wanted)}")
+    _assert_same_keys(actual, desired, what)
     for number, (x, y) in enumerate(zip(got, wanted, strict=True)):
         _assert_same(x, y, rtol, atol, f"{what} {number}")
+
+
+def _assert_same_keys(actual: Any, desired: Any, what: str) -> None:
+    """Leaves are compared in order, so the keys must be too."""
+    if isinstance(actual, Mapping) and isinstance(desired, Mapping):
+        if list(actual) != list(desired):
+            raise AssertionError(f"{what} has the keys {list(actual)}, expected {list(desired)}")
+        actual, desired = list(actual.values()), list(desired.values())
+    if isinstance(actual, list | tuple) and isinstance(desired, list | tuple):
+        for x, y in zip(actual, desired, strict=False):
+            _assert_same_keys(x, y, what)
 
 
 def _assert_same(
     actual: np.ndarray, desired: np.ndarray, rtol: float | None, atol: float | None, what: str
 ) -> None:
     got, wanted = (f"{x.dtype}{list(x.shape)}" for x in (actual, desired))
-    assert got == wanted, f"{what} is {got}, expected {wanted}"
+    if got != wanted:
+        raise AssertionError(f"{what} is {got}, expected {wanted}")
     if actual.dtype in dtypes.NARROW:  # numpy does not know their NaNs
         actual, desired = actual.astype(np.float64), desired.astype(np.float64)
         np.testing.assert_allclose(actual, desired, rtol or 0, atol or 0, err_msg=what)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from strop.arrays import to_numpy
 from strop.mhlo_builder import dtypes
 
 TOLERANCES = {  # relative and absolute
@@ -28,12 +29,8 @@ def leaves(value: Any) -> Iterator[np.ndarray]:
     if isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from leaves(item)
-    elif hasattr(value, "detach"):
-        from strop.tensors import to_array
-
-        yield to_array(value)
     else:
-        yield np.asarray(value)
+        yield to_numpy(value)
 
 
 def feeds(model: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,8 @@ from strop.frontends.pytorch.ir import Block, Graph, Operation
 from strop.frontends.pytorch.nested import found, mapped
 from strop.frontends.pytorch.state import Snapshots
 from strop.frontends.source import Parameter
-from strop.segments import Segment, Split
+from strop.segments import Segment
+from strop.splitting import in_pytorch
 from strop.tensors import to_array
 from strop.variants import execute
 
@@ -30,12 +31,12 @@ _UNDEFINED = re.compile(r"aten::(new_)?empty.*")
 class TorchStepper:
     def __init__(self, source: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         self._model, self._call = api.compile(source), (arguments, keywords)
-        segment, self._values = self._model._select(*deepcopy(self._call))
-        self._graph, self._settings = segment.graph, replace(segment.settings, falls_back=False)
+        self._graph, self._values = self._model._capture.select(*deepcopy(self._call))
+        self._settings = replace(self._model._parts().settings, falls_back=False)
         self._alone: dict[Any, Segment] = {}
 
     def step(self, check: Check) -> None:
-        split = Split(replace(self._graph, is_whole_model=False), {}, self._settings, is_whole=True)
+        split = in_pytorch(replace(self._graph, is_whole_model=False), self._settings)
         for operation, function in split.functions.items():
             if function and not containers.container_function(operation):
                 split.functions[operation] = partial(self._checked, check, operation, function)

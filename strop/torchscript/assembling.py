@@ -13,6 +13,7 @@ from strop.frontends.pytorch.ir import Graph
 from strop.frontends.pytorch.modules import ModuleCapture
 from strop.frontends.pytorch.programs import ProgramCapture
 from strop.frontends.pytorch.scripted import ScriptCapture
+from strop.model import NOTHING_COMPILED
 from strop.runtime import archive
 from strop.segments import Segment
 
@@ -25,7 +26,7 @@ from .statements import PROGRAMS, Lines
 def assemble(capture: Capture, segments: Mapping[Graph, Segment]) -> torch.jit.ScriptModule:
     used = {graph: s for graph, s in segments.items() if s.variants.compiled or s.split}
     if not used:
-        raise StropError("nothing is compiled yet: give example inputs, or call the model")
+        raise StropError(NOTHING_COMPILED)
     scope, file = Scope(), BytesIO()
     source = "".join(f"{line}\n" for line in _forward(capture, used, scope))
     threads = next(iter(used.values())).settings.machine.threads

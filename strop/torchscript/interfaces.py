@@ -40,7 +40,9 @@ def examples(variant: Variant) -> Sequence[Any]:
     return mapped(template_of(variant), Output, example)
 
 
-def entry(variant: Variant, types: Sequence[Type], assigned: dict[Attribute, Type]) -> Entry:
+def entries(
+    variant: Variant, types: Sequence[Type], assigned: dict[Attribute, Type]
+) -> list[Entry]:
     """List the tensors to overwrite, then the attributes to set, and then the outputs."""
     effects = effects_of(variant)
     results: list[Any] = [("int", len(effects.writes))]
@@ -58,7 +60,7 @@ def entry(variant: Variant, types: Sequence[Type], assigned: dict[Attribute, Typ
         "contiguous": effects.needs_contiguous,
         "results": results,
     }
-    return Entry(variant.program, variant.values, variant.seeds is not None, interface)
+    return variant.entries(interface)
 
 
 def _argument(part: Part) -> Any:

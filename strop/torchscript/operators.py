@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from strop.errors import InputError, ModelError
-from strop.locks import new_lock
+from strop.errors import InputError
+from strop.locks import fork_waits, new_lock
 from strop.runtime import archive
+from strop.runtime.loaded import require_kind
 from strop.runtime.pool import default_threads
 from strop.tensors import sharing
 
@@ -29,14 +30,19 @@ def _operator(signature: str) -> Callable[[Callable[..., Any]], None]:
 
 def _segments(programs: torch.Tensor) -> Sequence[SavedSegment]:
     """Load the programs, once for as long as the tensor lives."""
-    with _lock:
-        if programs not in _loaded:
-            saved = archive.read(programs.detach().cpu().numpy())
-            if saved.kind != KIND:
-                raise ModelError(f"the saved programs are of the kind {saved.kind!r}")
-            threads = min(default_threads(), torch.get_num_threads())
-            _loaded[programs] = [SavedSegment(entries, threads) for entries in saved.segments]
-        return _loaded[programs]
+    if programs not in _loaded:
+        with fork_waits(), _lock:
+            if programs not in _loaded:
+                _loaded[programs] = _load(programs)
+    return _loaded[programs]
+
+
+def _load(programs: torch.Tensor) -> list[SavedSegment]:
+    saved = archive.read(programs.detach().cpu().numpy())
+    require_kind(saved, KIND)
+    threads = min(default_threads(), torch.get_num_threads())
+    with archive.parsing():
+        return [SavedSegment(entries, threads) for entries in saved.segments]
 
 
 @_operator("(Tensor programs, int segment, Any[] arguments) -> (Tensor[], Scalar[], str[])")

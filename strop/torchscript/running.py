@@ -11,7 +11,7 @@ from strop.errors import InputError
 from strop.runtime.archive import Entry
 from strop.runtime.gpu.borrowing import on_device
 from strop.runtime.host import CallPlan
-from strop.runtime.loaded import LoadedProgram
+from strop.runtime.loaded import LoadedProgram, best_arch
 from strop.runtime.seeds import Seeds
 from strop.tensors import sharing, to_array, to_tensor, torch_entropy
 
@@ -36,7 +36,7 @@ def take_apart(value: Any, leaves: list[Any]) -> Any:
 class SavedSegment:
     def __init__(self, entries: Sequence[Entry], threads: int) -> None:
         seeds = Seeds(torch_entropy)
-        self._variants = [LoadedProgram(entry, threads, seeds) for entry in entries]
+        self._variants = [LoadedProgram(entry, threads, seeds) for entry in best_arch(entries)]
         self._devices = self._variants[0].devices
 
     def covers(self, arguments: Sequence[Any]) -> bool:

@@ -12,8 +12,10 @@ from strop.frontends.pytorch import eager, schemas
 from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation
 from strop.frontends.pytorch.partition import Hosted
 from strop.runtime.archive import Entry
-from strop.segments import Segment, Split
+from strop.segments import Segment
 from strop.shipping.pytorch import effects_of
+from strop.splitting import Split
+from strop.variants import guess_count
 
 from . import interfaces
 from .interfaces import COUNT, FLAG, TENSOR
@@ -84,14 +86,18 @@ class Statements:
             yield from indented(self._steps(body, split))
 
     def _results(self, segment: Segment, entries: list[Entry]) -> Lines:
-        variants, outputs = segment.variants.compiled, segment.graph.body.outputs
+        variants, outputs = (
+            sorted(segment.variants.compiled, key=guess_count),
+            segment.graph.body.outputs,
+        )
         for number, example in zip(outputs, interfaces.examples(variants[0]), strict=True):
             if number not in self._types:
                 self._types[number] = type_of(example)
         effects = [effects_of(variant) for variant in variants]
         assigned = {a: self._state[a][1] for each in effects for a in each.assignments}
         types = [self._types[number] for number in outputs]
-        entries += (interfaces.entry(variant, types, assigned) for variant in variants)
+        for variant in variants:
+            entries += interfaces.entries(variant, types, assigned)
         if any(each.writes for each in effects):
             yield f"for _ in range({COUNT}):"
             yield f"    {TENSOR}.copy_({TENSOR})"

@@ -31,7 +31,7 @@ class _Program(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, variant: Variant, plan: CallPlan, call: Call, *wanted: Any) -> Any:
         pack: Any = variant.pack
-        inputs, backward = variant.inputs(call), pack.backward
+        inputs, backward = variant.runner.inputs(call.arrays), pack.backward
         count = len(plan.outputs) - len(backward.residuals)
         outputs = [*map(to_tensor, variant.executable.run_in_block(plan, inputs, count))]
         tensors = {n: x for n, x in enumerate(call.originals) if isinstance(x, torch.Tensor)}

@@ -9,7 +9,7 @@ import numpy as np
 
 from strop import mhlo_builder as hlo
 from strop.errors import UnsupportedError
-from strop.locks import new_lock
+from strop.locks import fork_waits, new_lock
 from strop.lowering.graph import CONTROL, rewrite
 from strop.machine import Machine
 from strop.mhlo_builder import sizes
@@ -18,8 +18,11 @@ from strop.mhlo_builder.derivatives import gradients
 from strop.mhlo_builder.derivatives.activity import active
 from strop.mhlo_builder.hooks import HOOKS
 from strop.mhlo_builder.tensor import Tensor, ordered
-from strop.mhlo_builder.writer import Module, write
+from strop.mhlo_builder.writer import write
+from strop.runtime.gpu.driver import Devices
 from strop.runtime.host import Runnable
+from strop.runtime.program import Program
+from strop.runtime.runner import load_program
 
 from .residuals import choose_residuals
 
@@ -28,7 +31,6 @@ from .residuals import choose_residuals
 class Pass:
     """It takes an empty tensor with the free sizes, what was kept, and the outputs' gradients."""
 
-    module: Module
     executable: Runnable
     inputs: Sequence[int]  # the positions of those that it gives gradients for
 
@@ -47,7 +49,8 @@ class Backward:
         self._builder = builder = current()
         self._results, self._wanted = results, wanted
         self._effects = [x for x in builder.effects if x.op != "check"]
-        self._passes: dict[tuple[int, ...], Pass] = {}
+        self._programs: dict[tuple[int, ...], tuple[Program, list[int]]] = {}
+        self._passes: dict[tuple[tuple[int, ...], Devices | None], Pass] = {}
         self._lock = new_lock()
         moving = active(results, wanted)
         self.outputs = [n for n, y in enumerate(results) if y in moving and hlo.is_float(y.dtype)]
@@ -69,13 +72,20 @@ class Backward:
 
     def compiled(self, outputs: tuple[int, ...], machine: Machine) -> Pass:
         """Return the pass for the gradients of these outputs."""
-        with self._lock:
-            if outputs not in self._passes:
-                with self._builder.active(), self._differentiating(outputs) as (function, inputs):
-                    module = write(self._standing_alone(function))
-                program, _ = machine.program(module, machine.target)
-                self._passes[outputs] = Pass(module, machine.load(program), inputs)
-            return self._passes[outputs]
+        key = outputs, machine.devices  # an emulated model shares the programs, but not the driver
+        if key not in self._passes:
+            with fork_waits(), self._lock:
+                if outputs not in self._programs:
+                    self._programs[outputs] = self._compile(outputs, machine)
+                program, inputs = self._programs[outputs]
+                executable = load_program(program, machine.threads, machine.devices)
+                self._passes.setdefault(key, Pass(executable, inputs))
+        return self._passes[key]
+
+    def _compile(self, outputs: Sequence[int], machine: Machine) -> tuple[Program, list[int]]:
+        with self._builder.active(), self._differentiating(outputs) as (function, inputs):
+            module = write(self._standing_alone(function))
+        return machine.program(module, machine.target)[0], inputs
 
     @contextmanager
     def _differentiating(self, outputs: Sequence[int]) -> Iterator[tuple[Function, list[int]]]:

@@ -6,10 +6,10 @@ from typing import Any, NoReturn, Self
 
 import torch
 
+from strop.captured import Captured
 from strop.errors import UnsupportedError
-from strop.frontends.pytorch.capture import Capture
+from strop.machine import Machine
 from strop.model import redirection
-from strop.segments import Settings
 from strop.torch_model import TorchModel
 from strop.variants import Execute, execute
 
@@ -25,19 +25,11 @@ _SHARED = (
 class TrainableModel(TorchModel):
     """Its parameters, buffers and submodules are the source's own, under the same names."""
 
-    def __init__(self, capture: Capture, settings: Settings) -> None:
-        super().__init__(capture, settings)
-        if isinstance(source := capture.original, torch.nn.Module):
+    def __init__(self, machine: Machine, parts: Captured) -> None:
+        super().__init__(machine, parts)
+        if isinstance(source := parts.capture.original, torch.nn.Module):
             vars(self).update({name: getattr(source, name) for name in _SHARED})
             self.training = source.training
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """What is read from the source is set there too."""
-        is_own = name.startswith("_") or name == "training" or hasattr(type(self), name)
-        if not is_own and hasattr(source := self._capture.original, name):
-            setattr(source, name, value)
-        else:
-            super().__setattr__(name, value)
 
     def apply(self, fn: Callable[[torch.nn.Module], None]) -> Self:
         if isinstance(source := self._capture.original, torch.nn.Module):

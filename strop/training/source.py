@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.autograd import forward_ad
@@ -46,12 +46,12 @@ class TrainingSource(GraphSource):
         tensors = enumerate(call.originals if torch.is_grad_enabled() else ())
         wanted = tuple([n for n, x in tensors if getattr(x, "requires_grad", False)])
         unstable = tuple([n for n, owner in enumerate(call.owners) if owner in self._unstable])
-        return call._replace(structure=(call.structure, wanted, unstable))
+        return call._replace(structure=(*cast(tuple[Any, ...], call.structure), (wanted, unstable)))
 
     def build(self, inputs: Sequence[hlo.Tensor], structure: Any) -> Built:
-        structure, wanted, unstable = structure
+        *parts, (wanted, unstable) = structure
         current().differentiates = bool(wanted)
-        built = super().build(inputs, structure)
+        built = super().build(inputs, parts)
         if not wanted:
             return built
         writes = built.changes.writes if isinstance(built.changes, Effects) else {}

@@ -73,7 +73,7 @@ def test_an_onnx_model_does_all_that_a_compiled_one_does(tmp_path):
     cold, warm = both(layer(), cache_dir=tmp_path)
     for result in (warm(X), warm(x=X), warm(np.asfortranarray(X)), *warm.run(["y"], {"x": X})):
         np.testing.assert_array_equal(result, cold(X))
-    assert "_variants" not in vars(warm)
+    assert warm._made is None
     assert_close(warm(X.tolist()), expected(X))
     for wrong in ((X[0],), (X.astype(np.float64),), (X, X), ()):
         with pytest.raises(strop.InputError) as error:
@@ -135,7 +135,7 @@ def test_torchscript_keeps_its_structure_and_its_old_weights(tmp_path, is_file):
     module.save(path)
     torch.testing.assert_close(warm(x=x), want)
     assert [*map(type, warm(x))] == [torch.Tensor, dict] and not warm.eval().training
-    assert "_capture" not in vars(warm)
+    assert warm._made is None
     torch.testing.assert_close(warm(other), want_other)
     torch.testing.assert_close(warm.to_torchscript()(other), want_other)
     assert (warm.linear is module.linear) != is_file
@@ -162,3 +162,10 @@ def test_a_program_that_depends_on_an_examples_values_is_not_reused(tmp_path):
     for shape in ((2, 3), (3, 2)):
         inputs = randn(6), np.array(shape)
         assert strop.compile(source, inputs, cache_dir=tmp_path)(*inputs).shape == shape
+
+
+def test_a_repeated_call_takes_the_short_path(tmp_path):
+    cold, warm = both(layer(), cache_dir=tmp_path)
+    for _ in range(2):
+        np.testing.assert_array_equal(warm(X), cold(X))
+    assert len(warm._repeats) == 1 and warm._made is None

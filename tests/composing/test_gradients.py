@@ -76,3 +76,10 @@ def test_gradients_have_gradients_and_can_be_saved(tmp_path):
 def test_a_gradient_must_be_like_its_output(given):
     with pytest.raises(strop.InputError):
         strop.vjp(strop.compose(lambda x: x * x))(np.ones(2, "f4"), *given)
+
+
+def test_a_sparse_input_is_an_input_error():
+    x = torch.eye(2)
+    gradient = strop.vjp(strop.compile(torch.jit.trace(torch.nn.ReLU(), x), (x,)))
+    with pytest.raises(strop.InputError, match="Sparse"):
+        gradient(x.to_sparse(), x)

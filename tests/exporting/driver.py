@@ -30,7 +30,7 @@ class Driver:
         run("cc", *options, HERE / "driver.c", "-o", "driver.so", cwd=folder)
         gpu = target.with_gpu(fast._machine.target.gpu.kind, arch).gpu
         self.gpu, self.faults, self.refusals, self.calls = emulated(gpu), [], {}, []
-        self.programs = [p for v in fast._every_variants()[0].compiled for p in v.programs()]
+        self.programs = [p for v in fast._all_variants()[0].compiled for p in v.programs()]
         self.held, self.contexts, self.queues, self.kernels = {}, [], {0: []}, [None]
         self._library, self._forward = ctypes.CDLL(folder / "driver.so"), _FORWARD(self._call)
         ctypes.c_void_p.in_dll(self._library, "forward").value = ctypes.cast(

@@ -11,7 +11,6 @@ import pytest
 
 import strop
 import strop.ort
-from strop.errors import DeviceError
 from tests.onnx_models import parse, randn
 
 CPU = "CPUExecutionProvider"
@@ -133,10 +132,7 @@ def test_options_that_would_change_the_result_are_refused():
 
 
 def test_a_missing_provider_falls_back_to_the_cpu(ort, monkeypatch):
-    def no_device(kind, number):
-        raise DeviceError(kind)
-
-    monkeypatch.setattr(strop.ort.providers, "real_device", no_device)
+    monkeypatch.setattr(strop.ort.providers, "present_arch", lambda kind: None)
     assert CPU in ort.get_available_providers() and ort.get_device() == "CPU"
     with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
         session = ort.InferenceSession(BYTES, None, [("CUDAExecutionProvider", {"device_id": 0})])
@@ -149,7 +145,7 @@ def test_a_missing_provider_falls_back_to_the_cpu(ort, monkeypatch):
 
 
 def test_a_gpu_provider_is_a_target(monkeypatch):
-    monkeypatch.setattr(strop.ort.providers, "real_device", lambda kind, number: kind)
+    monkeypatch.setattr(strop.ort.providers, "present_arch", lambda kind: kind)
     session = strop.ort.InferenceSession(BYTES, providers=["CUDAExecutionProvider"])
     assert session.get_providers() == ["CUDAExecutionProvider", CPU]
     assert session._model._machine.target.gpu

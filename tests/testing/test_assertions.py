@@ -39,3 +39,8 @@ def test_what_happens_to_the_inputs_is_checked_on_copies(own_registry):
     converter("aten::neg")(lambda x: x)
     with pytest.raises(AssertionError, match="afterwards, input 0"):
         assert_converts(negating, (x,))
+
+
+def test_other_keys_fail():
+    with pytest.raises(AssertionError, match=r"has the keys \['y'\], expected \['z'\]"):
+        assert_converts(lambda x: {"y": -x}, (X,), expected={"z": -X})

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import platform
 import subprocess
 import sys
 import weakref
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 import strop
+from strop.lowering.target import named
 from strop.runtime import archive
 from strop.torchscript import operators
 from tests.converters.aten.checks import scripted
@@ -229,6 +231,25 @@ def test_what_torchscript_cannot_hold_is_refused():
     fast = strop.compile(torch.jit.script(CallsPython()), (torch.ones(2),))
     with pytest.raises(strop.UnsupportedError, match="as TorchScript: prim::PythonOp"):
         fast.to_torchscript()
+
+
+def nonzero_sums(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return a.nonzero() + b.nonzero()
+
+
+def test_a_call_that_refuted_a_guess_is_covered():
+    two, one = torch.tensor([1, 1, 0]), torch.tensor([0, 0, 1])
+    fast = strop.compile(torch.jit.script(nonzero_sums), (two, two))
+    assert fast(two, one).tolist() == reloaded(fast)(two, one).tolist() == [[2], [3]]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names x86-64 archs")
+def test_the_best_arch_is_picked(monkeypatch):
+    source, x = torch.jit.script(nn.Linear(4, 3).eval()), torch.randn(2, 4)
+    fast = strop.compile(source, (x,), arch=["x86-64-v2", "x86-64-v3"])
+    present = dict.fromkeys(named("x86-64-v2").features, True)
+    monkeypatch.setattr("llvmlite.binding.get_host_cpu_features", lambda: present)
+    torch.testing.assert_close(reloaded(fast)(x), source(x))
 
 
 def test_gpu_programs(gpu, monkeypatch):

@@ -212,3 +212,13 @@ def test_a_gradient_that_is_kept_outlives_later_steps():
     kept = [torch.autograd.grad(fast(x + n).sum(), x)[0][5:].detach() for n in range(4)]
     assert_close([g[0] for g in kept], [*torch.arange(4.0).exp()])
     assert torch.autograd.grad(waiting.sum(), x)[0].tolist() == [1] * 999
+
+
+def test_an_emulated_model_lends_its_driver_to_no_other():
+    x = torch.ones(2, requires_grad=True)
+    fast = strop.compile(torch.jit.trace(torch.nn.Tanh(), x), (x,), target="cuda", trainable=True)
+    emulated, other = strop.testing.emulate(fast), strop.testing.emulate(fast)
+    emulated(x).sum().backward()
+    backward = fast._latest()[-1].pack.backward
+    first, second = (backward.compiled((0,), m._machine).executable for m in (emulated, other))
+    assert first is not second and first._program is second._program

@@ -9,7 +9,7 @@ from cuda.bindings import driver
 from strop.errors import DeviceError
 
 from ..program import DeviceCode
-from .driver import Stream, runs_on
+from .driver import Stream, require_runs_on
 
 
 def _call(name: str, *arguments: Any) -> Any:
@@ -54,10 +54,7 @@ class Gpu:
             _call("cuCtxPopCurrent")
 
     def load(self, code: DeviceCode, names: Sequence[str]) -> tuple[Any, list[Any]]:
-        if not runs_on(code.arch, self.arch):
-            raise DeviceError(
-                f"the program is compiled for {code.arch}, but the GPU is {self.arch}"
-            )
+        require_runs_on(code.arch, self.arch)
         module = _call("cuModuleLoadData", code.image + b"\0")
         functions = [_call("cuModuleGetFunction", module, name.encode()) for name in names]
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES

@@ -72,6 +72,19 @@ def real_device(kind: str, number: int | None) -> Device:
         ) from error
 
 
+def present_arch(kind: str) -> str | None:
+    """Return the arch of the calling thread's GPU of this kind, if it has one."""
+    try:
+        return real_device(kind, None).arch
+    except DeviceError:
+        return None
+
+
+def is_present(kind: str, arch: str) -> bool:
+    """Return whether there is a GPU that runs the code for this arch."""
+    return (present := present_arch(kind)) is not None and runs_on(arch, present)
+
+
 @cache
 def _opened(kind: Callable[[int], Device], number: int) -> Device:
     return kind(number)
@@ -100,3 +113,8 @@ class Memory:
 def runs_on(arch: str, present: str) -> bool:
     """PTX also runs on later GPUs, and an AMD code object only on its own."""
     return int(arch[3:]) <= int(present[3:]) if arch.startswith("sm_") else arch == present
+
+
+def require_runs_on(arch: str, present: str) -> None:
+    if not runs_on(arch, present):
+        raise DeviceError(f"the program is compiled for {arch}, but the GPU is {present}")

@@ -9,7 +9,7 @@ from hip import hip
 from strop.errors import DeviceError
 
 from ..program import DeviceCode
-from .driver import Stream, runs_on
+from .driver import Stream, require_runs_on
 from .linker import link
 
 
@@ -48,10 +48,7 @@ class Gpu:
             _call("hipSetDevice", before)
 
     def load(self, code: DeviceCode, names: Sequence[str]) -> tuple[Any, list[Any]]:
-        if not runs_on(code.arch, self.arch):
-            raise DeviceError(
-                f"the program is compiled for {code.arch}, but the GPU is {self.arch}"
-            )
+        require_runs_on(code.arch, self.arch)
         image = link(code.image)  # kept with the module, which may read it later
         module = _call("hipModuleLoadData", image)
         return (module, image), [

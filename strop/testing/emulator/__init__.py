@@ -1,15 +1,17 @@
 """Run a model's GPU kernels on the CPU."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from strop.errors import StropError
 from strop.lowering.target import with_gpu
 from strop.model import CompiledModel
 from strop.runtime.saved import SavedModel
 
+Model = TypeVar("Model", bound=CompiledModel[Any] | SavedModel)
 
-def emulate(model: Any) -> Any:
+
+def emulate(model: Model) -> Model:
     """Return a model that runs the same GPU kernels on the CPU, and checks what they do.
 
     An access out of bounds or misaligned, a read of memory never written, a race in shared memory
