@@ -6,6 +6,7 @@ RANK = 32
 NESTING = 32  # of branches, loops and functions in one another, and of containers in a call
 NODES = 200_000  # in a source graph, with its functions inlined and its loops unrolled
 PRIMITIVES = 2_000_000  # that those are converted to
+SIZE_DEPTH = 64  # divisions, minimums and maximums in one another, in a free size
 TENSOR_BYTES = 2**40
 VARIANTS = 64  # of one model
 

@@ -9,11 +9,10 @@ from itertools import islice, pairwise
 
 from strop.lowering.code import Value, Variable, constant, greatest, least, loop, select, when
 from strop.lowering.pointer import Pointer
-from strop.lowering.slots import TOO_MANY_BYTES
 from strop.mhlo_builder.dtypes import DType, bool_, float64, int32, int64
 from strop.mhlo_builder.sizes import LARGEST_AXIS
 from strop.runtime.demands import Demand
-from strop.runtime.program import FAILURE_WORDS, PLAN_FUNCTION, Check, Frame, Plan
+from strop.runtime.program import FAILURE_WORDS, PLAN_FUNCTION, TOO_MANY_BYTES, Check, Frame, Plan
 
 from . import calls
 from .buffers import Buffers

@@ -1,10 +1,12 @@
 """What the host program passes to a kernel, and how a kernel reports a failed check."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from strop.mhlo_builder import sizes
 from strop.mhlo_builder.dtypes import int64, uint8
+from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor
 from strop.runtime.program import Argument
 
@@ -20,9 +22,9 @@ WORD, ADDRESS = "i64", "!llvm.ptr"
 
 @dataclass(frozen=True)
 class Signature:
-    """A kernel's words: those of `Argument`, then the call's sizes, then its buffers."""
+    """A kernel's words: those of `Argument`, then the sizes that it needs, then its buffers."""
 
-    symbols: Sequence[str]
+    symbols: tuple[str, ...]
     kernel: Kernel
 
     @property
@@ -44,6 +46,21 @@ class Signature:
             Value(word(Argument.CHECK), int64),
             Pointer(word(Argument.FAILURE), int64),
         )
+
+
+def signature_of(kernel: Kernel, symbols: Mapping[str, int]) -> Signature:
+    """`symbols` numbers those of the whole program."""
+    found: set[str] = set()
+
+    def note(size: Dim) -> Dim:
+        found.update(sizes.symbols(size))
+        return size
+
+    for stage in kernel.stages if symbols else ():
+        shapes = [x.shape for x in (*stage.body, *stage.inputs, stage.output)]
+        attributes = [value for x in stage.body for value in x.attributes.values()]
+        sizes.map_sizes((*shapes, *attributes, stage.home[1]), note)
+    return Signature(tuple(sorted(filter(symbols.__contains__, found))), kernel)
 
 
 @dataclass(frozen=True)

@@ -368,6 +368,13 @@ def function(
     )
 
 
+def declare(name: str) -> None:
+    """Let the module take the address of a function that is defined elsewhere."""
+    kind = ir.TypeAttr.get(ir.Type.parse("!llvm.func<void (...)>"))
+    attributes = {"sym_name": ir.StringAttr.get(name), "function_type": kind}
+    ir.Operation.create("llvm.func", attributes=attributes, regions=1)
+
+
 def has_c_library() -> bool:
     return not _function.get().on_gpu
 

@@ -4,11 +4,11 @@ import operator
 from collections.abc import Callable
 
 from strop.mhlo_builder.dtypes import bool_
+from strop.mhlo_builder.reduction import identity
 from strop.mhlo_builder.tensor import Tensor
 
-from . import float_math
-from .code import Value, Variable, alike, greatest, has_c_library, least, loop, select
-from .gpu import library as gpu_math
+from . import float_math, libm
+from .code import Value, Variable, alike, constant, greatest, has_c_library, least, loop, select
 from .pointer import reinterpreted, rounded
 
 
@@ -17,6 +17,16 @@ def element(x: Tensor, operands: list[Value]) -> Value:
     if x.op == "bitcast_convert":
         return reinterpreted(operands[0], x.operands[0].dtype, x.dtype)
     return rounded(FUNCTIONS[x.op](*operands, **x.attributes), x.dtype)
+
+
+def identity_of(x: Tensor) -> Value:
+    """Return what a reduction or a scan starts from."""
+    return constant(identity(x.attributes["combine"], x.dtype), x.dtype)
+
+
+def combined(x: Tensor, total: Value, more: Value) -> Value:
+    """Return one step of a reduction, a scan or a scatter."""
+    return FUNCTIONS[x.attributes["combine"]](total, more)
 
 
 def _library(name: str, own: Callable[..., Value]) -> Callable[..., Value]:
@@ -42,9 +52,7 @@ def _divide(a: Value, b: Value) -> Value:
 
 
 def _remainder(a: Value, b: Value) -> Value:
-    return (
-        _library("arith.remf", gpu_math.fmod)(a, b) if a.dtype.kind == "f" else a % _safe_divisor(b)
-    )
+    return _library("arith.remf", libm.fmod)(a, b) if a.dtype.kind == "f" else a % _safe_divisor(b)
 
 
 def _safe_divisor(b: Value) -> Value:
@@ -54,7 +62,7 @@ def _safe_divisor(b: Value) -> Value:
 def _power(base: Value, exponent: Value) -> Value:
     base, exponent = alike(base, exponent)
     if base.dtype.kind == "f":
-        return _library("math.powf", gpu_math.power)(base, exponent)
+        return _library("math.powf", libm.power)(base, exponent)
     result, square, bits = Variable(alike(1, base)[0]), Variable(base), Variable(exponent)
     for _ in loop(0, 8 * base.dtype.itemsize):
         result.set(select((bits.get() & 1).equals(1), result.get() * square.get(), result.get()))
@@ -111,8 +119,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "logistic": lambda x: 1.0 / (float_math.exp(-x) + 1.0),
     "tanh": float_math.tanh,
     "erf": float_math.erf,
-    "sine": _library("math.sin", gpu_math.sin),
-    "cosine": _library("math.cos", gpu_math.cos),
-    "tan": _library("math.tan", gpu_math.tan),
-    "atan2": _library("math.atan2", gpu_math.atan2),
+    "sine": _library("math.sin", libm.sin),
+    "cosine": _library("math.cos", libm.cos),
+    "tan": _library("math.tan", libm.tan),
+    "atan2": _library("math.atan2", libm.atan2),
 }

@@ -1,11 +1,13 @@
 """Decide which values are stored. All others are computed inside the stage that reads them."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from strop.mhlo_builder.builder import Function
 from strop.mhlo_builder.elementwise import ELEMENTWISE, uniform_value
+from strop.mhlo_builder.sizes import estimate, is_static
 from strop.mhlo_builder.tensor import Tensor, ordered
 
 from . import graph
@@ -20,9 +22,8 @@ class _Use(NamedTuple):
     """A stage's need of a value. Two uses that are equal ask for the same elements."""
 
     root: Tensor
-    route: tuple[
-        tuple[Tensor, int], ...
-    ]  # from the root: what changed the index, and which operand
+    # From the root: what changed the index, and which operand.
+    route: tuple[tuple[Tensor, int], ...]
 
     @property
     def one_to_one(self) -> bool:
@@ -52,7 +53,7 @@ class _Dominant:
 def fuse(function: Function) -> list[Stage | Tensor]:
     """Return the stages, and the host's own steps between them, in an order to run in."""
     order = function.nodes()
-    cost = _cheap(order)
+    cheap = _cheap(order)
     stored = {*function.results, *function.effects}
     stored.update(y for x in function.effects if x.op in graph.CONTROL for y in x.operands)
     uses: dict[Tensor, set[_Use]] = defaultdict(set)
@@ -67,7 +68,7 @@ def fuse(function: Function) -> list[Stage | Tensor]:
             return uniform_value(x) is not None and not multiplied
         if x.op in graph.VIEWS:
             return depth[x] < _DEEPEST
-        if x in cost:
+        if x in cheap:
             return not multiplied
         if others or use.repeats or depth[x] >= _DEEPEST:
             return False
@@ -115,8 +116,8 @@ def fuse(function: Function) -> list[Stage | Tensor]:
     return stages
 
 
-def _cheap(order: list[Tensor]) -> dict[Tensor, int]:
-    """Return the values that follow cheaply from the index and from small ones, with their cost."""
+def _cheap(order: Sequence[Tensor]) -> set[Tensor]:
+    """Return the values that follow cheaply from the index and from small ones."""
     cost: dict[Tensor, int] = {}
     for x in order:
         if x.op in ("iota", "sizes") or (x.op == "constant" and uniform_value(x) is not None):
@@ -127,16 +128,12 @@ def _cheap(order: list[Tensor]) -> dict[Tensor, int]:
             total = (x.op in graph.CHEAP) + sum(cost[y] for y in x.operands)
             if total <= _CHEAPEST:
                 cost[x] = total
-    return cost
+    return set(cost)
 
 
 def _is_square(broadcast: Tensor) -> bool:
     """Return whether it spreads a line over a square that may be large, as attention's masks do."""
     *_, rows, columns = 1, 1, *broadcast.shape
     is_line = 1 in (1, 1, *broadcast.operands[0].shape)[-2:]
-    is_large = not graph.is_static(rows, columns) or graph.estimate(rows * columns) > _LARGE
-    return (
-        is_line
-        and is_large
-        and (rows == columns or not (graph.is_static(rows) or graph.is_static(columns)))
-    )
+    is_large = not is_static(rows, columns) or estimate(rows * columns) > _LARGE
+    return is_line and is_large and (rows == columns or not (is_static(rows) or is_static(columns)))

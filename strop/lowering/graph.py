@@ -73,8 +73,10 @@ def contract(
 
 def copy(x: Tensor, row_major: bool = False) -> Tensor:
     """Return a value of its own with the same elements, to store where `x` cannot be."""
-    attributes = {"row_major": row_major}
-    return Tensor("copy", (x,), attributes, x.dtype, x.shape, x.place or current().place, x.builder)
+    attributes, place = {"row_major": row_major}, x.place or current().place
+    return replace(
+        x, op="copy", operands=(x,), attributes=attributes, stated_shape=x.shape, place=place
+    )
 
 
 def assemble(whole: Tensor, pieces: Sequence[tuple[Tensor, Sequence[Dim]]]) -> Tensor:
@@ -82,19 +84,6 @@ def assemble(whole: Tensor, pieces: Sequence[tuple[Tensor, Sequence[Dim]]]) -> T
     origins = tuple(tuple(origin) for _, origin in pieces)
     copies = [copy(piece) for piece, _ in pieces]
     return emit("assemble", copies, whole.shape, whole.dtype, origins=origins)
-
-
-def is_static(*shape: Dim) -> bool:
-    return all(isinstance(size, int) for size in shape)
-
-
-def estimate(size: Dim) -> int:
-    """Return a likely value, for tuning only."""
-    value = sizes.rewrite(
-        size, lambda atom: (atom.example or 64) if atom.kind == "symbol" else None
-    )
-    assert isinstance(value, int)
-    return value
 
 
 def rebuild(function: Function, rule: Callable[[Tensor], Tensor]) -> Function:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 from strop.mhlo_builder import sizes
-from strop.mhlo_builder.sizes import Dim, ceil_divide, product, symbol
+from strop.mhlo_builder.sizes import Dim, ceil_divide, is_static, max_size, product, symbol
 from strop.mhlo_builder.tensor import Tensor
 
 from .code import Value, least
-from .graph import is_static
 from .indices import Index, unflatten
 from .layout import Layout, Order
 from .memory import MemoryPlan, plan_memory
@@ -41,6 +41,7 @@ class Grid:
     column_block: Dim | None = None  # None for all of them
     reserved_bytes: Dim = 0  # of a task's own memory, before its local values
     local: MemoryPlan = field(default_factory=lambda: MemoryPlan((), {}))
+    spare_work: Dim = 0  # negative if the kernel is not worth waking a thread for
 
     @property
     def all_rows(self) -> Dim:
@@ -55,6 +56,10 @@ class Grid:
     @property
     def columns(self) -> Dim:
         return self.nests[0].extent(*self.nests[0].inner[-1:])
+
+    @property
+    def work_per_row(self) -> Dim:
+        return reduce(max_size, [1, *(nest.stage.work // self.all_rows for nest in self.nests)])
 
     @property
     def counts(self) -> tuple[Dim, Dim, Dim]:
@@ -79,8 +84,8 @@ def nest_loops(kernel: Kernel, layout: Layout, task_work: int) -> Grid:
             Nest(
                 stage,
                 axes,
-                _merged(stage, layout, stage.variables, layout.loops[stage].space[len(axes) :]),
-                _merged(stage, layout, stage.depth_variables, layout.loops[stage].depth),
+                _merged(stage, layout, layout.loops[stage].space[len(axes) :]),
+                _merged(stage, layout, layout.loops[stage].depth, of_depth=True),
                 layout.loops[stage].along_depth,
             )
             for stage, axes in zip(kernel.stages, row_axes, strict=True)
@@ -103,7 +108,7 @@ def plan_local(kernel: Kernel, grid: Grid, layout: Layout) -> MemoryPlan:
             )
         ]
         for stage in kernel.stages
-        if stage.kind == "loop"
+        if stage.kind == "map"
     }
     return plan_memory([(*s.inputs, s.output) for s in kernel.stages], nbytes, overwrites)
 
@@ -167,10 +172,10 @@ def _own_rows(stage: Stage, layout: Layout, task_work: int) -> Order:
     """Return the outer loops to share out, for a stage that has a kernel to itself."""
     loops = layout.loops[stage]
     if stage.kind == "contract":
-        return tuple(axis for axis in loops.space if axis < len(stage.space) - 1)
+        return layout.rows_of_product(stage)
     if stage.kind == "check":  # one task, so that the first failure is the one reported
         return ()
-    runs = _merged(stage, layout, stage.variables, loops.space)
+    runs = _merged(stage, layout, loops.space)
     rows: Order = ()
     for run in runs if loops.along_depth else runs[:-1]:
         rest = stage.work // product(stage.space[axis] for axis in rows)
@@ -180,10 +185,11 @@ def _own_rows(stage: Stage, layout: Layout, task_work: int) -> Order:
     return rows
 
 
-def _merged(stage: Stage, layout: Layout, variables: Index, axes: Order) -> tuple[Order, ...]:
+def _merged(stage: Stage, layout: Layout, axes: Order, of_depth: bool = False) -> tuple[Order, ...]:
     """Join neighbouring loops that every index steps through as if they were one."""
     used = [*map(layout.offset, [*stage.reads, stage.write]), *stage.index_uses]
-    extents = stage.space if variables is stage.variables else stage.depth
+    variables = stage.depth_variables if of_depth else stage.variables
+    extents = stage.depth if of_depth else stage.space
     runs: list[Order] = []
     for axis in axes:
         if runs:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from strop.mhlo_builder import sizes
-from strop.mhlo_builder.sizes import Dim
+from strop.mhlo_builder.sizes import Dim, estimate
 from strop.mhlo_builder.tensor import Tensor
 
-from .graph import SERIAL, estimate
+from .graph import SERIAL
 from .indices import Index, flatten
 from .stage import Access, Stage
 
@@ -31,6 +31,9 @@ class Layout:
     def order(self, buffer: Tensor) -> Order:
         return self.orders.get(buffer, tuple(range(buffer.ndim)))
 
+    def rows_of_product(self, stage: Stage) -> Order:
+        return tuple(axis for axis in self.loops[stage].space if axis < len(stage.space) - 1)
+
     def offset(self, access: Access) -> Dim:
         return _offset(access, self.order(access.buffer))
 
@@ -52,9 +55,9 @@ def choose_layout(stages: Sequence[Stage], results: Iterable[Tensor]) -> Layout:
             settled.add(stage.output)
             order = _following(stage.write.at, [stage.variables[axis] for axis in loops.space])
             if stage.output in multiplied:
-                order = _for_contraction(*multiplied[stage.output], order, stage.kind == "loop")
+                order = _for_contraction(*multiplied[stage.output], order, stage.kind == "map")
             layout.orders[stage.output] = order
-        if stage.kind == "loop":
+        if stage.kind == "map":
             loops = Loops(
                 tuple(a for a in layout.order(stage.output) if stage.space[a] != 1), (), False
             )

@@ -1,13 +1,12 @@
 """Share memory between buffers that are not alive at the same time."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
-from strop.mhlo_builder.sizes import Dim, ceil_divide, max_size
+from strop.mhlo_builder.sizes import Dim, ceil_divide, estimate, max_size
 from strop.mhlo_builder.tensor import Tensor
-
-from .graph import estimate
 
 ALIGNMENT = 64
 
@@ -29,6 +28,25 @@ class MemoryPlan:
         return tuple(map(aligned, self.sizes))
 
 
+class _FreeSlots:
+    def __init__(self) -> None:
+        self._rooms: list[int] = []  # ascending
+        self._slots: list[int] = []
+
+    def give(self, slot: int, room: int) -> None:
+        position = bisect_left(self._rooms, room)  # the latest goes first, as it may be in cache
+        self._rooms.insert(position, room)
+        self._slots.insert(position, slot)
+
+    def take(self, need: int) -> int | None:
+        """Return the smallest slot that is large enough, or else the largest."""
+        if not self._rooms:
+            return None
+        position = bisect_left(self._rooms, min(need, self._rooms[-1]))
+        del self._rooms[position]
+        return self._slots.pop(position)
+
+
 def plan_memory(
     steps: Sequence[Sequence[Tensor]],
     nbytes: Mapping[Tensor, Dim],
@@ -41,7 +59,7 @@ def plan_memory(
     last_use = {x: number for number, step in enumerate(steps) for x in step}
     held: list[dict[Dim, None]] = []
     room: list[int] = []
-    free: list[int] = []  # the latest to be freed first, as it is the likeliest to be in cache
+    free = _FreeSlots()
     slot_of: dict[Tensor, int] = {}
     for number, step in enumerate(steps):
         touched = [x for x in dict.fromkeys(step) if x in nbytes]
@@ -54,13 +72,13 @@ def plan_memory(
                 last_use[dying[0]] = -1  # its slot stays taken
                 continue
             need = estimate(nbytes[x])
-            if not free:
-                free.append(len(held))
+            if (slot := free.take(need)) is None:
+                slot = len(held)
                 held.append({})
                 room.append(0)
-            slot = min(free, key=lambda s: (room[s] < need, abs(room[s] - need)))
-            free.remove(slot)
             slot_of[x], room[slot] = slot, max(room[slot], need)
             held[slot][nbytes[x]] = None
-        free[:0] = [slot_of[x] for x in touched if last_use[x] == number]
+        for x in reversed(touched):
+            if last_use[x] == number:
+                free.give(slot_of[x], room[slot_of[x]])
     return MemoryPlan(tuple(reduce(max_size, sizes) for sizes in held), slot_of)

@@ -4,6 +4,7 @@ A copy is free if its operand has no other user, because that is then computed s
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 from strop.mhlo_builder.builder import Function
@@ -42,16 +43,19 @@ def own_buffers(function: Function) -> Function:
 def overwritable(function: Function) -> dict[Tensor, Tensor]:
     """Return the results that only update an input, with that input. They may share its memory."""
     users = Counter(y for x in function.nodes() for y in x.operands)
+    origin = origins(function)
     copies = {x: origin(x) for x in function.results if x.op == "scatter"}
     sources = {x: copy.operands[0] for x, copy in copies.items() if copy.op == "copy"}
     return {x: y for x, y in sources.items() if y.op == "parameter" and users[y] == 1}
 
 
-def origin(x: Tensor) -> Tensor:
-    """Return the first of the values that share this one's buffer by being updated in place."""
-    while x.op == "scatter":
-        x = x.operands[0]
-    return x
+def origins(function: Function) -> Callable[[Tensor], Tensor]:
+    """Return a map to the first of the values that share a buffer by being updated in place."""
+    first: dict[Tensor, Tensor] = {}
+    for x in function.all_nodes():
+        if x.op == "scatter":
+            first[x] = first.get(x.operands[0], x.operands[0])
+    return lambda x: first.get(x, x)
 
 
 def _carried(body: Function) -> list[tuple[Tensor, Tensor]]:

@@ -6,6 +6,7 @@ loops, goes into slots that grow as the program runs.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from strop.mhlo_builder.builder import current
@@ -14,7 +15,7 @@ from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor
 
 from .memory import plan_memory
-from .ownership import origin
+from .ownership import origins
 from .scopes import Control, Scope
 
 
@@ -43,6 +44,11 @@ class Placement:
     arena: Sequence[Dim] = ()  # the bytes of each part
     slots: int = 0  # the outputs' come first, in their order
 
+    @cached_property
+    def task_memory(self) -> Home:
+        """For the threads' own memory, where data sizes that."""
+        return self.new_slot()
+
     def new_slot(self) -> Home:
         self.slots += 1
         return Home("slot", self.slots - 1)
@@ -51,6 +57,8 @@ class Placement:
 def place(main: Scope, constants: Sequence[Tensor]) -> Placement:
     placement, function = Placement(), main.function
     shared = {x: Home("constant", number) for number, x in enumerate(constants)}
+
+    origin = origins(function)
 
     def visit(scope: Scope, fixed: Mapping[Tensor, Home]) -> None:
         homes = {origin(x): home for x, home in fixed.items()}

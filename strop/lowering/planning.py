@@ -3,16 +3,18 @@
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
+from strop.limits import TENSOR_BYTES
+from strop.mhlo_builder import sizes
 from strop.mhlo_builder.builder import Function, current
-from strop.mhlo_builder.dtypes import bool_, int64
+from strop.mhlo_builder.dtypes import bool_, float64, int64
 from strop.mhlo_builder.facts import Assumption
 from strop.mhlo_builder.sizes import Dim
-from strop.runtime.program import PLAN_FUNCTION, Plan
+from strop.runtime.program import PLAN_FUNCTION, TOO_MANY_BYTES, Plan
 
 from . import code
 from .arguments import ADDRESS
-from .code import Value, constant, greatest
-from .placement import Placement, is_sized_by_data
+from .code import Value, constant, greatest, select
+from .placement import Placement, is_sized_by_data, nbytes
 from .point import Point
 from .pointer import Pointer
 
@@ -22,19 +24,31 @@ def holds(assumption: Assumption, point: Point) -> Value:
     return size.equals(0) if assumption.exact else size >= 0
 
 
+def fits(nbytes: Dim, point: Point) -> Value:
+    """Return whether a tensor is within the limit. Floats decide, as an integer may wrap around."""
+    rough = sizes.interpret(nbytes, lambda atom: point.number(atom.size).to(float64))
+    if isinstance(rough, Value):
+        return rough <= float(TENSOR_BYTES)
+    return constant(rough <= TENSOR_BYTES, bool_)
+
+
 def emit_plan(
     function: Function, symbols: Sequence[str], placement: Placement, task_bytes: Iterable[Dim]
 ) -> None:
     facts = current().facts
     with code.function(PLAN_FUNCTION, [ADDRESS, ADDRESS], exported=True) as addresses:
-        sizes, plan = (Pointer(address, int64) for address in addresses)
-        point = Point({name: (sizes + number).load() for number, name in enumerate(symbols)})
+        given, plan = (Pointer(address, int64) for address in addresses)
+        point = Point({name: (given + number).load() for number, name in enumerate(symbols)})
         valid = constant(True, bool_)
         for assumption in facts.assumptions:  # the schedules may have added some
             if not facts.needs_data(assumption.size):
                 valid &= holds(assumption, point)
         (plan + Plan.VALID).store(valid.to(int64))
-        (plan + Plan.ARENA_BYTES).store(sum(map(point.number, placement.arena), constant(0)))
+        arena = point.number(sum(placement.arena))
+        for size in dict.fromkeys(map(nbytes, function.all_nodes())):
+            if not (isinstance(size, int) or facts.needs_data(size)):
+                arena = select(fits(size, point), arena, TOO_MANY_BYTES)
+        (plan + Plan.ARENA_BYTES).store(arena)
         needs = (point.number(n) for n in dict.fromkeys(task_bytes) if not facts.needs_data(n))
         (plan + Plan.THREAD_BYTES).store(reduce(greatest, needs, constant(0)))
         lengths = (0 if is_sized_by_data(x) else n for x in function.results for n in x.shape)

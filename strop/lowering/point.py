@@ -11,7 +11,7 @@ from operator import and_
 from strop.mhlo_builder import sizes
 from strop.mhlo_builder.dtypes import compute_type, int64, uint64
 from strop.mhlo_builder.elementwise import uniform_value
-from strop.mhlo_builder.sizes import Atom, Dim
+from strop.mhlo_builder.sizes import Atom, Dim, is_static
 from strop.mhlo_builder.tensor import Tensor
 
 from . import graph, indices
@@ -49,9 +49,6 @@ class Point:
     def reading(self, buffers: Mapping[Tensor, Pointer]) -> Point:
         return replace(self, buffers=buffers, _done=Cache())
 
-    def knowing(self, x: Tensor, value: Value) -> Point:
-        return replace(self, given={x: value}, _done=Cache())
-
     def number(self, size: Dim, *, every_lane: bool = False) -> Value:
         """Return an index's value in the first lane, or in every lane."""
         every_lane = every_lane and self.step(size) != 0
@@ -83,8 +80,10 @@ class Point:
         return total
 
     def _is_shared(self, atom: Atom) -> bool:
+        if all(name != self.along and self.values[name].lanes == 1 for name in atom.symbols):
+            return True
         if atom.kind == "symbol":
-            return atom != self.along and self.values[atom].lanes == 1
+            return False
         a, b = atom.operands
         steps = self.step(a), self.step(b)
         if atom.kind == "div" and steps == (1, 0):  # no vector straddles a multiple of the divisor
@@ -147,6 +146,10 @@ class Point:
         """Compute and store the stage's element for this point of its loops."""
         self.store(stage.destination(index), self.compute(stage.root, stage.root_index(index)))
 
+    def finish(self, stage: Stage, index: Index, total: Value) -> None:
+        """Like `produce`, given the dominant operation's element."""
+        replace(self, given={stage.leader: total}, _done=Cache()).produce(stage, index)
+
     def compute(self, x: Tensor, index: Index) -> Value:
         if x in self.given:
             return self.given[x]
@@ -204,7 +207,7 @@ class Point:
             values[str(positions[-1])] = greatest(least(position, self.number(length - 1)), 0)
         point = replace(self, values=values, _done=Cache())
         at = indices.gathered_index(x, index, positions)
-        if graph.is_static(*lengths):
+        if is_static(*lengths):
             return point.element(source, at)
         result = Variable(constant(0, compute_type(x.dtype)).spread(self.lanes))
         point._assign(result, self.number(sizes.product(lengths)) > 0, Access(source, at))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from strop.mhlo_builder.builder import Function
 from strop.mhlo_builder.evaluation import attribute_sizes
 from strop.mhlo_builder.folding import SMALL
+from strop.mhlo_builder.sizes import estimate, is_static
 from strop.mhlo_builder.tensor import Tensor
 
 from . import graph
@@ -19,12 +20,12 @@ def split_preparation(function: Function) -> tuple[Function, Function]:
     order = function.all_nodes()
     stored: dict[Tensor, int] = {}  # for each value that needs no input: the elements behind it
     for x in order:
-        is_static = graph.is_static(*x.shape, *attribute_sizes(x))
-        needs_call = x.op in ("sizes", *graph.GIVEN, *graph.CONTROL) or not is_static
+        is_fixed = is_static(*x.shape, *attribute_sizes(x))
+        needs_call = x.op in ("sizes", *graph.GIVEN, *graph.CONTROL) or not is_fixed
         if not needs_call and all(operand in stored for operand in x.operands):
             fresh = x.op in graph.DOMINANT or x.op in ("constant", "copy")
             behind = sum(stored[operand] for operand in x.operands)
-            size = graph.estimate(x.size)
+            size = estimate(x.size)
             stored[x] = size if fresh else min(behind, size)
     early = tuple(check for check in function.effects if check in stored)
     function = replace(function, effects=tuple(x for x in function.effects if x not in stored))
@@ -35,7 +36,7 @@ def split_preparation(function: Function) -> tuple[Function, Function]:
         if (
             x in stored
             and x.op not in _FREE
-            and graph.estimate(x.size) <= max(2 * stored[x], _GROWTH_FLOOR)
+            and estimate(x.size) <= max(2 * stored[x], _GROWTH_FLOOR)
         ):
             leaves[x] = len(leaves)
         else:

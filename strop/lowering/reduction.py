@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from strop.mhlo_builder import dtypes
-from strop.mhlo_builder.reduction import identity
 from strop.mhlo_builder.sizes import Dim, product, symbol
 from strop.mhlo_builder.tensor import Tensor
 
-from .code import Number, Value, Variable, constant, least, loop
-from .elements import FUNCTIONS
+from .code import Number, Value, Variable, least, loop
+from .elements import combined, identity_of
 from .grid import Nest, with_position
 from .indices import Index
 from .layout import Order
@@ -46,10 +45,10 @@ class Reduction:
 
     @cached_property
     def identity(self) -> Value:
-        return constant(identity(self.node.attributes["combine"], self.node.dtype), self.node.dtype)
+        return identity_of(self.node)
 
     def combine(self, total: Value | None, more: Value) -> Value:
-        return more if total is None else FUNCTIONS[self.node.attributes["combine"]](total, more)
+        return more if total is None else combined(self.node, total, more)
 
     def total(self, point: Point) -> Value:
         return self._over(self.nest.depth, point, (0,) * len(self.nest.stage.depth), None)

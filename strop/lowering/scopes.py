@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Protocol
 
 from strop.mhlo_builder.builder import Function
+from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor
 
 from . import graph
 from .fusion import fuse
 from .layout import Layout, choose_layout
 from .stage import Stage
-from .stitching import Affordable, Kernel, stitch
+from .stitching import Kernel, stitch
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +46,15 @@ class Scope:
                 yield from (pair for scope in step.scopes for pair in scope.kernels())
 
 
-def arrange(
-    function: Function, affordable: Affordable, fitted: Callable[[Kernel, Layout], Kernel]
-) -> Scope:
+class Scheduler(Protocol):
+    def can_stitch(self, stage: Stage, rows: Dim, members: Sequence[Stage]) -> bool:
+        """Return whether the stage may run in blocks of its rows, beside these others."""
+
+    def fitted(self, kernel: Kernel, layout: Layout) -> Kernel:
+        """Return the kernel without local values that a task has no room for."""
+
+
+def arrange(function: Function, scheduler: Scheduler) -> Scope:
     order = fuse(function)
     stages = [item for item in order if isinstance(item, Stage)]
     # What crosses into or out of a scope is row-major.
@@ -59,7 +67,7 @@ def arrange(
     last_reader = {x: stage for stage in stages for x in stage.inputs}
 
     def control(node: Tensor) -> Control:
-        scopes = tuple(arrange(region, affordable, fitted) for region in graph.regions(node))
+        scopes = tuple(arrange(region, scheduler) for region in graph.regions(node))
         return Control(node, scopes, results.get(node, {}))
 
     steps: list[Kernel | Control] = []
@@ -70,5 +78,6 @@ def arrange(
         outlive = [
             s.output for s in own if s.output in crossing or last_reader.get(s.output) not in run
         ]
-        steps += [fitted(kernel, layout) for kernel in stitch(own, outlive, layout, affordable)]
+        kernels = stitch(own, outlive, layout, scheduler.can_stitch)
+        steps += [scheduler.fitted(kernel, layout) for kernel in kernels]
     return Scope(function, layout, steps)

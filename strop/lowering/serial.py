@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 
-from strop.mhlo_builder.reduction import identity
 from strop.mhlo_builder.sizes import product, symbol
 
 from . import indices
 from .code import Number, Value, Variable, constant, least, loop, while_
-from .elements import FUNCTIONS
+from .elements import combined, identity_of
 from .indices import Index
 from .point import Point
 from .pointer import Pointer
@@ -29,11 +28,10 @@ class Line:
 
     @property
     def identity(self) -> Value:
-        root = self.stage.root
-        return constant(identity(root.attributes["combine"], root.dtype), root.dtype)
+        return identity_of(self.stage.root)
 
     def combine(self, a: Value, b: Value) -> Value:
-        return FUNCTIONS[self.stage.root.attributes["combine"]](a, b)
+        return combined(self.stage.root, a, b)
 
     def steps(self, start: Number, stop: Value) -> Iterator[tuple[Point, Index]]:
         """Loop over a stretch of the line, with the index into the stage's operand."""
@@ -60,11 +58,8 @@ class Line:
 
     def _scatter(self) -> None:
         root = self.stage.root
-        symbols, lengths = (
-            indices.data_positions(root),
-            (root.shape[a] for a in root.attributes["axes"]),
-        )
-        ends = [self.point.number(length) for length in lengths]
+        symbols = indices.data_positions(root)
+        ends = [self.point.number(root.shape[axis]) for axis in root.attributes["axes"]]
         for point, index in self.steps(0, self.length):
             positions = [
                 point.element(root.operands[1], at) for at in indices.point_indices(root, index)
@@ -82,7 +77,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Pass:
+class MergePass:
     """One pass of a merge sort. It joins neighbouring sorted runs of positions in pairs."""
 
     keys: Pointer
@@ -104,13 +99,13 @@ def sorted_line(line: Line) -> Pointer:
     return line.point.address(Access(line.stage.root, (*line.index, 0, 0)))
 
 
-def merge_passes(line: Line) -> Iterator[Pass]:
+def merge_passes(line: Line) -> Iterator[MergePass]:
     """Loop over the passes. Their number is even, so that the last ends where the first starts."""
     keys = line.point.address(Access(line.stage.operand, (*line.index, 0)))
     first, length, width = sorted_line(line), line.length, Variable(constant(1))
     with while_(lambda: width.get() < length):
         for half in loop(0, 2):
-            yield Pass(
+            yield MergePass(
                 keys, first + half * length, first + (1 - half) * length, width.get(), length
             )
             width.set(width.get() * 2)

@@ -8,7 +8,6 @@ from .arguments import ADDRESS, WORD
 from .code import Value, constant, when
 from .pointer import Pointer
 
-TOO_MANY_BYTES = 2**50
 _RESERVE = "strop_reserve"
 
 

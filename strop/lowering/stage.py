@@ -1,10 +1,11 @@
 """A stage: one loop nest that computes one stored value, and the accesses that it makes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from strop.mhlo_builder.sizes import Dim, Shape, product
+from strop.mhlo_builder.sizes import Dim, Shape, estimate, product
 from strop.mhlo_builder.tensor import Tensor
 
 from . import graph, indices
@@ -39,10 +40,10 @@ class Stage:
 
     @cached_property
     def kind(self) -> str:
-        """Return the dominant operation's name, "check" or "loop"."""
+        """Return the dominant operation's name, "check" or "map"."""
         if self.dominant is not None:
             return self.dominant.op
-        return "check" if self.root.op == "check" else "loop"
+        return "check" if self.root.op == "check" else "map"
 
     @cached_property
     def space(self) -> Shape:
@@ -85,7 +86,12 @@ class Stage:
     @property
     def panel_bytes(self) -> int:
         """An estimate of the size of one group's panels."""
-        return graph.estimate(product(self.panels.shape[-3:])) * self.panels.dtype.itemsize
+        return estimate(product(self.panels.shape[-3:])) * self.panels.dtype.itemsize
+
+    def panel_offset(self, index: Index) -> Dim:
+        """Return where the panels of an element's group start."""
+        groups = self.panels.shape[:-3]
+        return indices.flatten(index[: len(groups)], groups) * product(self.panels.shape[-3:])
 
     @cached_property
     def run_length(self) -> Dim | None:
@@ -179,3 +185,7 @@ class Stage:
             else:
                 pending += [Access(operand, index) for operand in x.operands]
         return reads, uses
+
+
+def weight_bytes(stages: Iterable[Stage]) -> int:
+    return sum(stage.panel_bytes for stage in stages if stage.kind == "contract")

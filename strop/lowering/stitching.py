@@ -6,6 +6,7 @@ read then never leaves the cache. Softmax, LayerNorm and attention are all found
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from strop.mhlo_builder import sizes
 from strop.mhlo_builder.sizes import Dim, product
@@ -17,7 +18,7 @@ from .layout import Layout, Order
 from .stage import Access, Stage
 
 # Whether a stage may run in blocks of so many rows in total, beside these others.
-Affordable = Callable[[Stage, Dim, Sequence[Stage]], bool]
+CanStitch = Callable[[Stage, Dim, Sequence[Stage]], bool]
 _MOST_STAGES = 16
 
 
@@ -28,6 +29,10 @@ class Kernel:
     local: frozenset[Tensor]  # the values that no other kernel reads
 
     @property
+    def is_stitched(self) -> bool:
+        return self.row_axes is not None
+
+    @cached_property
     def buffers(self) -> list[Tensor]:
         """What it reads and writes in shared memory."""
         used = (x for s in self.stages for x in (*s.inputs, s.output) if x.op != "check")
@@ -42,7 +47,7 @@ class _Group:
 
 
 def stitch(
-    stages: Sequence[Stage], results: Iterable[Tensor], layout: Layout, affordable: Affordable
+    stages: Sequence[Stage], results: Iterable[Tensor], layout: Layout, can_stitch: CanStitch
 ) -> list[Kernel]:
     """Return the kernels in an order that they can run in."""
     groups: dict[_Group, None] = {}
@@ -52,7 +57,7 @@ def stitch(
         siblings = writers.get(stage.output, [])[-1:] if not stage.inputs else []
         home = _Group([], list(_row_options(stage, layout)))
         for group in reversed(siblings + needs):
-            if not group.closed and (rows := _shared_rows(group, stage, layout, affordable)):
+            if not group.closed and (rows := _shared_rows(group, stage, layout, can_stitch)):
                 home, group.rows = group, rows
                 del groups[group]
                 break
@@ -62,6 +67,9 @@ def stitch(
         writers.setdefault(stage.output, []).append(home)
         for group in needs:
             group.closed |= group is not home
+        for x in stage.inputs:  # a later reader has no need to look at all the pieces again
+            if x.op == "assemble" and len(writers.get(x, ())) > 1:
+                writers[x] = [_Group([], [], closed=True)]
 
     shared = set(results)
     for group in groups:
@@ -84,14 +92,14 @@ def _row_options(stage: Stage, layout: Layout) -> dict[Dim, Order]:
     if stage.kind == "check" or stage.kind in SERIAL:
         return {}
     if stage.kind == "contract":
-        options = [tuple(axis for axis in loops.space if axis < len(stage.space) - 1)]
+        options = [layout.rows_of_product(stage)]
     else:
         needs_vector_axis = stage.kind == "reduce" and not loops.along_depth
         options = [loops.space[:n] for n in range(len(loops.space) + 1 - needs_vector_axis)]
     return {product(stage.space[axis] for axis in axes): axes for axes in options}
 
 
-def _shared_rows(group: _Group, stage: Stage, layout: Layout, affordable: Affordable) -> list[Dim]:
+def _shared_rows(group: _Group, stage: Stage, layout: Layout, can_stitch: CanStitch) -> list[Dim]:
     """Return the row counts at which the stage could join the group."""
     members = [*group.stages, stage]
     producers = {s.output: s for s in group.stages if s.output in set(stage.inputs)}
@@ -111,7 +119,7 @@ def _shared_rows(group: _Group, stage: Stage, layout: Layout, affordable: Afford
             return False
         conditions = sizes.symbols(*stage.index_uses) if _is_conditional(stage) else frozenset()
         return (
-            all(affordable(s, rows, members) for s in members)
+            all(can_stitch(s, rows, members) for s in members)
             and not any(str(stage.variables[axis]) in conditions for axis in options[rows])
             and all(_stays_in_row(stage, read, rows, layout) for read in reads)
             and all(_stays_in_row(s, s.write, rows, layout) for s in producers.values())

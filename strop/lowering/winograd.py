@@ -15,7 +15,7 @@ from collections.abc import Callable
 import numpy as np
 
 from strop import mhlo_builder as hlo
-from strop.mhlo_builder.sizes import Dim, ceil_divide, max_size, min_size
+from strop.mhlo_builder.sizes import Dim, ceil_divide, estimate, max_size, min_size
 from strop.mhlo_builder.tensor import Tensor
 
 from . import graph
@@ -31,8 +31,8 @@ def suits(convolution: Tensor) -> bool:
         return False
     return (
         (a["groups"], *a["strides"], *a["dilations"]) == (1,) * 5
-        and min(map(graph.estimate, weight.shape[:2])) >= _FEWEST_CHANNELS
-        and graph.estimate(convolution.size // weight.shape[0]) >= 3 * _FEWEST_TILES
+        and min(map(estimate, weight.shape[:2])) >= _FEWEST_CHANNELS
+        and estimate(convolution.size // weight.shape[0]) >= 3 * _FEWEST_TILES
     )
 
 

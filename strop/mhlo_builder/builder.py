@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+
+from strop import limits
 
 from . import dtypes, folding, sizes
 from .dtypes import DType
@@ -29,12 +33,20 @@ class Function:
     effects: tuple[Tensor, ...]  # checks, and all that may set a size; their order matters
     assumptions: tuple[Assumption, ...]
 
-    def nodes(self) -> list[Tensor]:
+    def nodes(self) -> Sequence[Tensor]:
         """Return all that it computes, operands first and effects before their users."""
+        return self._nodes
+
+    def all_nodes(self) -> Sequence[Tensor]:
+        """Like `nodes`, with those of each branch and loop ahead of it."""
+        return self._all_nodes
+
+    @cached_property
+    def _nodes(self) -> Sequence[Tensor]:
         return ordered([*self.effects, *self.results])
 
-    def all_nodes(self) -> list[Tensor]:
-        """Like `nodes`, with those of each branch and loop ahead of it."""
+    @cached_property
+    def _all_nodes(self) -> Sequence[Tensor]:
         found: dict[Tensor, None] = {}
         for x in self.nodes():
             for region in x.attributes.get("regions", ()):
@@ -46,8 +58,9 @@ class Function:
 class Builder:
     """Collects one function. Tensors are pure, so only effects and facts need keeping here."""
 
-    def __init__(self) -> None:
-        self.facts = Facts()
+    def __init__(self, *, is_limited: bool = True) -> None:
+        """Lowering is not held to `limits`, as its views are larger than the model's tensors."""
+        self.facts, self._is_limited = Facts(), is_limited
         self.parameters: list[Tensor] = []
         self.effects: dict[Tensor, None] = {}
         self.depth = 0
@@ -57,6 +70,7 @@ class Builder:
         self.differentiates = False  # whether `hooks` leave marks
         self.examples: dict[Tensor, np.ndarray] = {}
         self.specialized: set[Tensor] = set()  # parameters whose example value was demanded
+        self.inputs_behind: tuple[int, dict[Tensor, Any]] = 0, {}  # `evaluation`'s, by version
         self._made: dict[Any, Tensor] = {}
         self._constants: dict[Any, Tensor] = {}
 
@@ -71,7 +85,7 @@ class Builder:
     @contextmanager
     def active(self) -> Iterator[Builder]:
         """Send the operations of this thread here."""
-        current, oracle = _current.set(self), sizes.oracle.set(lambda s: self.facts.decide(s))
+        current, oracle = _current.set(self), sizes.oracle.set(self.facts.decide)
         try:
             yield self
         finally:
@@ -83,10 +97,12 @@ class Builder:
 
     def checkpoint(self) -> Callable[[], None]:
         """Return a function that undoes all that is built from now on."""
-        facts, effects, made = self.facts.copy(), len(self.effects), len(self._made)
+        assumed, effects, made = len(self.facts.assumptions), len(self.effects), len(self._made)
+        place = self.place
 
         def undo() -> None:
-            vars(self.facts).update(vars(facts.copy()))  # in place, as open scopes hold it
+            self.place = place
+            self.facts.truncate(assumed)
             _truncate(self.effects, effects)
             _truncate(self._made, made)
 
@@ -110,6 +126,8 @@ class Builder:
     @contextmanager
     def nested(self) -> Iterator[None]:
         """Give a branch or a loop's body effects of its own, and keep its values inside."""
+        # A loop of the source takes up to three levels here.
+        limits.require(self.depth // 3 + 1, limits.NESTING, "a branch or a loop that is {} deep")
         effects, made = self.effects, len(self._made)
         self.effects, self.depth = {}, self.depth + 1
         try:
@@ -142,6 +160,7 @@ class Builder:
         **attributes: Any,
     ) -> Tensor:
         """Return a new value that nothing is known of before the call."""
+        self._check(shape, dtype)
         return Tensor(
             op, tuple(operands), attributes, dtype, tuple(shape), self.place, self, self.depth, True
         )
@@ -162,12 +181,27 @@ class Builder:
         """Return a primitive's result: folded if it is shape arithmetic, and never made twice."""
         key = (op, *map(id, operands), tuple(shape), dtype, *attributes.items())
         if (made := self._made.get(key)) is None:
+            self._check(shape, dtype)
             where = self.place, self, self.depth, any(x.varies for x in operands)
             made = Tensor(op, tuple(operands), attributes, dtype, tuple(shape), *where)
             if (values := folding.fold(made)) is not None:
                 return self.constant(values, dtype)
             self._made[key] = made
         return made
+
+    def once(self, op: str, operand: Tensor, make: Callable[[], Tensor]) -> Tensor:
+        """Return what `make` gave for this operation, which it is asked for only once."""
+        if (key := (op, id(operand))) not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def _check(self, shape: Sequence[Dim], dtype: DType) -> None:
+        if self._is_limited:
+            limits.require(len(shape), limits.RANK, "a tensor of rank {}")
+            limits.require(len(self._made), limits.PRIMITIVES, "a graph of {} operations")
+            # An empty tensor's strides must fit too.
+            known = math.prod([size for size in shape if isinstance(size, int) and size])
+            limits.require(known * dtype.itemsize, limits.TENSOR_BYTES, "a tensor of {} bytes")
 
     def constant(self, values: np.ndarray, dtype: DType, name: str = "") -> Tensor:
         """Return a tensor of numbers, or of sizes if the array holds any."""

@@ -1,8 +1,8 @@
 """What a program assumes of its symbolic sizes."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from strop.errors import UnsupportedError
 
@@ -30,17 +30,32 @@ class Facts:
     # The places that took two run-time sizes to be equal where one might be 1, and that may not.
     guesses: set[str] = field(default_factory=set)
     cautious: Collection[str] = ()
-    _solved: dict[Atom, Dim] = field(default_factory=dict)
     _run_time: dict[str, int] = field(default_factory=dict)  # symbols, numbered as they are set
+    # What follows from the assumptions, in the order that they came in, so that it can be undone.
+    _solved: dict[Atom, Dim] = field(default_factory=dict)
+    _solutions: dict[Assumption, Atom | None] = field(default_factory=dict)  # of the exact ones
+    _floors: dict[Dim, list[int]] = field(default_factory=dict)  # by a size less its constant
+    version: int = 0  # it changes whenever `resolve` might
 
-    def copy(self) -> "Facts":
-        return replace(self, assumptions=list(self.assumptions), _solved=dict(self._solved))
+    def truncate(self, count: int) -> None:
+        """Forget all but the first assumptions."""
+        while len(self.assumptions) > count:
+            if not (a := self.assumptions.pop()).exact:
+                self._floors[_split(a.size)[0]].pop()
+            elif (atom := self._solutions.pop(a)) is not None:
+                del self._solved[atom]
+                self.version += 1
 
     def run_time_symbol(self, limit: Dim | None = None) -> Size:
         """Return a new symbol that the program sets as it runs. It has no example."""
         name = f"d{len(self._run_time)}"
         self._run_time[name] = len(self._run_time)
         return sizes.symbol(name, limit=limit)
+
+    def later_than_now(self) -> Callable[..., bool]:
+        """Return a test of whether sizes depend on a symbol that the program has yet to set."""
+        count, numbers = len(self._run_time), self._run_time
+        return lambda *given: any(numbers.get(name, -1) >= count for name in sizes.symbols(*given))
 
     def run_time_symbols(self) -> set[str]:
         return set(self._run_time)
@@ -62,13 +77,12 @@ class Facts:
 
         What it assumes of the inputs' sizes stays, as a call that breaks it just compiles again.
         """
-        count, solved, local = len(self.assumptions), set(self._solved), list[Assumption]()
+        count, local = len(self.assumptions), list[Assumption]()
         yield local
-        local += [a for a in self.assumptions[count:] if self.needs_data(a.size)]
-        self.assumptions[count:] = [a for a in self.assumptions[count:] if a not in local]
-        for atom in self._solved.keys() - solved:
-            if self.needs_data(sizes.polynomial([((atom,), 1)])):
-                del self._solved[atom]
+        new = self.assumptions[count:]
+        self.truncate(count)
+        for a in new:
+            local.append(a) if self.needs_data(a.size) else self._add(a)
 
     def resolve(self, size: Dim) -> Dim:
         """Return the one spelling that all sizes assumed equal to this one share."""
@@ -87,7 +101,7 @@ class Facts:
         if self.trusts_data and self.needs_data(size):
             return False  # the one question then is whether a divisor, an axis' size, is negative
         answer = self._example(size) >= 0
-        self.assumptions.append(Assumption(size if answer else -1 - size, exact=False))
+        self._record(size if answer else -1 - size, exact=False)
         return answer
 
     def decide_equal(self, a: Dim, b: Dim) -> bool:
@@ -119,21 +133,28 @@ class Facts:
             return True
         if self._holds(gap - 1) or self._holds(-gap - 1) or sizes.example(gap):
             return False
-        if Assumption(gap, exact=True) not in self.assumptions:
+        if Assumption(gap, exact=True) not in self._solutions:
             self._record(gap, exact=True)
         return True
 
     def _record(self, size: Dim, exact: bool) -> None:
         if not (self.trusts_data and self.needs_data(size)):
-            self.assumptions.append(Assumption(size, exact, self.place))
-            if exact:
-                self._solve(size)
+            self._add(Assumption(size, exact, self.place))
+
+    def _add(self, a: Assumption) -> None:
+        self.assumptions.append(a)
+        if a.exact:
+            self._solutions[a] = self._solve(a.size)
+        else:
+            varying, constant = _split(a.size)
+            self._floors.setdefault(varying, []).append(-constant)
 
     def _holds(self, size: Dim) -> bool:
         if isinstance(size, int):
             return size >= 0
-        margins = (size - a.size for a in self.assumptions if not a.exact)
-        return sizes.nonnegative(size) or any(isinstance(m, int) and m >= 0 for m in margins)
+        varying, constant = _split(size)
+        floors = self._floors.get(varying, ())  # each is higher than the last, or it would hold
+        return bool(floors and floors[-1] + constant >= 0) or sizes.nonnegative(size)
 
     def _example(self, size: Dim) -> int:
         if self.needs_data(size):
@@ -142,14 +163,23 @@ class Facts:
             raise NeedsExample
         return value
 
-    def _solve(self, gap: Dim) -> None:
+    def _solve(self, gap: Dim) -> Atom | None:
         """Express one atom of `gap == 0` by the others: the longest, so that sizes get simpler."""
         alone = [(term[0], factor) for term, factor in sizes.terms(gap).items() if len(term) == 1]
-        if late := sizes.symbols(gap) & self._run_time.keys():  # else it would be used too early
+        if late := [*filter(self._run_time.__contains__, sizes.symbols(gap))]:
+            # Any other would be replaced by a symbol that has no value yet.
             last = max(late, key=self._run_time.__getitem__)
             alone = [(atom, factor) for atom, factor in alone if last in atom.symbols]
         for atom, factor in sorted(alone, key=lambda item: (len(item[0]), item[0]), reverse=True):
-            rest = gap - sizes.polynomial([((atom,), factor)])
-            if abs(factor) == 1 and sizes.substitute(rest, {atom: 0}) == rest:
-                self._solved[atom] = rest * -factor
-                return
+            rest = gap - atom.size * factor
+            is_free = atom not in self._solved and sizes.substitute(rest, {atom: 0}) == rest
+            if abs(factor) == 1 and is_free:
+                self._solved[atom], self.version = rest * -factor, self.version + 1
+                return atom
+        return None
+
+
+def _split(size: Dim) -> tuple[Dim, int]:
+    """Return the size without its constant term, and that."""
+    constant = sizes.terms(size).get((), 0)
+    return size - constant, constant

@@ -51,7 +51,9 @@ def fold(x: Tensor) -> np.ndarray | None:
 def _compute(x: Tensor, values: list[Any]) -> np.ndarray:
     if x.op == "convert" and dtypes.is_float(x.dtype) and values[0].dtype != object:
         with np.errstate(over="ignore"):
-            return values[0].astype(x.dtype)
+            # Generated code narrows a float64 by way of float32, as PyTorch does.
+            is_twice = values[0].dtype == dtypes.float64 and x.dtype == dtypes.float16
+            return (values[0].astype(dtypes.float32) if is_twice else values[0]).astype(x.dtype)
     if any(dtypes.is_float(y.dtype) for y in (x, *x.operands)):
         raise _Unknown
     if x.op == "reduce":

@@ -105,9 +105,10 @@ def loop(
 
     `i` is a size. The body returns whether to go on, the next carried values, whose sizes may
     change, and its own results. Return the last carried values, and the results stacked.
+    The body is called more than once.
     """
     builder, count = current(), ENDLESS if count is None else max_size(count, 0)
-    undo, outer = builder.checkpoint(), builder.facts.run_time_symbols()
+    undo, is_inner = builder.checkpoint(), builder.facts.later_than_now()
     steps: list[tuple[Shape, dtypes.DType]] = []
     stops = uniform_value(flag(going)) is not True
 
@@ -124,9 +125,7 @@ def loop(
     if not steps:
         return last, []
     undo()
-    if not (builder.facts.run_time_symbols() - outer).isdisjoint(
-        sizes.symbols(*(size for shape, _ in steps for size in shape))
-    ):
+    if is_inner(*(size for shape, _ in steps for size in shape)):
         raise UnsupportedError("a loop stacks results whose sizes depend on each iteration's data")
     stacks = [full([0 if stops else count, *shape], 0, dtype) for shape, dtype in steps]
     if stops:

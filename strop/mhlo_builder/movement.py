@@ -149,7 +149,7 @@ def strided_slice(
 ) -> Tensor:
     """StableHLO's slice. The caller sees to `0 <= start <= limit <= size`."""
     starts, limits = (tuple(map(current().facts.resolve, ends)) for ends in (starts, limits))
-    shape = [sizes.ceil_divide(b - a, s) for a, b, s in zip(starts, limits, strides, strict=True)]
+    shape = [*map(sizes.ceil_divide, map(sizes.difference, limits, starts), strides)]
     if tuple(shape) == x.shape:
         return x
     return emit("slice", [x], shape, x.dtype, starts=starts, limits=limits, strides=tuple(strides))

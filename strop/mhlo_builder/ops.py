@@ -12,10 +12,6 @@ from .mlir import ir, stablehlo
 from .sizes import Dim
 
 
-def is_static(*shapes: Sequence[Dim]) -> bool:
-    return all(isinstance(size, int) for shape in shapes for size in shape)
-
-
 def tensor_type(shape: Sequence[Dim], dtype: DType) -> Any:
     axes = "".join(f"{size}x" if isinstance(size, int) else "?x" for size in shape)
     return ir.Type.parse(f"tensor<{axes}{dtypes.MLIR_NAMES[dtype]}>")

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from .builder import Function, current
 from .dtypes import DType, bool_
-from .sizes import Dim, Size
+from .facts import Assumption
+from .sizes import Dim, Size, symbols
 from .tensor import Tensor, ordered
 
 
@@ -86,6 +87,17 @@ def defined_by(effect: Tensor) -> list[Size]:
     """Return the symbols that have a value once the effect has happened."""
     a = effect.attributes
     return [a["symbol"]] if effect.op == "size" else [axis.after for axis in a.get("varying", ())]
+
+
+def assumptions_after(function: Function) -> dict[Tensor | None, list[Assumption]]:
+    """Group a function's assumptions by the effect that sets their last symbol, if one does."""
+    effects = [x for x in function.nodes() if x.op in ("size", "branch", "loop")]
+    setter = {str(size): n for n, x in enumerate(effects) for size in defined_by(x)}
+    groups: dict[Tensor | None, list[Assumption]] = {}
+    for a in function.assumptions:
+        last = max((setter[name] for name in symbols(a.size) if name in setter), default=None)
+        groups.setdefault(None if last is None else effects[last], []).append(a)
+    return groups
 
 
 def set_by(x: Tensor) -> list[Size]:

@@ -1,6 +1,7 @@
 """Write symbolic sizes, and what is assumed of them, as scalar operations."""
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,20 +35,17 @@ class SizeWriter:
     """Writes each size and shape once."""
 
     def __init__(self) -> None:
-        self._sizes: dict[Dim, Scalar] = {}
-        self._shapes: dict[tuple[Dim, ...], Any] = {}
-        self._symbols: set[str] = set()
+        self._sizes: MutableMapping[Dim, Scalar] = {}
+        self._shapes: MutableMapping[tuple[Dim, ...], Any] = {}
 
     def inner(self) -> "SizeWriter":
         """Return a writer for a region, which sees what this one has written."""
         inner = SizeWriter()
-        inner._sizes, inner._shapes = dict(self._sizes), dict(self._shapes)
-        inner._symbols = set(self._symbols)
+        inner._sizes, inner._shapes = ChainMap({}, self._sizes), ChainMap({}, self._shapes)
         return inner
 
     def define(self, symbol: Dim, value: Any) -> None:
         self._sizes[symbol] = Scalar(value)
-        self._symbols.add(str(symbol))
 
     def measure(self, symbol: Dim | None, value: Any, axis: int) -> None:
         """Let a symbol be the size of a value's axis."""
@@ -66,8 +64,11 @@ class SizeWriter:
         return self._sizes[size]
 
     def _atom(self, atom: Atom) -> Scalar:
-        if atom.kind == "symbol":
-            return self._sizes[sizes.polynomial([((atom,), 1)])]
+        if atom.size not in self._sizes:
+            self._sizes[atom.size] = self._operation(atom)
+        return self._sizes[atom.size]
+
+    def _operation(self, atom: Atom) -> Scalar:
         a, b = atom.operands
         if atom.kind in ("min", "max"):
             return self.size(a).apply(f"{atom.kind}imum", self.size(b))
@@ -83,7 +84,7 @@ class SizeWriter:
 
     def shape(self, shape: Sequence[Dim]) -> Any:
         """Return sizes as a `tensor<Nxi64>`."""
-        if ops.is_static(shape):
+        if sizes.is_static(*shape):
             return ops.constant(shape, dtypes.int64)
         if (key := tuple(shape)) not in self._shapes:
             parts = [
@@ -94,13 +95,8 @@ class SizeWriter:
             self._shapes[key] = ops.op("concatenate", result, *parts, dimension=ops.integer(0))
         return self._shapes[key]
 
-    def assume(self, assumptions: Sequence[Assumption]) -> list[Assumption]:
-        """Write those whose symbols have values, and return the others."""
+    def assume(self, assumptions: Sequence[Assumption]) -> None:
         for a in assumptions:
-            if sizes.symbols(a.size) <= self._symbols:
-                with ir.Location.name(a.place):
-                    operands = self.size(0).value, self.size(a.size).value
-                    ops.effect(
-                        extensions.ASSUME, [ops.compare("EQ" if a.exact else "LE", *operands)]
-                    )
-        return [a for a in assumptions if not sizes.symbols(a.size) <= self._symbols]
+            with ir.Location.name(a.place):
+                operands = self.size(0).value, self.size(a.size).value
+                ops.effect(extensions.ASSUME, [ops.compare("EQ" if a.exact else "LE", *operands)])

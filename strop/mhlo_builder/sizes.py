@@ -6,6 +6,7 @@ variable is a symbol with a `limit`.
 
 from __future__ import annotations
 
+import hashlib
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -13,8 +14,12 @@ from contextvars import ContextVar
 from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
+from strop import limits
+
 LARGEST_AXIS = 2**31 - 1  # StableHLO's get_dimension_size gives an i32
 _PROOF_STEPS = 24  # the search is exponential, and a failed proof costs only a simplification
+_LONGEST_TEXT = 400  # an atom that names another twice doubles its text, so a digest takes over
+_LIKELY_AXIS = 64
 
 
 class Atom(str):
@@ -27,6 +32,11 @@ class Atom(str):
     example: int | None = None
     limit: Dim | None = None
     symbols: frozenset[str]
+    depth: int = 0
+
+    @property
+    def size(self) -> Size:
+        return Size({(self,): 1})
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -108,6 +118,13 @@ class Size:
         return self._text
 
     @cached_property
+    def atoms(self) -> frozenset[str]:
+        """All that it is made of, at any depth."""
+        own = {atom for monomial in self.terms for atom in monomial}
+        inner = (x.atoms for atom in own for x in atom.operands if isinstance(x, Size))
+        return frozenset(own).union(*inner)
+
+    @cached_property
     def _text(self) -> str:
         parts = (
             "*".join([str(factor)] * (factor != 1 or not monomial) + list(monomial))
@@ -125,7 +142,7 @@ def symbol(name: str, *, example: int | None = None, limit: Dim | None = None) -
     atom = Atom(name)
     atom.kind, atom.example, atom.limit, atom.symbols = "symbol", example, limit, frozenset([name])
     atom.low, atom.high = 0, LARGEST_AXIS if limit is None else max(bounds(limit)[1] - 1, 0)
-    return Size({(atom,): 1})
+    return atom.size
 
 
 def terms(size: Dim) -> dict[Monomial, int]:
@@ -156,6 +173,10 @@ def product(sizes: Iterable[Dim]) -> Dim:
     return total
 
 
+def is_static(*sizes: Dim) -> bool:
+    return all(isinstance(size, int) for size in sizes)
+
+
 def ceil_divide(size: Dim, divisor: Dim) -> Dim:
     return (size + divisor - 1) // divisor
 
@@ -175,7 +196,27 @@ def max_size(a: Dim, b: Dim) -> Dim:
         return a
     if nonnegative(b - a):
         return b
+    for size, floor in ((a, b), (b, a)):  # a floor under a higher one has no effect
+        if (atom := _only_atom(size)) and atom.kind == "max":
+            shift, (x, y) = size - atom.size, atom.operands
+            if isinstance(x, int) and nonnegative(floor - x - shift):
+                return max_size(y + shift, floor)
     return _extreme(max, a, b)
+
+
+def difference(a: Dim, b: Dim) -> Dim:
+    """Return `a - b`, naming `a` only once where `b` is clamped to it."""
+    if (atom := _only_atom(b)) and atom.kind == "min" and b == atom.size and a in atom.operands:
+        return max_size(2 * a - sum(atom.operands), 0)
+    return a - b
+
+
+def _only_atom(size: Dim) -> Atom | None:
+    """Return the atom, if the size is one plus a constant."""
+    match [term for term in terms(size).items() if term[0]]:
+        case [((atom,), 1)]:
+            return atom
+    return None
 
 
 OPERATIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
@@ -200,25 +241,44 @@ def interpret(size: Dim, value_of: Callable[[Atom], Any]) -> Any:
 def rewrite(size: Dim, replacement: Callable[[Atom], Dim | None]) -> Dim:
     """Replace the atoms for which `replacement` has an answer, and simplify again."""
 
+    return size if isinstance(size, int) else _rewrite(size, replacement, {})
+
+
+def _rewrite(size: Dim, replacement: Callable[[Atom], Dim | None], done: dict[Atom, Dim]) -> Dim:
     def value_of(atom: Atom) -> Dim:
-        if (found := replacement(atom)) is not None:
+        if (found := replacement(atom)) is not None or (found := done.get(atom)) is not None:
             return found
-        operands = tuple(rewrite(operand, replacement) for operand in atom.operands)
-        if operands == atom.operands:
-            return Size({(atom,): 1})
-        return OPERATIONS[atom.kind](*operands)
+        operands = tuple([_rewrite(operand, replacement, done) for operand in atom.operands])
+        done[atom] = atom.size if operands == atom.operands else OPERATIONS[atom.kind](*operands)
+        return done[atom]
 
     return size if isinstance(size, int) else interpret(size, value_of)
 
 
 def substitute(size: Dim, values: Mapping[Any, Dim]) -> Dim:
+    if isinstance(size, int) or values.keys().isdisjoint(size.atoms):
+        return size
     return rewrite(size, values.get)
+
+
+def map_sizes(item: Any, function: Callable[[Size], Dim]) -> Any:
+    """Apply the function to each symbolic size in an attribute or a shape."""
+    if isinstance(item, tuple):
+        return tuple(map_sizes(each, function) for each in item)
+    return function(item) if isinstance(item, Size) else item
 
 
 def example(size: Dim) -> int | None:
     """Return the size's value in the example call, if there was one."""
     value = rewrite(size, lambda atom: atom.example)
     return value if isinstance(value, int) else None
+
+
+def estimate(size: Dim) -> int:
+    """Return a likely value, for tuning only."""
+    value = rewrite(size, lambda atom: None if atom.operands else atom.example or _LIKELY_AXIS)
+    assert isinstance(value, int)
+    return value
 
 
 def bounds(size: Dim) -> tuple[int, int]:
@@ -275,10 +335,16 @@ def _extreme(pick: Callable[[int, int], int], a: Dim, b: Dim) -> Dim:
 def _atom(kind: str, a: Dim, b: Dim, low: int, high: int) -> Dim:
     if low == high:
         return low
-    atom = Atom(f"{kind}({a}, {b})")
+    text = f"{a}, {b}"
+    if len(text) > _LONGEST_TEXT:
+        text = f"#{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+    atom = Atom(f"{kind}({text})")
     atom.kind, atom.operands, atom.low, atom.high = kind, (a, b), low, high
     atom.symbols = symbols(a, b)
-    return Size({(atom,): 1})
+    inner = (each for size in (a, b) for monomial in terms(size) for each in monomial)
+    atom.depth = 1 + max(each.depth for each in inner)
+    limits.require(atom.depth, limits.SIZE_DEPTH, "a size that is {} roundings and clamps deep")
+    return atom.size
 
 
 def _long_divide(size: Dim, divisor: Dim) -> tuple[Dim, Dim]:

@@ -1,7 +1,6 @@
 """Write through a view: the inverse of the operations that only pick and rearrange elements."""
 
 from collections.abc import Callable
-from math import prod
 
 import numpy as np
 
@@ -65,7 +64,7 @@ def _with_slice(old: Tensor, view: Tensor, new: Tensor) -> Tensor:
     if 0 in new.shape:
         return old
     axes = [a for a in range(old.ndim) if old.shape[a] != new.shape[a]]
-    part, whole = (prod(sizes.example(x.shape[a]) or 64 for a in axes) for x in (new, old))
+    part, whole = (sizes.estimate(sizes.product(x.shape[a] for a in axes)) for x in (new, old))
     if len(axes) == 1 and 4 * part <= whole:
         places = iota([new.shape[axes[0]]]) * strides[axes[0]] + starts[axes[0]]
         return scatter(old, [places], axes, move_axes(new, axes, 0), unique=True)

@@ -1,6 +1,7 @@
 """Write a function as a verified StableHLO module."""
 
-from collections.abc import Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +65,7 @@ def write(function: Function) -> Module:
 def _describe(parameter: Tensor) -> dict[str, Any]:
     shape = parameter.stated_shape
     described = {extensions.NAME: ir.StringAttr.get(parameter.attributes["name"])}
-    if not ops.is_static(shape):
+    if not sizes.is_static(*shape):
         names = [ir.StringAttr.get("" if isinstance(s, int) else str(s)) for s in shape]
         examples = [-1 if (value := sizes.example(s)) is None else value for s in shape]
         described |= {
@@ -92,24 +93,24 @@ def _combining(name: str, x: Tensor, operands: list[Any], **attributes: Any) -> 
 class _Writer:
     """Writes each primitive in its static form if it can, and else in its dynamic form."""
 
-    def __init__(self, arguments: dict[Tensor, Any], sizes: SizeWriter) -> None:
+    def __init__(self, arguments: MutableMapping[Tensor, Any], sizes: SizeWriter) -> None:
         self.values, self.sizes = arguments, sizes
 
     def body(self, function: Function) -> list[Any]:
         """Write the function's operations, and each assumption as soon as it can be checked."""
-        pending = self.sizes.assume(function.assumptions)
+        checked_after = regions.assumptions_after(function)
+        self.sizes.assume(checked_after.get(None, ()))
         for x in function.nodes():
             if x not in self.values:
                 with ir.Location.name(x.place):
                     self.values[x] = self.primitive(x)
-                pending = self.sizes.assume(pending) if regions.defined_by(x) else pending
-        assert not pending, "an assumption has left the scope that sets its sizes"
+                self.sizes.assume(checked_after.get(x, ()))
         return [self.values[x] for x in function.results]
 
     def _inner(self, captured: Mapping[Tensor, Tensor]) -> "_Writer":
         """Return a writer for a region, which sees this one's values."""
         stand_ins = {x: self.values[outer] for x, outer in captured.items()}
-        return _Writer(self.values | stand_ins, self.sizes.inner())
+        return _Writer(ChainMap(stand_ins, self.values), self.sizes.inner())
 
     def _control(self, x: Tensor, operands: list[Any]) -> Sequence[Any]:
         types = [ops.tensor_type(shape, dtype) for shape, dtype in x.attributes["types"]]
@@ -145,7 +146,7 @@ class _Writer:
 
     def _sort(self, x: Tensor, keys: Any, result: Any) -> Any:
         axis = ops.integer(x.ndim - 1)
-        if ops.is_static(x.shape):
+        if sizes.is_static(*x.shape):
             positions = ops.op("iota", result, iota_dimension=axis)
         else:
             positions = ops.op(
@@ -165,7 +166,7 @@ class _Writer:
         a = x.attributes
 
         def shaped(name: str, dynamic: str, **attributes: Any) -> Any:
-            if ops.is_static(x.shape):
+            if sizes.is_static(*x.shape):
                 return ops.op(name, result, *operands, **attributes)
             return ops.op(dynamic, result, *operands, self.sizes.shape(x.shape), **attributes)
 
@@ -259,7 +260,7 @@ class _Writer:
         **attributes: Any,
     ) -> Any:
         """Write an operation whose lists of sizes are attributes, or else operands."""
-        if ops.is_static(*lists.values()):
+        if all(sizes.is_static(*values) for values in lists.values()):
             attributes |= {key: ops.array(values) for key, values in lists.items()}
             return ops.op(name, result, *operands, **attributes)
         return ops.op(

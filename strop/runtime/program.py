@@ -42,7 +42,7 @@ class Table(IntEnum):
 
 
 class Argument(IntEnum):
-    """The first of a kernel's words. The call's sizes follow, and then its buffers' addresses."""
+    """The first of a kernel's words. The sizes that it needs follow, and then its buffers."""
 
     LAUNCH = 0  # its position in `Program.kernels`
     CHECK = 1  # the number to report a failure by

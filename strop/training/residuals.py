@@ -6,10 +6,11 @@ that this leaves, a minimum cut finds the smallest.
 
 from collections.abc import Collection, Iterable
 
-from strop.lowering.graph import CONTROL, estimate
+from strop.lowering.graph import CONTROL
 from strop.mhlo_builder import uint64
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.hooks import HOOKS
+from strop.mhlo_builder.sizes import estimate
 from strop.mhlo_builder.tensor import Tensor
 
 _COSTLY = {"convolution", "reduce", "reduce_window", "scan", "sort", "scatter", "result"}

@@ -9,25 +9,17 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from strop.mhlo_builder.dtypes import bool_, uint8
-from strop.mhlo_builder.sizes import Dim, max_size, polynomial, product, symbol, symbols, terms
+from strop.mhlo_builder.sizes import Dim, max_size, product, symbols
 
-from ..code import (
-    Value,
-    Variable,
-    constant,
-    least,
-    loop,
-    select,
-    when,
-)
-from ..grid import Block, Nest, with_position
-from ..indices import Index, flatten
-from ..layout import Order
+from ..code import Value, Variable, constant, least, loop, select, when
+from ..grid import Block, Nest
+from ..indices import flatten
 from ..point import Point
 from ..pointer import Pointer
 from .loops import vectors
 from .multipliers import MultiplyAdd, multiplier
 from .tiles import Blocks
+from .walk import Walk
 
 
 def emit_contraction(
@@ -62,12 +54,12 @@ def _emit(
         for row in loop(*block.rows):
             line = work.sums + ((row - block.rows[0]) * width - start)
             at_row = point.at(block.row, row)
-            for inside in vectors(at_row, work.column, count, unfinished, tile.lanes, wide):
-                work.finish(inside, (line + inside.number(work.column)).load(inside.lanes))
+            for inside in vectors(at_row, work.walk.column, count, unfinished, tile.lanes, wide):
+                work.finish(inside, (line + inside.number(work.walk.column)).load(inside.lanes))
 
 
 @dataclass(frozen=True)
-class _Pass:
+class _DepthBlock:
     """The part that a tile's panels have in one block of the depth."""
 
     column: Value  # its first
@@ -89,51 +81,30 @@ class _Product:
     ) -> None:
         self.block, self.rows, self.sums, self.blocks = block, rows, sums, blocks
         self.multiply_add = multiply_add
-        stage = self.stage = nest.stage
-        self.runs: Sequence[Order] = nest.depth or [(0,)]
-        self.extents = [product(stage.depth[axis] for axis in run) for run in self.runs]
-        self.variables = [symbol(f"k{n}", limit=extent) for n, extent in enumerate(self.extents)]
-        inner: Index = (0,) * len(stage.depth)
-        for run, variable in zip(self.runs, self.variables, strict=True):
-            inner = with_position(inner, stage.depth, run, variable)
-        index = block.row_index(nest)
-        access = stage.multiplied(index, inner)
-        self.source = block.point.buffers[access.buffer]
-        # The part of an element's offset that the depth does not change is computed once per tile.
-        offset, depth = (
-            block.point.layout.offset(access),
-            symbols(*self.variables) - symbols(*self.extents),
-        )
-        self.moving = polynomial(
-            t for t in terms(offset).items() if symbols(polynomial([t])) & depth
-        )
-        self.row_offset = offset - self.moving
-        groups = stage.panels.shape[:-3]
-        self.group_offset = flatten(index[: len(groups)], groups) * product(stage.panels.shape[-3:])
-        merged = product(stage.depth[axis] for axis in self.runs[0][1:])
-        self.step = max_size(self.blocks.depth * merged, 1)
-        self.is_one_pass = self.step == max_size(self.extents[0], 1)
-        self.column = symbol("column", limit=stage.space[-1])
-        self.index = (*index[:-1], self.column)
-        self.is_direct = blocks.is_light and self.is_one_pass and self._stores_vectors()
+        self.stage = nest.stage
+        self.walk = walk = Walk.of(nest, block, blocks)
+        self.source = block.point.buffers[walk.buffer]
+        self.is_direct = blocks.is_light and walk.is_one_pass and self._stores_vectors()
 
     def _stores_vectors(self) -> bool:
         point = self.block.point.at(self.block.row, constant(0))
-        point = point.at(self.column, constant(0), self.blocks.tile.lanes)
-        return point.step(point.layout.offset(self.stage.destination(self.index))) == 1
+        point = point.at(self.walk.column, constant(0), self.blocks.tile.lanes)
+        return point.step(point.layout.offset(self.stage.destination(self.walk.index))) == 1
 
     def finish(self, point: Point, total: Value) -> None:
         """Apply the epilogue, and store the result."""
-        point.knowing(self.stage.leader, total).produce(self.stage, self.index)
+        point.finish(self.stage, self.walk.index, total)
 
     def accumulate(self, start: Value, stop: Value) -> None:
         """Fill the sums for the block's rows and these columns."""
         block, width, abreast = self.block, self.blocks.tile.width, self.blocks.abreast
         point = block.point.at(block.row, block.rows[0])
-        panels = point.buffers[self.stage.panels] + point.number(self.group_offset)
-        depth, extent, step = map(point.number, (product(self.extents), self.extents[0], self.step))
-        per_step = point.number(product(self.extents[1:]) * width)
-        for first in loop(0, point.number(max_size(self.extents[0], 1)), step):
+        panels = point.buffers[self.stage.panels] + point.number(self.walk.group_offset)
+        depth, extent, step = map(
+            point.number, (product(self.walk.extents), self.walk.extents[0], self.walk.step)
+        )
+        per_step = point.number(product(self.walk.extents[1:]) * width)
+        for first in loop(0, point.number(max_size(self.walk.extents[0], 1)), step):
             end = least(first + step, extent)
             after = select(end < extent, start * depth + end * per_step, stop * depth)
             for column in loop(start, stop, width * abreast):
@@ -143,7 +114,7 @@ class _Product:
                 following = select(
                     column + width < stop, (column + width) * depth + first * per_step, after
                 )
-                part = _Pass(
+                part = _DepthBlock(
                     column,
                     [panels + each * depth for each in columns],
                     (first, end),
@@ -169,14 +140,11 @@ class _Product:
             with when((left <= count) & (left > fewer)):
                 yield end - left, count
 
-    def _tile(self, part: _Pass, first_row: Value, count: int) -> None:
+    def _tile(self, part: _DepthBlock, first_row: Value, count: int) -> None:
         block, tile = self.block, self.blocks.tile
         numbers = [first_row + i for i in range(count)]
         if not isinstance(self.rows, int):
             numbers = [least(row, block.rows[1] - 1) for row in numbers]
-        starts = [
-            self.source + block.point.at(block.row, row).number(self.row_offset) for row in numbers
-        ]
         corners = [sums + (first_row - block.rows[0]) * self.blocks.columns for sums in part.sums]
         homes = [
             corner + (i * self.blocks.columns + j * tile.lanes)
@@ -185,14 +153,25 @@ class _Product:
             for j in range(tile.vectors)
         ]
         totals = [Variable(constant(0, self.sums.dtype).spread(tile.lanes)) for _ in homes]
-        if not self.is_one_pass:
+        if not self.walk.is_one_pass:
             with when(part.span[0] > 0):
                 for total, home in zip(totals, homes, strict=True):
                     total.set(home.load(tile.lanes))
-        ahead, pace = self._prefetching(part, first_row)
+        self._multiply(part, numbers, totals)
+        self._leave(part, numbers, totals, homes)
 
+    def _multiply(
+        self, part: _DepthBlock, numbers: Sequence[Value], totals: Sequence[Variable]
+    ) -> None:
+        """Add this block of the depth to the sums of these rows."""
+        block, tile = self.block, self.blocks.tile
+        starts = [
+            self.source + block.point.at(block.row, row).number(self.walk.row_offset)
+            for row in numbers
+        ]
+        ahead, pace = self._prefetching(part, numbers[0])
         for point in self._depth(block.point, part.span, 0):
-            offset = point.number(flatten(self.variables, self.extents) * tile.width)
+            offset = point.number(flatten(self.walk.variables, self.walk.extents) * tile.width)
             row_of_panel = [
                 (panel + offset + j * tile.lanes).load(tile.lanes)
                 for panel in part.panels
@@ -203,15 +182,25 @@ class _Product:
                 ahead.set(ahead.get() + pace)
             for i, (start, row) in enumerate(zip(starts, numbers, strict=True)):
                 at_row = (
-                    point.at(block.row, row) if str(block.row) in symbols(self.moving) else point
+                    point.at(block.row, row)
+                    if str(block.row) in symbols(self.walk.moving)
+                    else point
                 )
-                x = (start + at_row.number(self.moving)).load().spread(tile.lanes)
+                x = (start + at_row.number(self.walk.moving)).load().spread(tile.lanes)
                 for total, weight in zip(
                     totals[i * len(row_of_panel) :], row_of_panel, strict=False
                 ):
                     total.set(self.multiply_add(x, weight, total.get()))
 
-        is_whole = constant(False, bool_)
+    def _leave(
+        self,
+        part: _DepthBlock,
+        numbers: Sequence[Value],
+        totals: Sequence[Variable],
+        homes: Sequence[Pointer],
+    ) -> None:
+        """Finish the sums where they are, or else store them."""
+        block, tile, is_whole = self.block, self.blocks.tile, constant(False, bool_)
         if self.is_direct:
             columns = self.stage.space[-1]
             is_whole = (
@@ -221,32 +210,29 @@ class _Product:
             )
             with when(is_whole):
                 for n, total in enumerate(totals):
-                    row, column = (
-                        numbers[n // tile.vectors],
-                        part.column + n % tile.vectors * tile.lanes,
-                    )
-                    self.finish(
-                        block.point.at(block.row, row).at(self.column, column, tile.lanes),
-                        total.get(),
-                    )
+                    at_row = block.point.at(block.row, numbers[n // tile.vectors])
+                    column = part.column + n % tile.vectors * tile.lanes
+                    self.finish(at_row.at(self.walk.column, column, tile.lanes), total.get())
         with when(~is_whole):
             for total, home in zip(totals, homes, strict=True):
                 home.store(total.get())
 
-    def _prefetching(self, part: _Pass, first_row: Value) -> tuple[Variable, Value]:
+    def _prefetching(self, part: _DepthBlock, first_row: Value) -> tuple[Variable, Value]:
         """Return this tile's share in fetching the next pass: a start and a step, in bytes."""
         (first, end), tile = self.block.rows, self.blocks.tile
         tiles = (end - first + (tile.rows - 1)) / tile.rows
         pace = (tiles + (tile.width * self.stage.panels.dtype.itemsize - 1)) / tiles
-        steps = (part.span[1] - part.span[0]) * self.block.point.number(product(self.extents[1:]))
+        steps = (part.span[1] - part.span[0]) * self.block.point.number(
+            product(self.walk.extents[1:])
+        )
         return Variable((first_row - first) / tile.rows * steps * pace), pace
 
     def _depth(self, point: Point, span: tuple[Value, Value], level: int) -> Iterator[Point]:
         for k in loop(*span):
-            inside = point.at(self.variables[level], k)
-            if level + 1 == len(self.variables):
+            inside = point.at(self.walk.variables[level], k)
+            if level + 1 == len(self.walk.variables):
                 yield inside
             else:
                 yield from self._depth(
-                    inside, (constant(0), point.number(self.extents[level + 1])), level + 1
+                    inside, (constant(0), point.number(self.walk.extents[level + 1])), level + 1
                 )

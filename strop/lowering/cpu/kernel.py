@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from strop.mhlo_builder.dtypes import DType, int64
 from strop.mhlo_builder.sizes import Dim
@@ -10,6 +11,8 @@ from ..arguments import ADDRESS, WORD, Signature
 from ..code import Value, function, when
 from ..grid import Grid, stage_blocks
 from ..layout import Layout
+from ..narrowing import rounded_weights
+from ..packing import Packing
 from ..pointer import Pointer
 from ..serial import Line
 from ..stage import Stage
@@ -18,9 +21,10 @@ from ..target import Tiling
 from . import schedule
 from .contraction import emit_contraction
 from .loops import elements
+from .multipliers import supported_words
 from .reduction import emit_reduction
 from .sorting import emit_sort
-from .tiles import choose_blocks, choose_tile
+from .tiles import ROW_MULTIPLE, choose_blocks, choose_tile
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,24 @@ class CpuKernels:
     tiling: Tiling
     features: frozenset[str]
 
-    def panel_width(self, columns: Dim, dtype: DType) -> int:
-        return choose_tile(columns, dtype, self.tiling).width
+    def packing(self, precision: DType | None) -> Packing:
+        return Packing(
+            width=lambda columns, dtype: choose_tile(columns, dtype, self.tiling).width,
+            precision=precision,
+            narrowed=rounded_weights,
+            words=supported_words(self.features),
+            winograd=not precision,  # its sums and differences would magnify the rounding
+            rows=ROW_MULTIPLE,
+        )
+
+    def module(self, host: Any) -> tuple[Any, Any]:
+        return host, host.body
 
     def can_stitch(self, stage: Stage, rows: Dim, members: Sequence[Stage]) -> bool:
         return schedule.can_stitch(self.tiling, stage, rows, members)
 
     def fitted(self, kernel: Kernel, layout: Layout) -> Kernel:
+        """A thread's own memory is as large as it needs to be."""
         return kernel
 
     def emit(self, name: str, signature: Signature, layout: Layout) -> Grid:
@@ -53,7 +68,7 @@ class CpuKernels:
                 stage = nest.stage
                 match stage.kind:
                     case "contract":
-                        blocks = choose_blocks(stage, self.tiling, kernel.row_axes is not None)
+                        blocks = choose_blocks(stage, self.tiling, kernel.is_stitched)
                         emit_contraction(nest, block, blocks, grid.rows, memory, self.features)
                     case "reduce":
                         emit_reduction(nest, block, lanes)

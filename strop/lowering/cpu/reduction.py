@@ -11,7 +11,7 @@ _VECTORS = 4  # independent sums, to hide the latency of an addition
 def emit_reduction(nest: Nest, block: Block, lanes: int) -> None:
     for point, index in elements(nest, block, lanes):
         reduction = Reduction(nest, index, _in_vectors, _VECTORS * lanes)
-        point.knowing(reduction.node, reduction.total(point)).produce(nest.stage, index)
+        point.finish(nest.stage, index, reduction.total(point))
 
 
 def _in_vectors(reduction: Reduction, span: Span) -> Value:

@@ -4,13 +4,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from strop.mhlo_builder.sizes import Dim, ceil_divide, max_size, min_size, product
+from strop.mhlo_builder.sizes import (
+    Dim,
+    ceil_divide,
+    estimate,
+    is_static,
+    max_size,
+    min_size,
+    product,
+)
 
-from ..graph import estimate, is_static
 from ..grid import Grid, nest_loops, plan_local
 from ..layout import Layout
 from ..memory import aligned
-from ..stage import Stage
+from ..stage import Stage, weight_bytes
 from ..stitching import Kernel
 from ..target import Tiling
 from .tiles import FEW_ROWS, ROW_MULTIPLE, choose_blocks
@@ -37,20 +44,15 @@ def can_stitch(tiling: Tiling, stage: Stage, rows: Dim, members: Sequence[Stage]
     if stage.run_length is not None:
         tasks = rows // stage.run_length * ceil_divide(stage.run_length, ROW_MULTIPLE)
         return estimate(tasks) >= 4 and stage.panel_bytes <= tiling.l2_bytes
-    weights = sum(s.panel_bytes for s in members if s.kind == "contract")
+    weights = weight_bytes(members)
     enough = estimate(rows) >= 8 * ROW_MULTIPLE or (not is_static(rows) and weights <= 1 << 16)
     if estimate(rows) in FEW_ROWS:  # then no thread waits for another's results
         return weights <= tiling.l2_bytes
     return enough and weights <= tiling.l2_bytes // 2
 
 
-def spare_work(grid: Grid) -> Dim:
-    """Return a size that is negative if the kernel is not worth waking a thread for."""
-    return sum(_work(nest.stage) for nest in grid.nests) - 2 * _TASK_WORK
-
-
 def schedule(kernel: Kernel, layout: Layout, tiling: Tiling) -> Grid:
-    grid, stitched = nest_loops(kernel, layout, _TASK_WORK), kernel.row_axes is not None
+    grid, stitched = nest_loops(kernel, layout, _TASK_WORK), kernel.is_stitched
     first = grid.nests[0]
     products = [
         (s, choose_blocks(s, tiling, stitched)) for s in kernel.stages if s.kind == "contract"
@@ -64,14 +66,13 @@ def schedule(kernel: Kernel, layout: Layout, tiling: Tiling) -> Grid:
         columns = blocks.columns if blocks.streams else None
         grid = Grid(grid.nests, blocks.rows, columns, aligned(reduce(max_size, sums)))
     else:
-        per_row = reduce(max_size, [1, *(stage.work // grid.all_rows for stage in kernel.stages)])
-        grid = replace(
-            grid, row_block=max_size((_ROW_BLOCK_WORK if stitched else _TASK_WORK) // per_row, 1)
-        )
+        work = _ROW_BLOCK_WORK if stitched else _TASK_WORK
+        grid = replace(grid, row_block=max_size(work // grid.work_per_row, 1))
         if (
             not (stitched or first.along_depth or first.stage.kind == "check")
             and len(first.inner) == 1
         ):
             per_column = max_size(product(first.stage.depth), 1)
             grid = replace(grid, column_block=max_size(_TASK_WORK // 64 // per_column, 1) * 64)
-    return replace(grid, local=plan_local(kernel, grid, layout))
+    spare = sum(map(_work, kernel.stages)) - 2 * _TASK_WORK
+    return replace(grid, local=plan_local(kernel, grid, layout), spare_work=spare)

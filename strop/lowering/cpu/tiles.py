@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 from strop.mhlo_builder.dtypes import DType, is_integer
-from strop.mhlo_builder.sizes import Dim, ceil_divide, max_size, min_size, product
+from strop.mhlo_builder.sizes import Dim, ceil_divide, estimate, max_size, min_size, product
 
-from ..graph import CHEAP, VIEWS, estimate
+from ..graph import CHEAP, VIEWS
 from ..stage import Stage
 from ..target import Tiling
 

@@ -11,7 +11,7 @@ from strop.mhlo_builder.sizes import product, symbol
 
 from ..code import Value, constant, least, loop, select
 from ..grid import Block, Nest
-from ..indices import flatten, unflatten
+from ..indices import unflatten
 from ..pointer import Pointer
 from ..target import Gpu
 from . import threads
@@ -40,14 +40,12 @@ def emit_contraction(nest: Nest, block: Block, tile: Tile, shared: Pointer, gpu:
         part = replace(block, columns=(start, least(start + tile.columns, end)))
         elements = Elements(nest, part, vectors=True)
         for point in elements.own():
-            row, column = (
-                point.number(block.row) - block.rows[0],
-                point.number(elements.variable) - start,
-            )
+            row = point.number(block.row) - block.rows[0]
+            column = point.number(elements.variable) - start
             address = (sums + (row * tile.columns + column)).aligned(
                 min(16, point.lanes * sums.dtype.itemsize)
             )
-            point.knowing(stage.leader, address.load(point.lanes)).produce(stage, elements.index)
+            point.finish(stage, elements.index, address.load(point.lanes))
         threads.barrier()
 
 
@@ -78,11 +76,9 @@ def _stage_panel(
 ) -> None:
     stage, thread = nest.stage, threads.thread()
     point, shape = block.point.at(block.row, block.rows[0]), stage.panels.shape
-    group = flatten(block.row_index(nest)[: len(shape) - 3], shape[:-3])
+    group = point.number(stage.panel_offset(block.row_index(nest)))
     end, column = point.number(shape[-2]), thread % tile.columns
-    panel = point.buffers[stage.panels] + (
-        point.number(group * product(shape[-3:])) + first_column * end
-    )
+    panel = point.buffers[stage.panels] + (group + first_column * end)
     for skipped in range(0, tile.depth, threads.COUNT // tile.columns):
         k = thread / tile.columns + skipped
         source = panel + (least(start + k, end - 1) * tile.columns + column)

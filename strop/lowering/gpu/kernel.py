@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from strop.errors import UnsupportedError
 from strop.mhlo_builder.dtypes import DType
@@ -11,6 +12,8 @@ from strop.runtime.program import DEVICE_ALIGNMENT
 from ..arguments import Signature
 from ..grid import Grid, stage_blocks
 from ..layout import Layout
+from ..narrowing import narrowed
+from ..packing import Packing
 from ..stage import Stage
 from ..stitching import Kernel
 from ..target import Gpu
@@ -27,8 +30,17 @@ _MOST_WORDS = 448  # parameters get 4 kB, and HIP adds some of its own
 class GpuKernels:
     gpu: Gpu
 
-    def panel_width(self, columns: Dim, dtype: DType) -> int:
-        return schedule.panel_width(columns)
+    def packing(self, precision: DType | None) -> Packing:
+        return Packing(
+            width=lambda columns, dtype: schedule.panel_width(columns),
+            precision=precision,
+            narrowed=narrowed,
+            words=frozenset(),
+            winograd=False,
+        )
+
+    def module(self, host: Any) -> tuple[Any, Any]:
+        return threads.new_module()
 
     def can_stitch(self, stage: Stage, rows: Dim, members: Sequence[Stage]) -> bool:
         return schedule.can_stitch(stage, rows, members)
@@ -53,7 +65,7 @@ class GpuKernels:
                 stage = nest.stage
                 match stage.kind:
                     case "contract":
-                        tile = schedule.choose_tile(stage, kernel.row_axes is not None)
+                        tile = schedule.choose_tile(stage, kernel.is_stitched)
                         emit_contraction(nest, block, tile, shared, gpu)
                     case "reduce":
                         emit_reduction(nest, block, grid.row_block, shared, gpu)

@@ -9,7 +9,7 @@ from ..code import Value, Variable, constant, from_lanes, intrinsic, operation, 
 from ..pointer import Pointer
 from ..target import Gpu
 from . import threads
-from .schedule import LANES, Tile
+from .schedule import LANES, PADDING, Tile
 
 
 class Multiplier(Protocol):
@@ -86,7 +86,7 @@ class MatrixUnits:
         self.totals = [[Variable(zero) for _ in self.columns] for _ in self.rows]
 
     def left(self, row: Value, k: Value) -> Pointer:
-        return self.shared + (row * (self.tile.depth + 8) + k)  # padded against bank conflicts
+        return self.shared + (row * (self.tile.depth + PADDING) + k)
 
     def right(self, k: Value, column: Value) -> Pointer:
         return self.left(column + self.tile.rows, k)

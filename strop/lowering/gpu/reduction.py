@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-from strop.mhlo_builder.sizes import Dim
+from strop.mhlo_builder.sizes import Dim, estimate
 
 from ..arguments import Received
 from ..code import Value, Variable, least, loop, select, when
-from ..graph import estimate
 from ..grid import Block, Nest
 from ..pointer import Pointer
 from ..reduction import Reduction
@@ -21,9 +20,7 @@ def emit_reduction(nest: Nest, block: Block, row_block: Dim, shared: Pointer, gp
     if not nest.along_depth:
         for point in elements.own():
             reduction = Reduction(nest, elements.index, Reduction.stepwise, 1)
-            point.knowing(reduction.node, reduction.total(point)).produce(
-                nest.stage, elements.index
-            )
+            point.finish(nest.stage, elements.index, reduction.total(point))
         return
 
     size = team_size(nest, estimate(row_block * nest.extent(*nest.inner)), gpu)
@@ -36,7 +33,7 @@ def emit_reduction(nest: Nest, block: Block, row_block: Dim, shared: Pointer, gp
         point = elements.point(least(first + team, elements.count - 1))
         total = _across_team(reduction.total(point), reduction.combine, size, shared, gpu)
         with when((first + team < elements.count) & member.equals(0)):
-            point.knowing(reduction.node, total).produce(nest.stage, elements.index)
+            point.finish(nest.stage, elements.index, total)
 
 
 def emit_check(nest: Nest, block: Block, given: Received, shared: Pointer, gpu: Gpu) -> None:

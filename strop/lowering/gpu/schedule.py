@@ -2,21 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.sizes import Dim, max_size, min_size, nonnegative, product
+from strop.mhlo_builder.sizes import (
+    Dim,
+    estimate,
+    is_static,
+    max_size,
+    min_size,
+    nonnegative,
+    product,
+)
 
-from ..graph import estimate, is_static
 from ..grid import Grid, Nest, nest_loops, plan_local
 from ..layout import Layout
 from ..memory import ALIGNMENT, aligned
-from ..stage import Stage
+from ..stage import Stage, weight_bytes
 from ..stitching import Kernel
 from ..target import Gpu
 from . import threads
 
 LANES = 4  # elements that a thread moves at a time, where it can
+PADDING = 8  # at most, per line of shared memory, against bank conflicts
 _TASK_WORK = LANES * threads.COUNT
 _STITCHED_ROWS = 32
 _FULL_GPU = 128  # blocks
@@ -45,7 +52,7 @@ def choose_tile(stage: Stage, stitched: bool) -> Tile:
     if not stitched and run > 32:
         rows = 128 if run >= 128 and blocks_of_64 >= 4 * _FULL_GPU and itemsize <= 4 else 64
     depth = 32 if is_narrow(stage) else 16
-    staged = (rows + columns + 8) * (depth + 8) * stage.panels.dtype.itemsize  # with its padding
+    staged = (rows + columns + PADDING) * (depth + PADDING) * stage.panels.dtype.itemsize
     return Tile(rows, columns, depth, max(staged, rows * columns * itemsize))
 
 
@@ -71,7 +78,7 @@ def can_stitch(stage: Stage, rows: Dim, members: Sequence[Stage]) -> bool:
         return estimate(stage.work // rows) <= 32 * _TASK_WORK
     if stage.run_length is not None:
         return True
-    weights = sum(s.panel_bytes for s in members if s.kind == "contract")
+    weights = weight_bytes(members)
     is_small = is_static(*stage.panels.shape) and weights <= 1 << 16
     return is_small and (
         estimate(stage.work) <= 1 << 20 or estimate(rows) >= _FULL_GPU * _STITCHED_ROWS
@@ -90,9 +97,7 @@ def fitted(kernel: Kernel, layout: Layout, gpu: Gpu) -> Kernel:
 def _reserved_bytes(kernel: Kernel, layout: Layout) -> int:
     """Return the shared memory that the stages use for themselves, one after the other."""
     needs = [
-        choose_tile(s, kernel.row_axes is not None).nbytes
-        for s in kernel.stages
-        if s.kind == "contract"
+        choose_tile(s, kernel.is_stitched).nbytes for s in kernel.stages if s.kind == "contract"
     ]
     needs += [ALIGNMENT for s in kernel.stages if s.kind == "check" or layout.loops[s].along_depth]
     needs += [8 * threads.COUNT for s in kernel.stages if s.kind == "scan"]
@@ -107,15 +112,14 @@ def _spare_rows(kernel: Kernel, layout: Layout, gpu: Gpu) -> Dim:
 
 
 def schedule(kernel: Kernel, layout: Layout, gpu: Gpu) -> Grid:
-    grid, stitched = nest_loops(kernel, layout, _TASK_WORK), kernel.row_axes is not None
+    grid, stitched = nest_loops(kernel, layout, _TASK_WORK), kernel.is_stitched
     first = grid.nests[0]
     rows: Dim
     columns = None
     if tiles := [choose_tile(s, stitched) for s in kernel.stages if s.kind == "contract"]:
         rows, columns = tiles[0].rows, None if stitched else tiles[0].columns
     elif stitched or first.along_depth:
-        per_row = reduce(max_size, [1, *(stage.work // grid.all_rows for stage in kernel.stages)])
-        rows = max_size(_TASK_WORK // per_row, 1)
+        rows = max_size(_TASK_WORK // grid.work_per_row, 1)
     else:
         rows = max_size(_TASK_WORK // max_size(first.extent(*first.inner), 1), 1)
         columns = _TASK_WORK if len(first.inner) == 1 and first.stage.kind != "check" else None

@@ -3,7 +3,7 @@
 from ..code import Value, Variable, least, loop, select, while_
 from ..grid import Block, Nest
 from ..pointer import Pointer
-from ..serial import Line, Pass, merge_passes, sorted_line
+from ..serial import Line, MergePass, merge_passes, sorted_line
 from . import threads
 from .loops import Elements
 
@@ -45,7 +45,7 @@ def _sort(line: Line) -> None:
             (step.destination + _merged_place(step, i)).store((step.source + i).load())
 
 
-def _merged_place(step: Pass, i: Value) -> Value:
+def _merged_place(step: MergePass, i: Value) -> Value:
     start = i & -(step.width * 2)
     (middle, end), key = step.ends(start), step.key(i)
     is_left = i < middle

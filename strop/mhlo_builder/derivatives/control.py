@@ -1,5 +1,6 @@
 """The derivatives of branches and loops. Their insides are computed again for that."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -106,29 +107,31 @@ class _Reverse:
         """Those of the arguments that a gradient passes, in any number of iterations."""
         parameters, results = self.body.parameters, self.body.results
         moved, felt = set(self.wanted), set(self.given)
-        for _ in results:
+        while True:
             inside = active(results, [parameters[n] for n in moved])
-            moved |= {n for n, y in enumerate(results) if y in inside}
-        for _ in results:
-            inside = active(
-                [results[n] for n in felt if n < self.carried], [parameters[n] for n in moved]
-            )
-            felt |= {n for n, x in enumerate(parameters) if x in inside}
+            if not (more := {n for n, y in enumerate(results) if y in inside} - moved):
+                break
+            moved |= more
+        while True:
+            ends = [results[n] for n in felt if n < self.carried]
+            inside = active(ends, [parameters[n] for n in moved])
+            if not (more := {n for n, x in enumerate(parameters) if x in inside} - felt):
+                break
+            felt |= more
         return sorted(moved & felt - self._stacks)
 
     @cached_property
     def _stacks(self) -> set[int]:
         """The carried values that only collect a row per iteration. Their gradient is fixed."""
-        uses = [*self.body.results, *(y for x in self.body.nodes() for y in x.operands)]
+        uses = Counter([*self.body.results, *(y for x in self.body.nodes() for y in x.operands)])
+        row_number = [self.node.attributes["counter"]]
 
         def collects(argument: Tensor, result: Tensor) -> bool:
             if result.op != "scatter" or result.operands[0] is not argument:
                 return False
             place = known(result.operands[1])
-            is_row = place is not None and place.ravel().tolist() == [
-                self.node.attributes["counter"]
-            ]
-            return is_row and sum(x is argument or x is result for x in uses) == 2
+            is_row = place is not None and place.ravel().tolist() == row_number
+            return is_row and uses[argument] + uses[result] == 2
 
         pairs = enumerate(zip(self.body.parameters, self.body.results, strict=False))
         return {n for n, pair in pairs if n not in self.wanted and collects(*pair)}
@@ -139,9 +142,8 @@ class _Reverse:
 
     def at(self, i: Dim, state: Sequence[Tensor]) -> tuple[list[Tensor], dict[str, Dim]]:
         """Return the body's arguments and sizes in an iteration."""
-        return [*state, *self.node.operands[self.carried :]], {
-            str(self.node.attributes["counter"]): i
-        }
+        sizes = {str(self.node.attributes["counter"]): i}
+        return [*state, *self.node.operands[self.carried :]], sizes
 
     def step(self, i: Dim, state: Sequence[Tensor], totals: Sequence[Tensor]) -> list[Tensor]:
         pairs = list(zip(self.positions, totals, strict=True))

@@ -44,9 +44,7 @@ def replay(
 
 
 def _sized(value: Any, known: Mapping[str, Dim]) -> Any:
-    if isinstance(value, tuple):
-        return tuple(_sized(item, known) for item in value)
-    return sizes.substitute(value, known) if isinstance(value, sizes.Size) else value
+    return sizes.map_sizes(value, lambda size: sizes.substitute(size, known))
 
 
 def _branch(node: Tensor, operands: Sequence[Tensor], known: Mapping[str, Dim]) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""The functions that a CPU gets from its C library, so that a GPU needs no vendor's library.
+"""Our own versions of what a CPU gets from its C library, so that a GPU needs no vendor's.
 
 They compute in float64, and round once.
 """
@@ -8,8 +8,8 @@ from functools import cache
 
 from strop.mhlo_builder.dtypes import float32, float64, int64
 
-from ..code import Value, Variable, from_lanes, greatest, least, loop, select
-from ..float_math import exp, format_of, log, polynomial
+from .code import Value, Variable, from_lanes, greatest, least, loop, select
+from .float_math import exp, format_of, log, polynomial
 
 _PIECE = 26  # bits, so that a piece times half of a float64 is exact
 
