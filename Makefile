@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-emulated test-onnx test-torch lint demo bench
+.PHONY: test test-slow test-emulated test-onnx test-torch fuzz lint demo bench
 
 test: .venv/dev
 	$(BIN)/pytest -n auto
@@ -18,6 +18,9 @@ test-onnx: .venv/dev
 
 test-torch: .venv/dev
 	$(BIN)/python -m conformance.torch $(ARGS)
+
+fuzz: .venv/dev
+	$(BIN)/python -m fuzzing.graphs $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

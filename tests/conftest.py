@@ -1,9 +1,12 @@
 """Fixtures for all tests, and the rule that a full run exercises every built-in converter."""
 
+from contextlib import nullcontext
 from dataclasses import replace
+from zlib import crc32
 
 import pytest
 
+from fuzzing.guards import guarded
 from strop import api
 from strop.converters import registry
 from strop.lowering import target
@@ -65,7 +68,21 @@ def _emulate_everything(request, monkeypatch):
         monkeypatch.setattr(api, "compile", emulated)
 
 
+@pytest.fixture(autouse=True)
+def _guard_everything(request):
+    form = request.config.option.guards
+    with (
+        guarded(apart=form == "apart", seed=crc32(request.node.nodeid.encode()))
+        if form
+        else nullcontext()
+    ):
+        yield
+
+
 def pytest_addoption(parser):
+    guards = {"action": "store_const", "dest": "guards"}
+    parser.addoption("--guards", const="shared", help="fence and poison memory", **guards)
+    parser.addoption("--guards-apart", const="apart", help="and give each buffer its own", **guards)
     parser.addoption("--arch", help="compile for this GPU instead of the CPU, and emulate it")
     parser.addoption(
         "--all-converters",

@@ -12,7 +12,6 @@ from strop import mhlo_builder as hlo
 from strop.mhlo_builder.folding import SMALL
 from strop.testing import assert_converts
 from tests.building import Compiled, assert_close, randn, run
-from tests.lowering.random_graphs import random_graph
 
 
 def test_loops_of_any_length(gpu):
@@ -139,9 +138,3 @@ def test_a_product_of_weights_alone_is_prepared_on_the_cpu(gpu):
     x, w = randn(70), randn(70, 70).astype(np.float16)
     result = run(lambda x: x + hlo.widen(hlo.constant(w)) @ hlo.widen(hlo.constant(w)), x, gpu=gpu)
     assert_close(result, x + w.astype(float) @ w.astype(float))
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_random_graph(gpu, seed):
-    function, x, free = random_graph(seed + 1000 * len(gpu["arch"]))
-    assert_converts(function, (x,), dynamic=[dict.fromkeys(free, "n")], atol=1e-4, **gpu)

@@ -1,12 +1,15 @@
 """Checks for a machine with a GPU: `pytest -m gpu`. Each skips a vendor that is absent."""
 
+from itertools import islice
+
 import pytest
 import torch
 
 import strop
+from fuzzing.graphs.checking import FAULTS, check
+from fuzzing.graphs.recipes import drawn, recipes
 from strop.runtime.gpu.driver import real_device
 from strop.testing import assert_converts
-from tests.lowering.random_graphs import random_graph
 
 pytestmark = pytest.mark.gpu
 
@@ -20,10 +23,10 @@ def target(request):
     return request.param
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_random_graph(target, seed):
-    function, x, free = random_graph(seed)
-    assert_converts(function, (x,), dynamic=[dict.fromkeys(free, "n")], atol=1e-4, target=target)
+def test_random_graphs(target):
+    for recipe in islice(drawn(recipes(targets=[target]), seed=0), 200):
+        outcome = check(recipe)
+        assert outcome.status not in FAULTS, f"{recipe}\n{outcome.detail}"
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

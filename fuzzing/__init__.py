@@ -1,0 +1,1 @@
+"""Hunt for faults by machine."""

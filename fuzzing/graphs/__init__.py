@@ -1,0 +1,1 @@
+"""Random graphs of PyTorch and ONNX operators, compared with their frameworks."""

@@ -1,0 +1,145 @@
+"""Build a recipe's graph, compile it, and compare the two."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from hashlib import sha256
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+import strop
+from conformance.outcomes import Outcome, Status, classify
+from fuzzing.guards import guarded
+from strop.lowering import target
+from strop.testing import emulate
+
+from .data import Filling
+from .draft import Dim, Draft, most
+from .graph import Graph, operands
+from .onnx import Onnx
+from .operators import OPERATORS
+from .pytorch import PyTorch
+from .recipes import Recipe
+from .reference import Framework, Model, Reference, Undefined, difference
+
+FAULTS = (Status.DIFFERENT, Status.ERROR)
+_EMULATED = {"sm_90": "cuda", "gfx942": "rocm"}
+
+
+def check(recipe: Recipe) -> Outcome:
+    """A pass comes with the graph's digest, and a fault with a smaller graph that shows it."""
+    with warnings.catch_warnings(action="ignore"):
+        graph = build(recipe)
+        outcome = judge(recipe, graph)
+        if outcome.status in FAULTS:
+            graph, outcome = _shrunk(recipe, graph, outcome)
+            return Outcome(outcome.status, f"{outcome.detail}\n{graph}")
+    if outcome.status == Status.PASS:
+        return Outcome(Status.PASS, sha256(str(graph).encode()).hexdigest())
+    return outcome
+
+
+def build(recipe: Recipe) -> Graph:
+    limit = 30_000 if recipe.target in _EMULATED else 150_000
+    calls = 3 if recipe.is_free else 2 if {"branch", "loop"} & {*recipe.operators} else 1
+    g = Draft(_framework(recipe), recipe.form, Filling(recipe.filling), calls, limit, recipe.seed)
+    free = [n for n in range(len(recipe.shape)) if recipe.is_free and g.chance()] or [0]
+    shape: list[Dim] = [
+        g.free(n) if axis in free and recipe.is_free else n for axis, n in enumerate(recipe.shape)
+    ]
+    while most(*shape) > limit // 2:
+        shape[g.rng.randrange(len(shape))] = g.size(8)
+    g.values.append(g.input(shape, g.known(recipe.dtype)))
+    by_name = {operator.__name__: operator for operator in OPERATORS}
+    for name in recipe.operators:
+        g.attempt(by_name[name])
+    return g.finish()
+
+
+def judge(recipe: Recipe, graph: Graph) -> Outcome:
+    def attempt() -> Outcome:
+        try:
+            return _compare(recipe, graph)
+        except Undefined as error:
+            return Outcome(Status.UNREPEATABLE, " ".join(str(error).split()))
+
+    with ExitStack() as stack:
+        if tiling := target.TILINGS.get(recipe.target):
+            machine = replace(target.host(), tiling=tiling)
+            stack.enter_context(patch.object(target, "host", lambda: machine))
+            stack.enter_context(guarded(apart=recipe.seed % 3 == 0, seed=recipe.seed))
+        return classify(attempt)
+
+
+def _framework(recipe: Recipe) -> Framework:
+    return Onnx() if recipe.form == "onnx" else PyTorch(recipe.form)
+
+
+def _compare(recipe: Recipe, graph: Graph) -> Outcome:
+    if not (graph.outputs and graph.calls[0]):
+        raise Undefined("the graph is empty")
+    framework = _framework(recipe)
+    answers = [Reference(framework).answer(graph, call) for call in graph.calls]
+    source = framework.source(graph)
+    model = framework.called(_compiled(source, graph, recipe))
+    for number, (call, expected) in enumerate(zip(graph.calls, answers, strict=True)):
+        compare = partial(difference, framework, graph, call)
+        actual = model(call)
+        if found := compare(actual, expected):
+            for other in _answers(framework.arbiters(source), call):
+                if _shapes(other) == _shapes(actual) and not compare(actual, other):
+                    raise Undefined(f"the framework disagrees with itself: {found}")
+            return Outcome(Status.DIFFERENT, f"in call {number}, {found}")
+    return Outcome(Status.PASS)
+
+
+def _answers(models: Iterator[Model], call: Any) -> Iterator[list[np.ndarray]]:
+    for model in models:
+        with suppress(Exception), np.errstate(all="ignore"):  # then it has no opinion
+            yield model(call)
+
+
+def _shapes(arrays: Sequence[np.ndarray]) -> list[tuple[int, ...]]:
+    return [x.shape for x in arrays]
+
+
+def _compiled(source: Any, graph: Graph, recipe: Recipe) -> Any:
+    options: dict[str, Any] = {"fallback": False, "threads": [1, 1, 1, 2, 3][recipe.seed % 5]}
+    if recipe.form != "onnx":
+        options["dynamic"] = [
+            {axis: size for axis, size in enumerate(graph.shape(name)) if isinstance(size, str)}
+            for name in graph.calls[0]
+        ]
+    if recipe.target in _EMULATED:
+        options |= {"target": _EMULATED[recipe.target], "arch": recipe.target}
+        return emulate(strop.compile(source, **options))
+    return strop.compile(
+        source, target="cpu" if recipe.target in target.TILINGS else recipe.target, **options
+    )
+
+
+def _shrunk(recipe: Recipe, graph: Graph, outcome: Outcome) -> tuple[Graph, Outcome]:
+    for smaller in _smaller(_framework(recipe), graph):
+        if (found := judge(recipe, smaller.pruned())).status == outcome.status:
+            return _shrunk(recipe, smaller.pruned(), found)
+    return graph, outcome
+
+
+def _smaller(framework: Framework, graph: Graph) -> Iterator[Graph]:
+    """Yield the graph without a step, whose results become inputs, or without an output."""
+    values = [Reference(framework).values(graph, call) for call in graph.calls]
+    for step in reversed(graph.steps):
+        steps = [other for other in graph.steps if other is not step]
+        read, made = set(operands(steps)), [x for other in steps for x in other.results]
+        outputs = [x for x in made if x in graph.outputs or x not in read]
+        calls = [
+            {**call, **{name: framework.array(tensors[name]) for name in step.results}}
+            for call, tensors in zip(graph.calls, values, strict=True)
+        ]
+        yield Graph(calls, graph.weights, steps, outputs)
+    for output in graph.outputs:
+        yield replace(graph, outputs=[name for name in graph.outputs if name != output])

@@ -1,0 +1,108 @@
+"""Convolutions, pools and resizing."""
+
+import math
+
+from ..data import bounded, tame
+from ..draft import Draft, Value, fixed, least, most, require
+from ..graph import Rounding
+from .products import factor
+
+_MOST_WORK = 60  # multiplications for each element that a tensor may have
+
+
+def _image(g: Draft) -> Value:
+    x = g.pick("f", g.one([3, 4, 5], [4], [4]))
+    require(all(map(least, x.shape[1:])))
+    if g.is_onnx:  # only the slow reference evaluator has these operators in float64
+        require(least(x.shape[0]))
+        return g.cast(x, g.known("float32")) if x.dtype.itemsize == 8 else x
+    return x
+
+
+def _per_axis(g: Draft, x: Value, *options: int) -> list[int]:
+    first = g.one(*options)
+    return [first if g.chance(0.7) else g.one(*options) for _ in x.shape[2:]]
+
+
+def _require_fit(x: Value, window: list[int], dilations: list[int], padding: list[int]) -> None:
+    for size, width, gap, extra in zip(x.shape[2:], window, dilations, padding, strict=True):
+        require(least(size) + 2 * extra > (width - 1) * gap)
+
+
+def convolve(g: Draft) -> None:
+    x = _image(g)
+    channels, window = fixed(x.shape[1]), _per_axis(g, x, 1, 1, 2, 3, 3, 3, 5)
+    groups = g.one(1, 1, channels, g.one(*(n for n in range(1, 9) if channels % n == 0)))
+    outputs = max(g.size(65), 1) if groups == 1 else groups * g.one(1, 1, 1, 2, 5)
+    strides, dilations = _per_axis(g, x, 1, 1, 2, 3), _per_axis(g, x, 1, 1, 1, 2)
+    padding, taps = [g.one(n // 2, n // 2, 0, 2) for n in window], math.prod(window)
+    require(most(*x.shape) * outputs // groups * taps <= _MOST_WORK * g.limit)
+    bias, depth = g.one(None, g.given([outputs], x.dtype)), channels // groups * taps
+    pads = padding + g.one(padding, padding, [n + g.one(0, 1) for n in padding])
+    attributes = f"strides={strides}, pads={pads}, dilations={dilations}, group={groups}"
+    if g.chance(0.75):
+        _require_fit(x, window, dilations, padding)
+        w = factor(g, [outputs, channels // groups, *window], x, depth)
+        torch = (
+            f"F.conv{x.ndim - 2}d({x}, {w}, {bias}, {strides}, {padding}, {dilations}, {groups})"
+        )
+        g.add(torch, f"Conv({x}, {w}, {bias}, {attributes})", Rounding.ABSOLUTE, tame)
+        return
+    w = factor(g, [channels, outputs // groups, *window], x, depth)
+    extra = [g.rng.randrange(n) for n in strides]
+    arguments = f"{x}, {w}, {bias}, {strides}, {padding}, {extra}, {groups}, {dilations}"
+    onnx = f"ConvTranspose({x}, {w}, {bias}, {attributes}, output_padding={extra})"
+    g.add(f"F.conv_transpose{x.ndim - 2}d({arguments})", onnx, Rounding.ABSOLUTE, tame)
+
+
+def convolve_wide(g: Draft) -> None:
+    """3 by 3 with enough channels for Winograd's method."""
+    x = g.cast(_image(g), g.known("float32"))
+    if x.ndim != 4 or most(x.shape[0], *x.shape[2:]) not in range(40, g.limit // 200):
+        sizes = [g.rng.randint(3, 11) for _ in range(2)]
+        height, width = (g.one(size, g.free(size)) for size in sizes)
+        x = g.input([g.one(1, 2), g.one(32, 33, 48), height, width], x.dtype)
+    channels = fixed(x.shape[1])
+    for outputs in [g.one(32, 33, 40, 64) for _ in range(1 + (channels < 32))]:
+        w, padding = factor(g, [outputs, channels, 3, 3], x, 9 * channels), g.one(0, 1, 1, 2)
+        _require_fit(x, [3, 3], [1, 1], [padding] * 2)
+        torch = f"F.conv2d({x}, {w}, padding={padding})"
+        x = g.add(torch, f"Conv({x}, {w}, pads={[padding] * 4})", Rounding.ABSOLUTE, tame)
+        channels = outputs
+
+
+def pool(g: Draft) -> None:
+    x = _image(g)
+    window, strides = _per_axis(g, x, 1, 2, 2, 3, 3, 5), _per_axis(g, x, 1, 2, 2, 3)
+    padding, rounds_up, n = [g.one(0, size // 2) for size in window], g.chance(0.3), x.ndim - 2
+    _require_fit(x, window, [1] * n, padding)
+    arguments = f"{x}, {window}, {strides}, {padding}, ceil_mode={rounds_up}"
+    attributes = f"kernel_shape={window}, strides={strides}, pads={padding * 2}"
+    attributes += f", ceil_mode={int(rounds_up)}"
+    if g.chance():
+        torch, onnx = f"F.max_pool{n}d({arguments})", f"MaxPool({x}, {attributes})"
+        g.add(torch, onnx, domain=tame if g.is_onnx else None)
+        return
+    counts_padding = g.chance()
+    torch = f"F.avg_pool{n}d({arguments}, count_include_pad={counts_padding})"
+    onnx = f"AveragePool({x}, {attributes}, count_include_pad={int(counts_padding)})"
+    g.add(torch, onnx, Rounding.RELATIVE, bounded)
+
+
+def adaptive_pool(g: Draft) -> None:
+    x = _image(g)
+    torch = f"F.adaptive_avg_pool{x.ndim - 2}d({x}, {_per_axis(g, x, 1, 1, 2, 3, 7)})"
+    g.add(torch, f"Global{g.one('Average', 'Max')}Pool({x})", Rounding.RELATIVE, tame)
+
+
+def resize(g: Draft) -> None:
+    x, mode = _image(g), g.one("nearest", "linear")
+    scales = [float(n) / 2 for n in _per_axis(g, x, 1, 4, 4, 8)]
+    require(most(*x.shape) * math.prod(scales) <= g.limit and min(map(least, x.shape[2:])) > 1)
+    name = ["", "bi", "tri"][x.ndim - 3] + mode if mode == "linear" else mode
+    torch = f"F.interpolate({x}, scale_factor={scales}, mode='{name}')"
+    rounding = Rounding.ABSOLUTE if mode == "linear" else Rounding.EXACT
+    g.add(torch, f"Resize({x}, None, {[1.0, 1.0, *scales]}, mode='{mode}')", rounding, tame)
+
+
+SHARES = {convolve: 6, convolve_wide: 1, pool: 3, adaptive_pool: 1, resize: 1}
