@@ -43,9 +43,9 @@ def test_an_element_too_many_ends_the_process(reads, writes):
 
 
 def chain(x):
-    y = hlo.cumsum(x, 0)
+    y = hlo.cumulative(x, "add", 0)
     for _ in range(3):
-        y = hlo.cumsum(hlo.reverse(y, [0]), 0) / 40
+        y = hlo.cumulative(hlo.reverse(y, [0]), "add", 0) / 40
     return y
 
 
