@@ -45,7 +45,7 @@ def test_an_element_too_many_ends_the_process(reads, writes):
 def chain(x):
     y = hlo.cumulative(x, "add", 0)
     for _ in range(3):
-        y = hlo.cumulative(hlo.reverse(y, [0]), "add", 0) / 40
+        y = hlo.cumulative(hlo.flip(y, [0]), "add", 0) / 40
     return y
 
 

@@ -1,48 +1,72 @@
-import operator
-
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from strop.mhlo_builder import sizes
+from strop.mhlo_builder.builder import Builder
+from strop.mhlo_builder.facts import Facts
 from strop.mhlo_builder.sizes import max_size, min_size, nonnegative, symbol
+from tests.mhlo_builder.size_trees import SYMBOLS, evaluate, examples, m, n, points, trees
 
-n, m = symbol("n"), symbol("m")
 
-OPERATIONS = {
-    "+": (operator.add, operator.add),
-    "-": (operator.sub, operator.sub),
-    "*": (operator.mul, operator.mul),
-    "min": (min_size, min),
-    "max": (max_size, max),
-    "//": (lambda a, b: a // max_size(b, 1), lambda a, b: a // max(b, 1)),
-    "%": (lambda a, b: a % max_size(b, 1), lambda a, b: a % max(b, 1)),
+@pytest.fixture(autouse=True)
+def _facts():
+    with Builder().active():
+        yield
+
+
+@examples(500)
+@given(trees())
+def test_values_bounds_and_proofs_agree_with_integers(tree):
+    size = evaluate(tree, SYMBOLS)
+    (low, high), is_above, is_below = sizes.bounds(size), nonnegative(size), nonnegative(-size)
+    for point in points(tree):
+        expected = evaluate(tree, point)
+        assert sizes.substitute(size, point) == expected
+        assert low <= expected <= high
+        assert (expected >= 0 or not is_above) and (expected <= 0 or not is_below)
+
+
+@examples(150)
+@given(trees("nmj"), trees("nmj"))
+def test_substituting_a_size_agrees_with_integers(tree, inner):
+    inner = ("%", inner, 100)  # an axis' size
+    size = sizes.substitute(evaluate(tree, SYMBOLS), {"m": evaluate(inner, SYMBOLS)})
+    for point in points(tree, lengths=(0, 1, 7)):
+        expected = evaluate(tree, point | {"m": evaluate(inner, point)})
+        assert sizes.substitute(size, point) == expected
+
+
+QUESTIONS = {  # each gives its answer, and the same question on integers
+    "decide": lambda facts, a, b: (facts.decide(a - b), lambda a, b: a >= b),
+    "decide_equal": lambda facts, a, b: (facts.decide_equal(a, b), lambda a, b: a == b),
+    "fix": lambda facts, a, b: (facts.fix(a), lambda a, b: a),
+    "assume": lambda facts, a, b: (True, lambda a, b: a >= b) if facts.assume(a - b) else None,
+    "assume_equal": lambda facts, a, b: (
+        (True, lambda a, b: a == b) if facts.assume_equal(a, b) else None
+    ),
 }
-TREES = st.recursive(
-    st.sampled_from("nmi") | st.integers(-6, 12),
-    lambda tree: st.tuples(st.sampled_from(list(OPERATIONS)), tree, tree),
-    max_leaves=9,
-)
+SMALL = st.sampled_from(["n", "m", 3, 5]) | trees("nm")
 
 
-def evaluate(tree, leaves, on_integers):
-    if isinstance(tree, tuple):
-        operands = (evaluate(operand, leaves, on_integers) for operand in tree[1:])
-        return OPERATIONS[tree[0]][on_integers](*operands)
-    return leaves.get(tree, tree)
+@examples(150)
+@given(st.lists(st.tuples(st.sampled_from(list(QUESTIONS)), SMALL, SMALL), min_size=1, max_size=4))
+def test_answers_hold_wherever_the_assumptions_do(questions):
+    facts, answers = Facts(), []
+    for question, *pair in questions:
+        a, b = (evaluate(tree, SYMBOLS) for tree in pair)
+        if answered := QUESTIONS[question](facts, a, b):
+            answers.append((*answered, pair, facts.resolve(a)))
 
+    def is_covered(point):
+        gaps = ((sizes.substitute(a.size, point), a.exact) for a in facts.assumptions)
+        return all(gap == 0 if exact else gap >= 0 for gap, exact in gaps)
 
-@settings(max_examples=1500, deadline=None, derandomize=True, database=None)
-@given(TREES, st.integers(0, 20), st.integers(0, 20), st.integers(0, 19))
-def test_algebra_agrees_with_integers(tree, a, b, c):
-    values = {"n": a, "m": b, "i": c % max(a, 1)}
-    assume(a > 0 or "'i'" not in repr(tree))
-    size = evaluate(tree, {"n": n, "m": m, "i": symbol("i", limit=n)}, on_integers=False)
-    expected = evaluate(tree, values, on_integers=True)
-    low, high = sizes.bounds(size)
-    assert sizes.substitute(size, values) == expected
-    assert low <= expected <= high
-    assert expected >= 0 or not nonnegative(size)
+    assert is_covered({"n": 5, "m": 3})
+    for point in filter(is_covered, ({"n": a, "m": b} for a in range(9) for b in range(7))):
+        for answer, question, pair, resolved in answers:
+            a, b = (evaluate(tree, point) for tree in pair)
+            assert (question(a, b), sizes.substitute(resolved, point)) == (answer, a)
 
 
 def test_equal_polynomials_are_one_expression():
