@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from strop.lowering import memory, pipeline, placement
+from strop.lowering import emitting, memory, placement
 from strop.lowering.placement import Home, Placement
 from strop.runtime import constants, executable
 from strop.runtime.executable import Executable
@@ -70,7 +70,7 @@ def guarded(*, apart: bool = False, seed: int = 0) -> Iterator[None]:
         stack.enter_context(patch.object(executable, "load_constants", load_constants))
         if apart:
             stack.enter_context(patch.object(placement, "plan_memory", _plan_apart))
-            stack.enter_context(patch.object(pipeline, "place", _place_in_slots))
+            stack.enter_context(patch.object(emitting, "place", _place_in_slots))
         yield
 
 

@@ -17,6 +17,7 @@ from .data import kind
 from .graph import Arrays, Block, Graph, Rounding, Step
 
 _TRIALS, _MARGIN = 64, 3
+_UNDERFLOW = 1e-33  # a sum of terms that one side has flushed to zero stays below this
 _NOISE = {2: 1, 4: 8, 8: 32}  # in units of a float's epsilon, by its bytes
 
 Model = Callable[[Arrays], list[np.ndarray]]  # gives the outputs, and then the inputs as they end
@@ -157,6 +158,7 @@ def _gaps(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.where(x == y, 0, np.inf)
     with np.errstate(all="ignore"):
         gaps = abs(x.astype(np.float64) - y.astype(np.float64))
+        gaps = np.where(gaps < _UNDERFLOW, 0, gaps)
         if (is_nan := np.isnan(gaps)).any():
             return np.where((x == y) | ((x != x) & (y != y)), 0, np.where(is_nan, np.inf, gaps))
     return gaps

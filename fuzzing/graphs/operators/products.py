@@ -91,7 +91,8 @@ def attention(g: Draft) -> None:
         shares = g.add(None, f"Softmax({scores})", Rounding.RELATIVE, tame)
         _product(g, q, "", f"MatMul({shares}, {v})")
         return
-    require(not g.is_onnx or all(map(least, (*q.shape, *v.shape))))
+    if g.is_onnx:  # its scale is a float32
+        require(q.dtype.itemsize < 8 and all(map(least, (*q.shape, *v.shape))))
     torch = f"F.scaled_dot_product_attention({q}, {k}, {v}, {mask}, is_causal={is_causal})"
     onnx = f"Attention({q}, {k}, {v}, {mask}, is_causal={int(is_causal)})"
     g.add(torch, onnx, Rounding.ABSOLUTE, tame)
