@@ -8,7 +8,7 @@ import logging  # noqa: F401 - so that `fork` takes its lock only after it has w
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -39,7 +39,8 @@ class cached_property(functools.cached_property[T]):
 
 
 _changed = threading.Condition(new_lock())
-_busy, _forking = set[int](), set[int]()  # threads
+_busy: set[int] = set()  # the threads that a fork waits for
+_forking: dict[int, ExitStack] = {}  # by thread, the foreign locks that it has taken
 
 
 @contextmanager
@@ -65,20 +66,20 @@ def fork_waits() -> Iterator[None]:
 
 
 def _before_fork() -> None:
+    taken = ExitStack()
     try:
         with _changed:
-            _forking.add(threading.get_ident())
-            _changed.wait_for(lambda: _busy <= _forking)
+            _forking[threading.get_ident()] = taken
+            _changed.wait_for(lambda: _busy <= _forking.keys())
     finally:  # Python forks even after Ctrl-C
         for lock in _foreign:
-            lock.__enter__()
+            taken.enter_context(lock)
 
 
 def _after_fork() -> None:
-    for lock in _foreign:
-        lock.__exit__(None, None, None)
+    _forking[threading.get_ident()].close()
     with _changed:
-        _forking.discard(threading.get_ident())
+        del _forking[threading.get_ident()]
         _changed.notify_all()
 
 
@@ -88,9 +89,9 @@ def _in_child() -> None:
             lock.release()
         else:
             lock._at_fork_reinit()
+    _after_fork()
     _busy.intersection_update({threading.get_ident()})
     _forking.clear()
-    _after_fork()
 
 
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

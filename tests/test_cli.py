@@ -288,7 +288,7 @@ def test_ops_filters_the_registry(run):
         ("run lookup.onnx pickled.npz -o out.npz", "allow_pickle=False"),
         ("run lookup.onnx absent.npz", "No such file"),
         ("run lookup.onnx in.npz -o /dev/full", "No space left"),
-        ("run empty.strop in.npz", "cannot read 'empty.strop'"),
+        ("run empty.strop in.npz", "cannot load 'empty.strop'"),
         ("run empty.strop in.npz --arch x86-64-v3", "--arch is for compiling"),
         ("bench lookup.onnx --trace lookup.onnx", "would overwrite the input"),
         ("ops nonesuch", "no operator's key contains 'nonesuch'"),

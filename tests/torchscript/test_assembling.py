@@ -246,10 +246,10 @@ def test_a_call_that_refuted_a_guess_is_covered():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it names x86-64 archs")
 def test_the_best_arch_is_picked(monkeypatch):
     source, x = torch.jit.script(nn.Linear(4, 3).eval()), torch.randn(2, 4)
-    fast = strop.compile(source, (x,), arch=["x86-64-v2", "x86-64-v3"])
+    module = strop.compile(source, (x,), arch=["x86-64-v2", "x86-64-v3"]).to_torchscript()
     present = dict.fromkeys(named("x86-64-v2").features, True)
     monkeypatch.setattr("llvmlite.binding.get_host_cpu_features", lambda: present)
-    torch.testing.assert_close(reloaded(fast)(x), source(x))
+    torch.testing.assert_close(module(x), source(x))
 
 
 def test_gpu_programs(gpu, monkeypatch):
