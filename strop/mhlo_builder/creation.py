@@ -49,6 +49,17 @@ def iota(shape: Sequence[Dim], axis: int = 0, dtype: DType = dtypes.int64) -> Te
     return emit("iota", (), shape, dtypes.int64, axis=axis).astype(dtype)
 
 
+def iota_along(size: Dim, axis: int, rank: int, dtype: DType = dtypes.int64) -> Tensor:
+    """Return the positions of one axis, to broadcast along the others."""
+    return iota([size if other == axis else 1 for other in range(rank)], axis, dtype)
+
+
+def above_diagonal(shape: Sequence[Dim]) -> Tensor:
+    """Return how far above the diagonal each element of the shape's last two axes lies."""
+    require_at_least(len(shape), 2, "the rank of a matrix")
+    return iota(shape[-2:], 1) - iota(shape[-2:], 0)
+
+
 def arange(start: Scalar, stop: Scalar, step: Scalar, dtype: DType) -> Tensor:
     """Return `start`, `start + step`, ... up to but without `stop`."""
     if step == 0:

@@ -5,15 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from . import dtypes
-from .builder import emit
+from .builder import current, emit
 from .creation import constant, full
 from .dtypes import DType
 from .errors import ShapeError
 from .folding import SMALL
 from .hooks import custom_vjp, stop_gradient
 from .movement import broadcast
+from .shapes import shown
 from .sizes import Size
-from .tensor import Operand, Tensor
+from .tensor import Operand, Scalar, Tensor
 
 # Primitives by the operand types that they take: (b)ool, (i)nteger and (f)loat.
 KINDS = {
@@ -39,9 +40,21 @@ def _tensors(*operands: Operand) -> list[Tensor]:
         raise ShapeError(f"the element types {' and '.join(sorted(map(str, types)))} differ")
     dtype = types.pop() if types else constant(operands).dtype
     for x in operands:
-        if isinstance(x, float | np.floating) and _kind(dtype) != "f" and not float(x).is_integer():
-            raise ShapeError(f"{x} is not a value of {dtype}; convert the tensor first")
+        if not (isinstance(x, Tensor) or dtypes.is_float(dtype) or _holds(dtype, x)):
+            spelled = shown(x) if isinstance(x, Size) else x
+            raise ShapeError(f"{spelled} is not a value of {dtype}; convert the tensor first")
     return [x if isinstance(x, Tensor) else constant(x, dtype) for x in operands]
+
+
+def _holds(dtype: DType, number: Scalar) -> bool:
+    """Return whether an integer type or bool has the number. Of a size, that is then assumed."""
+    least, greatest = map(int, dtypes.extremes(dtype))
+    if not isinstance(number, Size):
+        return np.ndim(number) > 0 or (least <= number <= greatest and number % 1 == 0)
+    assume = current().facts.assume
+    if dtype.itemsize == 8:
+        return least < 0 or assume(number)
+    return assume(number - least) and assume(greatest - number)
 
 
 def uniform_value(x: Operand) -> bool | int | float | None:
@@ -79,16 +92,12 @@ def _binary(op: str, **attributes: str) -> Callable[[Operand, Operand], Tensor]:
     return lambda x, y: apply(op, x, y, **attributes)
 
 
-floor, ceil, round_even = _unary("floor"), _unary("ceil"), _unary("round_nearest_even")
-sqrt, rsqrt, erf = _unary("sqrt"), _unary("rsqrt"), _unary("erf")
+floor, ceil, sqrt, erf = _unary("floor"), _unary("ceil"), _unary("sqrt"), _unary("erf")
 exp, expm1 = _unary("exponential"), _unary("exponential_minus_one")
 log, log1p = _unary("log"), _unary("log_plus_one")
 sigmoid, tanh = _unary("logistic"), _unary("tanh")
 sin, cos, tan, atan2 = _unary("sine"), _unary("cosine"), _unary("tan"), _binary("atan2")
 add, subtract, multiply = _binary("add"), _binary("subtract"), _binary("multiply")
-divide, fmod = _binary("divide"), _binary("remainder")  # both truncate
-maximum, minimum = _binary("maximum"), _binary("minimum")  # both pass a NaN on
-invert = _unary("not")
 bitwise_and, bitwise_or, bitwise_xor = _binary("and"), _binary("or"), _binary("xor")
 equal = _binary("compare", direction="EQ")
 less = _binary("compare", direction="LT")
@@ -106,6 +115,41 @@ def greater_equal(x: Operand, y: Operand) -> Tensor:
 
 def not_equal(x: Operand, y: Operand) -> Tensor:
     return ~equal(x, y)
+
+
+def divide(x: Operand, y: Operand) -> Tensor:
+    """Return `x / y`, which for integers truncates toward zero."""
+    return apply("divide", x, y)
+
+
+def fmod(x: Operand, y: Operand) -> Tensor:
+    """Return the remainder with the dividend's sign."""
+    return apply("remainder", x, y)
+
+
+def maximum(x: Operand, y: Operand) -> Tensor:
+    """Return the greater of each pair, or NaN if either is one."""
+    return apply("maximum", x, y)
+
+
+def minimum(x: Operand, y: Operand) -> Tensor:
+    """Return the lesser of each pair, or NaN if either is one."""
+    return apply("minimum", x, y)
+
+
+def invert(x: Tensor) -> Tensor:
+    """Flip each bit of an integer, or negate a bool."""
+    return apply("not", x)
+
+
+def rsqrt(x: Tensor) -> Tensor:
+    """Return `1 / sqrt(x)`."""
+    return apply("rsqrt", x)
+
+
+def round_even(x: Tensor) -> Tensor:
+    """Round floats to the nearest whole number, and a tie to the even one."""
+    return apply("round_nearest_even", x)
 
 
 def abs(x: Tensor) -> Tensor:
@@ -196,6 +240,7 @@ def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
 
 
 def trunc(x: Tensor) -> Tensor:
+    """Round floats toward zero."""
     return where(x < 0, ceil(x), floor(x))
 
 

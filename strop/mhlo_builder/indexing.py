@@ -9,7 +9,7 @@ from .creation import iota
 from .elementwise import where
 from .errors import ShapeError
 from .folding import known
-from .movement import broadcast, broadcast_in_dim, move_axes, narrow, squeeze, stack
+from .movement import broadcast, broadcast_in_dim, move_axes, select, stack
 from .shapes import normalize_axes, normalize_axis, require_at_least
 from .sizes import Dim, nonnegative
 from .tensor import Tensor
@@ -28,6 +28,15 @@ def checked_index(index: Tensor, size: Dim, *, wrap: bool) -> Tensor:
     return where(index < 0, index + size, index) if wrap else index
 
 
+def as_points(
+    x: Tensor, indices: Sequence[Tensor], axes: Sequence[int]
+) -> tuple[Tensor, list[int]]:
+    """Stack the indices of `x` on a new last axis. Return that, and their axes, both ascending."""
+    by_axis = dict(zip(normalize_axes(axes, x.ndim), indices, strict=True))
+    ascending = sorted(by_axis)
+    return stack(broadcast(*(by_axis[a].astype(dtypes.int64) for a in ascending)), -1), ascending
+
+
 def gather_points(x: Tensor, points: Tensor, axes: Sequence[int]) -> Tensor:
     """StableHLO's gather of whole slices. The last axis of `points` has a position per axis."""
     kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
@@ -39,11 +48,7 @@ def gather(x: Tensor, indices: Sequence[Tensor], axes: Sequence[int]) -> Tensor:
 
     The result has the indices' broadcast shape, followed by the other axes of `x`.
     """
-    pairs = sorted(
-        zip(normalize_axes(axes, x.ndim), indices, strict=True), key=lambda pair: pair[0]
-    )
-    points = stack(broadcast(*(index.astype(dtypes.int64) for _, index in pairs)), -1)
-    return gather_points(x, points, [axis for axis, _ in pairs])
+    return gather_points(x, *as_points(x, indices, axes))
 
 
 def take(x: Tensor, index: Tensor, axis: int) -> Tensor:
@@ -54,7 +59,7 @@ def take(x: Tensor, index: Tensor, axis: int) -> Tensor:
         room = x.shape[axis] - 1 - position
         may_assume = isinstance(position, int) and not current().facts.needs_data(room)
         if nonnegative(position) and (nonnegative(room) or (may_assume and assume(room))):
-            return squeeze(narrow(x, axis, position, 1), axis)
+            return select(x, axis, position)
     return move_axes(gather(x, [index], [axis]), range(index.ndim), range(axis, axis + index.ndim))
 
 
@@ -70,3 +75,12 @@ def take_along_axis(x: Tensor, index: Tensor, axis: int) -> Tensor:
         positions = broadcast_in_dim(iota([size]), index.shape, [other])
         indices.append(index if other == axis else positions)
     return gather(x, indices, range(x.ndim))
+
+
+def frames(x: Tensor, axis: int, length: Dim, step: Dim) -> Tensor:
+    """Replace an axis by two: each whole window that starts at a step, and its elements."""
+    size = x.shape[normalize_axis(axis, x.ndim)]
+    require_at_least(size, length, "the size of the axis that a window slides along")
+    require_at_least(step, 1, "a window's step")
+    grid = [(size - length) // step + 1, length]
+    return take(x, iota(grid, 0) * step + iota(grid, 1), axis)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
+from strop.limits import NODES, require
+
 from . import sizes
 from .builder import current, emit
 from .dtypes import int64
@@ -114,6 +116,7 @@ def move_axes(x: Tensor, source: int | Iterable[int], destination: int | Iterabl
 
 
 def swap_axes(x: Tensor, a: int, b: int) -> Tensor:
+    """Exchange two axes."""
     order = list(range(x.ndim))
     a, b = normalize_axis(a, x.ndim), normalize_axis(b, x.ndim)
     order[a], order[b] = b, a
@@ -206,8 +209,9 @@ def split_every(x: Tensor, length: Dim, axis: int) -> list[Tensor]:
     """Cut an axis into parts of one length, and a rest. The program is specialized on how many."""
     require_at_least(length, 1, "a part's length")
     total = x.shape[normalize_axis(axis, x.ndim)]
-    whole = fixed(sizes.ceil_divide(total, length)) - 1
-    return split(x, [*[length] * whole, total - whole * length], axis) if whole >= 0 else []
+    count = fixed(sizes.ceil_divide(total, length))
+    require(count, NODES, "a sequence of {} tensors")
+    return split(x, [*[length] * (count - 1), total - (count - 1) * length], axis) if count else []
 
 
 def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:

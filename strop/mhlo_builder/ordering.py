@@ -12,7 +12,7 @@ from .errors import ShapeError
 from .evaluation import size_from
 from .indexing import take, take_along_axis
 from .loops import scan
-from .movement import move_axes, narrow, reshape, stack
+from .movement import move_axes, narrow, ravel, reshape, select, stack
 from .reduction import amax, sum
 from .scattering import COMBINERS, scatter
 from .shapes import normalize_axis
@@ -58,7 +58,7 @@ def top_k(x: Tensor, k: Dim, axis: int, largest: bool = True) -> tuple[Tensor, T
 
 def flat_nonzero(x: Tensor) -> Tensor:
     """Return the positions in the flattened tensor of the elements that are not zero."""
-    found = reshape(x.astype(dtypes.bool_), [x.size])
+    found = ravel(x.astype(dtypes.bool_))
     ones = found.astype(dtypes.int64)
     places = where(found, cumulative(ones, "add", 0) - 1, -1)
     blank = full([size_from(sum(ones))], 0, dtypes.int64)
@@ -88,7 +88,7 @@ def distinct(x: Tensor, *, equal_nan: bool) -> Distinct:
     (count, width), keys = rows.shape, sort_keys(rows)
 
     def refine(i: Dim, order: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        column = reshape(narrow(keys, 1, width - 1 - i, 1), [count])
+        column = select(keys, 1, width - 1 - i)
         return [take(order, sorted_positions(take(column, order, 0)), 0)], []
 
     position = iota([count])

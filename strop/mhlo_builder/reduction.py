@@ -30,17 +30,17 @@ def reduce(x: Tensor, combine: str, axes: Axes, keepdims: bool = False) -> Tenso
         return x if keepdims else squeeze(x, reduced)
     shape = [size for axis, size in enumerate(x.shape) if axis not in reduced]
     wide = widen(x)
-    result = emit("reduce", [wide], shape, wide.dtype, combine=combine, axes=reduced).astype(
-        x.dtype
-    )
-    return expand_dims(result, reduced) if keepdims else result
+    y = emit("reduce", [wide], shape, wide.dtype, combine=combine, axes=reduced).astype(x.dtype)
+    return expand_dims(y, reduced) if keepdims else y
 
 
 def sum(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
+    """Add the elements up along the axes, or along all of them for `None`. The type stays."""
     return reduce(x, "add", axes, keepdims)
 
 
 def prod(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
+    """Multiply the elements along the axes, or along all of them for `None`. The type stays."""
     return reduce(x, "multiply", axes, keepdims)
 
 
@@ -55,6 +55,7 @@ def amin(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
 
 
 def mean(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
+    """Average along the axes, or along all of them for `None`. For integers it truncates."""
     axes = normalize_axes(axes, x.ndim)
     return (sum(widen(x), axes, keepdims) / product(x.shape[a] for a in axes)).astype(x.dtype)
 

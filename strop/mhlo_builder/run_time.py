@@ -9,7 +9,7 @@ from .creation import constant
 from .elementwise import maximum
 from .evaluation import elements, needs_data, size_from, value
 from .folding import known
-from .movement import reshape
+from .movement import ravel
 from .sizes import Dim, Size, nonnegative, symbols, terms
 from .tensor import Tensor
 
@@ -18,7 +18,7 @@ def entries(given: Tensor | Sequence[int]) -> list[Dim | Tensor]:
     """Return each integer as a size if its sign can be asked for, or else as an int64 scalar."""
     if not isinstance(given, Tensor):
         return list(given)
-    flat = reshape(given, [given.size])
+    flat = ravel(given)
     return [*map(_askable, elements(flat) if needs_data(flat) else value(flat))]
 
 
@@ -43,6 +43,15 @@ def follows_counter(entry: Dim | Tensor) -> TypeGuard[Size]:
     if not isinstance(entry, Size) or not nonnegative(entry):
         return False
     return not symbols(entry).isdisjoint(symbols(*current().iterations))
+
+
+def guess_at_least(size: Dim, least: Dim) -> bool:
+    """Assume it of sizes that data decides, unless a call has shown that guess to be wrong here."""
+    facts = current().facts
+    if nonnegative(facts.resolve(size - least)):
+        return True
+    facts.guesses.add(facts.place)
+    return facts.place not in facts.cautious and facts.assume(size - least)
 
 
 def vanish_together(a: Dim, b: Dim) -> bool:

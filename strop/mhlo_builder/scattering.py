@@ -6,8 +6,9 @@ from . import dtypes
 from .builder import current, emit
 from .creation import iota
 from .errors import ShapeError
-from .movement import broadcast, broadcast_to, move_axes, reshape, stack
-from .shapes import normalize_axes, normalize_axis, require_at_least
+from .indexing import as_points
+from .movement import broadcast_to, move_axes, reshape, stack
+from .shapes import normalize_axis, require_at_least
 from .sizes import product
 from .tensor import Tensor
 
@@ -47,9 +48,7 @@ def scatter(
     Updates apply in order. They replace an element, or `combine` with it by "add", "multiply",
     "maximum" or "minimum". `unique` promises that no position repeats, and frees the order.
     """
-    pairs = sorted(zip(normalize_axes(axes, x.ndim), indices, strict=True), key=lambda p: p[0])
-    axes = [axis for axis, _ in pairs]
-    points = stack(broadcast(*(index.astype(dtypes.int64) for _, index in pairs)), -1)
+    points, axes = as_points(x, indices, axes)
     kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
     updates, count = broadcast_to(updates, [*points.shape[:-1], *kept]), product(points.shape[:-1])
     flat = reshape(points, [count, len(axes)]), reshape(updates, [count, *kept])

@@ -6,6 +6,7 @@ from . import sizes
 from .builder import current
 from .errors import ShapeError
 from .sizes import Dim, Shape
+from .tensor import Tensor
 
 
 def same_size(a: Dim, b: Dim) -> bool:
@@ -34,6 +35,17 @@ def require_at_least(size: Dim, least: Dim, what: str) -> None:
     """Make it a condition of the program that `what`, a size, is at least `least`."""
     if not current().facts.assume(size - least):
         raise ShapeError(f"{what} must be at least {shown(least)}, but is {shown(size)}")
+
+
+def require_rank(x: Tensor, rank: int, name: str) -> None:
+    if x.ndim != rank:
+        raise ShapeError(f"{name} must have rank {rank}, but has the shape {shown(x.shape)}")
+
+
+def require_shape(shape: Sequence[Dim], wanted: Sequence[Dim], name: str) -> None:
+    """Make it a condition of the program that the tensor called `name` has the wanted shape."""
+    if len(shape) != len(wanted) or not all(map(current().facts.assume_equal, shape, wanted)):
+        raise ShapeError(f"{name} has the shape {shown(shape)} and needs {shown(wanted)}")
 
 
 def shown(value: Dim | Sequence[Dim]) -> str:

@@ -37,6 +37,9 @@ class Tensor:
 
     Operators broadcast, take Python scalars as weakly typed, and need equal element types.
     `/` on integers truncates, `//` floors, and `%` takes the divisor's sign.
+
+    Public are the operators, `shape`, `ndim`, `size`, `dtype` and `astype`. The other fields are
+    the compiler's, and may change.
     """
 
     op: str
@@ -65,9 +68,11 @@ class Tensor:
 
     @property
     def size(self) -> Dim:
+        """The number of elements."""
         return product(self.shape)
 
     def astype(self, dtype: DType) -> Tensor:
+        """Change the element type. Floats truncate to integers, and integers wrap."""
         return _function("convert")(self, dtype)
 
     __neg__, __abs__, __invert__ = _unary("negate"), _unary("abs"), _unary("invert")
@@ -89,7 +94,7 @@ class Tensor:
         return _function("equal")(self, other)
 
     def __ne__(self, other: Operand) -> Tensor:  # type: ignore[override]
-        return ~(self == other)
+        return _function("not_equal")(self, other)
 
     def __hash__(self) -> int:
         return id(self)

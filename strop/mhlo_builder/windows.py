@@ -18,7 +18,10 @@ from .tensor import Tensor
 
 @dataclass(frozen=True)
 class Window:
-    """How a window slides. Each field has an entry per spatial axis, the tensor's last ones."""
+    """How a window slides. Each field has an entry per spatial axis, the tensor's last ones.
+
+    Only the fields are public.
+    """
 
     sizes: Sequence[Dim]
     strides: Sequence[int]
@@ -69,6 +72,14 @@ def same_padding(
         for length, size, stride, gap in zip(shape, sizes, strides, dilations, strict=True)
     ]
     return [(total // 2, total - total // 2) for total in totals]
+
+
+def flat_places(coordinates: Sequence[Tensor], spatial: Sequence[Dim]) -> tuple[Tensor, Tensor]:
+    """Return the place of each point in a flattened image, and whether it lies inside at all."""
+    place, inside = constant(0), constant(True)
+    for coordinate, size in zip(coordinates, spatial, strict=True):
+        place, inside = place * size + coordinate, inside & (coordinate >= 0) & (coordinate < size)
+    return place, inside
 
 
 def _counts(x: Tensor, window: Window) -> list[Dim]:
@@ -141,6 +152,7 @@ def reduce_window(x: Tensor, combine: str, window: Window) -> Tensor:
 
 
 def max_pool(x: Tensor, window: Window) -> Tensor:
+    """Return the greatest element of each window, which is never the padding."""
     return reduce_window(x, "maximum", window)
 
 
@@ -152,9 +164,8 @@ def average_pool(x: Tensor, window: Window, *, count_padding: bool) -> Tensor:
     if all(amounts == (0, 0) for amounts in uncounted):
         count = constant(product(window.sizes), total.dtype)
     else:
-        present = pad(
-            full(_spatial(x, window), 1, dtypes.float32), window.padding, int(count_padding)
-        )
+        ones = full(_spatial(x, window), 1, dtypes.float32)
+        present = pad(ones, window.padding, int(count_padding))
         inner = Window(window.sizes, window.strides, window.dilations, overhang)
         count = reduce_window(present, "add", inner).astype(total.dtype)
     return (total / count).astype(x.dtype)

@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import pytest
 
@@ -35,6 +37,25 @@ def test_element_types_must_agree(x):
         x + x.astype(hlo.int64)
     with pytest.raises(hlo.ShapeError, match=r"0\.5 is not a value of int64"):
         x.astype(hlo.int64) * 0.5
+
+
+@pytest.mark.parametrize(
+    ("dtype", "number"),
+    [(hlo.uint8, 300), (hlo.uint8, -1), (hlo.int32, 2**40), (hlo.int64, 1e30), (hlo.bool_, 2)],
+)
+def test_a_number_that_the_type_lacks_does_not_wrap(x, dtype, number):
+    with pytest.raises(hlo.ShapeError, match=f"is not a value of {dtype}"):
+        hlo.less(x.astype(dtype), number)
+
+
+def test_a_size_is_assumed_to_fit_a_narrow_type(builder, x):
+    n = x.shape[0]
+    hlo.less(x.astype(hlo.int32), n)
+    assert not builder.facts.assumptions
+    hlo.less(x.astype(hlo.uint8), n)
+    assert [assumption.size for assumption in builder.facts.assumptions] == [255 - n]
+    with pytest.raises(hlo.ShapeError, match="500 is not a value of uint8"):
+        hlo.less(x.astype(hlo.uint8), 100 * n)
 
 
 def test_shape_errors_quote_the_example(x):
@@ -78,3 +99,15 @@ def test_functions_need_a_builder():
 def test_either_answer_of_is_zero_is_assumed(builder, example):
     assert is_zero(symbol("n", example=example)) == (example == 0)
     assert len(builder.facts.assumptions) == 1
+
+
+def test_the_package_shows_only_its_public_names():
+    shown = {name for name, value in vars(hlo).items() if not inspect.ismodule(value)}
+    assert {name for name in shown if not name.startswith("_")} == set(hlo.__all__)
+
+
+def test_comparisons_as_functions(builder):
+    x = hlo.constant([1.0, 2.0, 3.0, np.nan])
+    assert hlo.value(hlo.greater(x, 2)) == [False, False, True, False]
+    assert hlo.value(hlo.greater_equal(x, 2)) == [False, True, True, False]
+    assert hlo.value(hlo.not_equal(2, x)) == [True, False, True, True]

@@ -12,6 +12,7 @@ from .conventions import (
     axes_of,
     cast,
     element_type,
+    fitting,
     float_type,
     for_arithmetic,
     require_float,
@@ -38,7 +39,8 @@ def relu6(x: Tensor) -> Tensor:
 def hardtanh(x: Tensor, low: Scalar, high: Scalar) -> Tensor:
     if x.dtype.kind == "u" and low < 0:
         raise hlo.ShapeError(f"the bound {low} is not a value of {x.dtype}")
-    return activations.hardtanh(x, low=cast(low, x.dtype), high=cast(high, x.dtype))
+    least, greatest = (cast(fitting(bound, x.dtype), x.dtype) for bound in (low, high))
+    return activations.hardtanh(x, low=least, high=greatest)
 
 
 @converter("aten::leaky_relu")
@@ -155,7 +157,7 @@ def safe_softmax(x: Tensor, dim: int, dtype: int | None) -> Tensor:
 
 @converter("aten::threshold")
 def threshold(x: Tensor, limit: Scalar, value: Scalar) -> Tensor:
-    wide = hlo.widen(x)
+    wide, limit, value = hlo.widen(x), fitting(limit, x.dtype), fitting(value, x.dtype)
     return hlo.where(wide <= cast(limit, wide.dtype), cast(value, x.dtype), x)
 
 

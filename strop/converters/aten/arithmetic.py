@@ -8,11 +8,20 @@ import ml_dtypes
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Scalar, Tensor
+from strop.mhlo_builder.checks import checked_divisor
 from strop.mhlo_builder.hooks import no_derivative
 from strop.mhlo_builder.kinks import fair_maximum, fair_minimum
 from strop.mhlo_builder.special.series import iterate
 
-from .conventions import cast, float_type, for_arithmetic, promoted, require_numeric, result_type
+from .conventions import (
+    cast,
+    fitting,
+    float_type,
+    for_arithmetic,
+    promoted,
+    require_numeric,
+    result_type,
+)
 
 
 def _combining(
@@ -21,7 +30,9 @@ def _combining(
     dtype = result_type(x, y)
     if isinstance(alpha, float) and not hlo.is_float(dtype):
         raise hlo.ShapeError(f"alpha must be an integer for {dtype}, but is {alpha}")
-    a, b, factor = for_arithmetic(dtype, *(cast(each, dtype) for each in (x, y, alpha)))
+    a, b, factor = for_arithmetic(
+        dtype, *(cast(each, dtype) for each in (x, y, fitting(alpha, dtype)))
+    )
     return function(a, b * factor).astype(dtype)
 
 
@@ -51,9 +62,7 @@ def mul(x: Operand, y: Operand) -> Tensor:
 def _dividing(function: Callable[[Tensor, Tensor], Tensor], x: Operand, y: Operand) -> Tensor:
     dtype = result_type(x, y)
     a, b = for_arithmetic(dtype, x, y)
-    if not hlo.is_float(dtype):
-        hlo.check(b != 0, "integer division by zero")
-    return function(a, b).astype(dtype)
+    return function(a, checked_divisor(b)).astype(dtype)
 
 
 @converter("aten::div.Tensor", "aten::div.Scalar", "aten::div.Tensor_mode", "aten::div.Scalar_mode")
@@ -92,13 +101,12 @@ def fmod(x: Operand, y: Operand) -> Tensor:
 @converter("aten::pow.Tensor_Scalar", "aten::pow.Tensor_Tensor", "aten::pow.Scalar")
 def pow(x: Operand, exponent: Operand) -> Tensor:
     dtype = result_type(x, exponent)
-    base, power = for_arithmetic(dtype, x, exponent)
+    base, power = for_arithmetic(dtype, x, fitting(exponent, dtype))
     if isinstance(exponent, float) and abs(exponent) == 0.5:  # PyTorch takes the root, NaN at -inf
         return (hlo.sqrt(base) if exponent > 0 else hlo.rsqrt(base)).astype(dtype)
     if not isinstance(exponent, Tensor) and not hlo.is_float(dtype):
-        hlo.require_at_least(
-            int(exponent) if isinstance(exponent, float) else exponent, 0, "an integer's exponent"
-        )
+        whole = int(exponent) if isinstance(exponent, float) else exponent
+        hlo.require_at_least(whole, 0, "an integer's exponent")
     return (base**power).astype(dtype)
 
 
@@ -122,9 +130,8 @@ def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     if low is None and high is None:
         raise hlo.ShapeError("clamp needs a lower or an upper bound")
     dtype = result_type(x, *(bound for bound in (low, high) if bound is not None))
-    return hlo.clamp(
-        x.astype(dtype), *(None if bound is None else cast(bound, dtype) for bound in (low, high))
-    )
+    low, high = (None if end is None else cast(fitting(end, dtype), dtype) for end in (low, high))
+    return hlo.clamp(x.astype(dtype), low, high)
 
 
 @converter("aten::clamp_min")
@@ -167,7 +174,7 @@ def fmin(x: Tensor, y: Tensor) -> Tensor:
 @converter("aten::addcmul")
 def addcmul(x: Tensor, y: Tensor, z: Tensor, *, value: Operand = 1) -> Tensor:
     dtype = require_numeric(result_type(x, y, z))
-    a, b, c, factor = for_arithmetic(dtype, x, y, z, value)
+    a, b, c, factor = for_arithmetic(dtype, x, y, z, fitting(value, dtype))
     return (a + b * factor * c).astype(dtype)
 
 

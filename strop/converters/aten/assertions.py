@@ -6,6 +6,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
+from strop.mhlo_builder.shapes import require_shape
 
 from .conventions import element_type
 from .numbers import as_tensor
@@ -19,9 +20,7 @@ def assert_metadata(
     if (wanted := element_type(dtype, x.dtype)) != x.dtype:
         raise hlo.ShapeError(f"{x} is asserted to be of {wanted}")
     if size is not None:
-        hlo.require_equal(x.ndim, len(size), "the actual and the asserted ranks")
-        for actual, asserted in zip(x.shape, size, strict=True):
-            hlo.require_equal(actual, asserted, "the actual and the asserted sizes")
+        require_shape(x.shape, size, "the tensor in an assertion")
 
 
 @converter("aten::_assert_scalar", "aten::_assert_async")

@@ -12,8 +12,8 @@ from strop.mhlo_builder.reduction import identity
 from strop.mhlo_builder.scattering import scatter_along_axis
 from strop.mhlo_builder.shapes import from_front
 
+from .conventions import require_same_type
 from .indexing import embedding
-from .linear import require_same_type
 from .scattering import REDUCTIONS
 
 _SUM, _MEAN, _MAX = range(3)

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Any, TypeVar
 
 import numpy as np
 
 from strop import mhlo_builder as hlo
 from strop.errors import UnsupportedError
-from strop.mhlo_builder.dtypes import compute_type
+from strop.mhlo_builder.dtypes import compute_type, extremes
 
 from .numbers import Number
+
+_Operand = TypeVar("_Operand", bound=hlo.Operand)
 
 # c10::ScalarType
 SCALAR_TYPES = {
@@ -43,6 +46,12 @@ def require_dense(
         raise UnsupportedError("only dense tensors with data are supported")
 
 
+def factory_type(default: hlo.DType, dtype: int | None = None, **options: Any) -> hlo.DType:
+    """Return the element type that a factory's options ask for."""
+    require_dense(**options)
+    return element_type(dtype, default)
+
+
 def _category(dtype: hlo.DType) -> int:
     return 2 if hlo.is_float(dtype) else int(hlo.is_integer(dtype))
 
@@ -51,9 +60,7 @@ def _wider(a: hlo.DType, b: hlo.DType) -> hlo.DType:
     if a == b or _category(a) != _category(b):
         return max(a, b, key=_category)
     if hlo.is_float(a):
-        return (
-            hlo.float32 if a.itemsize == b.itemsize else max(a, b, key=lambda dtype: dtype.itemsize)
-        )
+        return hlo.float32 if a.itemsize == b.itemsize else a if a.itemsize > b.itemsize else b
     return np.promote_types(a, b)
 
 
@@ -88,8 +95,34 @@ def require_numeric(dtype: hlo.DType) -> hlo.DType:
     return dtype
 
 
+def require_same_type(*tensors: hlo.Tensor | None) -> None:
+    if len(types := {str(x.dtype) for x in tensors if x is not None}) > 1:
+        raise hlo.ShapeError(f"the element types {' and '.join(sorted(types))} differ")
+
+
 def cast(x: hlo.Operand, dtype: hlo.DType) -> hlo.Tensor:
     return x.astype(dtype) if isinstance(x, hlo.Tensor) else hlo.constant(x, dtype)
+
+
+def fitting(x: _Operand, dtype: hlo.DType) -> _Operand:
+    """Return a value to fill, bound or scale with. Unlike an operand, such a number does not wrap.
+
+    PyTorch still lets an unsigned type take the negative of an integer that it holds.
+    """
+    if not hlo.is_integer(dtype) or type(x) is hlo.Tensor:
+        return x
+    least, greatest = extremes(dtype)
+    if least == 0 and not hlo.is_float(result_type(x)):
+        least = -greatest
+    if not isinstance(x, hlo.Tensor | hlo.Size):
+        if not least <= x <= greatest:
+            raise hlo.ShapeError(f"{x} is not a value of {dtype}")
+    elif dtype.itemsize < 8 and isinstance(x, hlo.Size):
+        hlo.require_at_least(x, least, f"a value of {dtype}")
+        hlo.require_at_least(greatest, x, f"the greatest value of {dtype}")
+    elif dtype.itemsize < 8 and isinstance(x, Number) and x.dtype != hlo.bool_:
+        hlo.check((x >= least) & (x <= greatest), f"a number is not a value of {dtype}")
+    return x
 
 
 def promoted(*operands: hlo.Operand) -> list[hlo.Tensor]:
@@ -110,6 +143,11 @@ def axes_of(x: hlo.Tensor, dims: int | Sequence[int] | None) -> tuple[int, ...]:
     if dims is None or dims == []:
         return tuple(range(x.ndim))
     return hlo.normalize_axes(dims, max(x.ndim, 1))[: x.ndim]
+
+
+def with_axis(x: hlo.Tensor) -> hlo.Tensor:
+    """Most operators along an axis treat a tensor without axes as a vector of one element."""
+    return x if x.ndim else hlo.reshape(x, [1])
 
 
 def on_floats(function: Callable[..., hlo.Tensor]) -> Callable[..., hlo.Tensor]:

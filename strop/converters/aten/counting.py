@@ -9,19 +9,15 @@ from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Tensor
 from strop.mhlo_builder.composites.searching import search_sorted
 from strop.mhlo_builder.hooks import no_derivative
+from strop.mhlo_builder.movement import ravel
 from strop.mhlo_builder.ordering import Distinct, distinct, runs
+from strop.mhlo_builder.shapes import require_rank, require_shape
 
-from .conventions import cast, promoted
-from .linear import require_same_type
-from .movement import flatten
-from .sequences import spaced
+from .conventions import cast, promoted, require_same_type
+from .ranges import spaced
 
 Pair = tuple[Tensor, Tensor]
 Triple = tuple[Tensor, Tensor, Tensor]
-
-
-def _flat(x: Tensor) -> Tensor:
-    return flatten(x, 0, -1)
 
 
 def _kept(x: Tensor, positions: Tensor, dim: int) -> Tensor:
@@ -32,7 +28,7 @@ def _kept(x: Tensor, positions: Tensor, dim: int) -> Tensor:
 def _elements(x: Tensor, groups: Distinct, with_inverse: bool, with_counts: bool) -> Triple:
     nothing = hlo.full([0], 0, hlo.int64)
     return (
-        _kept(_flat(x), groups.first, 0),
+        _kept(ravel(x), groups.first, 0),
         hlo.reshape(groups.inverse, x.shape) if with_inverse else nothing,
         groups.counts if with_counts else nothing,
     )
@@ -40,7 +36,7 @@ def _elements(x: Tensor, groups: Distinct, with_inverse: bool, with_counts: bool
 
 @converter("aten::_unique2")
 def unique(x: Tensor, is_sorted: bool, with_inverse: bool, with_counts: bool) -> Triple:
-    return _elements(x, distinct(_flat(x), equal_nan=False), with_inverse, with_counts)
+    return _elements(x, distinct(ravel(x), equal_nan=False), with_inverse, with_counts)
 
 
 @converter("aten::unique_dim")
@@ -53,7 +49,7 @@ def unique_slices(x: Tensor, dim: int, *options: bool) -> Triple:
 @converter("aten::unique_consecutive")
 def unique_consecutive(x: Tensor, with_inverse: bool, with_counts: bool, dim: int | None) -> Triple:
     if dim is None or (dim == 0 and x.ndim == 1):
-        return _elements(x, runs(_flat(x)), with_inverse, with_counts)
+        return _elements(x, runs(ravel(x)), with_inverse, with_counts)
     first, inverse, counts = runs(hlo.move_axes(x, dim, 0))
     return _kept(x, first, dim), inverse, counts
 
@@ -73,9 +69,8 @@ def searchsorted(
     rows, values = promoted(rows, values)
     size = rows.shape[hlo.normalize_axis(-1, rows.ndim)]
     if rows.ndim > 1:
-        hlo.require_equal(rows.ndim, values.ndim, "the boundaries' and the values' ranks")
-        for a, b in zip(rows.shape[:-1], values.shape, strict=False):
-            hlo.require_equal(a, b, "the boundaries' and the values' leading sizes")
+        require_rank(values, rows.ndim, "the tensor of values")
+        require_shape(values.shape, [*rows.shape[:-1], values.shape[-1]], "the tensor of values")
     if sorter is not None:
         hlo.require_equal(sorter.size, rows.size, "the sorter's and the boundaries' sizes")
         rows = hlo.take_along_axis(rows, hlo.checked_index(sorter, size, wrap=False), -1)
@@ -85,14 +80,14 @@ def searchsorted(
 
 @converter("aten::bucketize")
 def bucketize(values: Operand, boundaries: Tensor, *, out_int32: bool, right: bool) -> Tensor:
-    hlo.require_equal(boundaries.ndim, 1, "the boundaries' rank and 1")
+    require_rank(boundaries, 1, "the tensor of boundaries")
     return searchsorted(boundaries, values, out_int32=out_int32, right=right)
 
 
 @converter("aten::isin")
 def isin(x: Operand, wanted: Operand, *, assume_unique: bool, invert: bool) -> Tensor:
     x, wanted = promoted(x, wanted)
-    found = hlo.amax(hlo.expand_dims(x, -1) == _flat(wanted), -1)
+    found = hlo.amax(hlo.expand_dims(x, -1) == ravel(wanted), -1)
     return ~found if invert else found
 
 
@@ -128,7 +123,7 @@ def histc(x: Tensor, bins: Dim, low: Operand, high: Operand) -> Tensor:
     if not hlo.is_float(x.dtype):
         raise UnsupportedError(f"a histogram of {x.dtype} is not supported")
     hlo.require_at_least(bins, 1, "the number of bins")
-    values = _flat(x)
+    values = ravel(x)
     low, high = cast(low, values.dtype), cast(high, values.dtype)
     (least, greatest), is_open = _extremes(values), low == high
     low, high = _widened(hlo.where(is_open, least, low), hlo.where(is_open, greatest, high), 1)
@@ -141,9 +136,9 @@ def histc(x: Tensor, bins: Dim, low: Operand, high: Operand) -> Tensor:
 @converter("aten::histogram.bins_tensor")
 def histogram(x: Tensor, edges: Tensor, *, weight: Tensor | None, density: bool) -> Pair:
     require_same_type(x, edges, weight)
-    hlo.require_equal(edges.ndim, 1, "the edges' rank and 1")
+    require_rank(edges, 1, "the tensor of edges")
     hlo.require_at_least(edges.size, 2, "the number of edges")
-    values, bins = _flat(x), edges.size - 1
+    values, bins = ravel(x), edges.size - 1
     places = search_sorted(edges, values, right=True) - 1
     places = hlo.where(values == hlo.narrow(edges, 0, bins, 1), bins - 1, places)
     shares = hlo.constant(1, x.dtype) if weight is None else hlo.reshape(weight, values.shape)
@@ -175,6 +170,6 @@ def repeated_positions(counts: Tensor, *, output_size: Dim | None = None) -> Ten
 def repeat_each(
     x: Tensor, counts: Tensor, dim: int | None, *, output_size: Dim | None = None
 ) -> Tensor:
-    x, axis = (_flat(x), 0) if dim is None else (x, hlo.normalize_axis(dim, x.ndim))
+    x, axis = (ravel(x), 0) if dim is None else (x, hlo.normalize_axis(dim, x.ndim))
     counts = hlo.broadcast_to(counts, [x.shape[axis]])
     return hlo.take(x, repeated_positions(counts, output_size=output_size), axis)

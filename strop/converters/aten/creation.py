@@ -9,18 +9,18 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Scalar, Tensor
+from strop.mhlo_builder.shapes import require_rank
 
-from .conventions import cast, element_type, require_dense, result_type
+from .conventions import cast, element_type, factory_type, fitting, result_type
 
 
-def factory_type(default: hlo.DType, dtype: int | None = None, **options: Any) -> hlo.DType:
-    require_dense(**options)
-    return element_type(dtype, default)
+def _filled(shape: Sequence[Dim], value: Operand, dtype: hlo.DType) -> Tensor:
+    return hlo.full(shape, fitting(value, dtype), dtype)
 
 
 @converter("aten::full.default")
 def full(size: Sequence[Dim], value: Scalar, **options: Any) -> Tensor:
-    return hlo.full(size, value, factory_type(result_type(value), **options))
+    return _filled(size, value, factory_type(result_type(value), **options))
 
 
 @converter("aten::full_like")
@@ -30,7 +30,7 @@ def full_like(x: Tensor, value: Scalar, **options: Any) -> Tensor:
 
 @converter("aten::new_full")
 def new_full(x: Tensor, size: Sequence[Dim], value: Scalar, **options: Any) -> Tensor:
-    return hlo.full(size, value, factory_type(x.dtype, **options))
+    return _filled(size, value, factory_type(x.dtype, **options))
 
 
 def _fills(value: int) -> tuple[Callable[..., Tensor], ...]:
@@ -52,7 +52,7 @@ for _value, _keys in (
 
 @converter("aten::scalar_tensor")
 def scalar_tensor(value: Scalar, **options: Any) -> Tensor:
-    return hlo.full([], value, factory_type(hlo.float32, **options))
+    return _filled([], value, factory_type(hlo.float32, **options))
 
 
 @converter(
@@ -73,9 +73,8 @@ def tensor(data: Any, *, requires_grad: bool = False, **options: Any) -> Tensor:
 
 @converter("aten::eye")
 def eye(rows: Dim, columns: Dim | None = None, **options: Any) -> Tensor:
-    return identity(
-        rows, rows if columns is None else columns, factory_type(hlo.float32, **options)
-    )
+    dtype = factory_type(hlo.float32, **options)
+    return identity(rows, rows if columns is None else columns, dtype)
 
 
 def identity(rows: Dim, columns: Dim, dtype: hlo.DType) -> Tensor:
@@ -90,8 +89,8 @@ def empty_in_order(size: Sequence[Dim], order: Sequence[Dim], **options: Any) ->
 @converter("aten::fill")
 def fill(x: Tensor, value: Operand) -> Tensor:
     if isinstance(value, Tensor):
-        hlo.require_equal(value.ndim, 0, "the rank of the value to fill with and 0")
-    return hlo.full(x.shape, value, x.dtype)
+        require_rank(value, 0, "the value to fill with")
+    return _filled(x.shape, value, x.dtype)
 
 
 @converter("aten::zero")

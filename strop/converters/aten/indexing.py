@@ -1,23 +1,19 @@
 """Reading at positions that tensors give."""
 
-import math
 from collections.abc import Sequence
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.movement import unstack
+from strop.mhlo_builder.composites.normalization import p_norm
+from strop.mhlo_builder.movement import ravel, unstack
 from strop.mhlo_builder.ordering import flat_nonzero
+from strop.mhlo_builder.shapes import require_rank, require_shape
 
-from .movement import flatten
+from .conventions import with_axis
 
 Indices = Sequence[Tensor | None]
-
-
-def with_axis(x: Tensor) -> Tensor:
-    """Most operators along an axis treat a tensor without axes as a vector of one element."""
-    return x if x.ndim else hlo.reshape(x, [1])
 
 
 @converter("aten::embedding")
@@ -25,7 +21,7 @@ def embedding(
     weight: Tensor, ids: Tensor, padding_idx: int, scale_grad_by_freq: bool, sparse: bool
 ) -> Tensor:
     """The options only affect the gradient, which is always dense."""
-    hlo.require_equal(weight.ndim, 2, "an embedding's rank and 2")
+    require_rank(weight, 2, "an embedding")
     count = weight.shape[0]
     ids = hlo.checked_index(ids, count, wrap=False)
     rows = hlo.take(weight, ids, 0)
@@ -46,14 +42,12 @@ def _scaling_gradient(x: Tensor, share: Tensor) -> Tensor:
 @converter("aten::embedding_renorm")
 def embedding_renorm(weight: Tensor, ids: Tensor, limit: float, order: float) -> Tensor:
     """Shrink the rows in use to a norm of at most `limit`."""
-    hlo.require_equal(weight.ndim, 2, "an embedding's rank and 2")
+    require_rank(weight, 2, "an embedding")
     rows, wide = hlo.checked_index(ids, weight.shape[0], wrap=True), hlo.widen(weight)
     is_used = hlo.scatter(
         hlo.full([weight.shape[0], 1], False, hlo.bool_), [rows], [0], hlo.constant(True)
     )
-    if not 0 < order < math.inf:
-        raise UnsupportedError(f"the norm of order {order} is not supported here")
-    norm = hlo.sum(abs(wide) ** order, 1, keepdims=True) ** (1 / order)
+    norm = p_norm(wide, order, 1, keepdims=True)
     shrunk = wide * (limit / (norm + 1e-7))
     return hlo.where(is_used & (norm > limit), shrunk, wide).astype(weight.dtype)
 
@@ -79,7 +73,7 @@ def gather(x: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> 
 
 @converter("aten::take")
 def take(x: Tensor, index: Tensor) -> Tensor:
-    return hlo.take(flatten(x, 0, -1), hlo.checked_index(index, x.size, wrap=True), 0)
+    return hlo.take(ravel(x), hlo.checked_index(index, x.size, wrap=True), 0)
 
 
 def is_mask(index: Tensor) -> bool:
@@ -95,8 +89,8 @@ def by_first_axis(x: Tensor, indices: Indices) -> dict[int, Tensor]:
             raise UnsupportedError("a mask without axes is not supported")
         count = len(covered) if covered else 1
         hlo.require_at_least(x.ndim, axis + count, "the rank of the indexed tensor")
-        for size, needed in zip(covered or (), x.shape[axis:], strict=False):
-            hlo.require_equal(size, needed, "the mask's and the indexed tensor's sizes")
+        if covered:
+            require_shape(covered, x.shape[axis : axis + count], "the mask")
         if index is not None:
             found[axis] = index
         axis += count
@@ -138,7 +132,7 @@ def require_mask(mask: Tensor) -> None:
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     require_mask(mask)
     x, mask = hlo.broadcast(x, mask)
-    return hlo.take(flatten(x, 0, -1), flat_nonzero(mask), 0)
+    return hlo.take(ravel(x), flat_nonzero(mask), 0)
 
 
 @converter("aten::nonzero", "aten::argwhere")
@@ -156,7 +150,7 @@ def nonzero_static(x: Tensor, *, size: Dim, fill_value: int = -1) -> Tensor:
     blank = hlo.full([size, x.ndim], fill_value, hlo.int64)
     if x.ndim == 0:
         return blank
-    found = flatten(x, 0, -1).astype(hlo.bool_)
+    found = ravel(x).astype(hlo.bool_)
     rows = hlo.where(found, hlo.cumulative(found.astype(hlo.int64), "add", 0) - 1, -1)
-    points = hlo.stack([flatten(hlo.iota(x.shape, axis), 0, -1) for axis in range(x.ndim)], 1)
+    points = hlo.stack([ravel(hlo.iota(x.shape, axis)) for axis in range(x.ndim)], 1)
     return hlo.scatter(blank, [rows], [0], points, unique=True)

@@ -7,14 +7,10 @@ from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
 from strop.mhlo_builder.composites.attention import repeat_heads
 from strop.mhlo_builder.dtypes import compute_type
+from strop.mhlo_builder.movement import merge_axes
+from strop.mhlo_builder.shapes import require_rank
 
-from .conventions import cast, promoted
-from .movement import flatten
-
-
-def require_same_type(*tensors: Tensor | None) -> None:
-    if len(types := {str(x.dtype) for x in tensors if x is not None}) > 1:
-        raise hlo.ShapeError(f"the element types {' and '.join(sorted(types))} differ")
+from .conventions import cast, fitting, promoted, require_same_type
 
 
 @converter("aten::matmul")
@@ -65,7 +61,7 @@ def tensordot(x: Tensor, y: Tensor, left: Sequence[int], right: Sequence[int]) -
 @converter("aten::bilinear")
 def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     require_same_type(x, y, weight, bias)
-    hlo.require_equal(weight.ndim, 3, "the weight's rank and 3")
+    require_rank(weight, 3, "the weight")
     hlo.require_equal(x.ndim, y.ndim, "the inputs' ranks")
     left, batch = hlo.dot_general(hlo.widen(x), hlo.widen(weight), ([-1], [1])), range(x.ndim - 1)
     z = hlo.dot_general(left, hlo.widen(y), ([-1], [-1]), (batch, batch))
@@ -96,6 +92,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 @converter("aten::addmm.default", "aten::baddbmm.default", "aten::addmv")
 def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: Operand = 1, alpha: Operand = 1) -> Tensor:
     require_same_type(x, a, b)
+    alpha, beta = fitting(alpha, x.dtype), fitting(beta, x.dtype)
     y = (hlo.widen(a) @ hlo.widen(b)) * cast(alpha, compute_type(x.dtype))
     added = hlo.broadcast_to(hlo.widen(x), y.shape)
     # With a beta of 0 the input is not read, so its NaNs do not count.
@@ -108,7 +105,7 @@ def addbmm(x: Tensor, a: Tensor, b: Tensor, **scales: Operand) -> Tensor:
     if not a.ndim == b.ndim == 3:
         raise hlo.ShapeError(f"{a} and {b} must both be batches of matrices")
     hlo.require_equal(a.shape[0], b.shape[0], "the batch sizes")
-    return addmm(x, flatten(hlo.swap_axes(a, 0, 1), 1, 2), flatten(b, 0, 1), **scales)
+    return addmm(x, merge_axes(hlo.swap_axes(a, 0, 1), 1, 2), merge_axes(b, 0, 1), **scales)
 
 
 @converter("aten::scaled_dot_product_attention")

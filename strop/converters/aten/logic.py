@@ -8,10 +8,12 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
+from strop.mhlo_builder.creation import above_diagonal
 from strop.mhlo_builder.hooks import no_derivative
+from strop.mhlo_builder.shapes import require_rank
 
 from .arithmetic import add, mul
-from .conventions import cast, float_type, promoted
+from .conventions import cast, fitting, float_type, promoted, result_type
 from .numbers import number
 
 Binary = Callable[[Tensor, Tensor], Tensor]
@@ -110,27 +112,24 @@ def heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
     "aten::where.self", "aten::where.Scalar", "aten::where.ScalarSelf", "aten::where.ScalarOther"
 )
 def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
-    return hlo.where(condition, *promoted(x, y))
+    dtype = result_type(x, y)
+    return hlo.where(condition, *promoted(fitting(x, dtype), fitting(y, dtype)))
 
 
 @converter("aten::masked_fill")
 def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     if isinstance(value, Tensor):
-        hlo.require_equal(value.ndim, 0, "the rank of the value to fill with and 0")
+        require_rank(value, 0, "the value to fill with")
     elif x.dtype == hlo.float16 and isinstance(value, float) and 65504 < abs(value) < math.inf:
         raise hlo.ShapeError(f"{value} is not a value of {x.dtype}")
-    return hlo.where(mask, cast(value, x.dtype), x)
-
-
-def _above_diagonal(x: Tensor) -> Tensor:
-    return hlo.iota(x.shape[-2:], 1) - hlo.iota(x.shape[-2:], 0)
+    return hlo.where(mask, cast(fitting(value, x.dtype), x.dtype), x)
 
 
 @converter("aten::tril")
 def tril(x: Tensor, diagonal: hlo.Dim) -> Tensor:
-    return hlo.where(_above_diagonal(x) <= diagonal, x, 0)
+    return hlo.where(above_diagonal(x.shape) <= diagonal, x, 0)
 
 
 @converter("aten::triu")
 def triu(x: Tensor, diagonal: hlo.Dim) -> Tensor:
-    return hlo.where(_above_diagonal(x) >= diagonal, x, 0)
+    return hlo.where(above_diagonal(x.shape) >= diagonal, x, 0)

@@ -6,7 +6,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.hooks import straight_through
-from strop.mhlo_builder.shapes import is_zero
+from strop.mhlo_builder.shapes import is_zero, require_rank, require_shape
 
 from .activations import log_sigmoid
 from .arithmetic import add, sub
@@ -103,9 +103,7 @@ def _class_loss(
     if target.dtype not in (hlo.int64, hlo.uint8):
         raise hlo.ShapeError(f"classes must be int64 or uint8, not {target.dtype}")
     target = (hlo.reshape(target, []) if x.ndim == 1 else target).astype(hlo.int64)
-    hlo.require_equal(target.ndim, x.ndim - 1, "the target's rank and one less than the scores'")
-    for given, wanted in zip(target.shape, x.shape[:axis] + x.shape[axis + 1 :], strict=True):
-        hlo.require_equal(given, wanted, "the target's and the scores' sizes")
+    require_shape(target.shape, x.shape[:axis] + x.shape[axis + 1 :], "the target")
     counts, classes = target != ignored, x.shape[axis]
     index = hlo.checked_index(hlo.where(counts, target, 0), classes, wrap=False)
     weighted = _by_class(x, weight)
@@ -115,9 +113,8 @@ def _class_loss(
     losses = hlo.where(counts, losses, 0)
     shares = counts if weight is None else hlo.where(counts, hlo.take(weight, index, 0), 0)
     total = hlo.sum(shares.astype(x.dtype))
-    return hlo.sum(losses) / total if reduction == _MEAN else _reduced(
-        losses, reduction, x.dtype
-    ), total
+    loss = hlo.sum(losses) / total if reduction == _MEAN else _reduced(losses, reduction, x.dtype)
+    return loss, total
 
 
 @converter("aten::nll_loss", "aten::nll_loss2d", "aten::nll_loss_nd")
@@ -146,14 +143,11 @@ def cross_entropy(
     axis = _class_axis(x)
     logarithms = hlo.log_softmax(hlo.widen(x), axis)
     if not hlo.is_float(target.dtype):
-        return _class_loss(logarithms, target, weight, reduction, ignored, smoothing)[0].astype(
-            x.dtype
-        )
+        loss, _ = _class_loss(logarithms, target, weight, reduction, ignored, smoothing)
+        return loss.astype(x.dtype)
     if ignored >= 0:
         raise hlo.ShapeError("ignore_index needs a target of classes, not of probabilities")
-    hlo.require_equal(target.ndim, x.ndim, "the target's and the scores' ranks")
-    for given, wanted in zip(target.shape, x.shape, strict=True):
-        hlo.require_equal(given, wanted, "the target's and the scores' sizes")
+    require_shape(target.shape, x.shape, "the target")
     logarithms, truth = promoted(logarithms, target)
     if smoothing > 0:
         truth = truth * (1 - smoothing) + smoothing / hlo.constant(x.shape[axis], truth.dtype)
@@ -196,7 +190,7 @@ def cdist(x: Tensor, y: Tensor, p: float, mode: int | None) -> Tensor:
 
 @converter("aten::pdist", "aten::_pdist_forward")
 def pdist(x: Tensor, p: float) -> Tensor:
-    hlo.require_equal(x.ndim, 2, "the rank of the points and 2")
+    require_rank(x, 2, "the tensor of points")
     count = x.shape[0]
     # Counted from the last pair, the rows have 1, 2, 3, ... pairs: invert the triangular numbers.
     back = hlo.flip(hlo.iota([count * (count - 1) // 2]), 0)

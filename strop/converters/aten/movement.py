@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.composites.pixels import depth_to_space, space_to_depth
+from strop.mhlo_builder.movement import merge_axes, ravel, split_every, unstack
 from strop.mhlo_builder.padding import pad_from_edges
 from strop.mhlo_builder.run_time import signed_size
 from strop.mhlo_builder.shapes import from_front
-from strop.mhlo_builder.sizes import product
 
-from .conventions import axes_of, promoted
+from .conventions import axes_of, fitting, promoted, with_axis
 from .scalars import to_int
 
 
@@ -26,11 +27,7 @@ def reshape_as(x: Tensor, other: Tensor) -> Tensor:
 
 @converter("aten::flatten.using_ints")
 def flatten(x: Tensor, start: int, end: int) -> Tensor:
-    first, last = (hlo.normalize_axis(dim, max(x.ndim, 1)) for dim in (start, end))
-    hlo.require_at_least(last, first, "the last flattened axis")
-    return hlo.reshape(
-        x, [*x.shape[:first], product(x.shape[first : last + 1]), *x.shape[last + 1 :]]
-    )
+    return merge_axes(with_axis(x), start, end)
 
 
 @converter("aten::unflatten.int")
@@ -113,18 +110,18 @@ def tile(x: Tensor, repeats: Sequence[Dim]) -> Tensor:
 def repeat_interleave(
     x: Tensor, count: Dim, dim: int | None, *, output_size: Dim | None = None
 ) -> Tensor:
-    x = hlo.reshape(x, [x.size]) if dim is None else x
+    x = ravel(x) if dim is None else x
     axis = hlo.normalize_axis(dim or 0, x.ndim)
     if output_size is not None:
         hlo.require_equal(output_size, x.shape[axis] * count, "the given and the repeated sizes")
     shape = [*x.shape[: axis + 1], count, *x.shape[axis + 1 :]]
-    return flatten(hlo.broadcast_to(hlo.expand_dims(x, axis + 1), shape), axis, axis + 1)
+    return merge_axes(hlo.broadcast_to(hlo.expand_dims(x, axis + 1), shape), axis, axis + 1)
 
 
 @converter("aten::roll")
 def roll(x: Tensor, shifts: Sequence[Dim], dims: Sequence[int]) -> Tensor:
     if not dims:
-        return hlo.reshape(roll(hlo.reshape(x, [x.size]), shifts, [0]), x.shape)
+        return hlo.reshape(roll(ravel(x), shifts, [0]), x.shape)
     hlo.require_equal(len(shifts), len(dims), "the numbers of shifts and axes")
     for shift, dim in zip(shifts, dims, strict=True):
         size = x.shape[hlo.normalize_axis(dim, x.ndim)]
@@ -133,28 +130,8 @@ def roll(x: Tensor, shifts: Sequence[Dim], dims: Sequence[int]) -> Tensor:
     return x
 
 
-@converter("aten::pixel_shuffle")
-def pixel_shuffle(x: Tensor, factor: int) -> Tensor:
-    batch, channels, height, width = _image(x, factor)
-    channels //= factor * factor
-    blocks = hlo.reshape(x, [*batch, channels, factor, factor, height, width])
-    spread = hlo.move_axes(blocks, [-4, -3], [-3, -1])
-    return hlo.reshape(spread, [*batch, channels, height * factor, width * factor])
-
-
-@converter("aten::pixel_unshuffle")
-def pixel_unshuffle(x: Tensor, factor: int) -> Tensor:
-    batch, channels, height, width = _image(x, factor)
-    height, width = height // factor, width // factor
-    spread = hlo.reshape(x, [*batch, channels, height, factor, width, factor])
-    blocks = hlo.move_axes(spread, [-3, -1], [-4, -3])
-    return hlo.reshape(blocks, [*batch, channels * factor * factor, height, width])
-
-
-def _image(x: Tensor, factor: int) -> tuple[Sequence[Dim], Dim, Dim, Dim]:
-    hlo.require_at_least(x.ndim, 3, "an image's rank")
-    hlo.require_at_least(factor, 1, "the factor")
-    return x.shape[:-3], x.shape[-3], x.shape[-2], x.shape[-1]
+converter("aten::pixel_shuffle")(depth_to_space)
+converter("aten::pixel_unshuffle")(space_to_depth)
 
 
 @converter("aten::flip")
@@ -170,8 +147,7 @@ def slice_(x: Tensor, dim: int, start: Dim | None, end: Dim | None, step: Dim) -
 
 @converter("aten::narrow.default", "aten::narrow.Tensor")
 def narrow(x: Tensor, dim: int, start: Dim | Tensor, length: Dim) -> Tensor:
-    start = to_int(start)
-    start = signed_size(start) if isinstance(start, Tensor) else start
+    start = signed_size(to_int(start))
     return hlo.narrow(x, dim, from_front(start, x.shape[hlo.normalize_axis(dim, x.ndim)]), length)
 
 
@@ -191,12 +167,8 @@ def select(x: Tensor, dim: int, index: Dim) -> Tensor:
 def split(x: Tensor, sizes: Dim | Sequence[Dim], dim: int) -> list[Tensor]:
     if isinstance(sizes, Sequence):
         return hlo.split(x, sizes, dim)
-    total = x.shape[hlo.normalize_axis(dim, x.ndim)]
-    if total == 0:
-        return [x]
-    hlo.require_at_least(sizes, 1, "a part's size")
-    whole = max(hlo.fixed(hlo.ceil_divide(total, sizes)) - 1, 0)
-    return hlo.split(x, [*[sizes] * whole, total - whole * sizes], dim)
+    is_empty = x.shape[hlo.normalize_axis(dim, x.ndim)] == 0
+    return [x] if is_empty else split_every(x, sizes, dim) or [x]
 
 
 @converter("aten::chunk", "aten::unsafe_chunk")
@@ -208,7 +180,7 @@ def chunk(x: Tensor, chunks: int, dim: int) -> list[Tensor]:
 
 @converter("aten::unbind.int")
 def unbind(x: Tensor, dim: int) -> list[Tensor]:
-    return [select(x, dim, i) for i in range(hlo.fixed(x.shape[hlo.normalize_axis(dim, x.ndim)]))]
+    return unstack(x, dim)
 
 
 @converter("aten::cat.default", "aten::concat.default")
@@ -227,7 +199,7 @@ def stack(tensors: Sequence[Tensor], dim: int) -> Tensor:
 
 @converter("aten::constant_pad_nd")
 def constant_pad(x: Tensor, amounts: Sequence[Dim], value: hlo.Operand) -> Tensor:
-    return hlo.pad(x, _pairs(amounts), value)
+    return hlo.pad(x, _pairs(amounts), fitting(value, x.dtype))
 
 
 @converter("aten::pad")

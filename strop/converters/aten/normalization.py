@@ -7,7 +7,8 @@ import numpy as np
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.shapes import is_zero
+from strop.mhlo_builder.composites.normalization import inverse_rms, moments, p_norm
+from strop.mhlo_builder.shapes import is_zero, require_shape
 from strop.mhlo_builder.sizes import product
 
 
@@ -26,8 +27,8 @@ def layer_norm(
 @converter("aten::rms_norm")
 def rms_norm(x: Tensor, shape: Sequence[Dim], weight: Tensor | None, eps: float | None) -> Tensor:
     wide = hlo.widen(x)
-    power = hlo.mean(wide * wide, _last_axes(x, shape, weight), keepdims=True)
-    y = wide * hlo.rsqrt(power + (float(np.finfo(wide.dtype).eps) if eps is None else eps))
+    eps = float(np.finfo(wide.dtype).eps) if eps is None else eps
+    y = wide * inverse_rms(x, _last_axes(x, shape, weight), eps)
     return (y if weight is None else y * weight.astype(y.dtype)).astype(x.dtype)
 
 
@@ -35,9 +36,7 @@ def _last_axes(x: Tensor, shape: Sequence[Dim], *parameters: Tensor | None) -> S
     """Return the normalized axes, which like the parameters must have this shape."""
     hlo.require_at_least(len(shape), 1, "the number of normalized axes")
     for sizes in (x.shape[-len(shape) :], *(p.shape for p in parameters if p is not None)):
-        hlo.require_equal(len(sizes), len(shape), "the given and the layer's normalized ranks")
-        for size, normalized in zip(sizes, shape, strict=True):
-            hlo.require_equal(size, normalized, "the given and the layer's normalized sizes")
+        require_shape(sizes, shape, "the normalized part, the weight or the bias")
     return range(-len(shape), 0)
 
 
@@ -46,22 +45,16 @@ def native_layer_norm(
     x: Tensor, shape: Sequence[Dim], weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> tuple[Tensor, ...]:
     y = layer_norm(x, shape, weight, bias, eps, False)
-    mean, scale = _moments(hlo.stop_gradient(x), _last_axes(x, shape), eps, True)
+    mean, scale = moments(hlo.stop_gradient(x), _last_axes(x, shape), eps, True)
     if is_zero(product(shape)):
         mean = hlo.full(mean.shape, 0, mean.dtype)
     return y, *_saved(x, [weight, bias], mean, scale)
 
 
-def _moments(x: Tensor, axes: Sequence[int], eps: float, keepdims: bool = False) -> list[Tensor]:
-    """Return the mean, and the factor that standardizes."""
-    wide = hlo.widen(x)
-    return [hlo.mean(wide, axes, keepdims), hlo.rsqrt(hlo.variance(wide, axes, keepdims) + eps)]
-
-
-def _saved(x: Tensor, parameters: Sequence[Tensor | None], *moments: Tensor) -> list[Tensor]:
+def _saved(x: Tensor, parameters: Sequence[Tensor | None], *statistics: Tensor) -> list[Tensor]:
     """What is kept for a backward pass has the parameters' type, which may be the wider."""
     dtype = next(p for p in (*parameters, x) if p is not None).dtype
-    return [moment.astype(dtype) for moment in moments]
+    return [each.astype(dtype) for each in statistics]
 
 
 def _not_channels(x: Tensor) -> list[int]:
@@ -103,9 +96,9 @@ def native_batch_norm(
     eps: float,
 ) -> tuple[Tensor, ...]:
     y = batch_norm(x, weight, bias, mean, variance, training, momentum, eps)
-    nothing = [hlo.full([0], 0, x.dtype)] * 2
-    moments = _moments(hlo.stop_gradient(x), _not_channels(x), eps) if training else nothing
-    return y, *_saved(x, [weight, bias, mean, variance], *moments)
+    nothing = (hlo.full([0], 0, x.dtype),) * 2
+    statistics = moments(hlo.stop_gradient(x), _not_channels(x), eps) if training else nothing
+    return y, *_saved(x, [weight, bias, mean, variance], *statistics)
 
 
 @converter("aten::_native_batch_norm_legit_no_training")
@@ -158,13 +151,13 @@ def native_group_norm(
     eps: float,
 ) -> tuple[Tensor, ...]:
     y = hlo.group_norm(hlo.reshape(x, [batch, channels, area]), groups, weight, bias, eps)
-    moments = _moments(hlo.reshape(x, [batch, groups, channels // groups * area]), [2], eps)
-    return hlo.reshape(y, x.shape), *_saved(x, [weight, bias], *moments)
+    statistics = moments(hlo.reshape(x, [batch, groups, channels // groups * area]), [2], eps)
+    return hlo.reshape(y, x.shape), *_saved(x, [weight, bias], *statistics)
 
 
 @converter("aten::_weight_norm")
 def weight_norm(direction: Tensor, length: Tensor, dim: int) -> Tensor:
     wide = hlo.widen(direction)
     kept = None if dim == -1 else hlo.normalize_axis(dim, wide.ndim)  # -1 stands for no axis
-    squares = hlo.sum(wide * wide, [a for a in range(wide.ndim) if a != kept], True)
-    return (wide * (length.astype(wide.dtype) / hlo.sqrt(squares))).astype(direction.dtype)
+    norm = p_norm(wide, 2, [a for a in range(wide.ndim) if a != kept], keepdims=True)
+    return (wide * (length.astype(wide.dtype) / norm)).astype(direction.dtype)

@@ -1,4 +1,4 @@
-"""Max pooling that also says where each maximum was, and its inverse."""
+"""Pooling, and the inverse of max pooling."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,15 +6,92 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.creation import iota_along
 from strop.mhlo_builder.hooks import straight_through
+from strop.mhlo_builder.movement import merge_axes
 from strop.mhlo_builder.reduction import identity
 from strop.mhlo_builder.scattering import scatter_along_axis
+from strop.mhlo_builder.shapes import require_shape
 from strop.mhlo_builder.sizes import product
+from strop.mhlo_builder.windows import flat_places
 
-from .movement import flatten
-from .windows import Ints, per_axis, require_poolable, window_of
+from .windows import Ints, per_axis, window_of
 
 Pair = tuple[Tensor, Tensor]
+
+
+def require_poolable(x: Tensor, window: hlo.Window) -> None:
+    rank = len(window.sizes)
+    if x.ndim not in (rank + 1, rank + 2):
+        raise hlo.ShapeError(f"pooling over {rank} axes does not fit {x}")
+    for size, (amount, _) in zip(window.sizes, window.padding, strict=True):
+        hlo.require_at_least(size, 2 * amount, "a window, which is twice its padding or more,")
+    for size in x.shape[-rank:]:
+        hlo.require_at_least(size, 1, "a pooled size")
+
+
+def _max_pool(rank: int) -> Callable[..., Tensor]:
+    def convert(
+        x: Tensor, sizes: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
+    ) -> Tensor:
+        window = window_of(rank, sizes, stride, padding, dilation, ceil_mode)
+        require_poolable(x, window)
+        return hlo.max_pool(x, window)
+
+    return convert
+
+
+def _average_pool(rank: int) -> Callable[..., Tensor]:
+    def convert(
+        x: Tensor,
+        sizes: Ints,
+        stride: Ints,
+        padding: Ints,
+        ceil_mode: bool,
+        count_padding: bool,
+        divisor: int | None = None,
+    ) -> Tensor:
+        window = window_of(rank, sizes, stride, padding, [1], ceil_mode)
+        require_poolable(x, window)
+        if divisor == 0:
+            raise hlo.ShapeError("the divisor must not be 0")
+        if divisor is None:
+            return hlo.average_pool(x, window, count_padding=count_padding)
+        return (hlo.reduce_window(hlo.widen(x), "add", window) / divisor).astype(x.dtype)
+
+    return convert
+
+
+@converter(
+    "aten::adaptive_avg_pool1d",
+    "aten::adaptive_avg_pool2d",
+    "aten::adaptive_avg_pool3d",
+    "aten::_adaptive_avg_pool2d",
+    "aten::_adaptive_avg_pool3d",
+)
+def adaptive_average_pool(x: Tensor, output_size: Sequence[Dim]) -> Tensor:
+    axes = hlo.normalize_axes(range(-len(output_size), 0), x.ndim)
+    for axis in axes:
+        hlo.require_at_least(x.shape[axis], 1, "a pooled size")
+    whole = [axis for axis, count in zip(axes, output_size, strict=True) if count == 1]
+    y = hlo.mean(hlo.widen(x), whole, keepdims=True)
+    for axis, count in zip(axes, output_size, strict=True):
+        y = _adaptive_mean(y, axis, count)
+    return y.astype(x.dtype)
+
+
+def _adaptive_mean(x: Tensor, axis: int, count: Dim) -> Tensor:
+    """Average from floor(i * size / count) to ceil((i + 1) * size / count), for each `i`."""
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if count == 0 or size % count == 0:
+        kept = x if count != 0 else hlo.narrow(x, axis, 0, 0)
+        return hlo.mean(hlo.reshape(kept, [*before, count, size // (count or 1), *after]), axis + 1)
+    number = hlo.iota([count, 1, *[1] * len(after)])
+    start, end = number * size / count, ((number + 1) * size + (count - 1)) / count
+    positions = start + hlo.iota([1, size // count + 2, *[1] * len(after)], 1)
+    picked = hlo.take(x, hlo.reshape(positions, positions.shape[:2]), axis)
+    totals = hlo.sum(hlo.where(positions < end, picked, 0), axis + 1)
+    return totals / hlo.squeeze(end - start, 1).astype(x.dtype)
 
 
 def _largest(x: Tensor, coordinates: Sequence[Tensor]) -> Pair:
@@ -22,17 +99,16 @@ def _largest(x: Tensor, coordinates: Sequence[Tensor]) -> Pair:
 
     The coordinates end in the axes (*windows, *elements). Those outside of the image are skipped.
     """
-    rank, place, inside = len(coordinates), hlo.constant(0), hlo.constant(True)
-    for coordinate, size in zip(coordinates, x.shape[-rank:], strict=True):
-        place, inside = place * size + coordinate, inside & (coordinate >= 0) & (coordinate < size)
+    rank = len(coordinates)
+    place, inside = flat_places(coordinates, x.shape[-rank:])
     shape, within = [*x.shape[:-rank], *place.shape[-2 * rank :]], range(-rank, 0)
-    rows = flatten(hlo.broadcast_to(place, shape), -2 * rank, -1)
-    seen = hlo.reshape(hlo.take_along_axis(flatten(x, -rank, -1), rows, -1), shape)
+    rows = merge_axes(hlo.broadcast_to(place, shape), -2 * rank, -1)
+    seen = hlo.reshape(hlo.take_along_axis(merge_axes(x, -rank, -1), rows, -1), shape)
     best = hlo.amax(hlo.where(inside, seen, identity("maximum", x.dtype)), within, keepdims=True)
     first = hlo.amin(hlo.where(inside & (seen == best), place, x.size), within)
     last_nan = hlo.amax(hlo.where(inside & hlo.is_nan(seen), place, -1), within)
     places = hlo.where(last_nan < 0, first, last_nan)
-    chosen = hlo.take_along_axis(flatten(x, -rank, -1), flatten(places, -rank, -1), -1)
+    chosen = hlo.take_along_axis(merge_axes(x, -rank, -1), merge_axes(places, -rank, -1), -1)
     return straight_through(hlo.squeeze(best, within), hlo.reshape(chosen, places.shape)), places
 
 
@@ -40,7 +116,7 @@ def _require_images(x: Tensor, rank: int) -> None:
     require_poolable(x, window_of(rank, [1], [1], [0], [1]))
 
 
-def _max_pool(rank: int) -> Callable[..., Pair]:
+def _max_pool_with_places(rank: int) -> Callable[..., Pair]:
     def convert(x: Tensor, *options: Any) -> Pair:
         window = window_of(rank, *options)
         require_poolable(x, window)
@@ -58,20 +134,20 @@ def _adaptive_max_pool(rank: int) -> Callable[..., Pair]:
         for axis, (size, count) in enumerate(zip(x.shape[-rank:], counts, strict=True)):
             parts = hlo.max_size(count, 1)
             longest = size // parts + hlo.min_size(size % parts, 2)
-            number = _along(count, axis, rank)
+            number = iota_along(count, axis, 2 * rank)
             start, end = number * size / parts, ((number + 1) * size + (parts - 1)) / parts
-            coordinates.append(hlo.minimum(start + _along(longest, rank + axis, rank), end - 1))
+            coordinates.append(
+                hlo.minimum(start + iota_along(longest, rank + axis, 2 * rank), end - 1)
+            )
         return _largest(x, coordinates)
 
     return convert
 
 
-def _along(size: Dim, axis: int, rank: int) -> Tensor:
-    return hlo.iota([size if other == axis else 1 for other in range(2 * rank)], axis)
-
-
 for _rank in (1, 2, 3):
-    converter(f"aten::max_pool{_rank}d_with_indices")(_max_pool(_rank))
+    converter(f"aten::max_pool{_rank}d")(_max_pool(_rank))
+    converter(f"aten::avg_pool{_rank}d")(_average_pool(_rank))
+    converter(f"aten::max_pool{_rank}d_with_indices")(_max_pool_with_places(_rank))
     converter(f"aten::adaptive_max_pool{_rank}d")(_adaptive_max_pool(_rank))
 
 
@@ -85,10 +161,10 @@ def fractional_max_pool(x: Tensor, sizes: Ints, counts: Sequence[Dim], samples: 
         # In two dimensions, PyTorch has the width's sample first.
         sample = hlo.narrow(samples, -1, 1 - axis if rank == 2 else axis, 1)
         step = hlo.constant(size - span, sample.dtype) / hlo.max_size(count - 1, 1)
-        number = _along(count, axis, rank)
+        number = iota_along(count, axis, 2 * rank)
         moved = hlo.trunc((number.astype(step.dtype) + sample) * step) - hlo.trunc(sample * step)
         start = hlo.where(number == count - 1, size - span, moved.astype(hlo.int64))
-        coordinates.append(start + _along(span, rank + axis, rank))
+        coordinates.append(start + iota_along(span, rank + axis, 2 * rank))
     return _largest(x, coordinates)
 
 
@@ -96,10 +172,8 @@ def fractional_max_pool(x: Tensor, sizes: Ints, counts: Sequence[Dim], samples: 
 def max_unpool(x: Tensor, indices: Tensor, output_size: Sequence[Dim], *window: Ints) -> Tensor:
     rank, area = len(output_size), product(output_size)
     _require_images(x, rank)
-    hlo.require_equal(indices.ndim, x.ndim, "the indices' and the input's ranks")
-    for given, needed in zip(indices.shape, x.shape, strict=True):
-        hlo.require_equal(given, needed, "the indices' and the input's sizes")
-    places = hlo.checked_index(flatten(indices, -rank, -1), area, wrap=False)
+    require_shape(indices.shape, x.shape, "the tensor of indices")
+    places = hlo.checked_index(merge_axes(indices, -rank, -1), area, wrap=False)
     blank = hlo.full([*x.shape[:-rank], area], 0, x.dtype)
-    y = scatter_along_axis(blank, places, flatten(x, -rank, -1), -1)
+    y = scatter_along_axis(blank, places, merge_axes(x, -rank, -1), -1)
     return hlo.reshape(y, [*x.shape[:-rank], *output_size])

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.sizes import product
+from strop.mhlo_builder.movement import merge_axes
 
-from .conventions import element_type
+from .conventions import element_type, with_axis
 
 
 @converter("prims::convert_element_type")
@@ -29,8 +29,7 @@ def broadcast_in_dim(x: Tensor, shape: Sequence[Dim], axes: Sequence[int]) -> Te
 
 @converter("prims::collapse_view", "prims::collapse")
 def collapse(x: Tensor, first: int, last: int) -> Tensor:
-    merged = product(x.shape[first : last + 1])
-    return hlo.reshape(x, [*x.shape[:first], merged, *x.shape[last + 1 :]])
+    return merge_axes(with_axis(x), first, last)
 
 
 @converter("prims::split_dim")

@@ -10,10 +10,11 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Tensor
+from strop.mhlo_builder.composites.distributions import categorical, uniform_between
 from strop.mhlo_builder.dtypes import compute_type, extremes
 
 from .activations import leaky_relu
-from .conventions import cast, element_type, require_dense, require_float
+from .conventions import cast, factory_type, require_float
 from .numbers import Number
 
 _SELU_LIMIT = -1.7580993408473766  # what SELU tends to for negative numbers
@@ -45,33 +46,28 @@ def _require(condition: bool | Tensor, message: str) -> None:
         raise hlo.ShapeError(message)
 
 
-def _type(default: hlo.DType, dtype: int | None = None, **options: Any) -> hlo.DType:
-    require_dense(**options)
-    return element_type(dtype, default)
-
-
 def _shares(shape: Sequence[Dim]) -> Tensor:
     return hlo.random_uniform(shape, hlo.float64)
 
 
 @_drawing("aten::rand")
 def rand(shape: Sequence[Dim], **options: Any) -> Tensor:
-    return hlo.random_uniform(shape, require_float(_type(hlo.float32, **options)))
+    return hlo.random_uniform(shape, require_float(factory_type(hlo.float32, **options)))
 
 
 @_drawing("aten::rand_like")
 def rand_like(x: Tensor, **options: Any) -> Tensor:
-    return hlo.random_uniform(x.shape, require_float(_type(x.dtype, **options)))
+    return hlo.random_uniform(x.shape, require_float(factory_type(x.dtype, **options)))
 
 
 @_drawing("aten::randn")
 def randn(shape: Sequence[Dim], **options: Any) -> Tensor:
-    return hlo.random_normal(shape, require_float(_type(hlo.float32, **options)))
+    return hlo.random_normal(shape, require_float(factory_type(hlo.float32, **options)))
 
 
 @_drawing("aten::randn_like")
 def randn_like(x: Tensor, **options: Any) -> Tensor:
-    return hlo.random_normal(x.shape, require_float(_type(x.dtype, **options)))
+    return hlo.random_normal(x.shape, require_float(factory_type(x.dtype, **options)))
 
 
 def _integers(shape: Sequence[Dim], dtype: hlo.DType, *bounds: Dim) -> Tensor:
@@ -92,13 +88,13 @@ def _integers(shape: Sequence[Dim], dtype: hlo.DType, *bounds: Dim) -> Tensor:
 @_drawing("aten::randint")
 def randint(*arguments: Any, **options: Any) -> Tensor:
     *bounds, shape = arguments
-    return _integers(shape, _type(hlo.int64, **options), *bounds)
+    return _integers(shape, factory_type(hlo.int64, **options), *bounds)
 
 
 @_drawing("aten::randint_like")
 def randint_like(x: Tensor, *bounds: Dim | Tensor, **options: Any) -> Tensor:
     sizes = (hlo.size_from(b.astype(hlo.int64)) if isinstance(b, Tensor) else b for b in bounds)
-    return _integers(x.shape, _type(x.dtype, **options), *sizes)
+    return _integers(x.shape, factory_type(x.dtype, **options), *sizes)
 
 
 @_drawing("aten::random")
@@ -112,16 +108,13 @@ def random(x: Tensor, *bounds: Any) -> Tensor:
 
 @_drawing("aten::randperm")
 def randperm(count: Dim, **options: Any) -> Tensor:
-    return hlo.argsort(_shares([count]), 0).astype(_type(hlo.int64, **options))
+    return hlo.argsort(_shares([count]), 0).astype(factory_type(hlo.int64, **options))
 
 
 @_drawing("aten::uniform")
 def uniform(x: Tensor, low: float, high: float) -> Tensor:
     _require(low <= high, "a range must not end before it starts")
-    y = (
-        hlo.widen(hlo.random_uniform(x.shape, require_float(x.dtype))) * (high - low) + low
-    ).astype(x.dtype)
-    return hlo.where(y == high, low, y)  # rounding may reach the end, which is left out
+    return uniform_between(x.shape, require_float(x.dtype), low, high)
 
 
 def _normal(shape: Sequence[Dim], dtype: hlo.DType, mean: Operand, std: Operand) -> Tensor:
@@ -134,10 +127,9 @@ def _normal(shape: Sequence[Dim], dtype: hlo.DType, mean: Operand, std: Operand)
 @_drawing("aten::normal")
 def normal(mean: Operand, std: Operand, shape: Sequence[Dim] = (), **options: Any) -> Tensor:
     if tensors := [x for x in (mean, std) if isinstance(x, Tensor) and not isinstance(x, Number)]:
-        return _normal(
-            hlo.broadcast_shapes(*(x.shape for x in tensors)), tensors[0].dtype, mean, std
-        )
-    return _normal(shape, _type(hlo.float32, **options), mean, std)
+        shape = hlo.broadcast_shapes(*(x.shape for x in tensors))
+        return _normal(shape, tensors[0].dtype, mean, std)
+    return _normal(shape, factory_type(hlo.float32, **options), mean, std)
 
 
 @_drawing("aten::normal_", "aten::normal_functional")
@@ -171,9 +163,8 @@ def geometric(x: Tensor, p: float) -> Tensor:
 @_drawing("aten::cauchy")
 def cauchy(x: Tensor, median: float, sigma: float) -> Tensor:
     _require(sigma > 0, "the scale must be positive")
-    return (hlo.tan((_shares(x.shape) - 0.5) * math.pi) * sigma + median).astype(
-        require_float(x.dtype)
-    )
+    y = hlo.tan((_shares(x.shape) - 0.5) * math.pi) * sigma + median
+    return y.astype(require_float(x.dtype))
 
 
 def _happens(shape: Sequence[Dim], p: Operand) -> Tensor:
@@ -198,9 +189,7 @@ def multinomial(weights: Tensor, count: Dim, replacement: bool) -> Tensor:
         return hlo.argmax(wide / _waits(wide.shape), -1, True)
     if not replacement:
         return hlo.top_k(wide / _waits(wide.shape), count, -1)[1]
-    bounds = hlo.expand_dims(hlo.cumulative(wide, "add", -1), -2)
-    drawn = _shares([*wide.shape[:-1], count, 1]) * hlo.slice_axis(bounds, -1, -1)
-    return hlo.sum((bounds <= drawn).astype(hlo.int64), -1)
+    return categorical(wide, count)
 
 
 @converter("aten::rrelu")

@@ -7,11 +7,13 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
 from strop.mhlo_builder.composites import recurrent
+from strop.mhlo_builder.composites.distributions import drop_out
+from strop.mhlo_builder.movement import merge_axes, select
 from strop.mhlo_builder.ordering import flat_nonzero
+from strop.mhlo_builder.shapes import require_rank
 
-from .conventions import cast
-from .linear import require_same_type
-from .movement import flatten
+from .activations import relu
+from .conventions import cast, require_same_type
 
 _GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
 
@@ -30,7 +32,7 @@ def _direction(
     """Run one layer in one direction, in the compute type."""
     hlo.require_equal(len(states), 1 + (kind == "lstm"), "the given and the needed states")
     for state in states:
-        hlo.require_equal(state.ndim, 2, "the rank of a layer's state and 2")
+        require_rank(state, 2, "a layer's state")
         hlo.require_equal(state.shape[0], x.shape[1], "the state's and the input's batch sizes")
     rows = _GATES[kind] * states[-1].shape[1]
     hlo.require_equal(weights.input.shape[0], rows, "the sizes of the weight and of the gates")
@@ -42,12 +44,8 @@ def _direction(
     elif kind == "gru":
         cell, bias = recurrent.gru_cell(w.hidden, w.hidden_bias, "rzn"), w.input_bias
     else:
-        cell = recurrent.rnn_cell(w.hidden, hlo.tanh if kind == "rnn_tanh" else _relu)
+        cell = recurrent.rnn_cell(w.hidden, hlo.tanh if kind == "rnn_tanh" else relu)
     return recurrent.recur(cell, hlo.widen(x), w.input, bias, [*map(hlo.widen, states)], **options)
-
-
-def _relu(x: Tensor) -> Tensor:
-    return hlo.maximum(x, 0)
 
 
 def _listed(states: Tensor | Sequence[Tensor]) -> Sequence[Tensor]:
@@ -75,14 +73,13 @@ def _layers(
     each = len(parameters) // (layers * directions)
     for layer in range(layers):
         if layer and train and dropout:
-            kept = hlo.random_uniform(y.shape, y.dtype) >= dropout
-            y = hlo.where(kept, y / (1 - dropout), 0)
+            y = drop_out(y, dropout)
         outputs = []
         for reverse in (False, True)[:directions]:
             number = len(finals)
             own: Any = parameters[number * each : (number + 1) * each]
             weights = _Weights(*(own if has_biases else [*own[:2], None, None, *own[2:]]))
-            states = [hlo.squeeze(hlo.narrow(state, 0, number, 1), 0) for state in initial]
+            states = [select(state, 0, number) for state in initial]
             output, final = _direction(kind, y, states, weights, lengths=lengths, reverse=reverse)
             outputs.append(output)
             finals.append(final)
@@ -93,7 +90,7 @@ def _layers(
 
 def _forms(kind: str) -> tuple[Callable[..., Any], ...]:
     def padded(x: Tensor, states: Any, *options: Any) -> tuple[Tensor, ...]:
-        hlo.require_equal(x.ndim, 3, "the rank of a batch of sequences and 3")
+        require_rank(x, 3, "a batch of sequences")
         *rest, batch_first = options
         time = int(batch_first)
         y, *final = _layers(kind, hlo.swap_axes(x, 0, time), None, _listed(states), *rest)
@@ -105,11 +102,11 @@ def _forms(kind: str) -> tuple[Callable[..., Any], ...]:
         y, *final = _layers(kind, x, lengths, _listed(states), *options)
         rows = flat_nonzero(present)
         hlo.require_equal(rows.size, data.shape[0], "the batch sizes' sum and the packed length")
-        return hlo.take(flatten(y, 0, 1), rows, 0), *final
+        return hlo.take(merge_axes(y, 0, 1), rows, 0), *final
 
     def cell(x: Tensor, states: Any, *weights: Any) -> Tensor | tuple[Tensor, ...]:
         require_same_type(x, *_listed(states), *weights)
-        hlo.require_equal(x.ndim, 2, "the rank of a cell's input and 2")
+        require_rank(x, 2, "a cell's input")
         _, final = _direction(kind, hlo.expand_dims(x, 0), _listed(states), _Weights(*weights))
         results = tuple(state.astype(x.dtype) for state in final)
         return results if kind == "lstm" else results[0]
@@ -126,14 +123,14 @@ for _kind in _GATES:
 def pack(x: Tensor, lengths: Tensor, batch_first: bool) -> tuple[Tensor, Tensor]:
     x = hlo.swap_axes(x, 0, int(batch_first))
     hlo.require_at_least(x.size, 1, "the size of a tensor to pack")
-    hlo.require_equal(lengths.ndim, 1, "the lengths' rank and 1")
+    require_rank(lengths, 1, "the tensor of lengths")
     hlo.require_equal(lengths.size, x.shape[1], "the numbers of lengths and of sequences")
     hlo.check(lengths > 0, "a sequence's length must be positive, but is {}", lengths)
     previous = hlo.take(lengths, hlo.iota(lengths.shape) - 1, 0)
     hlo.check(lengths <= previous, "the lengths must be sorted, with the longest first")
     x = hlo.narrow(x, 0, 0, hlo.size_from(hlo.amax(lengths)))
     present = hlo.iota(x.shape[:2]) < lengths.astype(hlo.int64)
-    data = hlo.take(flatten(x, 0, 1), flat_nonzero(present), 0)
+    data = hlo.take(merge_axes(x, 0, 1), flat_nonzero(present), 0)
     return data, hlo.sum(present.astype(hlo.int64), 1)
 
 

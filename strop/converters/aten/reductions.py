@@ -7,10 +7,11 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.composites.normalization import log_sum_exp
+from strop.mhlo_builder.composites.normalization import log_sum_exp, p_norm
 from strop.mhlo_builder.dtypes import compute_type
 from strop.mhlo_builder.hooks import differentiated_as
 from strop.mhlo_builder.kinks import flat_at_zero
+from strop.mhlo_builder.movement import ravel
 
 from .arithmetic import div
 from .conventions import axes_of, element_type, float_type, require_float, require_numeric
@@ -137,15 +138,7 @@ def norm(
         raise hlo.ShapeError(f"the norm is not defined for {result}")
     wide, p = x.astype(compute_type(result)), 2 if p is None else p
     axes = _nonempty(x, dims) if p < 0 or p == math.inf else axes_of(x, dims)
-    if math.isinf(p):
-        y = (hlo.amax if p > 0 else hlo.amin)(abs(wide), axes, keepdim)
-    elif p == 0:
-        y = hlo.sum((wide != 0).astype(wide.dtype), axes, keepdim)
-    elif p == 2:
-        y = hlo.sqrt(flat_at_zero(hlo.sum(wide * wide, axes, keepdim)))
-    else:
-        y = flat_at_zero(hlo.sum(abs(flat_at_zero(wide)) ** p, axes, keepdim)) ** (1 / p)
-    return y.astype(result)
+    return p_norm(wide, p, axes, keepdim).astype(result)
 
 
 @converter("aten::frobenius_norm.dim")
@@ -155,7 +148,7 @@ def frobenius_norm(x: Tensor, dims: Dims, keepdim: bool) -> Tensor:
 
 def _position(search: Callable[..., Tensor], x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     if dim is None or x.ndim == 0:
-        return hlo.reshape(search(hlo.reshape(x, [x.size]), dim or 0), [1] * x.ndim * keepdim)
+        return hlo.reshape(search(ravel(x), dim or 0), [1] * x.ndim * keepdim)
     return search(x, dim, keepdim)
 
 

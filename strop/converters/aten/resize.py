@@ -19,8 +19,9 @@ from strop.mhlo_builder.composites.resize import (
 from strop.mhlo_builder.composites.sampling import Sampler, grid_sample
 from strop.mhlo_builder.dtypes import compute_type
 from strop.mhlo_builder.hooks import straight_through
+from strop.mhlo_builder.shapes import require_rank
 
-from .linear import require_same_type
+from .conventions import require_same_type
 from .movement import repeat_interleave
 
 _OPERATORS = {  # their mode, and how many axes they resize
@@ -59,9 +60,8 @@ def _nearest(x: Tensor, axis: int, count: Dim, scale: float | None, offset: floa
         if count == size * factor and scale in (None, factor):
             return repeat_interleave(x, factor, axis)
     # PyTorch's float32 rounding decides which element a position on a border falls to.
-    positions = (hlo.iota([count], 0, hlo.float32) + offset) * _step(
-        size, count, scale, hlo.float32
-    )
+    step = _step(size, count, scale, hlo.float32)
+    positions = (hlo.iota([count], 0, hlo.float32) + offset) * step
     return hlo.take(x, positions.astype(hlo.int64), axis)
 
 
@@ -99,9 +99,8 @@ def _antialiased(
     if hlo.same_size(count, size):
         return x
     if corners:
-        step = _step(
-            (size - 1) * hlo.min_size(count - 1, 1), hlo.max_size(count - 1, 1), None, x.dtype
-        )
+        span = (size - 1) * hlo.min_size(count - 1, 1)
+        step = _step(span, hlo.max_size(count - 1, 1), None, x.dtype)
     else:
         step = _step(size, count, scale, x.dtype)
     longest = (
@@ -147,7 +146,7 @@ def _resize(
 
 def _upsample(mode: str, rank: int) -> Callable[..., Tensor]:
     def convert(x: Tensor, sizes: Sequence[Dim] | None, *options: Any) -> Tensor:
-        hlo.require_equal(x.ndim, rank + 2, f"the input's rank and {rank + 2}")
+        require_rank(x, rank + 2, "the input")
         corners, scales = (False, options) if "nearest" in mode else (options[0], options[1:])
         is_listed = len(scales) == 1 and not isinstance(scales[0], float)
         return _resize(x, mode, sizes, scales[0] if is_listed else scales, corners)

@@ -86,6 +86,7 @@ def to_bool(x: Operand) -> Any:
 
 
 def _on_sizes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a key a function of its own, so that `strop ops` names this module and not another."""
     return lambda *sizes: function(*sizes)
 
 

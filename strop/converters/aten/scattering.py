@@ -7,22 +7,14 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
 from strop.mhlo_builder.hooks import straight_through
+from strop.mhlo_builder.movement import ravel
 from strop.mhlo_builder.reduction import identity
 from strop.mhlo_builder.scattering import scatter_along_axis
+from strop.mhlo_builder.shapes import require_shape
 
-from .conventions import cast
+from .conventions import cast, fitting, require_same_type, with_axis
 from .creation import fill
-from .indexing import (
-    Indices,
-    by_first_axis,
-    is_mask,
-    place_of,
-    positions_in,
-    require_mask,
-    with_axis,
-)
-from .linear import require_same_type
-from .movement import flatten
+from .indexing import Indices, by_first_axis, is_mask, place_of, positions_in, require_mask
 from .numbers import Number
 
 # From a tensor, updates and a combination to the tensor with the updates at fixed positions.
@@ -41,7 +33,7 @@ REDUCTIONS = {
 def _values_for(x: Tensor, values: Operand) -> Tensor:
     if isinstance(values, Tensor) and not isinstance(values, Number):
         require_same_type(x, values)
-    return cast(values, x.dtype)
+    return cast(fitting(values, x.dtype), x.dtype)
 
 
 @converter("aten::index_put", "aten::_unsafe_index_put", "aten::_index_put_impl_")
@@ -84,7 +76,7 @@ def _put_everywhere(
 @converter("aten::put")
 def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
     hlo.require_equal(index.size, source.size, "the numbers of indices and of values")
-    flat, index, source = (flatten(each, 0, -1) for each in (x, index, source))
+    flat, index, source = map(ravel, (x, index, source))
     return hlo.reshape(index_put(flat, [index], source, accumulate), x.shape)
 
 
@@ -93,11 +85,11 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     require_mask(mask)
     require_same_type(x, source)
     x, mask = hlo.broadcast(x, mask)
-    ones = flatten(mask, 0, -1).astype(hlo.int64)
+    ones = ravel(mask).astype(hlo.int64)
     needed = hlo.sum(ones)
     hlo.check(needed <= source.size, "the mask needs {} values, but got {}", needed, source.size)
     places = hlo.reshape(hlo.cumulative(ones, "add", 0) - 1, x.shape)
-    values = hlo.pad(flatten(source, 0, -1), [(0, 1)])  # an empty source has nothing to read
+    values = hlo.pad(ravel(source), [(0, 1)])  # an empty source has nothing to read
     return hlo.where(mask, hlo.take(values, places, 0), x)
 
 
@@ -162,10 +154,7 @@ def _slices(x: Tensor, dim: int, index: Tensor, source: Tensor) -> tuple[Tensor,
     hlo.require_at_least(1, index.ndim, "1, the highest rank of an index,")
     x, source = with_axis(x), with_axis(source)
     axis = hlo.normalize_axis(dim, x.ndim)
-    hlo.require_equal(source.ndim, x.ndim, "the source's and the destination's ranks")
-    for other, size in enumerate(source.shape):
-        needed = index.size if other == axis else x.shape[other]
-        hlo.require_equal(size, needed, f"the source's size on axis {other} and the needed one")
+    require_shape(source.shape, [*x.shape[:axis], index.size, *x.shape[axis + 1 :]], "the source")
     positions = hlo.checked_index(with_axis(index), x.shape[axis], wrap=False)
 
     def write(into: Tensor, new: Tensor, combine: str | None) -> Tensor:
@@ -184,7 +173,7 @@ def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
 @converter("aten::index_add")
 def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1) -> Tensor:
     updates, write = _slices(x, dim, index, source)
-    scale = cast(alpha, x.dtype)
+    scale = cast(fitting(alpha, x.dtype), x.dtype)
     return write(x, updates & scale if x.dtype == hlo.bool_ else updates * scale, "add")
 
 
@@ -207,7 +196,6 @@ def index_fill(x: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
         hlo.full(into.shape, False, hlo.bool_), [positions], [dim], hlo.constant(True)
     )
     y = hlo.scatter(into, [positions], [dim], update)
-    once = hlo.where(
-        is_filled, update, into
-    )  # a repeated index must not add to the value's gradient
+    # A repeated index must not add to the value's gradient.
+    once = hlo.where(is_filled, update, into)
     return hlo.reshape(straight_through(y, once), x.shape)

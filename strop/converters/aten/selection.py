@@ -7,11 +7,12 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
+from strop.mhlo_builder.composites.normalization import log_add_exp
 from strop.mhlo_builder.hooks import differentiated_as
+from strop.mhlo_builder.movement import ravel, select
 
-from .conventions import cast, element_type
-from .indexing import with_axis
-from .movement import flatten, select
+from .arithmetic import lerp
+from .conventions import cast, element_type, with_axis
 from .numbers import Number
 
 Pair = tuple[Tensor, Tensor]
@@ -56,9 +57,7 @@ def logcumsumexp(x: Tensor, dim: int) -> Tensor:
         return x
 
     def step(i: Dim, total: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        new = hlo.squeeze(hlo.narrow(rows, 0, i, 1), 0)
-        gap = hlo.where(new == total, 0, abs(new - total))  # infinities have no difference
-        total = hlo.maximum(new, total) + hlo.log1p(hlo.exp(-gap))
+        total = log_add_exp(select(rows, 0, i), total)
         return [total], [total]
 
     _, (y,) = hlo.scan(step, [hlo.full(rows.shape[1:], -math.inf, rows.dtype)], rows.shape[0])
@@ -130,7 +129,7 @@ def _median(skips_nan: bool) -> Callable[..., Tensor | Pair]:
     def convert(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor | Pair:
         if dim is not None:
             return _by_rank(x, dim, keepdim, choose)
-        flat = hlo.pad(flatten(x, 0, -1), [(0, hlo.max_size(1 - x.size, 0))], math.nan)
+        flat = hlo.pad(ravel(x), [(0, hlo.max_size(1 - x.size, 0))], math.nan)
         return _shared_by_equals(_by_rank(flat, 0, False, choose)[0], flat)
 
     return convert
@@ -169,7 +168,7 @@ def _quantiles(rows: Tensor, q: Tensor, interpolation: str, skips_nan: bool) -> 
         raise hlo.ShapeError(f"there is no interpolation {interpolation!r}")
     low, high = at(hlo.floor), at(hlo.ceil)
     t = rank - hlo.floor(rank) if interpolation == "linear" else hlo.constant(0.5, q.dtype)
-    return hlo.where(t < 0.5, low + t * (high - low), high - (high - low) * (1 - t))
+    return lerp(low, high, t)
 
 
 def _quantile(skips_nan: bool) -> Callable[..., Tensor]:
@@ -181,7 +180,7 @@ def _quantile(skips_nan: bool) -> Callable[..., Tensor]:
             raise hlo.ShapeError(f"cannot take the quantiles {q} of {x}")
         hlo.require_at_least(x.size, 1, "the input's size")
         hlo.check((q >= 0) & (q <= 1), "a quantile must be between 0 and 1")
-        rows = flatten(x, 0, -1) if dim is None else hlo.move_axes(with_axis(x), dim, -1)
+        rows = ravel(x) if dim is None else hlo.move_axes(with_axis(x), dim, -1)
         y = hlo.move_axes(_quantiles(sort(rows)[0], with_axis(q), interpolation, skips_nan), -1, 0)
         if keepdim and x.ndim:
             y = hlo.expand_dims(y, [1 + axis for axis in hlo.normalize_axes(dim, x.ndim)])

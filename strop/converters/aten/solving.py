@@ -7,11 +7,10 @@ from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites import linear_systems as systems
-from strop.mhlo_builder.composites.determinant import determinant
 from strop.mhlo_builder.hooks import straight_through
 
+from .conventions import require_same_type
 from .creation import identity
-from .linear import require_same_type
 from .movement import transpose_matrices
 from .views import diagonal
 
@@ -56,7 +55,7 @@ def _factored(x: Tensor, raises: bool, pivot: bool = True) -> tuple[systems.Fact
 @converter("aten::linalg_det", "aten::det")
 def det(x: Tensor) -> Tensor:
     _require_floats(x)
-    return determinant(x)
+    return systems.determinant(x)
 
 
 @converter("aten::linalg_slogdet", "aten::slogdet")

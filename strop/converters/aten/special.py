@@ -7,6 +7,7 @@ from functools import partial
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.composites.normalization import log_add_exp
 from strop.mhlo_builder.hooks import differentiated_as, straight_through
 from strop.mhlo_builder.special import bessel, floats, gamma, gaussian, polynomials, trigonometry
 
@@ -30,18 +31,6 @@ def _times_unless_singular(x: Tensor, y: Tensor, logarithm: Callable[[Tensor], T
 @differentiated_as(_times_unless_singular)
 def _times(x: Tensor, y: Tensor, logarithm: Callable[[Tensor], Tensor]) -> Tensor:
     return hlo.where((x == 0) & ~hlo.is_nan(y), 0, x * logarithm(y))
-
-
-def _log_add_exp_backward(g: Tensor, x: Tensor, y: Tensor, unit: float = 1) -> list[Tensor]:
-    lead = hlo.where(x == y, 0, x - y) * unit
-    return [g * hlo.sigmoid(lead), g * hlo.sigmoid(-lead)]
-
-
-@hlo.custom_vjp(_log_add_exp_backward)
-def _log_add_exp(x: Tensor, y: Tensor, unit: float = 1) -> Tensor:
-    """`unit` is the base's logarithm."""
-    gap = hlo.where(x == y, 0, abs(x - y))  # equal infinities have no difference
-    return hlo.maximum(x, y) + hlo.log1p(hlo.exp(gap * -unit)) / unit
 
 
 def _hypot_backward(g: Tensor, *sides: Tensor) -> list[Tensor]:
@@ -107,8 +96,8 @@ def _only_on_floats(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..
 
 
 converter("aten::hypot")(_only_on_floats(_hypot))
-converter("aten::logaddexp")(_only_on_floats(_log_add_exp))
-converter("aten::logaddexp2")(_only_on_floats(partial(_log_add_exp, unit=math.log(2))))
+converter("aten::logaddexp")(_only_on_floats(log_add_exp))
+converter("aten::logaddexp2")(_only_on_floats(partial(log_add_exp, unit=math.log(2))))
 converter("aten::igamma")(_only_on_floats(lambda a, x: gamma.incomplete_gamma(a, x, False)))
 converter("aten::igammac")(_only_on_floats(lambda a, x: gamma.incomplete_gamma(a, x, True)))
 

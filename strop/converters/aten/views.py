@@ -10,11 +10,14 @@ from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites.bit_fields import regroup_bits
+from strop.mhlo_builder.creation import above_diagonal
+from strop.mhlo_builder.indexing import frames
+from strop.mhlo_builder.movement import select
+from strop.mhlo_builder.shapes import require_shape
 from strop.mhlo_builder.updating import updated
 
 from . import movement
-from .conventions import cast, element_type
-from .indexing import with_axis
+from .conventions import cast, element_type, with_axis
 
 
 @converter("aten::diagonal.default", "aten::diagonal_copy")
@@ -31,21 +34,15 @@ def diag_embed(x: Tensor, offset: int, dim1: int, dim2: int) -> Tensor:
     offset, length = hlo.fixed(offset), x.shape[hlo.normalize_axis(-1, x.ndim)]
     square = [length + abs(offset)] * 2
     rows = hlo.expand_dims(hlo.pad(x, [(max(-offset, 0), max(offset, 0))]), -1)
-    y = hlo.where(hlo.iota(square, 0) + offset == hlo.iota(square, 1), rows, cast(0, x.dtype))
+    y = hlo.where(above_diagonal(square) == offset, rows, cast(0, x.dtype))
     return hlo.move_axes(y, [-2, -1], [dim1, dim2])
 
 
 @converter("aten::unfold", "aten::unfold_copy")
 def unfold(x: Tensor, dim: int, size: Dim, step: Dim) -> Tensor:
-    source = with_axis(x)
-    axis = hlo.normalize_axis(dim, source.ndim)
-    hlo.require_at_least(source.shape[axis], size, "the size of the unfolded axis")
-    hlo.require_at_least(step, 1, "the step")
-    if x.ndim == 0:
-        return hlo.narrow(source, 0, 0, size)
-    grid = [(x.shape[axis] - size) // step + 1, size]
-    windows = hlo.take(x, hlo.iota(grid, 0) * step + hlo.iota(grid, 1), axis)
-    return hlo.move_axes(windows, axis + 1, -1)
+    axis = hlo.normalize_axis(dim, max(x.ndim, 1))
+    windows = frames(with_axis(x), axis, size, step)
+    return hlo.move_axes(windows, axis + 1, -1) if x.ndim else select(windows, 0, 0)
 
 
 @converter("aten::tensor_split")
@@ -75,10 +72,7 @@ def view_as_type(x: Tensor, dtype: int) -> Tensor:
 
 def _scatter_through(view: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def convert(x: Tensor, source: Tensor, *options: Any) -> Tensor:
-        shape = view(x, *options).shape
-        hlo.require_equal(source.ndim, len(shape), "the source's and the view's ranks")
-        for given, needed in zip(source.shape, shape, strict=True):
-            hlo.require_equal(given, needed, "the source's and the view's sizes")
+        require_shape(source.shape, view(x, *options).shape, "the source")
         return updated(x, lambda base: view(base, *options), source.astype(x.dtype))
 
     return convert

@@ -1,6 +1,6 @@
-"""Convolution, pooling, and windows as columns."""
+"""Convolution, and windows as columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -92,86 +92,6 @@ def conv_transpose(
     dilation: Ints,
 ) -> Tensor:
     return convolution(x, weight, bias, stride, padding, dilation, True, output_padding, groups)
-
-
-def require_poolable(x: Tensor, window: hlo.Window) -> None:
-    rank = len(window.sizes)
-    if x.ndim not in (rank + 1, rank + 2):
-        raise hlo.ShapeError(f"pooling over {rank} axes does not fit {x}")
-    for size, (amount, _) in zip(window.sizes, window.padding, strict=True):
-        hlo.require_at_least(size, 2 * amount, "a window, which is twice its padding or more,")
-    for size in x.shape[-rank:]:
-        hlo.require_at_least(size, 1, "a pooled size")
-
-
-def _max_pool(rank: int) -> Callable[..., Tensor]:
-    def convert(
-        x: Tensor, sizes: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
-    ) -> Tensor:
-        window = window_of(rank, sizes, stride, padding, dilation, ceil_mode)
-        require_poolable(x, window)
-        return hlo.max_pool(x, window)
-
-    return convert
-
-
-def _average_pool(rank: int) -> Callable[..., Tensor]:
-    def convert(
-        x: Tensor,
-        sizes: Ints,
-        stride: Ints,
-        padding: Ints,
-        ceil_mode: bool,
-        count_padding: bool,
-        divisor: int | None = None,
-    ) -> Tensor:
-        window = window_of(rank, sizes, stride, padding, [1], ceil_mode)
-        require_poolable(x, window)
-        if divisor == 0:
-            raise hlo.ShapeError("the divisor must not be 0")
-        if divisor is None:
-            return hlo.average_pool(x, window, count_padding=count_padding)
-        return (hlo.reduce_window(hlo.widen(x), "add", window) / divisor).astype(x.dtype)
-
-    return convert
-
-
-for _rank in (1, 2, 3):
-    converter(f"aten::max_pool{_rank}d")(_max_pool(_rank))
-    converter(f"aten::avg_pool{_rank}d")(_average_pool(_rank))
-
-
-@converter(
-    "aten::adaptive_avg_pool1d",
-    "aten::adaptive_avg_pool2d",
-    "aten::adaptive_avg_pool3d",
-    "aten::_adaptive_avg_pool2d",
-    "aten::_adaptive_avg_pool3d",
-)
-def adaptive_average_pool(x: Tensor, output_size: Sequence[Dim]) -> Tensor:
-    axes = hlo.normalize_axes(range(-len(output_size), 0), x.ndim)
-    for axis in axes:
-        hlo.require_at_least(x.shape[axis], 1, "a pooled size")
-    whole = [axis for axis, count in zip(axes, output_size, strict=True) if count == 1]
-    y = hlo.mean(hlo.widen(x), whole, keepdims=True)
-    for axis, count in zip(axes, output_size, strict=True):
-        y = _adaptive_mean(y, axis, count)
-    return y.astype(x.dtype)
-
-
-def _adaptive_mean(x: Tensor, axis: int, count: Dim) -> Tensor:
-    """Average from floor(i * size / count) to ceil((i + 1) * size / count), for each `i`."""
-    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    if count == 0 or size % count == 0:
-        kept = x if count != 0 else hlo.narrow(x, axis, 0, 0)
-        return hlo.mean(hlo.reshape(kept, [*before, count, size // (count or 1), *after]), axis + 1)
-    number = hlo.iota([count, 1, *[1] * len(after)])
-    start, end = number * size / count, ((number + 1) * size + (count - 1)) / count
-    positions = start + hlo.iota([1, size // count + 2, *[1] * len(after)], 1)
-    picked = hlo.take(x, hlo.reshape(positions, positions.shape[:2]), axis)
-    return hlo.sum(hlo.where(positions < end, picked, 0), axis + 1) / hlo.squeeze(
-        end - start, 1
-    ).astype(x.dtype)
 
 
 @converter("aten::im2col")

@@ -12,7 +12,6 @@ from . import (
     indexing,
     linear,
     logic,
-    losses,
     microsoft,
     movement,
     normalization,

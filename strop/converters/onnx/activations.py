@@ -1,16 +1,17 @@
 """Activations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.activations import gelu_with_tail, hardtanh, softplus
 from strop.mhlo_builder.hooks import differentiated_as
+from strop.mhlo_builder.movement import merge_axes
 from strop.mhlo_builder.shapes import is_zero
-from strop.mhlo_builder.sizes import product
 
-from .conventions import one_of
+from .conventions import as_real, one_of
 
 
 @converter("onnx::Relu", since=6)
@@ -60,7 +61,7 @@ def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 @converter("onnx::Shrink", since=9)
 def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
     """For integers, the function body would cut the attributes' fractions off."""
-    real = hlo.widen(x) if hlo.is_float(x.dtype) else x.astype(hlo.float64)
+    real = as_real(x)
     y = hlo.where(real < -lambd, real + bias, hlo.where(real > lambd, real - bias, 0))
     return y.astype(x.dtype)
 
@@ -99,6 +100,21 @@ def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return x * hlo.sigmoid(alpha * hlo.widen(x)).astype(x.dtype)
 
 
+Named: TypeAlias = dict[str, tuple[Callable[..., Tensor], Sequence[str]]]
+
+# Those that both recurrent and fused operators name in an attribute, with the numbers they take.
+BY_NAME: Named = {
+    "Relu": (relu, ()),
+    "Tanh": (hlo.tanh, ()),
+    "Sigmoid": (hlo.sigmoid, ()),
+    "Softsign": (softsign, ()),
+    "Softplus": (softplus, ()),
+    "Elu": (elu, ["alpha"]),
+    "LeakyRelu": (leaky_relu, ["alpha"]),
+    "HardSigmoid": (hard_sigmoid, ["alpha", "beta"]),
+}
+
+
 def _log_softmax(x: Tensor, axes: int | range) -> Tensor:
     """ONNX asks for logarithms near 0 in full, so the 1 of the largest element is kept apart."""
     shifted = hlo.widen(x) - hlo.amax(hlo.widen(x), axes, keepdims=True)
@@ -110,11 +126,9 @@ def _log_softmax(x: Tensor, axes: int | range) -> Tensor:
 def _hardmax(x: Tensor, axes: int | range) -> Tensor:
     """Mark the first greatest element along adjacent axes."""
     first, *others = hlo.normalize_axes(axes, x.ndim)
-    stop = first + 1 + len(others)
-    length = product(x.shape[first:stop])
-    if is_zero(length):
+    merged = merge_axes(x, first, first + len(others))
+    if is_zero(merged.shape[first]):
         return x
-    merged = hlo.reshape(x, [*x.shape[:first], length, *x.shape[stop:]])
     marks = hlo.iota(merged.shape, first) == hlo.argmax(merged, first, keepdims=True)
     return hlo.reshape(marks.astype(x.dtype), x.shape)
 

@@ -1,11 +1,11 @@
 """Element-wise arithmetic."""
 
-from collections.abc import Callable
 from functools import reduce
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.checks import checked_divisor
 from strop.mhlo_builder.dtypes import compute_type
 from strop.mhlo_builder.elementwise import uniform_value
 from strop.mhlo_builder.hooks import straight_through
@@ -30,29 +30,22 @@ def mul(a: Tensor, b: Tensor) -> Tensor:
     return a * b
 
 
-def _divisor(b: Tensor) -> Tensor:
-    if hlo.is_integer(b.dtype):
-        hlo.check(b != 0, "integer division by zero")
-    return b
-
-
 @converter("onnx::Div", since=7)
 def div(a: Tensor, b: Tensor) -> Tensor:
-    return a / _divisor(b)
+    return a / checked_divisor(b)
 
 
 @converter("onnx::Mod", since=10)
 def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
     one_of("fmod", fmod, 0, 1)
     if fmod:
-        return hlo.fmod(a, _divisor(b))
-    rest = a % _divisor(b)
+        return hlo.fmod(a, checked_divisor(b))
+    rest = a % checked_divisor(b)
     if hlo.is_integer(a.dtype):
         return rest
     # Even a zero has the divisor's sign.
-    return straight_through(
-        hlo.where(rest == 0, hlo.where(b < 0, -abs(rest), abs(rest)), rest), rest
-    )
+    signed = hlo.where(b < 0, -abs(rest), abs(rest))
+    return straight_through(hlo.where(rest == 0, signed, rest), rest)
 
 
 @converter("onnx::Pow", since=7)
@@ -102,10 +95,6 @@ def erf(x: Tensor) -> Tensor:
     return hlo.erf(x if hlo.is_float(x.dtype) else x.astype(hlo.float32)).astype(x.dtype)
 
 
-def _unary(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    return lambda x: function(x)
-
-
 for _name, _since, _function in (
     ("Abs", 6, hlo.abs),
     ("Acos", 7, trigonometry.acos),
@@ -133,4 +122,4 @@ for _name, _since, _function in (
     ("Tan", 7, hlo.tan),
     ("Tanh", 6, hlo.tanh),
 ):
-    converter(f"onnx::{_name}", since=_since)(_unary(_function))
+    converter(f"onnx::{_name}", since=_since)(_function)

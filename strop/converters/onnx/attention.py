@@ -7,46 +7,23 @@ from strop.converters.registry import converter
 from strop.errors import ModelError
 from strop.mhlo_builder import Operand, Tensor
 from strop.mhlo_builder.composites.attention import (
+    after_past,
     attend,
     attention_scores,
     attention_weights,
     masked,
     merge_heads,
+    per_sample,
     repeat_heads,
     rotate,
+    rotate_at,
     soft_cap,
-    split_heads,
+    windowed,
+    with_heads,
 )
+from strop.mhlo_builder.shapes import require_rank
 
 from .conventions import element_type, one_of
-
-
-def with_heads(x: Tensor, heads: hlo.Dim) -> Tensor:
-    """Return (batch, heads, positions, features), which a tensor of rank 4 is already."""
-    return x if x.ndim == 4 else split_heads(x, heads)
-
-
-def after_past(
-    key: Tensor, value: Tensor, past_key: Tensor | None, past_value: Tensor | None
-) -> tuple[Tensor, Tensor]:
-    if past_key is None and past_value is None:
-        return key, value
-    if past_key is None or past_value is None:
-        raise ModelError("past keys and past values must come together")
-    return hlo.concatenate([past_key, key], 2), hlo.concatenate([past_value, value], 2)
-
-
-def per_sample(values: Tensor, batch: hlo.Dim) -> Tensor:
-    """Make an integer for each sample broadcast against the scores."""
-    return hlo.reshape(values, [batch, 1, 1, 1]).astype(hlo.int64)
-
-
-def within(scores: Tensor, offset: Operand, before: int, after: int) -> Tensor:
-    """Hide the keys too far from each query's position plus `offset`. -1 sets no limit."""
-    square = scores.shape[-2:]
-    distance = hlo.iota(square, 1) - (hlo.iota(square, 0) + offset)
-    scores = scores if before < 0 else hlo.where(distance >= -before, scores, -math.inf)
-    return scores if after < 0 else hlo.where(distance <= after, scores, -math.inf)
 
 
 @converter("onnx::Attention", since=23)
@@ -85,7 +62,7 @@ def attention(
     if lengths is not None:
         offset = per_sample(lengths, batch) - positions
         scores = hlo.where(hlo.iota([k.shape[2]]) < per_sample(lengths, batch), scores, -math.inf)
-    scores = within(scores, offset, left_window_size, 0 if is_causal else right_window_size)
+    scores = windowed(scores, offset, left_window_size, 0 if is_causal else right_window_size)
     if element_type(softmax_precision) == hlo.float64:
         scores = scores.astype(hlo.float64)
     y = attend(scores, repeat_heads(v, heads)).astype(query.dtype)
@@ -104,18 +81,6 @@ def _covering(mask: Tensor, keys: hlo.Dim, dtype: hlo.DType) -> Tensor:
     return hlo.pad(mask.astype(dtype), padding, -math.inf)
 
 
-def rotate_at(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, interleaved: int) -> Tensor:
-    """Turn heads by the rows of two tables that (batch, positions) picks."""
-    hlo.require_equal(positions.ndim, 2, "the rank of the positions and 2")
-    for table in (cos, sin):
-        hlo.require_equal(table.ndim, 2, "the rank of a table of angles and 2")
-    cos, sin = (
-        hlo.expand_dims(hlo.take(t, hlo.checked_index(positions, t.shape[0], wrap=False), 0), 1)
-        for t in (cos, sin)
-    )
-    return rotate(x, cos, sin, interleaved=bool(interleaved))
-
-
 @converter("onnx::RotaryEmbedding", since=23)
 def rotary_embedding(
     x: Tensor,
@@ -130,12 +95,11 @@ def rotary_embedding(
     y = with_heads(x, num_heads)
     turned = rotary_embedding_dim or y.shape[-1]
     for table in (cos, sin):
-        hlo.require_equal(table.ndim, 3 if positions is None else 2, "a cache's and its due rank")
+        require_rank(table, 3 if positions is None else 2, "a table of angles")
         hlo.require_equal(2 * table.shape[-1], turned, "twice the angles and the rotated features")
     if positions is None:
-        y = rotate(
-            y, hlo.expand_dims(cos, 1), hlo.expand_dims(sin, 1), interleaved=interleaved != 0
-        )
+        cos, sin = hlo.expand_dims(cos, 1), hlo.expand_dims(sin, 1)
+        y = rotate(y, cos, sin, interleaved=bool(interleaved))
     else:
-        y = rotate_at(y, cos, sin, positions, interleaved)
+        y = rotate_at(y, cos, sin, positions, interleaved=bool(interleaved))
     return y if x.ndim == 4 else merge_heads(y)

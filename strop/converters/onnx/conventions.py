@@ -8,6 +8,7 @@ import onnx
 
 from strop import mhlo_builder as hlo
 from strop.errors import ModelError, UnsupportedError
+from strop.mhlo_builder.movement import ravel
 
 # A sequence is a list, and an optional is its content or None. Both are known while compiling.
 # A converter returns either inside a list of its outputs, even where that is the only one.
@@ -34,6 +35,11 @@ def element_type(code: int) -> hlo.DType:
         raise ModelError(f"{code} is not one of ONNX's element types") from None
 
 
+def as_real(x: hlo.Tensor) -> hlo.Tensor:
+    """Return a float in its compute type, and any other as float64."""
+    return hlo.widen(x) if hlo.is_float(x.dtype) else x.astype(hlo.float64)
+
+
 def with_options_of(other: Callable[..., Any]) -> Callable[[F], F]:
     """Spell out a converter's `**options` as the keywords of the function that it passes them to.
 
@@ -57,7 +63,7 @@ def one_of(name: str, given: Any, *choices: Any) -> None:
 
 def listed(given: hlo.Tensor | list[Any] | None) -> Any:
     """Return the numbers in an attribute or an input, or None if it is omitted."""
-    return hlo.value(hlo.reshape(given, [given.size])) if isinstance(given, hlo.Tensor) else given
+    return hlo.value(ravel(given)) if isinstance(given, hlo.Tensor) else given
 
 
 def scalar(given: hlo.Tensor) -> Any:

@@ -9,9 +9,10 @@ from strop.converters.registry import converter, current_node
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Tensor, dtypes
 from strop.mhlo_builder.composites import quantization
-from strop.mhlo_builder.shapes import is_zero
+from strop.mhlo_builder.creation import above_diagonal
+from strop.mhlo_builder.shapes import is_zero, require_rank
 
-from .conventions import element_type, listed, one_of, scalar
+from .conventions import NO_STRINGS, element_type, listed, one_of, scalar
 
 _EXACT = 2**24  # float32 holds every integer below this
 
@@ -22,7 +23,7 @@ def constant(**attributes: Any) -> Tensor:
         raise ModelError(f"a constant needs exactly one attribute, but has {list(attributes)}")
     ((name, value),) = attributes.items()
     if name.startswith("value_string"):
-        raise UnsupportedError("strings are not supported")
+        raise UnsupportedError(NO_STRINGS)
     return hlo.constant(value, hlo.int64 if name.startswith("value_int") else None)
 
 
@@ -50,9 +51,8 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
     is_whole = limit.op == "convert" and limit.operands[0].dtype == hlo.int64
     if is_whole and limit.dtype in (hlo.float32, hlo.float64) and first % 1 == step % 1 == 0:
         last = scalar(limit.operands[0])
-        if isinstance(last, hlo.Size) and not is_zero(
-            hlo.max_size(_EXACT - hlo.max_size(last, -last), 0)
-        ):
+        room = hlo.max_size(_EXACT - hlo.max_size(last, -last), 0)
+        if isinstance(last, hlo.Size) and not is_zero(room):
             return hlo.arange(int(first), last, int(step), start.dtype)
     return hlo.arange(first, scalar(limit), step, start.dtype)
 
@@ -90,8 +90,8 @@ def _power_of_two(x: Tensor, saturate: int, round_mode: str) -> Tensor:
 
 @converter("onnx::EyeLike", since=9)
 def eye_like(x: Tensor, *, dtype: int | None = None, k: int = 0) -> Tensor:
-    hlo.require_equal(x.ndim, 2, "the input's rank and 2")
-    diagonal = hlo.iota(x.shape, 1) - hlo.iota(x.shape, 0) == k
+    require_rank(x, 2, "the input")
+    diagonal = above_diagonal(x.shape) == k
     return diagonal.astype(x.dtype if dtype is None else element_type(dtype))
 
 

@@ -8,7 +8,9 @@ from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites.boxes import choose_boxes
 from strop.mhlo_builder.composites.sampling import Sampler
+from strop.mhlo_builder.creation import iota_along
 from strop.mhlo_builder.movement import unstack
+from strop.mhlo_builder.shapes import require_rank, require_shape
 
 from .conventions import one_of
 
@@ -17,7 +19,7 @@ _WITHIN_BIN = [3, 4]
 
 
 def _along(axis: int, size: Dim, dtype: hlo.DType) -> Tensor:
-    return hlo.iota([size if other == axis else 1 for other in range(5)], axis, dtype)
+    return iota_along(size, axis, 5, dtype)
 
 
 def _columns(x: Tensor, regions: Tensor, count: int) -> list[Tensor]:
@@ -114,10 +116,8 @@ def non_max_suppression(
     center_point_box: int = 0,
 ) -> Tensor:
     one_of("center_point_box", center_point_box, 0, 1)
-    if boxes.ndim != 3 or scores.ndim != 3:
-        raise hlo.ShapeError(f"the boxes and the scores need 3 axes, but are {boxes} and {scores}")
-    for size, needed in zip(boxes.shape, (scores.shape[0], scores.shape[2], 4), strict=True):
-        hlo.require_equal(size, needed, f"the sizes of the boxes {boxes} for the scores {scores}")
+    require_rank(scores, 3, "the tensor of scores")
+    require_shape(boxes.shape, [scores.shape[0], scores.shape[2], 4], "the tensor of boxes")
     if (limit := _option(max_output_boxes_per_class)) is None:
         return hlo.full([0, 3], 0, hlo.int64)
     if (overlap := _option(iou_threshold)) is None:

@@ -9,9 +9,10 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.movement import unstack
+from strop.mhlo_builder.composites.normalization import p_norm
+from strop.mhlo_builder.movement import ravel, unstack
 
-from .conventions import NO_STRINGS, one_of
+from .conventions import NO_STRINGS, as_real, one_of
 
 
 def _per_feature(name: str, values: Sequence[float], x: Tensor) -> Tensor:
@@ -25,13 +26,13 @@ def _per_feature(name: str, values: Sequence[float], x: Tensor) -> Tensor:
 @converter("ai.onnx.ml::ArrayFeatureExtractor")
 def array_feature_extractor(x: Tensor, indices: Tensor) -> Tensor:
     rows = x if x.ndim > 1 else hlo.reshape(x, [1, x.size])
-    wanted = hlo.checked_index(hlo.reshape(indices, [indices.size]), rows.shape[-1], wrap=False)
+    wanted = hlo.checked_index(ravel(indices), rows.shape[-1], wrap=False)
     return hlo.take(rows, wanted, -1)
 
 
 @converter("ai.onnx.ml::Binarizer")
 def binarizer(x: Tensor, *, threshold: float = 0.0) -> Tensor:
-    return ((x if hlo.is_float(x.dtype) else x.astype(hlo.float64)) > threshold).astype(x.dtype)
+    return (as_real(x) > threshold).astype(x.dtype)
 
 
 @converter("ai.onnx.ml::Scaler")
@@ -45,10 +46,8 @@ def scaler(x: Tensor, *, offset: Sequence[float] = (0,), scale: Sequence[float] 
 def normalizer(x: Tensor, *, norm: str = "MAX") -> Tensor:
     one_of("norm", norm, "MAX", "L1", "L2")
     x = x if hlo.is_float(x.dtype) else x.astype(hlo.float32)
-    if norm == "MAX":
-        divisor = hlo.amax(x, -1, True)
-    else:
-        divisor = hlo.sum(abs(x), -1, True) if norm == "L1" else hlo.sqrt(hlo.sum(x * x, -1, True))
+    p = {"L1": 1, "L2": 2}.get(norm)
+    divisor = hlo.amax(x, -1, True) if p is None else p_norm(x, p, -1, True)
     return hlo.where(divisor == 0, x, x / divisor).astype(hlo.float32)
 
 
@@ -64,7 +63,8 @@ def imputer(
     is_float = hlo.is_float(x.dtype)
     values = imputed_value_floats if is_float else imputed_value_int64s
     replaced = replaced_value_float if is_float else replaced_value_int64
-    missing = hlo.is_nan(x) if math.isnan(replaced) else x == replaced
+    wide = x if is_float else x.astype(hlo.int64)
+    missing = hlo.is_nan(x) if math.isnan(replaced) else wide == replaced
     return hlo.where(missing, _per_feature("imputed values", values, x), x)
 
 

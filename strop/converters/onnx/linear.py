@@ -3,7 +3,7 @@
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.composites.determinant import determinant
+from strop.mhlo_builder.composites.linear_systems import determinant
 
 
 @converter("onnx::MatMul")
@@ -31,13 +31,17 @@ def gemm(
         raise hlo.ShapeError(f"Gemm needs matrices, but got {a} and {b}")
     summed = [-2 if transA and a.ndim > 1 else -1], [1 if transB else 0]
     y = hlo.dot_general(hlo.widen(a), hlo.widen(b), summed)
-    if hlo.is_integer(y.dtype) and alpha.is_integer() and beta.is_integer():
-        alpha, beta = int(alpha), int(beta)  # a negative one wraps into an unsigned type
-    elif hlo.is_integer(y.dtype):
+    is_whole = alpha % 1 == beta % 1 == 0
+    if hlo.is_integer(y.dtype) and not is_whole:
         y = y.astype(hlo.float64)
-    y = y * alpha
+
+    def factor(number: float) -> Tensor:
+        """A negative one wraps into an unsigned type."""
+        return hlo.constant(int(number) if hlo.is_integer(y.dtype) else number, y.dtype)
+
+    y = y * factor(alpha)
     if c is not None and beta != 0:
-        y = y + hlo.broadcast_to(c.astype(y.dtype) * beta, y.shape)
+        y = y + hlo.broadcast_to(c.astype(y.dtype) * factor(beta), y.shape)
     return y.astype(a.dtype)
 
 

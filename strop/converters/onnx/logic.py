@@ -1,32 +1,26 @@
 """Comparisons, logic and selection."""
 
 import math
-import operator
-from collections.abc import Callable
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-
-
-def _binary(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
-    return lambda a, b: function(a, b)
-
+from strop.mhlo_builder.creation import above_diagonal
 
 for _name, _since, _function in (
-    ("Equal", 7, operator.eq),
-    ("Less", 7, operator.lt),
-    ("Greater", 7, operator.gt),
-    ("LessOrEqual", 12, operator.le),
-    ("GreaterOrEqual", 12, operator.ge),
-    ("And", 7, operator.and_),
-    ("Or", 7, operator.or_),
-    ("Xor", 7, operator.xor),
-    ("BitwiseAnd", 18, operator.and_),
-    ("BitwiseOr", 18, operator.or_),
-    ("BitwiseXor", 18, operator.xor),
+    ("Equal", 7, hlo.equal),
+    ("Less", 7, hlo.less),
+    ("Greater", 7, hlo.greater),
+    ("LessOrEqual", 12, hlo.less_equal),
+    ("GreaterOrEqual", 12, hlo.greater_equal),
+    ("And", 7, hlo.bitwise_and),
+    ("Or", 7, hlo.bitwise_or),
+    ("Xor", 7, hlo.bitwise_xor),
+    ("BitwiseAnd", 18, hlo.bitwise_and),
+    ("BitwiseOr", 18, hlo.bitwise_or),
+    ("BitwiseXor", 18, hlo.bitwise_xor),
 ):
-    converter(f"onnx::{_name}", since=_since)(_binary(_function))
+    converter(f"onnx::{_name}", since=_since)(_function)
 
 
 @converter("onnx::Not")
@@ -52,7 +46,6 @@ def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 @converter("onnx::Trilu", since=14)
 def trilu(x: Tensor, k: Tensor | None, *, upper: int = 1) -> Tensor:
-    hlo.require_at_least(x.ndim, 2, "the rank of the input")
-    above = hlo.iota(x.shape[-2:], 1) - hlo.iota(x.shape[-2:], 0)
+    above = above_diagonal(x.shape)
     diagonal = 0 if k is None else hlo.reshape(k, [])
     return hlo.where(above >= diagonal if upper else above <= diagonal, x, 0)

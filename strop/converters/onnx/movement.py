@@ -1,14 +1,21 @@
 """Operators that rearrange or pad. The checker lets an opset have an option in only one form."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.composites.pixels import depth_to_space, space_to_depth
 from strop.mhlo_builder.padding import pad_from_edges
-from strop.mhlo_builder.run_time import entries, follows_counter, signed_size, vanish_together
-from strop.mhlo_builder.shapes import is_zero
+from strop.mhlo_builder.run_time import (
+    entries,
+    follows_counter,
+    guess_at_least,
+    signed_size,
+    vanish_together,
+)
+from strop.mhlo_builder.shapes import is_zero, require_rank
 from strop.mhlo_builder.sizes import product
 
 from .conventions import listed, one_of
@@ -53,30 +60,17 @@ def transpose(x: Tensor, *, perm: list[int] | None = None) -> Tensor:
     return hlo.transpose(x, range(x.ndim)[::-1] if perm is None else perm)
 
 
-@converter("onnx::DepthToSpace")
-def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-    batch, channels, height, width = _image_shape(x, blocksize, mode)
-    depth, block = channels // blocksize**2, [blocksize, blocksize]
-    if mode == "DCR":
-        x = hlo.move_axes(hlo.reshape(x, [batch, *block, depth, height, width]), 3, 1)
-    x = hlo.transpose(hlo.reshape(x, [batch, depth, *block, height, width]), [0, 1, 4, 2, 5, 3])
-    return hlo.reshape(x, [batch, depth, height * blocksize, width * blocksize])
+def _in_blocks(rearrange: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def convert(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+        one_of("mode", mode, "DCR", "CRD")
+        require_rank(x, 4, "the input")
+        return rearrange(x, blocksize, block_first=mode == "DCR")
+
+    return convert
 
 
-@converter("onnx::SpaceToDepth")
-def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-    batch, channels, height, width = _image_shape(x, blocksize, mode)
-    rows, columns = height // blocksize, width // blocksize
-    x = hlo.reshape(x, [batch, channels, rows, blocksize, columns, blocksize])
-    x = hlo.transpose(x, [0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4])
-    return hlo.reshape(x, [batch, channels * blocksize**2, rows, columns])
-
-
-def _image_shape(x: Tensor, blocksize: int, mode: str) -> Sequence[Dim]:
-    one_of("mode", mode, "DCR", "CRD")
-    hlo.require_at_least(blocksize, 1, "the block size")
-    hlo.require_equal(x.ndim, 4, "the input's rank and 4")
-    return x.shape
+converter("onnx::DepthToSpace")(_in_blocks(depth_to_space))
+converter("onnx::SpaceToDepth")(_in_blocks(space_to_depth))
 
 
 @converter("onnx::Expand", since=8)
@@ -117,17 +111,16 @@ def slice_(x: Tensor, starts: Given, ends: Given, axes: Ints = None, steps: Ints
     if not len(firsts) == len(limits) == len(chosen) == len(strides):
         raise hlo.ShapeError("a slice's starts, ends, axes and steps differ in length")
     for axis, start, end, step in zip(chosen, firsts, limits, strides, strict=True):
-        if (
-            step == 1
-            and follows_counter(start)
-            and not isinstance(end, Tensor)
-            and end - start == 1
-        ):
-            x = hlo.narrow(x, axis, start, 1)  # a step's shape stays static, and it must exist
+        size = x.shape[axis]
+        if step == 1 and follows_counter(start) and _is_one_element(start, end, size):
+            x = hlo.narrow(x, axis, start, 1)  # so that an iteration's shapes stay static
         else:
-            size = x.shape[axis]
             x = hlo.slice_axis(x, axis, _start(start, size, step), _end(end, size, step), step)
     return x
+
+
+def _is_one_element(start: Dim, end: Dim | Tensor, size: Dim) -> bool:
+    return not isinstance(end, Tensor) and end - start == 1 and guess_at_least(size, end)
 
 
 def _start(start: Dim | Tensor, size: Dim, step: int) -> Dim:
@@ -143,9 +136,8 @@ def _end(end: Dim | Tensor, size: Dim, step: int) -> Dim:
     if step > 0:
         return _start(end, size, step)
     # Going backward it may lie before the first element, which only a count from the end can say.
-    return -1 - hlo.size_from(
-        size - 1 - hlo.clamp(hlo.where(end < 0, end + size, end), -1, size - 1)
-    )
+    from_front = hlo.clamp(hlo.where(end < 0, end + size, end), -1, size - 1)
+    return -1 - hlo.size_from(size - 1 - from_front)
 
 
 @converter("onnx::Pad", since=2)

@@ -6,7 +6,9 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.composites.normalization import inverse_rms, moments, p_norm
 from strop.mhlo_builder.kinks import flat_at_zero
+from strop.mhlo_builder.movement import ravel
 from strop.mhlo_builder.sizes import product
 
 from .conventions import element_type, one_of
@@ -30,12 +32,8 @@ def layer_normalization(
     axes, stash = range(hlo.normalize_axis(axis, x.ndim), x.ndim), element_type(stash_type)
     wide, bias = _stashed(x, stash_type), None if bias is None else hlo.broadcast_to(bias, x.shape)
     y = hlo.layer_norm(wide, axes, hlo.broadcast_to(scale, x.shape), bias, epsilon)
-    inverse_deviation = hlo.rsqrt(hlo.variance(wide, axes, True) + epsilon)
-    return (
-        y.astype(x.dtype),
-        hlo.mean(wide, axes, True).astype(stash),
-        inverse_deviation.astype(stash),
-    )
+    mean, factor = moments(wide, axes, epsilon, keepdims=True)
+    return y.astype(x.dtype), mean.astype(stash), factor.astype(stash)
 
 
 @converter("onnx::BatchNormalization", since=7)
@@ -56,9 +54,7 @@ def batch_normalization(
     shape = x.shape
     if x.ndim == 1 or not spatial:  # each element of a sample is a channel
         x = hlo.reshape(x, [*shape[:1], product(shape[1:])])
-        scale, bias, mean, variance = (
-            hlo.reshape(p, [p.size]) for p in (scale, bias, mean, variance)
-        )
+        scale, bias, mean, variance = map(ravel, (scale, bias, mean, variance))
     if not training_mode:
         return (hlo.reshape(hlo.batch_norm(x, scale, bias, mean, variance, epsilon), shape),)
     others = [axis for axis in range(x.ndim) if axis != 1]
@@ -106,7 +102,7 @@ def rms_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
     wide, axes = _stashed(x, stash_type), range(hlo.normalize_axis(axis, x.ndim), x.ndim)
-    y = wide * hlo.rsqrt(hlo.mean(wide * wide, axes, True) + epsilon)
+    y = wide * inverse_rms(wide, axes, epsilon)
     return y.astype(scale.dtype) * hlo.broadcast_to(scale, x.shape)
 
 
@@ -114,8 +110,7 @@ def rms_normalization(
 def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     one_of("p", p, 1, 2)
     wide = hlo.widen(x)
-    norm = hlo.sum(abs(wide) if p == 1 else wide * wide, axis, True)
-    norm = norm if p == 1 else hlo.sqrt(flat_at_zero(norm))
+    norm = p_norm(wide, p, axis, keepdims=True)
     return hlo.where(norm == 0, 0, wide / norm).astype(x.dtype)
 
 

@@ -17,6 +17,7 @@ from strop.mhlo_builder.composites.quantization import (
     to_codes,
 )
 from strop.mhlo_builder.hooks import no_derivative
+from strop.mhlo_builder.shapes import require_rank
 from strop.mhlo_builder.sizes import product
 
 from .conventions import element_type, one_of
@@ -29,7 +30,7 @@ def spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tens
     if parameter.ndim <= 1 and hlo.same_size(parameter.size, 1):
         return hlo.reshape(parameter, [])
     axis = hlo.normalize_axis(axis, x.ndim)
-    hlo.require_equal(parameter.ndim, x.ndim if block_size else 1, "the scale's and its due rank")
+    require_rank(parameter, x.ndim if block_size else 1, "a scale or a zero point")
     if block_size:
         return hlo.broadcast_to(repeat_blocks(parameter, axis, block_size, x.shape[axis]), x.shape)
     hlo.require_equal(parameter.size, x.shape[axis], f"the scale's size and that of axis {axis}")
@@ -98,7 +99,7 @@ def dequantize_packed(
     if not shape or min(shape) < 0 or shape[-1] % layout.elements:
         raise ModelError(f"the shape {shape} does not have rows of whole {format} blocks")
     count = product(shape) // layout.elements
-    hlo.require_equal(x.ndim, 1, "the packed input's rank and 1")
+    require_rank(x, 1, "the packed input")
     hlo.require_equal(x.size, count * layout.size, "the bytes given and those that the shape needs")
     numbers = layout.decode(hlo.reshape(x, [count, layout.size]))
     return hlo.reshape(numbers, shape).astype(element_type(output_dtype))

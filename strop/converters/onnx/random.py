@@ -9,7 +9,9 @@ from onnx.helper import np_dtype_to_tensor_dtype
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.composites.distributions import categorical, uniform_between
 from strop.mhlo_builder.dtypes import compute_type
+from strop.mhlo_builder.shapes import require_rank
 
 from .conventions import element_type, scalar
 
@@ -46,8 +48,7 @@ def random_uniform(
     high: float = 1,
     seed: float | None = None,
 ) -> Tensor:
-    share = hlo.random_uniform(shape, _float_type(dtype), _seed(seed))
-    return (hlo.widen(share) * (high - low) + low).astype(share.dtype)
+    return uniform_between(shape, _float_type(dtype), low, high, _seed(seed))
 
 
 def _like(draw: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -72,12 +73,9 @@ def bernoulli(x: Tensor, *, dtype: int | None = None, seed: float | None = None)
 def multinomial(
     x: Tensor, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None
 ) -> Tensor:
-    hlo.require_equal(x.ndim, 2, "the input's rank and 2")
-    bounds = hlo.cumulative(hlo.softmax(x.astype(hlo.float64), 1), "add", 1)
-    share = hlo.random_uniform([x.shape[0], sample_size, 1], hlo.float64, _seed(seed))
-    bounds = hlo.expand_dims(bounds, 1)
-    passed = bounds <= share * hlo.slice_axis(bounds, 2, -1)
-    return hlo.sum(passed.astype(hlo.int64), 2).astype(element_type(dtype))
+    require_rank(x, 2, "the input")
+    weights = hlo.softmax(x.astype(hlo.float64), 1)
+    return categorical(weights, sample_size, _seed(seed)).astype(element_type(dtype))
 
 
 @converter("onnx::Dropout", since=7)
@@ -92,9 +90,7 @@ def dropout(
     if training is None or not scalar(training):
         return x, hlo.full(x.shape, 1, hlo.bool_ if (current_node().opset or 0) >= 10 else x.dtype)
     wide = hlo.widen(x)
-    share = (
-        hlo.constant(0.5, wide.dtype) if rate is None else hlo.reshape(rate, []).astype(wide.dtype)
-    )
+    share = hlo.full([], 0.5 if rate is None else hlo.reshape(rate, []), wide.dtype)
     hlo.check((share >= 0) & (share < 1), "the ratio must be at least 0 and below 1")
     kept = hlo.random_uniform(x.shape, wide.dtype, seed) >= share
     return (wide * kept.astype(wide.dtype) / (1 - share)).astype(x.dtype), kept

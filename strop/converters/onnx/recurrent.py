@@ -1,6 +1,6 @@
 """RNN, GRU and LSTM."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,9 +17,10 @@ from strop.mhlo_builder.composites.recurrent import (
     recur,
     rnn_cell,
 )
-from strop.mhlo_builder.shapes import shown
+from strop.mhlo_builder.movement import unstack
+from strop.mhlo_builder.shapes import require_rank, require_shape
 
-from . import activations as functions
+from .activations import BY_NAME, Named
 from .conventions import one_of
 
 
@@ -36,16 +37,9 @@ def _scaled_tanh(x: Tensor, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
     return alpha * hlo.tanh(beta * x)
 
 
-_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], Sequence[str]]] = {  # and what each consumes
-    "relu": (functions.relu, ()),
-    "tanh": (hlo.tanh, ()),
-    "sigmoid": (hlo.sigmoid, ()),
-    "softsign": (functions.softsign, ()),
-    "softplus": (functions.softplus, ()),
-    "elu": (functions.elu, ["alpha"]),
-    "leakyrelu": (functions.leaky_relu, ["alpha"]),
+_ACTIVATIONS: Named = {
+    **{name.lower(): entry for name, entry in BY_NAME.items()},
     "thresholdedrelu": (_thresholded_relu, ["alpha"]),
-    "hardsigmoid": (functions.hard_sigmoid, ["alpha", "beta"]),
     "affine": (_affine, ["alpha", "beta"]),
     "scaledtanh": (_scaled_tanh, ["alpha", "beta"]),
 }
@@ -99,8 +93,8 @@ class _Layer:
         """Check an input that has this shape for each direction, and return those parts."""
         if x is None:
             return [None] * self.directions
-        _require_shape(name, x, self.directions, *shape)
-        return [hlo.squeeze(hlo.narrow(hlo.widen(x), 0, n, 1), 0) for n in range(self.directions)]
+        require_shape(x.shape, [self.directions, *shape], name)
+        return unstack(hlo.widen(x), 0)
 
     def weights(self, gates: int, r: Tensor, b: Tensor | None) -> list[tuple[Tensor, Any, Any]]:
         """Return each direction's recurrent weight, input bias and recurrent bias."""
@@ -123,12 +117,11 @@ class _Layer:
         shape: tuple[int, hlo.Dim],
     ) -> list[Tensor]:
         """Run each direction's cell, with its bias. `shape` is the gates' number and size."""
-        if x.ndim != 3:
-            raise hlo.ShapeError(f"X must have rank 3, but has the shape {shown(x.shape)}")
+        require_rank(x, 3, "X")
         steps = self._batch_second(hlo.widen(x))
         (count, batch, features), (gates, size) = steps.shape, shape
         if lengths is not None:
-            _require_shape("sequence_lens", lengths, batch)
+            require_shape(lengths.shape, [batch], "sequence_lens")
             lengths = lengths.astype(hlo.int64)
             inside = (lengths >= 0) & (lengths <= count)
             hlo.check(inside, "a sequence's length is {}, but X has {} steps", lengths, count)
@@ -155,14 +148,6 @@ class _Layer:
 
     def _batch_second(self, x: Tensor) -> Tensor:
         return hlo.swap_axes(x, 0, 1) if self.layout else x
-
-
-def _require_shape(name: str, x: Tensor, *shape: hlo.Dim) -> None:
-    what = f"{name} has the shape {shown(x.shape)} and needs {shown(shape)}"
-    if x.ndim != len(shape):
-        raise hlo.ShapeError(what)
-    for given, needed in zip(x.shape, shape, strict=True):
-        hlo.require_equal(given, needed, f"{what}: the sizes")
 
 
 @converter("onnx::RNN", since=7)

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.composites.normalization import log_sum_exp
-from strop.mhlo_builder.kinks import flat_at_zero
+from strop.mhlo_builder.composites.normalization import log_sum_exp, p_norm
 
-from .conventions import listed
+from .conventions import as_real, listed
 
 
 def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -33,10 +32,6 @@ def _search(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return convert
 
 
-def _real(x: Tensor) -> Tensor:
-    return hlo.widen(x) if hlo.is_float(x.dtype) else x.astype(hlo.float64)
-
-
 def _mean(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
     is_short = x.dtype in (hlo.int32, hlo.uint32)  # their sum may not fit where their mean does
     return hlo.mean(x.astype(hlo.int64) if is_short else x, axes, keepdims).astype(x.dtype)
@@ -51,15 +46,15 @@ def _sum_square(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
 
 
 def _norm(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
-    return hlo.sqrt(flat_at_zero(_sum_square(_real(x), axes, keepdims))).astype(x.dtype)
+    return p_norm(as_real(x), 2, axes, keepdims).astype(x.dtype)
 
 
 def _log_sum(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
-    return hlo.log(hlo.sum(_real(x), axes, keepdims)).astype(x.dtype)
+    return hlo.log(hlo.sum(as_real(x), axes, keepdims)).astype(x.dtype)
 
 
 def _log_sum_exp(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
-    return log_sum_exp(_real(x), axes, keepdims).astype(x.dtype)
+    return log_sum_exp(as_real(x), axes, keepdims).astype(x.dtype)
 
 
 converter("onnx::ReduceSum")(_reduction(hlo.sum))

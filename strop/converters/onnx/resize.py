@@ -22,7 +22,7 @@ from strop.mhlo_builder.composites.sampling import Sampler, grid_sample
 from strop.mhlo_builder.elementwise import uniform_value
 from strop.mhlo_builder.movement import unstack
 
-from .conventions import listed, one_of
+from .conventions import as_real, listed, one_of
 
 _ROUNDINGS = {
     "floor": hlo.floor,
@@ -105,10 +105,10 @@ def _regions(roi: Tensor | None, count: int) -> list[list[Tensor]]:
     return [unstack(pair, 0) for pair in unstack(pairs, 1)]
 
 
-def _as_real(x: Tensor) -> Tensor:
+def _interpolable(x: Tensor) -> Tensor:
     if x.dtype == hlo.bool_:
         raise UnsupportedError("bool cannot be interpolated")
-    return hlo.widen(x) if hlo.is_float(x.dtype) else x.astype(hlo.float64)
+    return as_real(x)
 
 
 def _saturated(y: Tensor, dtype: hlo.DType) -> Tensor:
@@ -180,7 +180,7 @@ def resize(
     numbers = hlo.normalize_axes(axes or None, x.ndim)
     plan = _plan(x, numbers, listed(scales), listed(sizes), keep_aspect_ratio_policy)
     regions = _regions(roi, len(plan)) if transformation == _CROP else [[]] * len(plan)
-    y, outside = x if method.mode == "nearest" else _as_real(x), []
+    y, outside = x if method.mode == "nearest" else _interpolable(x), []
     for axis, region in zip(plan, regions, strict=True):
         if axis.new == axis.old and [*map(uniform_value, region)] in ([], [0, 1]):
             continue
@@ -191,9 +191,8 @@ def resize(
             outside.append(hlo.expand_dims(beyond, range(1, x.ndim - axis.number)))
     y = y if method.mode == "nearest" else _saturated(y, x.dtype)
     for beyond in outside:
-        y = hlo.where(
-            beyond, _saturated(hlo.constant(extrapolation_value, hlo.float64), x.dtype), y
-        )
+        fill = _saturated(hlo.constant(extrapolation_value, hlo.float64), x.dtype)
+        y = hlo.where(beyond, fill, y)
     return y
 
 
@@ -203,7 +202,7 @@ def resize_10(x: Tensor, scales: Tensor | list[float], *, mode: str = "nearest")
     """These leave the positions unsaid, so they are onnxruntime's."""
     one_of("mode", mode, "nearest", "linear")
     plan = _plan(x, range(x.ndim), listed(scales), [], "stretch")
-    y = x if mode == "nearest" else _as_real(x)
+    y = x if mode == "nearest" else _interpolable(x)
     for axis in plan:
         shrinks = axis.new < axis.old
         if shrinks and current_node().schema == "onnx::Upsample":
@@ -232,4 +231,4 @@ def grid_sample_20(
     sampler = Sampler(mode, padding_mode, bool(align_corners))
     if mode == "nearest" or hlo.is_float(x.dtype):
         return grid_sample(x, grid, sampler)
-    return grid_sample(_as_real(x), grid, sampler).astype(x.dtype)
+    return grid_sample(_interpolable(x), grid, sampler).astype(x.dtype)

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.movement import select
 from strop.mhlo_builder.scattering import scatter_along_axis
+from strop.mhlo_builder.shapes import require_rank
 
 from .conventions import one_of
 
@@ -48,20 +50,13 @@ def scatter_elements(
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
     hlo.require_at_least(indices.ndim, 1, "the indices' rank")
     axes = hlo.normalize_axes(range(hlo.fixed(indices.shape[-1])), x.ndim)
-    hlo.require_equal(
-        updates.ndim,
-        indices.ndim - 1 + x.ndim - len(axes),
-        "the ranks of the updates and of the slices",
-    )
+    require_rank(updates, indices.ndim - 1 + x.ndim - len(axes), "the tensor of updates")
     if not axes:  # each index is the whole tensor
         index = hlo.full([*indices.shape[:-1], 1], 0, hlo.int64)
         return hlo.squeeze(
             scatter_nd(hlo.expand_dims(x, 0), index, updates, reduction=reduction), 0
         )
-    columns = (hlo.squeeze(hlo.narrow(indices, -1, axis, 1), -1) for axis in axes)
-    positions = [
-        hlo.checked_index(c, size, wrap=True) for c, size in zip(columns, x.shape, strict=False)
-    ]
+    positions = [hlo.checked_index(select(indices, -1, a), x.shape[a], wrap=True) for a in axes]
     return _reduced(
         lambda x, y, how: hlo.scatter(x, positions, axes, y, how), x, updates, reduction
     )

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.movement import ravel
 from strop.mhlo_builder.ordering import distinct, flat_nonzero
+from strop.mhlo_builder.shapes import require_rank
 
 from .conventions import scalar
 
@@ -41,15 +43,15 @@ def nonzero(x: Tensor) -> Tensor:
 
 @converter("onnx::Compress", since=9)
 def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
-    hlo.require_equal(condition.ndim, 1, "the condition's rank and 1")
-    x, axis = (hlo.reshape(x, [x.size]), 0) if axis is None else (x, axis)
+    require_rank(condition, 1, "the condition")
+    x, axis = (ravel(x), 0) if axis is None else (x, axis)
     length = hlo.min_size(condition.size, x.shape[hlo.normalize_axis(axis, x.ndim)])
     return hlo.take(x, flat_nonzero(hlo.narrow(condition, 0, 0, length)), axis)
 
 
 @converter("onnx::Unique", since=11)
 def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, ...]:
-    x, axis = (hlo.reshape(x, [x.size]), 0) if axis is None else (x, axis)
+    x, axis = (ravel(x), 0) if axis is None else (x, axis)
     first, inverse, counts = distinct(hlo.move_axes(x, axis, 0), equal_nan=True)
     if not sorted:  # but in the order of their first occurrences
         order = hlo.argsort(first, 0)

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from strop import limits
 from strop import mhlo_builder as hlo
 from strop.converters import runs
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
-from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.folding import known
+from strop.mhlo_builder.movement import split_every
+from strop.mhlo_builder.shapes import require_rank
 
 from .conventions import Value, listed, one_of, scalar
 
@@ -81,15 +82,9 @@ def split_to_sequence(
 ) -> list[Tensors]:
     """Limit: Each number of parts compiles its own variant."""
     if split is not None and split.ndim > 0:
-        hlo.require_equal(split.ndim, 1, "the rank of the parts' lengths and 1")
+        require_rank(split, 1, "split")
         return [hlo.split(x, listed(split), axis)]
-    total = x.shape[hlo.normalize_axis(axis, x.ndim)]
-    part: Dim = 1 if split is None else scalar(split)
-    hlo.require_at_least(part, 1, "a part's length")
-    count = hlo.fixed(hlo.ceil_divide(total, part))
-    limits.require(count, limits.NODES, "a sequence of {} tensors")
-    lengths = [*[part] * (count - 1), total - part * (count - 1)] if count else []
-    parts = hlo.split(x, lengths, axis)
+    parts = split_every(x, 1 if split is None else scalar(split), axis)
     return [parts if keepdims or split is not None else [hlo.squeeze(y, axis) for y in parts]]
 
 

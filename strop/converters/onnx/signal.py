@@ -4,6 +4,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites import fourier
+from strop.mhlo_builder.indexing import frames
+from strop.mhlo_builder.shapes import require_rank
 
 from .conventions import element_type, scalar
 
@@ -55,17 +57,15 @@ def stft(
     *,
     onesided: int = 1,
 ) -> Tensor:
-    hlo.require_equal(x.ndim, 3, "the signal's rank and 3")
+    require_rank(x, 3, "the signal")
     step, length = scalar(frame_step), x.shape[1] if window is None else window.size
     length = length if frame_length is None else scalar(frame_length)
-    hlo.require_at_least(hlo.min_size(step, length), 1, "a frame's step and length")
-    hlo.require_at_least(x.shape[1], length, "the signal's length")
-    grid = [(x.shape[1] - length) // step + 1, length]
-    frames = hlo.take(_signal(x, real=bool(onesided)), hlo.iota(grid) * step + hlo.iota(grid, 1), 1)
+    hlo.require_at_least(length, 1, "a frame's length")
+    framed = frames(_signal(x, real=bool(onesided)), 1, length, step)
     if window is not None:
         hlo.require_equal(window.size, length, "the window's and the frame's lengths")
-        frames = frames * hlo.reshape(window.astype(frames.dtype), [length, 1])
-    return _spectrum(frames, onesided).astype(x.dtype)
+        framed = framed * hlo.reshape(window.astype(framed.dtype), [length, 1])
+    return _spectrum(framed, onesided).astype(x.dtype)
 
 
 @converter("onnx::MelWeightMatrix", since=17)

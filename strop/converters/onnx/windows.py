@@ -10,9 +10,10 @@ from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites import patches
-from strop.mhlo_builder.kinks import flat_at_zero
+from strop.mhlo_builder.composites.normalization import p_norm, root
+from strop.mhlo_builder.shapes import require_shape
 from strop.mhlo_builder.sizes import product
-from strop.mhlo_builder.windows import same_padding
+from strop.mhlo_builder.windows import flat_places, same_padding
 
 from .conventions import listed, one_of, with_options_of
 
@@ -131,11 +132,8 @@ def _positions(x: Tensor, largest: Tensor, window: hlo.Window, column_major: boo
     coordinates = window.coordinates(largest.shape[2:])
     candidates = hlo.move_axes(hlo.gather(x, coordinates, range(2, x.ndim)), [-2, -1], [0, 1])
     found = (candidates == hlo.expand_dims(largest, range(-rank, 0))) | hlo.is_nan(candidates)
-    position = hlo.constant(0)
-    for coordinate, size in zip(coordinates, spatial, strict=True):
-        found &= (coordinate >= 0) & (coordinate < size)
-        position = position * size + coordinate
-    first = hlo.amin(hlo.where(found, position, product(spatial)), range(-rank, 0))
+    place, inside = flat_places(coordinates, spatial)
+    first = hlo.amin(hlo.where(found & inside, place, product(spatial)), range(-rank, 0))
     if column_major:
         parts = (
             first / product(spatial[a + 1 :]) % spatial[a] * product(spatial[:a])
@@ -167,26 +165,19 @@ def global_max_pool(x: Tensor) -> Tensor:
 
 @converter("onnx::LpPool", since=2)
 def lp_pool(x: Tensor, *, p: int = 2, **options: Any) -> Tensor:
-    powers = _powers(hlo.widen(x) if p <= 2 else x.astype(hlo.float64), p)
-    return _root(hlo.reduce_window(powers, "add", _window(x.shape, **options)), p).astype(x.dtype)
+    hlo.require_at_least(p, 1, "the attribute p")
+    powers = abs(hlo.widen(x) if p <= 2 else x.astype(hlo.float64)) ** p
+    return root(hlo.reduce_window(powers, "add", _window(x.shape, **options)), p).astype(x.dtype)
 
 
 @converter("onnx::GlobalLpPool", since=2)
 def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
     """The powers are taken of shares of the largest element, so that they cannot overflow."""
+    hlo.require_at_least(p, 1, "the attribute p")
     wide, axes = hlo.widen(x), range(2, x.ndim)
     largest = hlo.amax(abs(wide), axes, keepdims=True)
     unit = hlo.where((largest > 0) & (largest < math.inf), largest, 1)
-    return (unit * _root(hlo.sum(_powers(wide / unit, p), axes, keepdims=True), p)).astype(x.dtype)
-
-
-def _powers(x: Tensor, p: int) -> Tensor:
-    hlo.require_at_least(p, 1, "the attribute p")
-    return abs(x) ** p
-
-
-def _root(x: Tensor, p: int) -> Tensor:
-    return hlo.sqrt(flat_at_zero(x)) if p == 2 else flat_at_zero(x) ** (1 / p)
+    return (unit * p_norm(wide / unit, p, axes, keepdims=True)).astype(x.dtype)
 
 
 @converter("onnx::MaxUnpool", since=9)
@@ -196,9 +187,7 @@ def max_unpool(x: Tensor, indices: Tensor, output_shape: Tensor | None, **option
     spatial = [(size - 1) * stride + span - sum(ends) for size, stride, span, ends in axes]
     shape = [*x.shape[:2], *spatial] if output_shape is None else listed(output_shape)
     hlo.require_equal(len(shape), x.ndim, "the output's and the input's ranks")
-    hlo.require_equal(indices.ndim, x.ndim, "the indices' and the input's ranks")
-    for given, size in zip(indices.shape, x.shape, strict=True):
-        hlo.require_equal(given, size, "the indices' and the input's sizes")
+    require_shape(indices.shape, x.shape, "the tensor of indices")
     flat = hlo.full([product(shape)], 0, x.dtype)
     positions = hlo.checked_index(indices, flat.size, wrap=False)
     return hlo.reshape(hlo.scatter(flat, [positions], [0], x), shape)

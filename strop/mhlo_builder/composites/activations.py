@@ -5,12 +5,13 @@ import math
 from .. import dtypes
 from ..elementwise import clamp, erf, exp, log1p, maximum, sigmoid, where, widen
 from ..hooks import custom_vjp, differentiated_as
+from ..special.series import polynomial
 from ..tensor import Operand, Tensor
 
-# log(erfc(x / sqrt(2))) / x, highest power first: a weighted minimax fit for x from 0 to 7.
+# log(erfc(x / sqrt(2))) / x: a weighted minimax fit for x from 0 to 7.
 _LOG_TAIL = [
-    *(-1.50273449e-08, 4.79990217e-07, -6.49671506e-06, 4.73200819e-05, -1.76812516e-04),
-    *(-3.06306425e-05, 4.84765677e-03, -3.63685141e-02, -3.18302277e-01, -7.97885135e-01),
+    *(-7.97885135e-01, -3.18302277e-01, -3.63685141e-02, 4.84765677e-03, -3.06306425e-05),
+    *(-1.76812516e-04, 4.73200819e-05, -6.49671506e-06, 4.79990217e-07, -1.50273449e-08),
 ]
 
 
@@ -42,9 +43,5 @@ def gelu_with_tail(x: Tensor) -> Tensor:
     wide = widen(x)
     if wide.dtype != dtypes.float32:
         return gelu(x)
-    distance = abs(wide)
-    exponent = distance * _LOG_TAIL[0]
-    for coefficient in _LOG_TAIL[1:]:
-        exponent = (exponent + coefficient) * distance
-    tail = exp(exponent) * 0.5
+    tail = exp(polynomial(abs(wide), _LOG_TAIL) * abs(wide)) * 0.5
     return (wide * where(wide < 0, tail, 1 - tail)).astype(x.dtype)

@@ -2,12 +2,14 @@
 
 import math
 
+from strop.errors import ModelError
+
 from .. import dtypes
 from ..creation import constant, iota
 from ..elementwise import exp, maximum, rsqrt, tanh, where, widen
 from ..errors import ShapeError
 from ..hooks import stop_gradient
-from ..indexing import take_along_axis
+from ..indexing import checked_index, take, take_along_axis
 from ..movement import (
     broadcast_in_dim,
     broadcast_to,
@@ -18,11 +20,11 @@ from ..movement import (
     split,
     swap_axes,
 )
-from ..random import random_uniform
 from ..reduction import amax, sum
-from ..shapes import require_at_least, require_equal
+from ..shapes import require_at_least, require_equal, require_rank
 from ..sizes import Dim
-from ..tensor import Tensor
+from ..tensor import Operand, Tensor
+from .distributions import drop_out
 
 
 def attention(
@@ -47,8 +49,7 @@ def attention(
         scores = where(iota(square, 1) <= iota(square, 0), scores, -math.inf)
     if not dropout:
         return attend(masked(scores, mask), value).astype(query.dtype)
-    is_kept = random_uniform(scores.shape, scores.dtype) >= dropout
-    weights = where(is_kept, attention_weights(masked(scores, mask)) / (1 - dropout), 0)
+    weights = drop_out(attention_weights(masked(scores, mask)), dropout)
     return (weights @ widen(value)).astype(query.dtype)
 
 
@@ -77,6 +78,19 @@ def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
     return scores + broadcast_to(bias.astype(scores.dtype), scores.shape)
 
 
+def windowed(scores: Tensor, offset: Operand, before: int, after: int) -> Tensor:
+    """Hide the keys too far from each query's position plus `offset`. -1 sets no limit."""
+    square = scores.shape[-2:]
+    distance = iota(square, 1) - (iota(square, 0) + offset)
+    scores = scores if before < 0 else where(distance >= -before, scores, -math.inf)
+    return scores if after < 0 else where(distance <= after, scores, -math.inf)
+
+
+def per_sample(values: Tensor, batch: Dim) -> Tensor:
+    """Make an integer for each sample broadcast against the scores."""
+    return reshape(values, [batch, 1, 1, 1]).astype(dtypes.int64)
+
+
 def _weights(scores: Tensor, sink: Tensor | None) -> tuple[Tensor, Tensor]:
     """Return a softmax's numerators, and the inverse of its denominator."""
     top = stop_gradient(amax(scores, -1, keepdims=True))
@@ -101,11 +115,16 @@ def attend(scores: Tensor, value: Tensor, sink: Tensor | None = None) -> Tensor:
 
 def split_heads(x: Tensor, heads: Dim) -> Tensor:
     """Turn (batch, positions, heads * features) into (batch, heads, positions, features)."""
-    require_equal(x.ndim, 3, "the rank of a tensor with merged heads and 3")
+    require_rank(x, 3, "a tensor with merged heads")
     require_at_least(heads, 1, "the number of heads")
     batch, positions, width = x.shape
     require_equal(width % heads, 0, "the features left over by the heads and 0")
     return swap_axes(reshape(x, [batch, positions, heads, width // heads]), 1, 2)
+
+
+def with_heads(x: Tensor, heads: Dim) -> Tensor:
+    """Return (batch, heads, positions, features), which a tensor of rank 4 is already."""
+    return x if x.ndim == 4 else split_heads(x, heads)
 
 
 def merge_heads(x: Tensor) -> Tensor:
@@ -137,6 +156,31 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool) -> Tensor:
     cos, sin = (expand_dims(broadcast_to(widen(y), [*rows, count]), axis) for y in (cos, sin))
     pairs = pairs * cos + flip(pairs, axis) * where(iota(pairs.shape, axis) == 0, -sin, sin)
     return concatenate([reshape(pairs, turned.shape), kept], -1).astype(x.dtype)
+
+
+def rotate_at(
+    x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, *, interleaved: bool
+) -> Tensor:
+    """Turn heads by the rows of two tables that (batch, positions) picks."""
+    require_rank(positions, 2, "the tensor of positions")
+    for table in (cos, sin):
+        require_rank(table, 2, "a table of angles")
+    cos, sin = (
+        expand_dims(take(t, checked_index(positions, t.shape[0], wrap=False), 0), 1)
+        for t in (cos, sin)
+    )
+    return rotate(x, cos, sin, interleaved=interleaved)
+
+
+def after_past(
+    key: Tensor, value: Tensor, past_key: Tensor | None, past_value: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Return the keys and the values with the past ones, if any, before them."""
+    if past_key is None and past_value is None:
+        return key, value
+    if past_key is None or past_value is None:
+        raise ModelError("past keys and past values must come together")
+    return concatenate([past_key, key], 2), concatenate([past_value, value], 2)
 
 
 def write_cache(cache: Tensor, new: Tensor, start: Tensor) -> Tensor:

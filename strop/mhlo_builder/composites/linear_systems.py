@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from .. import dtypes, loops
 from ..creation import full, iota
-from ..elementwise import sqrt, where
+from ..elementwise import sqrt, where, widen
 from ..indexing import take_along_axis
-from ..movement import broadcast_to, flip, narrow, swap_axes
+from ..kinks import flat_at_zero
+from ..movement import broadcast_to, flip, narrow, reshape, swap_axes
 from ..ordering import argsort
 from ..reduction import argmax
 from ..shapes import broadcast_shapes, is_zero, require_at_least, require_equal
@@ -36,6 +37,31 @@ def _swap_rows(x: Tensor, a: Dim, b: Tensor) -> Tensor:
     return take_rows(x, where(rows == a, b, where(rows == b, a, rows)))
 
 
+def _pivot_row(x: Tensor, step: Dim) -> Tensor:
+    """Return the row, from the step's own on, that has the largest element in the step's column."""
+    candidates = where(iota([x.shape[-2], 1]) >= step, abs(narrow(x, -1, step, 1)), -1)
+    return argmax(candidates, -2, keepdims=True)
+
+
+def determinant(x: Tensor) -> Tensor:
+    """Eliminate as `lu_factor` does, but keep only the product of the pivots."""
+    size, batch, wide = square_size(x), x.shape[:-2], widen(x)
+
+    def step(i: Dim, matrix: Tensor, product: Tensor) -> list[Tensor]:
+        best = _pivot_row(matrix, i)
+        top = take_along_axis(matrix, broadcast_to(best, [*batch, 1, size]), -2)
+        pivot = narrow(top, -1, i, 1)
+        # Half of a swap is enough: the rows up to this step's are never read again.
+        matrix = where(iota([size, 1]) == best, narrow(matrix, -2, i, 1), matrix)
+        factors = where(pivot == 0, 0, narrow(matrix, -1, i, 1) / pivot)
+        return [matrix - factors * top, product * where(best == i, pivot, -pivot)]
+
+    _, product = _repeat(step, [wide, full([*batch, 1, 1], 1, wide.dtype)], size)
+    if size != 1:  # PyTorch's choice of a gradient where the matrix is singular
+        product = flat_at_zero(product)
+    return reshape(product, batch).astype(x.dtype)
+
+
 class Factors(NamedTuple):
     """A matrix, with its rows swapped, as a lower times an upper triangle."""
 
@@ -50,7 +76,7 @@ def lu_factor(x: Tensor) -> Factors:
     rows, columns, count = iota([height, 1]), iota([width]), min_size(height, width)
 
     def step(i: Dim, matrix: Tensor, pivots: Tensor) -> list[Tensor]:
-        best = argmax(where(rows >= i, abs(narrow(matrix, -1, i, 1)), -1), -2, keepdims=True)
+        best = _pivot_row(matrix, i)
         matrix = _swap_rows(matrix, i, best)
         top, column = narrow(matrix, -2, i, 1), narrow(matrix, -1, i, 1)
         pivot = narrow(top, -1, i, 1)

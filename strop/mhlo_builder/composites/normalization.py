@@ -1,11 +1,12 @@
-"""Softmax and the normalization layers. Narrow floats are computed in float32."""
+"""Softmax, norms and the normalization layers. Narrow floats are computed in float32."""
 
 import math
 
-from ..elementwise import exp, log, rsqrt, where, widen
-from ..hooks import stop_gradient
+from ..elementwise import exp, log, log1p, maximum, rsqrt, sigmoid, sqrt, where, widen
+from ..hooks import custom_vjp, stop_gradient
+from ..kinks import flat_at_zero
 from ..movement import broadcast_in_dim, reshape
-from ..reduction import Axes, amax, mean, sum, variance
+from ..reduction import Axes, amax, amin, mean, sum, variance
 from ..shapes import normalize_axes, require_at_least, require_equal
 from ..sizes import Dim
 from ..tensor import Tensor
@@ -16,12 +17,14 @@ def _shifted(x: Tensor, axes: Axes) -> Tensor:
 
 
 def softmax(x: Tensor, axes: Axes) -> Tensor:
+    """Return the exponentials as shares of their sum over the axes."""
     axes = normalize_axes(axes, x.ndim)
     weights = exp(_shifted(x, axes))
     return (weights * (1 / sum(weights, axes, keepdims=True))).astype(x.dtype)
 
 
 def log_softmax(x: Tensor, axes: Axes) -> Tensor:
+    """Return the logarithm of `softmax`, without its underflow."""
     axes = normalize_axes(axes, x.ndim)
     shifted = _shifted(x, axes)
     return (shifted - log(sum(exp(shifted), axes, keepdims=True))).astype(x.dtype)
@@ -35,12 +38,49 @@ def log_sum_exp(x: Tensor, axes: Axes, keepdims: bool = False) -> Tensor:
     return (y + reshape(shift, y.shape)).astype(x.dtype)
 
 
+def _log_add_exp_backward(g: Tensor, x: Tensor, y: Tensor, unit: float = 1) -> list[Tensor]:
+    lead = where(x == y, 0, x - y) * unit
+    return [g * sigmoid(lead), g * sigmoid(-lead)]
+
+
+@custom_vjp(_log_add_exp_backward)
+def log_add_exp(x: Tensor, y: Tensor, unit: float = 1) -> Tensor:
+    """Return `log(exp(x) + exp(y))`, in the base whose natural logarithm is `unit`."""
+    gap = where(x == y, 0, abs(x - y))  # equal infinities have no difference
+    return maximum(x, y) + log1p(exp(gap * -unit)) / unit
+
+
+def p_norm(x: Tensor, p: float, axes: Axes, keepdims: bool = False) -> Tensor:
+    """Return the norm in the type of `x`. For a `p` of 0 it counts the elements that are not 0."""
+    if math.isinf(p):
+        return (amax if p > 0 else amin)(abs(x), axes, keepdims)
+    if p == 0:
+        return sum((x != 0).astype(x.dtype), axes, keepdims)
+    return root(sum(x * x if p == 2 else abs(flat_at_zero(x)) ** p, axes, keepdims), p)
+
+
+def root(total: Tensor, p: float) -> Tensor:
+    """Return the norm, given the sum of the powers."""
+    return sqrt(flat_at_zero(total)) if p == 2 else flat_at_zero(total) ** (1 / p)
+
+
+def moments(x: Tensor, axes: Axes, epsilon: float, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    """Return the mean, and the factor that standardizes, in the compute type."""
+    wide, axes = widen(x), normalize_axes(axes, x.ndim)
+    return mean(wide, axes, keepdims), rsqrt(variance(wide, axes, keepdims) + epsilon)
+
+
+def inverse_rms(x: Tensor, axes: Axes, epsilon: float) -> Tensor:
+    """Return the factor that makes the mean square 1, in the compute type. The axes are kept."""
+    return rsqrt(mean(widen(x) * widen(x), axes, keepdims=True) + epsilon)
+
+
 def layer_norm(
     x: Tensor, axes: Axes, scale: Tensor | None, bias: Tensor | None, epsilon: float
 ) -> Tensor:
     """Standardize over the axes, then apply a scale and a bias that broadcast against `x`."""
-    wide, axes = widen(x), normalize_axes(axes, x.ndim)
-    y = (wide - mean(wide, axes, True)) * rsqrt(variance(wide, axes, True) + epsilon)
+    center, factor = moments(x, axes, epsilon, keepdims=True)
+    y = (widen(x) - center) * factor
     y = y if scale is None else y * scale.astype(y.dtype)
     return (y if bias is None else y + bias.astype(y.dtype)).astype(x.dtype)
 
@@ -57,12 +97,10 @@ def batch_norm(
     wide = widen(x)
     factor = rsqrt(spread.astype(wide.dtype) + epsilon)
     factor = factor if scale is None else factor * scale.astype(wide.dtype)
-    if not (
-        center.varies or factor.varies or (bias is not None and bias.varies)
-    ):  # one multiply-add
-        shift = (0 if bias is None else bias.astype(wide.dtype)) - center.astype(
-            wide.dtype
-        ) * factor
+    is_constant = not (center.varies or factor.varies or (bias is not None and bias.varies))
+    if is_constant:  # one multiply-add
+        offset = 0 if bias is None else bias.astype(wide.dtype)
+        shift = offset - center.astype(wide.dtype) * factor
         return (wide * _per_channel(factor, wide) + _per_channel(shift, wide)).astype(x.dtype)
     y = (wide - _per_channel(center, wide)) * _per_channel(factor, wide)
     return (y if bias is None else y + _per_channel(bias, wide)).astype(x.dtype)

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from ..contraction import dot_general
 from ..creation import full, iota
 from ..elementwise import widen
-from ..errors import ShapeError
 from ..movement import broadcast_in_dim, move_axes, reshape, transpose, unstack
 from ..scattering import scatter
-from ..shapes import require_at_least, require_equal, shown
+from ..shapes import require_at_least, require_equal, require_rank, require_shape
 from ..sizes import Dim, product
 from ..tensor import Tensor
-from ..windows import Window
+from ..windows import Window, with_bias
 from .sampling import Sampler
 
 
@@ -29,10 +28,7 @@ def displaced(
 
     def per_element(given: Tensor, entries: int) -> list[Tensor]:
         wanted = [batch, groups * product(window.sizes) * entries, *counts]
-        if given.ndim != len(wanted):
-            raise ShapeError(f"the offsets or the mask must be {shown(wanted)}, but got {given}")
-        for size, needed in zip(given.shape, wanted, strict=True):
-            require_equal(size, needed, f"the sizes of {shown(given.shape)} and {shown(wanted)}")
+        require_shape(given.shape, wanted, "the table of offsets or the mask")
         table = reshape(widen(given), [images, *window.sizes, entries, *counts])
         return unstack(move_axes(table, range(-rank, 0), range(1, rank + 1)), -1)
 
@@ -57,16 +53,12 @@ def convolve(patches: Tensor, weight: Tensor, bias: Tensor | None, groups: int) 
     right = reshape(widen(weight), [groups, outputs // groups, inputs, *sizes])
     summed = [2, *range(-rank, 0)]
     y = move_axes(dot_general(left, right, (summed, summed), ([1], [0])), [0, -1], [1, 2])
-    y = reshape(y, [batch, outputs, *rest[:rank]])
-    if bias is not None:
-        require_equal(bias.size, outputs, "the bias's and the output's channels")
-        y = y + broadcast_in_dim(widen(bias), y.shape, [1])
-    return y.astype(patches.dtype)
+    return with_bias(reshape(y, [batch, outputs, *rest[:rank]]), bias).astype(patches.dtype)
 
 
 def fold(columns: Tensor, spatial: Sequence[Dim], window: Window) -> Tensor:
     """Add windows up into images. `columns` is (batch, channels * window, windows)."""
-    require_equal(columns.ndim, 3, "the columns' rank and 3")
+    require_rank(columns, 3, "the tensor of columns")
     (batch, rows, count), counts = columns.shape, window.counts(spatial)
     require_equal(count, product(counts), "the numbers of columns and of windows")
     channels = rows // product(window.sizes)

@@ -7,7 +7,7 @@ from ..elementwise import widen
 from ..movement import concatenate, flip, move_axes, narrow, reshape, swap_axes
 from ..padding import pad
 from ..shapes import fixed, require_at_least
-from ..sizes import Dim, product
+from ..sizes import Dim, ceil_divide, product
 from ..tensor import Tensor
 from ..windows import Window, check_operands, convolution, with_bias
 
@@ -39,7 +39,9 @@ def transposed_convolution(
 def _by_phases(x: Tensor, grouped: Tensor, lengths: Sequence[int], window: Window) -> Tensor:
     """Multiply no zeros between the elements: a position's phase decides which taps it meets."""
     rank, strides = len(lengths), [fixed(stride) for stride in window.strides]
-    taps = [-(-length // stride) for length, stride in zip(lengths, strides, strict=True)]
+    taps = [
+        fixed(ceil_divide(length, stride)) for length, stride in zip(lengths, strides, strict=True)
+    ]
     whole = [count * stride for count, stride in zip(taps, strides, strict=True)]
     weight = pad(grouped, [(0, a - b) for a, b in zip(whole, lengths, strict=True)])
     weight = reshape(weight, [*grouped.shape[:3], *_pairs(taps, strides)])
@@ -69,20 +71,16 @@ def _convolved(x: Tensor, weight: Tensor, most_taps: Sequence[int]) -> Tensor:
 
     Return (batch, channels, positions, phases, positions, ...).
     """
-    (groups, outputs, inputs), taps, phases = (
-        weight.shape[:3],
-        weight.shape[3::2],
-        weight.shape[4::2],
-    )
+    groups, outputs, inputs = weight.shape[:3]
+    taps, phases = weight.shape[3::2], weight.shape[4::2]
     rank, batch = len(taps), x.shape[0]
     counts = [size + most - 1 for size, most in zip(x.shape[2:], most_taps, strict=True)]
     shape = [batch, groups * outputs, *_pairs(counts, phases)]
     if 0 in taps:
         return full(shape, 0, x.dtype)
     weight = move_axes(weight, range(4, weight.ndim, 2), range(1, rank + 1))
-    weight = flip(
-        reshape(weight, [groups * product(phases) * outputs, inputs, *taps]), range(2, x.ndim)
-    )
+    weight = reshape(weight, [groups * product(phases) * outputs, inputs, *taps])
+    weight = flip(weight, range(2, x.ndim))
     padding = [(count - 1, most - 1) for count, most in zip(taps, most_taps, strict=True)]
     y = convolution(x, weight, None, Window(taps, [1] * rank, [1] * rank, padding), fixed(groups))
     y = reshape(y, [batch, groups, *phases, outputs, *counts])

@@ -39,10 +39,8 @@ def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
     scaled, rest = x.astype(float64), exponent.astype(int64)
     for _ in range(3):
         part = clamp(rest, 1 - _BIAS, _BIAS)
-        scaled, rest = (
-            scaled * bitcast(shift_left(part + _BIAS, _FRACTION_BITS), float64),
-            rest - part,
-        )
+        scaled *= bitcast(shift_left(part + _BIAS, _FRACTION_BITS), float64)
+        rest -= part
     return scaled.astype(x.dtype)
 
 

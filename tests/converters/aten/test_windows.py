@@ -5,7 +5,6 @@ from torch import nn, randn
 
 from strop.testing import assert_converts
 from tests.converters.aten.checks import (
-    NAN,
     assert_both_raise,
     assert_free,
 )
@@ -32,25 +31,6 @@ def test_convolution(layer, shape, script):
     assert_converts(torch.jit.script(layer) if script else layer, (randn(shape),))
 
 
-@pytest.mark.parametrize("rank", [1, 2, 3])
-def test_pooling(rank):
-    names = "max_pool", "avg_pool", "adaptive_avg_pool"
-    greatest, average, adaptive = (getattr(F, f"{name}{rank}d") for name in names)
-
-    def f(x):
-        maxima = greatest(x, 2), greatest(x[0], 3, 2, 1, ceil_mode=True), greatest(x, 2, 1, 1, 2)
-        means = average(x, 2), average(x, 3, 2, 1, True), average(x, 3, 2, 1, True, False)
-        return *maxima, *means, adaptive(x, 1), adaptive(x, 3), adaptive(x, 8)
-
-    assert_converts(f, (randn(2, 2, *(6, 5, 7)[:rank]),))
-
-
-def test_pooling_with_a_divisor_and_a_nan():
-    x = randn(1, 1, 4, 5)
-    x[0, 0, 1, 2] = NAN
-    assert_converts(lambda x: (F.avg_pool2d(x, 2, divisor_override=3), F.max_pool2d(x, 2)), (x,))
-
-
 def test_free_sizes():
     weight = randn(3, 2, 3, 3)
 
@@ -72,9 +52,6 @@ def test_free_sizes():
         "torch.conv2d(x, torch.ones(1, 2, 5, 5))",
         "torch.conv2d(x, x, None, [2, 2], 'same')",
         "torch.conv2d(x, x, None, [1, 1], 'full')",
-        "torch.max_pool2d(x, [2, 2], [1, 1], [2, 2])",
-        "torch.max_pool1d(x, [2])",
-        "torch.ops.aten.avg_pool2d(x, [2, 2], divisor_override=0)",
     ],
 )
 def test_errors(expression):

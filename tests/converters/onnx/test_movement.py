@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import strop
-from tests.onnx_models import check, check_calls, one_node, parse, randn
+from strop.testing import assert_converts
+from tests.onnx_models import check, check_calls, one_node, parse, randn, runtime_answer
 
 MOST, LEAST = 2**63 - 1, -(2**63)
 
@@ -126,3 +127,20 @@ def test_reshape_to_a_size_from_data_that_is_zero():
         one=[1],
     )
     check_calls(strop.compile(model), model, (randn(2, 3),), (np.zeros((2, 3), np.float32),))
+
+
+def test_a_slice_at_a_loops_counter_is_empty_past_the_end():
+    model = parse("""(int64 n, float[N] x) => (float y) {
+        zero = Constant <value_float = 0.0> ()
+        y = Loop (n, "", zero) <body = b (int64 i, bool c, float s) => (bool d, float t) {
+            d = Identity (c)
+            one = Constant <value_ints = [1]> ()
+            start = Reshape (i, one)
+            end = Add (start, one)
+            part = Slice (x, start, end)
+            total = ReduceSum <keepdims = 0> (part)
+            t = Add (s, total) }> }""")
+    within, beyond = (np.array(3), randn(3)), (np.array(5), randn(3))
+    fast = assert_converts(model, within, expected=runtime_answer(model, *within))
+    assert fast.report.compilations == 1
+    check_calls(fast, model, beyond, within, (np.array(2), randn(0)))

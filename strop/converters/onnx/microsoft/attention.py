@@ -9,16 +9,21 @@ from strop.converters.registry import converter, current_node
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Tensor
 from strop.mhlo_builder.composites.attention import (
+    after_past,
     attend,
     attention_scores,
     masked,
     merge_heads,
+    per_sample,
     rotate,
     split_heads,
+    windowed,
+    with_heads,
     write_cache,
 )
+from strop.mhlo_builder.shapes import require_rank
 
-from ..attention import after_past, per_sample, rotary_embedding, with_heads, within
+from ..attention import rotary_embedding
 from ..conventions import with_options_of
 from .quantization import matmul_integer_to_float
 
@@ -35,7 +40,7 @@ def _visible(mask: Tensor, scores: Tensor, past: Operand) -> Tensor:
         if isinstance(past, Tensor):  # the keys fill only a part of their buffer
             mask = hlo.pad(mask, [(0, total - mask.shape[-1])])
         return hlo.expand_dims(mask > 0, [1, 2] if mask.ndim == 2 else [1])
-    hlo.require_equal(mask.ndim, 1, "the rank of a mask of lengths and 1")
+    require_rank(mask, 1, "a mask of lengths")
     key, ends = hlo.iota([total]), per_sample(hlo.narrow(mask, 0, 0, batch), batch)
     if hlo.same_size(mask.size, batch) or hlo.same_size(mask.size, 3 * batch + 2):
         return key < ends
@@ -84,7 +89,7 @@ def _attend(
     if unidirectional:
         if not hlo.same_size(query.shape[2], count):
             raise UnsupportedError("unidirectional attention needs as many new keys as queries")
-        scores = within(scores, past, -1, 0)
+        scores = windowed(scores, past, -1, 0)
     y = merge_heads(attend(scores, value).astype(query.dtype))
     return y, key, value, scores.astype(query.dtype)
 
@@ -119,7 +124,7 @@ def attention(
     rotary_embedding_dim: int = 0,
     **options: Any,
 ) -> tuple[Tensor, ...]:
-    hlo.require_equal(weights.ndim, 2, "the rank of the weights and 2")
+    require_rank(weights, 2, "the weight")
     widths = qkv_hidden_sizes or [weights.shape[1] // 3] * 3
     hlo.require_equal(len(widths), 3, "the number of qkv_hidden_sizes and 3")
     projections = [hlo.widen(x) @ hlo.widen(part) for part in hlo.split(weights, widths, 1)]
@@ -174,7 +179,7 @@ def _biased(projections: Sequence[Tensor], bias: Tensor | None) -> Sequence[Tens
 
 
 def _unstacked(x: Tensor, axis: int, count: int) -> list[Tensor]:
-    hlo.require_equal(x.ndim, 5, "the rank of stacked keys and values and 5")
+    require_rank(x, 5, "a stack of keys and values")
     return [hlo.squeeze(part, axis) for part in hlo.split(x, [1] * count, axis)]
 
 
@@ -226,7 +231,7 @@ def rotary(
 ) -> Tensor:
     """`is_packed_batching` only lifts a check in ONNX Runtime, and `scale` has no effect there."""
     hlo.require_at_least(x.ndim, 3, "the input's rank")
-    hlo.require_equal(cos.ndim, 2, "the rank of cos_cache and 2")
+    require_rank(cos, 2, "cos_cache")
     if positions.ndim < 2:  # the first position
         positions = hlo.reshape(positions, []) + hlo.iota([1, x.shape[-2]], 1)
     if x.ndim == 3 and not num_heads:

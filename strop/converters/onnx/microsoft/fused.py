@@ -56,35 +56,21 @@ def fused_matmul(
     return (hlo.widen(left) @ hlo.widen(right) * alpha).astype(a.dtype)
 
 
+_ACTIVATIONS: activations.Named = {
+    **activations.BY_NAME,
+    "": (lambda x: x, ()),
+    "HardSwish": (activations.hard_swish, ()),
+    "ThresholdedRelu": (activations.thresholded_relu, ["alpha"]),
+    "Selu": (activations.selu, ["alpha", "gamma"]),
+    "Clip": (hlo.clamp, ["low", "high"]),
+}
+
+
 def _activated(x: Tensor, name: str, parameters: Sequence[float]) -> Tensor:
-    match name, parameters:
-        case "", _:
-            return x
-        case "Relu", _:
-            return activations.relu(x)
-        case "Tanh", _:
-            return hlo.tanh(x)
-        case "Sigmoid", _:
-            return hlo.sigmoid(x)
-        case "Softplus", _:
-            return activations.softplus(x)
-        case "Softsign", _:
-            return activations.softsign(x)
-        case "HardSwish", _:
-            return activations.hard_swish(x)
-        case "LeakyRelu", [alpha]:
-            return activations.leaky_relu(x, alpha=alpha)
-        case "Elu", [alpha]:
-            return activations.elu(x, alpha=alpha)
-        case "ThresholdedRelu", [alpha]:
-            return activations.thresholded_relu(x, alpha=alpha)
-        case "Selu", [alpha, gamma]:
-            return activations.selu(x, alpha=alpha, gamma=gamma)
-        case "HardSigmoid", [alpha, beta]:
-            return activations.hard_sigmoid(x, alpha=alpha, beta=beta)
-        case "Clip", [low, high]:
-            return hlo.clamp(x, low, high)
-    raise UnsupportedError(f"the activation {name} with {list(parameters)} is not supported")
+    function, keys = _ACTIVATIONS.get(name, (None, ()))
+    if function is None or (keys and len(keys) != len(parameters)):
+        raise UnsupportedError(f"the activation {name} with {list(parameters)} is not supported")
+    return function(x, **dict(zip(keys, parameters, strict=False)))
 
 
 @converter("com.microsoft::FusedGemm")

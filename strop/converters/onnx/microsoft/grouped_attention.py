@@ -11,14 +11,15 @@ from strop.mhlo_builder.composites.attention import (
     attention_scores,
     masked,
     merge_heads,
+    per_sample,
     repeat_heads,
+    rotate_at,
     soft_cap,
     split_heads,
+    windowed,
     write_cache,
 )
-from strop.mhlo_builder.evaluation import size_from
 
-from ..attention import per_sample, rotate_at, within
 from ..normalization import rms_normalization
 
 
@@ -91,7 +92,8 @@ def group_query_attention(
         else:  # for a first prompt, only the first one counts
             first = hlo.narrow(hlo.reshape(position_ids, [-1]), 0, 0, 1)
             position_ids = hlo.where(is_prompt, first + hlo.iota([count]), position_ids)
-        q, k = (rotate_at(x, cos, sin, position_ids, rotary_interleaved) for x in (q, k))
+        interleaved = bool(rotary_interleaved)
+        q, k = (rotate_at(x, cos, sin, position_ids, interleaved=interleaved) for x in (q, k))
     k, v = _present(past_key, k, starts, capacity), _present(past_value, v, starts, capacity)
 
     scores = soft_cap(attention_scores(q, repeat_heads(k, num_heads), scale or None), softcap)
@@ -99,7 +101,7 @@ def group_query_attention(
         hlo.check(ends <= bias.shape[-1], "attention_bias has fewer than {} keys", ends)
         scores = masked(scores, hlo.pad(bias, [(0, capacity - bias.shape[-1])]))
     scores = hlo.where(hlo.iota([capacity]) < ends, scores, -math.inf)
-    scores = within(scores, starts, local_window_size - 1, 0 if causal else -1)
+    scores = windowed(scores, starts, local_window_size - 1, 0 if causal else -1)
     sink = hlo.constant(0, scores.dtype) if smooth_softmax == 1 else None
     if head_sink is not None:
         sink = hlo.reshape(head_sink, [num_heads, 1, 1]).astype(scores.dtype)
@@ -129,7 +131,7 @@ def _as_size(length: Tensor) -> Dim:
     """Models cast a mask's size to int32 for this input, and that size should stay free."""
     while length.op in ("convert", "reshape") and length.operands[0].dtype == hlo.int64:
         length = length.operands[0]
-    return size_from(length)
+    return hlo.size_from(length)
 
 
 def _present(past: Tensor | None, new: Tensor, starts: Tensor, capacity: Dim) -> Tensor:

@@ -4,6 +4,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import ModelError
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.composites.normalization import inverse_rms
+from strop.mhlo_builder.shapes import require_rank
 
 from ..conventions import element_type
 from ..normalization import layer_normalization
@@ -19,7 +21,7 @@ def simplified_layer_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> tuple[Tensor, Tensor]:
     wide, axes = hlo.widen(x), range(hlo.normalize_axis(axis, x.ndim), x.ndim)
-    inverse = hlo.rsqrt(hlo.mean(wide * wide, axes, True) + epsilon)
+    inverse = inverse_rms(wide, axes, epsilon)
     y = wide * inverse * hlo.broadcast_to(scale.astype(wide.dtype), x.shape)
     return y.astype(scale.dtype), inverse.astype(element_type(stash_type))
 
@@ -74,7 +76,7 @@ def embed_layer_normalization(
     epsilon: float = _EPSILON,
     mask_index_type: int = 1,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    hlo.require_equal(word_ids.ndim, 2, "the rank of input_ids and 2")
+    require_rank(word_ids, 2, "input_ids")
     batch, length = word_ids.shape
     terms = [
         hlo.narrow(positions, 0, 0, length)

@@ -7,13 +7,12 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
+from strop.mhlo_builder.creation import above_diagonal
 from strop.mhlo_builder.dtypes import compute_type
+from strop.mhlo_builder.movement import ravel
 
-from .conventions import cast, result_type
-from .creation import factory_type
+from .conventions import cast, factory_type, require_same_type, result_type
 from .indexing import nonzero_static
-from .linear import require_same_type
-from .movement import flatten
 from .numbers import as_tensor
 
 
@@ -77,7 +76,7 @@ def meshgrid(tensors: Sequence[Tensor], *, indexing: str = "ij") -> list[Tensor]
     if indexing == "xy":
         axes[:2] = axes[1::-1]
     shape = [tensors[axis].size for axis in axes]
-    vectors = [flatten(x, 0, -1) for x in tensors]
+    vectors = [ravel(x) for x in tensors]
     return [hlo.broadcast_in_dim(x, shape, [a]) for x, a in zip(vectors, axes, strict=True)]
 
 
@@ -107,13 +106,13 @@ def _coordinates(mask: Tensor, count: Dim, **options: Any) -> Tensor:
 
 @converter("aten::tril_indices")
 def tril_indices(rows: Dim, columns: Dim, offset: Dim, **options: Any) -> Tensor:
-    mask = hlo.iota([columns]) <= hlo.iota([rows, 1]) + offset
+    mask = above_diagonal([rows, columns]) <= offset
     return _coordinates(mask, _in_lower_triangle(rows, columns, offset), **options)
 
 
 @converter("aten::triu_indices")
 def triu_indices(rows: Dim, columns: Dim, offset: Dim, **options: Any) -> Tensor:
-    mask = hlo.iota([columns]) >= hlo.iota([rows, 1]) + offset
+    mask = above_diagonal([rows, columns]) >= offset
     return _coordinates(mask, mask.size - _in_lower_triangle(rows, columns, offset - 1), **options)
 
 
