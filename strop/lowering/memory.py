@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
-from strop.mhlo_builder.sizes import Dim, ceil_divide, estimate, max_size
+from strop.mhlo_builder.sizes import Dim, ceil_divide, estimate, largest
 from strop.mhlo_builder.tensor import Tensor
 
 ALIGNMENT = 64
@@ -81,4 +81,4 @@ def plan_memory(
         for x in reversed(touched):
             if last_use[x] == number:
                 free.give(slot_of[x], room[slot_of[x]])
-    return MemoryPlan(tuple(reduce(max_size, sizes) for sizes in held), slot_of)
+    return MemoryPlan(tuple(largest([*sizes]) for sizes in held), slot_of)

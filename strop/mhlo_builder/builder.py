@@ -199,13 +199,20 @@ class Builder:
         if self._is_limited:
             limits.require(len(shape), limits.RANK, "a tensor of rank {}")
             limits.require(len(self._made), limits.PRIMITIVES, "a graph of {} operations")
+            self._check_sizes([size for size in shape if isinstance(size, Size)])
             # An empty tensor's strides must fit too.
             known = math.prod([size for size in shape if isinstance(size, int) and size])
             limits.require(known * dtype.itemsize, limits.TENSOR_BYTES, "a tensor of {} bytes")
 
+    def _check_sizes(self, given: Sequence[Dim]) -> None:
+        if given and self._is_limited:
+            what = "a free size that is {} roundings and clamps deep"
+            limits.require(sizes.depth(*given), limits.SIZE_DEPTH, what)
+
     def constant(self, values: np.ndarray, dtype: DType, name: str = "") -> Tensor:
         """Return a tensor of numbers, or of sizes if the array holds any."""
         if values.dtype == object and any(isinstance(value, Size) for value in values.flat):
+            self._check_sizes([*values.flat])
             return self.emit("sizes", (), values.shape, dtype, sizes=tuple(values.flat))
         values = np.asarray(values, dtype)
         key = (

@@ -9,12 +9,10 @@ from __future__ import annotations
 import hashlib
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property, reduce
 from typing import Any, TypeAlias
-
-from strop import limits
 
 LARGEST_AXIS = 2**31 - 1  # StableHLO's get_dimension_size gives an i32
 _PROOF_STEPS = 24  # the search is exponential, and a failed proof costs only a simplification
@@ -166,6 +164,12 @@ def symbols(*sizes: Dim) -> frozenset[str]:
     )
 
 
+def depth(*sizes: Dim) -> int:
+    """Return how many operations other than + and * the sizes have in one another."""
+    atoms = (atom for size in sizes for monomial in terms(size) for atom in monomial)
+    return max((atom.depth for atom in atoms), default=0)
+
+
 def product(sizes: Iterable[Dim]) -> Dim:
     total: Dim = 1
     for size in sizes:
@@ -202,6 +206,14 @@ def max_size(a: Dim, b: Dim) -> Dim:
             if isinstance(x, int) and nonnegative(floor - x - shift):
                 return max_size(y + shift, floor)
     return _extreme(max, a, b)
+
+
+def largest(sizes: Sequence[Dim]) -> Dim:
+    """Many sizes make a tree, as a chain would be too deep to walk."""
+    if len(sizes) <= 8:
+        return reduce(max_size, sizes)
+    middle = len(sizes) // 2
+    return max_size(largest(sizes[:middle]), largest(sizes[middle:]))
 
 
 def difference(a: Dim, b: Dim) -> Dim:
@@ -341,9 +353,7 @@ def _atom(kind: str, a: Dim, b: Dim, low: int, high: int) -> Dim:
     atom = Atom(f"{kind}({text})")
     atom.kind, atom.operands, atom.low, atom.high = kind, (a, b), low, high
     atom.symbols = symbols(a, b)
-    inner = (each for size in (a, b) for monomial in terms(size) for each in monomial)
-    atom.depth = 1 + max(each.depth for each in inner)
-    limits.require(atom.depth, limits.SIZE_DEPTH, "a size that is {} roundings and clamps deep")
+    atom.depth = 1 + depth(a, b)
     return atom.size
 
 
