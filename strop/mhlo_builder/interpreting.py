@@ -49,6 +49,9 @@ def evaluate(x: Tensor) -> np.ndarray:
             if values.dtype == object:
                 values = np.reshape(fixed_sizes(tuple(values.flat)), values.shape)
             copies[node] = inner.constant(values, node.dtype)
+        elif node.op == "gather" and not copies[node.operands[0]].size:
+            # The interpreter would abort. A check of the indices fails, or a mask hides the result.
+            copies[node] = inner.constant(np.zeros(fixed_sizes(node.shape)), node.dtype)
         else:
             operands = [copies[operand] for operand in node.operands]
             divides = node.op in ("divide", "remainder") and dtypes.is_integer(node.dtype)

@@ -45,7 +45,8 @@ class SavedVariant:
         entry, count = self.loaded.entry, len(self._names)
         inputs, outputs = entry.program.inputs, entry.program.outputs
         taken = _positions([*self.arguments.values(), *self._state.values()])
-        given = _positions([interface["result"], *interface["assigns"].values()])
+        results = [interface["result"], *interface["assigns"].values()]
+        given = _positions(results)
         if not (
             sorted(taken) == [*range(count)]
             and count == len(inputs) - self.loaded.added
@@ -59,6 +60,7 @@ class SavedVariant:
                 axis < len(inputs[n].shape) if axis is not None else not inputs[n].shape
                 for n, axis, _ in self._limits
             )
+            and not any(outputs[m].rank for form in results for m in _numbers(form))
             and all(n < d.example.size for d in entry.demands.values() for n in d.free)
         ):
             raise ValueError("an interface does not fit its program")
@@ -123,6 +125,11 @@ class SavedVariant:
 
 def _positions(each: Sequence[forms.Form]) -> list[int]:
     return [position for form in each for position, _ in forms.paths(form, "")]
+
+
+def _numbers(form: forms.Form) -> list[int]:
+    inner = [position for _, part in forms.parts(form) for position in _numbers(part)]
+    return [form[1]] if form[0] == "number" else inner
 
 
 def _viewed(value: Any) -> Any:

@@ -8,6 +8,8 @@ from typing import Any
 
 from strop import limits
 
+from .forms import parts
+
 ARRAYS = "arrays"  # the kind that `strop.load` runs
 
 
@@ -94,10 +96,21 @@ _OF_ARRAYS = {
 
 def check(manifest: Any) -> None:
     """Raise `ValueError` if a field is missing, or holds what it cannot."""
-    path = _misfit(manifest, _ANY_KIND)
-    if path is None and manifest["kind"] == ARRAYS:
-        path = _misfit(manifest, _OF_ARRAYS)
-    if path is not None:
+    _require(manifest, _ANY_KIND)
+    if manifest["kind"] != ARRAYS:
+        return
+    _require(manifest, _OF_ARRAYS)
+    model = manifest["model"]
+    names = model["output_names"] or ()
+    for interface in (entry["interface"] for each in manifest["segments"] for entry in each):
+        if not interface["state"].keys() <= model["state"].keys():
+            raise ValueError("a program takes state that the model does not have")
+        if len(names) > 1 and len(names) != len(parts(interface["result"])):
+            raise ValueError("a program gives other outputs than the model names")
+
+
+def _require(manifest: Any, pattern: Any) -> None:
+    if (path := _misfit(manifest, pattern)) is not None:
         raise ValueError(f"manifest{path} is missing or wrong")
 
 
@@ -111,18 +124,18 @@ def _misfit(value: Any, pattern: Any) -> str | None:
         case range(), _:
             return None if type(value) is int and value in pattern else ""
         case list(), list():
-            parts = [(n, item, pattern[0]) for n, item in enumerate(value)]
+            inner = [(n, item, pattern[0]) for n, item in enumerate(value)]
         case tuple(), list() if len(value) == len(pattern):
-            parts = [(n, item, pattern[n]) for n, item in enumerate(value)]
+            inner = [(n, item, pattern[n]) for n, item in enumerate(value)]
         case _ByName(), dict():
-            parts = [(key, item, pattern.item) for key, item in value.items()]
+            inner = [(key, item, pattern.item) for key, item in value.items()]
         case dict(), dict():
             fields = {key.rstrip("?"): each for key, each in pattern.items()}
             wanted = [key for key in fields if key in pattern or key in value]
-            parts = [(key, value.get(key, ...), fields[key]) for key in wanted]
+            inner = [(key, value.get(key, ...), fields[key]) for key in wanted]
         case _:
             return None if isinstance(pattern, str | None) and value == pattern else ""
-    for key, item, each in parts:
+    for key, item, each in inner:
         if (path := _misfit(item, each)) is not None:
             return f"[{key!r}]{path}"
     return None

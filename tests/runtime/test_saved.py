@@ -138,6 +138,8 @@ def test_an_altered_member_with_a_new_crc_is_found(path):
         {"result": ["set", []]},
         {"arguments": {}},
         {"writes": 3},
+        {"result": ["number", 0]},
+        {"state": {"absent": ["constant", 1]}},
         {"writes": [[0, 1]]},
         {"limits": [[0, 2, 1, 9]]},
         {"limits": [[0, None, 1, 9]]},
@@ -151,6 +153,13 @@ def test_a_malformed_manifest(fast, path, change):
         save(replace(whole, **wrong), path, 1)
         with pytest.raises(strop.ModelError):
             strop.load(path)
+
+
+def test_more_names_than_outputs(fast, path):
+    whole = describe(fast)
+    save(replace(whole, model=whole.model | {"output_names": ["y", "z"]}), path, 1)
+    with pytest.raises(strop.ModelError, match="other outputs"):
+        strop.load(path)
 
 
 def test_only_numpy_and_llvmlite_are_imported(path):

@@ -105,8 +105,10 @@ def _generated(
 
     start = [x for x in carried if isinstance(x, Tensor)]
     last, stacked = map(iter, hlo.loop(iteration, start, count, allows(0, going)))
-    ends: list[Any] = [
-        [*x, runs.Run(runs.flattened(next(stacked)))] if isinstance(x, list) else next(last)
+    ends: list[Any] = [  # a body that can only raise stacks nothing
+        [*x, *(runs.Run(runs.flattened(y)) for y in islice(stacked, 1))]
+        if isinstance(x, list)
+        else next(last)
         for x in carried
     ]
     return [*ends, *stacked]

@@ -13,7 +13,7 @@ from onnx.defs import OpSchema
 from strop import limits
 from strop.converters import registry
 from strop.converters.onnx.conventions import Value
-from strop.converters.registry import Node
+from strop.converters.registry import Converter, Node
 from strop.errors import ModelError
 from strop.mhlo_builder import DType, Tensor
 
@@ -61,19 +61,23 @@ def check_node(proto: onnx.NodeProto, node: Node) -> None:
         onnx.checker.check_node(bare, context)
     except onnx.checker.ValidationError as error:
         raise ModelError(f"{str(error).splitlines()[0]}, at {node.place}") from None
-    is_variadic = any(p.option == p.option.Variadic and p.is_homogeneous for p in schema.inputs)
-    if is_variadic and "" in proto.input:
+    is_variadic = any(p.option == p.option.Variadic for p in schema.inputs)
+    if is_variadic and "" in proto.input[len(schema.inputs) - 1 :]:
         raise ModelError(f"an input has no name, at {node.place}")
 
 
 def check_attributes(node: Node, attributes: Mapping[str, Any]) -> None:
     """Where ONNX has no schema, the signature of our own converter is one."""
-    converter = None if _checked_schema(node) else registry.find(node.schema, opset=node.opset)
-    if converter is None or not converter.built_in:
+    if _checked_schema(node) or (converter := _own_converter(node)) is None:
         return
     for name, parameter in converter.signature.parameters.items():
         if name in attributes and not _is_of(attributes[name], parameter.annotation):
             raise ModelError(f"the attribute {name} has the wrong type, at {node.place}")
+
+
+def _own_converter(node: Node) -> Converter | None:
+    converter = registry.find(node.schema, opset=node.opset)
+    return converter if converter and converter.built_in else None
 
 
 def _is_of(value: Any, annotation: Any) -> bool:
@@ -95,6 +99,8 @@ def check_size(what: str, shape: Sequence[int | None], dtype: DType) -> None:
 def check_types(node: Node, names: Sequence[str], arguments: Sequence[Value]) -> None:
     """Check the types of the inputs, of which those without a name are omitted."""
     if (schema := find_schema(node)) is None:
+        if any(isinstance(x, list) for x in arguments) and _own_converter(node):
+            raise ModelError(f"an input cannot be a sequence, at {node.place}")
         return
     formals, bound = schema.inputs, dict[str, DType]()
     for number, (name, x) in enumerate(zip(names, arguments, strict=True)):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import strop
-from tests.onnx_models import one_node, parse, randn
+from tests.onnx_models import check, one_node, parse, randn
 
 NEG = "body = g (a) => (b) { b = Neg(a) }"
 X, CODES, ONE, ZERO = randn(1, 2, 4), np.uint8([[[1, 2]]]), np.float32(1), np.uint8(0)
@@ -36,6 +36,8 @@ QUANTIZED = CODES, ONE, ZERO, ONE, ZERO
         ("s = SequenceConstruct(x)  y = SequenceInsert(s, i)", "float32 cannot take int64"),
         ("o = Optional<type = float[1]>()  y = Clip(x, o)", "cannot be an empty optional"),
         ("y = Relu(x)  y = Neg(x)", "'y' 2 times"),
+        ('y = Loop<body = g (n, on, s) => (on, s) { }>("", "", "", x)', "no name"),
+        ("s = SequenceConstruct(x)  y = SimplifiedLayerNormalization(s, x)", "be a sequence"),
         (f"y = Scan<num_scan_inputs = 2, {NEG}>(x)", "num_scan_inputs"),
         (f"y = Scan<num_scan_inputs = 1, scan_input_directions = [{2**40}], {NEG}>(x)", "direct"),
         ('y = Loop<body = g (n, on, s) => (go) { go = Not(on) }>("", "", x)', "at least 2"),
@@ -87,3 +89,32 @@ def test_what_onnxs_checker_does_not_see(op, inputs, attributes, message):
     model.opset_import.add(domain="com.microsoft", version=1)
     with pytest.raises((strop.ModelError, strop.UnsupportedError), match=message):
         strop.compile(model)
+
+
+def test_a_size_gathered_from_nothing():
+    model = parse("""(float[2] x) => (y) <int64 zero = {0}, int64 one = {1}> {
+        none = Shape<start = 5>(x)  size = Gather(none, one)  y = Range(zero, size, one)
+    }""")
+    with pytest.raises(strop.StropError, match="Gather 'size'"):
+        strop.compile(model)(randn(2))
+
+
+def test_a_loop_that_would_append_what_cannot_be_computed():
+    fast = strop.compile(
+        parse("""(float[2] a, float[3] b, int64 n) => (y) {
+            start = SequenceConstruct(a)
+            y = Loop(n, "", start) <body = g (i, on, s) => (on, t) {
+                c = Add(a, b)  t = SequenceInsert(s, c)
+            }>
+        }""")
+    )
+    np.testing.assert_array_equal(fast(randn(2), randn(3), 0), [randn(2)])
+    with pytest.raises(strop.InputError, match="do not broadcast"):
+        fast(randn(2), randn(3), 1)
+
+
+def test_flags_and_counts_are_not_lengths_of_lists():
+    check("CumSum", X, 2, reverse=2**62, expected=X[..., ::-1].cumsum(2)[..., ::-1])
+    grams = {"min_gram_length": 2, "max_gram_length": 2, "ngram_counts": [0, 0], "mode": "TF"}
+    grams |= {"pool_int64s": [1, 2], "ngram_indexes": [0], "max_skip_count": 2**63 - 1}
+    check("TfIdfVectorizer", np.int64([1, 2, 1, 0, 2]), **grams, expected=np.float32([3]))
