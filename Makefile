@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-emulated test-onnx test-torch fuzz lint demo bench
+.PHONY: test test-slow test-emulated test-onnx test-torch fuzz fuzz-files lint demo bench
 
 test: .venv/dev
 	$(BIN)/pytest -n auto
@@ -21,6 +21,9 @@ test-torch: .venv/dev
 
 fuzz: .venv/dev
 	$(BIN)/python -m fuzzing.graphs $(ARGS)
+
+fuzz-files: .venv/dev
+	$(BIN)/python -m fuzzing.mutations $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
