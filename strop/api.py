@@ -137,7 +137,7 @@ def _compile(
         variants.compile_as_declared()
     else:
         variants.compile_for(variants.bind(*examples))
-    return OnnxModel(machine, variants, [p.name for p in opened.parameters], opened.graph.outputs)
+    return OnnxModel(machine, variants, [p.name for p in opened.parameters], opened.output_names)
 
 
 def _kept(fallback: Any) -> tuple[str, ...]:

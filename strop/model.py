@@ -262,7 +262,7 @@ class OnnxModel(WholeModel):
         """A call that replaces weights needs programs in which those are inputs."""
         own = self._made or self._parts()
         source: Any = own.source
-        if not keywords or source.overridable.keys().isdisjoint(keywords):
+        if not keywords or keywords.keys().isdisjoint(getattr(source, "overridable", ())):
             return own
         names = tuple(name for name in source.overridable if name in keywords)
         if names not in self._feeding:

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from strop.frontends import is_onnx
+from strop.frontends import is_onnx, is_stablehlo
 
 # In protobuf's encoding: the key of an external tensor's file, and the length of a short value.
 _LOCATION = re.compile(rb"\x08location(?:\x12([\x01-\x7f]))?")
@@ -65,7 +65,7 @@ def _saved(module: Any) -> bytes:
 
 
 def _of_file(path: Path) -> Snapshot | None:
-    if not path.is_file() or path.suffix == ".pt2":
+    if not path.is_file() or path.suffix == ".pt2" or is_stablehlo(path):
         return None
     content, external = path.read_bytes(), {}
     if not is_onnx(path):

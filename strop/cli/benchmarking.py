@@ -104,6 +104,8 @@ def _reference(
     """Time the source's own runtime, or say why not."""
     if file.kind == "saved":
         return "A saved file has no source, so there is nothing to compare with."
+    if file.kind == "stablehlo":
+        return "A StableHLO module has no runtime of its own, so there is nothing to compare with."
     if file.kind == "onnx" and find_spec("onnxruntime") is None:
         return "onnxruntime is not installed, so there is nothing to compare with."
     name, runtime = _RUNTIMES[file.kind]

@@ -56,9 +56,9 @@ def _source(file: SourceFile, as_json: bool) -> bool:
 
 
 def _declared_outputs(file: SourceFile) -> list[Parameter]:
-    """Only ONNX declares them."""
+    """PyTorch's models declare none."""
     if file.kind != "onnx":
-        return []
+        return [Parameter(**vars(each)) for each in getattr(file.source, "outputs", ())]
     from strop.frontends.onnx.inputs import declared_input
 
     outputs = []

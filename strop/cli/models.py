@@ -38,10 +38,10 @@ def open_model(request: Request) -> "ModelFile":
 
 class ModelFile(ABC):
     request: Request
-    kind: str  # "onnx", "torch" or "saved"
+    kind: str  # "onnx", "stablehlo", "torch" or "saved"
     parameters: list[Parameter]
     own_examples: Mapping[str, Any]
-    output_names: Sequence[str] | None  # only ONNX declares them
+    output_names: Sequence[str] | None  # PyTorch's models declare none
 
     @abstractmethod
     def arguments(self, arrays: Arrays) -> dict[str, Any]:
@@ -77,7 +77,7 @@ class SourceFile(ModelFile):
         self.kind = self.source.framework
         self.own_examples = getattr(self.source, "examples", None) or {}  # a .pt2 file has them
         self.parameters = [Parameter(**vars(declared)) for declared in self.source.parameters]
-        self.output_names = self.source.graph.outputs if self.kind == "onnx" else None
+        self.output_names = None if self.kind == "torch" else self.source.output_names
         if self.kind == "torch":
             self.parameters = [self._refined(*each) for each in enumerate(self.parameters)]
 
@@ -100,7 +100,7 @@ class SourceFile(ModelFile):
         values = dict(self.own_examples)
         for p in (p for p in self.parameters if p.name in arrays):
             array = arrays[p.name]
-            if self.kind == "onnx":
+            if self.kind != "torch":
                 values[p.name] = [array] if p.is_sequence else array
             elif p.is_number and array.ndim == 0:
                 values[p.name] = array.item()

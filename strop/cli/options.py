@@ -9,9 +9,11 @@ from typer import Argument, Option
 
 _INPUTS, _COMPILING = "Inputs", "Compiling"
 
-Source = Annotated[Path, Argument(metavar="MODEL", help="An ONNX, TorchScript or .pt2 file.")]
+Source = Annotated[
+    Path, Argument(metavar="MODEL", help="An ONNX, TorchScript, .pt2 or .mlir file.")
+]
 Model = Annotated[
-    Path, Argument(metavar="MODEL", help="An ONNX, TorchScript, .pt2 or .strop file.")
+    Path, Argument(metavar="MODEL", help="An ONNX, TorchScript, .pt2, .mlir or .strop file.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
 InputsFile = Annotated[

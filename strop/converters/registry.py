@@ -191,6 +191,7 @@ def registered() -> Iterator[Converter]:
     """Yield every converter, the built-in ones and the plug-ins' included, sorted by key."""
     import_module("strop.converters.aten")
     import_module("strop.converters.onnx")
+    import_module("strop.converters.stablehlo")
     _load_plugins()
     for name in sorted(_converters):
         yield from sorted(_converters[name], key=lambda c: (c.key, c.since or 1))

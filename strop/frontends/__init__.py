@@ -11,21 +11,22 @@ from typing import Any
 from strop.errors import ModelError, UnsupportedError
 
 _MODELS = ("nn.Module", "jit.ScriptFunction", "export.ExportedProgram")
+_PYTORCH_SUFFIXES = (".pt", ".pth", ".jit", ".pt2")
+
+
+def is_stablehlo(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix in (".mlir", ".mlirbc")
 
 
 def is_onnx(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
-        return Path(source).suffix not in (
-            ".pt",
-            ".pth",
-            ".jit",
-            ".pt2",
-        ) and not zipfile.is_zipfile(source)
+        is_named_otherwise = Path(source).suffix in _PYTORCH_SUFFIXES or is_stablehlo(source)
+        return not (is_named_otherwise or zipfile.is_zipfile(source))
     return _is_instance(source, "onnx", "ModelProto")
 
 
 def open_source(source: Any, dynamic: Any = None, trainable: bool = False) -> Any:
-    """Return ONNX's `Source` or PyTorch's `Capture` for a model or a file, importing no more."""
+    """Return a `Source` or PyTorch's `Capture` for a model or a file, importing no more."""
     if isinstance(source, str | os.PathLike):
         source = Path(source)
         if not source.is_file():
@@ -36,12 +37,16 @@ def open_source(source: Any, dynamic: Any = None, trainable: bool = False) -> An
         raise ModelError(
             f"cannot compile a {type(source).__name__}: "
             "give an nn.Module, a function, an ExportedProgram, an onnx.ModelProto, "
-            "or the path of an ONNX, TorchScript or .pt2 file"
+            "or the path of an ONNX, TorchScript, .pt2 or StableHLO file"
         )
     if is_onnx(source):
         from .onnx import OnnxSource
 
         return OnnxSource(source)
+    if is_stablehlo(source):
+        from .stablehlo import StablehloSource
+
+        return StablehloSource(source)
     try:
         from .pytorch.opening import capture
     except ModuleNotFoundError as error:

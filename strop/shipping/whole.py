@@ -1,4 +1,4 @@
-"""Describe ONNX models and composed ones."""
+"""Describe ONNX and StableHLO models, and composed ones."""
 
 from typing import Any
 
@@ -12,13 +12,15 @@ def of_onnx(model: OnnxModel) -> Description:
     from strop.frontends.onnx import unflatten
 
     source: Any = model._variants.source
-    found = Description(
-        [each.name for each in source.parameters],
-        {each.name: form_of(None) for each in source.parameters if each.is_optional},
-        sorted(source._unused),
-        model.output_names,
-        {entry.key: entry.value for entry in source.outline.metadata_props},
-    )
+    found = Description(model.input_names, output_names=model.output_names)
+    if source.framework == "onnx":
+        found = Description(
+            model.input_names,
+            {each.name: form_of(None) for each in source.parameters if each.is_optional},
+            sorted(source._unused),
+            model.output_names,
+            {entry.key: entry.value for entry in source.outline.metadata_props},
+        )
     for variants in model._all_variants():
         names = [each.name for each in variants.source.parameters]
         for variant in variants.compiled:

@@ -9,7 +9,7 @@ import numpy as np
 
 from strop import api
 from strop.examples import split_examples
-from strop.frontends import is_onnx
+from strop.frontends import is_onnx, is_stablehlo
 from strop.mhlo_builder import dtypes
 from strop.runtime.gpu.driver import is_present
 
@@ -41,7 +41,10 @@ def assert_converts(
     if gradients and is_onnx(source):
         raise ValueError("ONNX has no gradients to compare with: test strop.vjp's result instead")
     afterwards: Any = deepcopy(given)
-    if is_onnx(source):
+    if is_stablehlo(source):
+        if expected is None or gradients:
+            raise ValueError("StableHLO has no reference: give `expected`, and no `gradients`")
+    elif is_onnx(source):
         if expected is None:
             expected = _onnx_answer(source, *deepcopy(given))
     else:

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias
 from strop.converters.registry import Node
 from strop.errors import InputError, UnsupportedError
 from strop.examples import split_examples
-from strop.frontends import is_onnx
+from strop.frontends import is_onnx, is_stablehlo
 
 from .differences import Difference, difference
 
@@ -66,6 +66,8 @@ def compare(source: Any, inputs: Any) -> Comparison:
     If none does, compare the whole model's outputs. The inputs and the model's state stay as they
     are.
     """
+    if is_stablehlo(source):
+        raise UnsupportedError("a StableHLO module has no framework to compare with")
     stepper: Stepper
     if is_onnx(source):
         from .onnx_steps import OnnxStepper

@@ -48,6 +48,7 @@ class OnnxSource:
             self.graph = graph = replace(
                 graph, inputs=tuple(filter(needed.__contains__, graph.inputs))
             )
+        self.output_names = graph.outputs
         declared = {info.name: info for info in model.graph.input}
         self.parameters = [declared_input(declared[name]) for name in graph.inputs]
         # The inputs that have an initializer, which a call may replace.

@@ -1,0 +1,63 @@
+"""The StableHLO frontend."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import strop.converters.stablehlo  # noqa: F401
+from strop.arrays import as_input
+from strop.errors import InputError, ModelError, Refusal, StropError
+from strop.mhlo_builder import ShapeError, Tensor
+from strop.mhlo_builder.errors import NeedsExample
+
+from ..source import Borrow, Built, Call
+from . import signature
+from .parsing import parse
+from .reader import Reader
+from .walk import Walk, every_operation, require_shape
+
+
+class StablehloSource:
+    framework = "stablehlo"
+    parameters: Sequence[Any]  # each a Parameter with a type and a shape
+
+    def __init__(self, path: Path) -> None:
+        try:
+            reader = Reader(parse(path))
+            entry = reader.entry()
+            self._main = reader.function(entry)
+            self.parameters = signature.inputs(reader.functions[entry], reader.functions)
+            self.outputs = signature.outputs(reader.functions[entry])
+        except UnicodeDecodeError as error:
+            raise ModelError(f"the module has a string that is not UTF-8: {error}") from None
+        self.output_names = [each.name for each in self.outputs]
+
+    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
+        rest = [each.name for each in self.parameters[len(arguments) :]]
+        if len(arguments) > len(self.parameters) or keywords.keys() != set(rest):
+            names = [each.name for each in self.parameters]
+            got = f"{len(arguments)} by position and {list(keywords)} by name"
+            raise InputError(f"the model takes the inputs {names}, but got {got}")
+        given = zip(self.parameters, [*arguments, *(keywords[name] for name in rest)], strict=True)
+        arrays = [as_input(each.name, each.dtype, x, borrow(x)) for each, x in given]
+        return Call(arrays, range(len(arrays)), ())
+
+    def build(self, inputs: Sequence[Tensor], structure: Hashable) -> Built:
+        for each, x in zip(self.parameters, inputs, strict=True):
+            try:  # `dynamic` cannot free these, as constants such as a mean's divisor follow them
+                require_shape(x, each.shape, f"a size of {each.name!r} and the module's")
+            except ShapeError as error:
+                raise InputError(f"{error}: export it with a symbolic shape") from None
+        walk = Walk(self._main)
+        try:
+            results = walk.block(self._main, inputs)
+        except (StropError, NeedsExample):
+            walk.finish()  # a refusal may be the cause
+            raise
+        walk.finish()
+        return Built(results, list)
+
+    def census(self) -> tuple[Counter[str], list[Refusal]]:
+        counts = Counter(op.node.schema for op in every_operation(self._main, set()))
+        return counts, Walk(self._main).refusals

@@ -1,0 +1,121 @@
+"""Convert a block's operations in turn, and check each result against the module's type for it."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.converters import registry
+from strop.converters.registry import Converter, Node
+from strop.errors import ModelError
+from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.reading import Type
+
+from ..refusals import NO_CONVERTER, UNKNOWN, Conversion, is_unknown
+from .control import CONTROL, Region
+from .graph import Block, Operation
+
+
+class _Incomplete(Exception):
+    """A region's results depend on a refused operation."""
+
+
+class Walk(Conversion):
+    def __init__(self, main: Block) -> None:
+        """Refuse at once all that has no converter, whether or not the walk will get there."""
+        super().__init__()
+        self._values: dict[int, Any] = {}
+        self._missing: set[Operation] = set()
+        for op in every_operation(main, set()):
+            if op.problem or not (op.callee or op.node.schema in CONTROL or _converter(op)):
+                self.refuse(op.node, op.problem or NO_CONVERTER)
+                self._missing.add(op)
+
+    def refuse(self, node: Node, reason: str) -> Any:
+        """A function or a region may be converted more than once."""
+        is_new = node.place not in self._refused.get((node.schema, reason), ())
+        return super().refuse(node, reason) if is_new else UNKNOWN
+
+    def block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+        values = self._values
+        values.update(zip(block.arguments, arguments, strict=True))
+        for op in block.operations:
+            operands = [values[operand] for operand in op.operands]
+            values.update(zip(op.results, self._operation(op, operands), strict=True))
+        return [values[result] for result in block.results]
+
+    def _operation(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
+        results = UNKNOWN
+        if op.callee and not _converter(op):
+            return self.block(op.callee, operands)
+        if op not in self._missing and not is_unknown(operands):
+            try:
+                results = self.attempt(op.node, partial(self._apply, op, operands))
+            except _Incomplete:
+                results = UNKNOWN
+        return [*map(_stand_in, op.types)] if results is UNKNOWN else results
+
+    def _region(self, block: Block, arguments: Sequence[Tensor]) -> list[Tensor]:
+        if is_unknown(results := self.block(block, arguments)):
+            raise _Incomplete
+        return results
+
+    def _apply(self, op: Operation, operands: Sequence[Tensor]) -> list[Tensor]:
+        arguments = [*operands, *(Region(block, self._region) for block in op.regions)]
+        if converter := _converter(op):
+            result = _call(converter, op, arguments)
+        else:
+            result = CONTROL[op.node.schema](*arguments)
+        results = [] if result is None else [result] if isinstance(result, Tensor) else list(result)
+        if not all(isinstance(x, Tensor) for x in results):
+            raise TypeError(f"a converter must return tensors, but returned {result!r}")
+        stated = [each for each in op.types if each]
+        if [(x.ndim, x.dtype) for x in results] != [(len(t.shape), t.dtype) for t in stated]:
+            raise ModelError(
+                f"the module states the results [{', '.join(map(str, stated))}], "
+                f"but they are {results}, at {op.node.place}"
+            )
+        for x, each in zip(results, stated, strict=True):
+            require_shape(x, each.shape, "a result's size and the one that the module states")
+        return results
+
+
+def require_shape(x: Tensor, shape: Sequence[int | None], what: str) -> None:
+    for size, stated in zip(x.shape, shape, strict=True):
+        if stated is not None:
+            hlo.require_equal(size, stated, what)
+
+
+def every_operation(block: Block, seen: set[Block]) -> Iterator[Operation]:
+    """Yield the operations at any depth, and a function's only once."""
+    seen.add(block)
+    for op in block.operations:
+        yield op
+        for inner in (*op.regions, op.callee):
+            if inner and inner not in seen and not (inner is op.callee and _converter(op)):
+                yield from every_operation(inner, seen)
+
+
+def _converter(op: Operation) -> Converter | None:
+    return None if op.problem else registry.find(op.node.schema)
+
+
+def _call(converter: Converter, op: Operation, arguments: Sequence[Any]) -> Any:
+    first, parameters = op.types[0] if op.types else None, converter.signature.parameters
+    stated = {key: x for key, x in (first._asdict() if first else {}).items() if key in parameters}
+    try:
+        return converter(op.node, arguments, {**op.attributes, **stated})
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        if op.node.schema.startswith("stablehlo::") or not converter.built_in:
+            raise
+        # MLIR has verified only StableHLO's own operations.
+        raise ModelError(f"its operands or attributes are wrong, at {op.node.place}") from error
+
+
+def _stand_in(stated: Type | None) -> Any:
+    """Return a value that lets the walk go on past a refusal, to find the others."""
+    if stated is None or None in stated.shape:
+        return UNKNOWN
+    shape: Any = stated.shape
+    return current().opaque("argument", (), shape, stated.dtype)

@@ -1,0 +1,15 @@
+module @jit_convolutions attributes {mhlo.num_partitions = 1 : i32, mhlo.num_replicas = 1 : i32} {
+  func.func public @main(%arg0: tensor<4x4x7x6xf32>, %arg1: tensor<6x4x3x2xf32>) -> (tensor<4x6x2x12xf32> {jax.result_info = "result[0]"}, tensor<4x6x14x18xf32> {jax.result_info = "result[1]"}, tensor<4x6x7x6xf32> {jax.result_info = "result[2]"}, tensor<2x6x5x3xf32> {jax.result_info = "result[3]"}, tensor<4x4x6xf32> {jax.result_info = "result[4]"}) {
+    %0 = stablehlo.convolution(%arg0, %arg1) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {stride = [2, 1], pad = [[1, -1], [2, 0]], lhs_dilate = [1, 2], rhs_dilate = [2, 1], reverse = [false, false]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64, precision_config = [#stablehlo<precision DEFAULT>, #stablehlo<precision DEFAULT>]} : (tensor<4x4x7x6xf32>, tensor<6x4x3x2xf32>) -> tensor<4x6x2x12xf32>
+    %1 = stablehlo.convolution(%arg0, %arg1) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {stride = [1, 1], pad = [[2, 1], [0, 3]], lhs_dilate = [2, 3], rhs_dilate = [1, 1], reverse = [false, false]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64, precision_config = [#stablehlo<precision DEFAULT>, #stablehlo<precision DEFAULT>]} : (tensor<4x4x7x6xf32>, tensor<6x4x3x2xf32>) -> tensor<4x6x14x18xf32>
+    %2 = stablehlo.slice %arg1 [0:6, 0:2, 0:3, 0:2] : (tensor<6x4x3x2xf32>) -> tensor<6x2x3x2xf32>
+    %3 = stablehlo.convolution(%arg0, %2) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {stride = [1, 1], pad = [[1, 1], [0, 1]], lhs_dilate = [1, 1], rhs_dilate = [1, 1], reverse = [false, false]} {batch_group_count = 1 : i64, feature_group_count = 2 : i64, precision_config = [#stablehlo<precision DEFAULT>, #stablehlo<precision DEFAULT>]} : (tensor<4x4x7x6xf32>, tensor<6x2x3x2xf32>) -> tensor<4x6x7x6xf32>
+    %4 = stablehlo.convolution(%arg0, %arg1) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {stride = [1, 2], pad = [[0, 0], [0, 0]], lhs_dilate = [1, 1], rhs_dilate = [1, 1], reverse = [false, false]} {batch_group_count = 2 : i64, feature_group_count = 1 : i64, precision_config = [#stablehlo<precision DEFAULT>, #stablehlo<precision DEFAULT>]} : (tensor<4x4x7x6xf32>, tensor<6x4x3x2xf32>) -> tensor<2x6x5x3xf32>
+    %5 = stablehlo.slice %arg0 [0:4, 0:4, 0:1, 0:6] : (tensor<4x4x7x6xf32>) -> tensor<4x4x1x6xf32>
+    %6 = stablehlo.reshape %5 : (tensor<4x4x1x6xf32>) -> tensor<4x4x6xf32>
+    %7 = stablehlo.slice %arg1 [0:4, 0:4, 0:1, 0:2] : (tensor<6x4x3x2xf32>) -> tensor<4x4x1x2xf32>
+    %8 = stablehlo.reshape %7 : (tensor<4x4x1x2xf32>) -> tensor<4x4x2xf32>
+    %9 = stablehlo.convolution(%6, %8) dim_numbers = [0, f, b]x[i, o, 0]->[f, 0, b], window = {stride = [1], pad = [[0, 1]], lhs_dilate = [1], rhs_dilate = [1], reverse = [false]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64, precision_config = [#stablehlo<precision DEFAULT>, #stablehlo<precision DEFAULT>]} : (tensor<4x4x6xf32>, tensor<4x4x2xf32>) -> tensor<4x4x6xf32>
+    return %0, %1, %3, %4, %9 : tensor<4x6x2x12xf32>, tensor<4x6x14x18xf32>, tensor<4x6x7x6xf32>, tensor<2x6x5x3xf32>, tensor<4x4x6xf32>
+  }
+}
