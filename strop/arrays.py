@@ -32,6 +32,11 @@ def to_numpy(value: Any) -> np.ndarray:
         raise InputError(f"cannot take a tensor: {error}") from None
 
 
+def dense(array: np.ndarray) -> np.ndarray:
+    """Return the array if it is C-contiguous and aligned, and else such a copy."""
+    return array if (flags := array.flags).c_contiguous and flags.aligned else array.copy()
+
+
 def as_input(name: str, dtype: np.dtype[Any], value: Any, borrowed: Any = None) -> Any:
     """Return a C-contiguous, aligned array of the type, or else what is `borrowed` from a GPU."""
     if borrowed is not None:

@@ -26,6 +26,11 @@ def views(values: Sequence[Any]) -> list[np.ndarray] | None:
         return None
 
 
+def detached_views(values: Sequence[Any]) -> list[np.ndarray] | None:
+    """Like `views`, also for tensors that need gradients."""
+    return views(values) or views([x.detach() if torch.is_tensor(x) else x for x in values])
+
+
 def to_tensor(array: Any) -> torch.Tensor:
     if not isinstance(array, np.ndarray):  # it is on a GPU
         return torch.from_dlpack(array)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 import numpy as np
 
+from strop.arrays import dense
 from strop.converters import registry
 from strop.errors import DeviceError
 from strop.examples import Examples
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 Model: TypeAlias = "OnnxModel | TorchModel"
 Compile: TypeAlias = Callable[..., Model]  # takes a source, its examples and the options
+_ToArrays: TypeAlias = Callable[[Sequence[Any]], list[np.ndarray]]
 
 # Other operators may have definitions that are neither in the source nor in a package that we know.
 _DOMAINS = ("aten::", "prim::", "onnx::", "ai.onnx.ml::", "com.microsoft::")
@@ -82,7 +84,7 @@ class Shortcut:
         self._dtypes = [x.dtype for x in program.inputs]
         self._machine, self._lock = machine, new_lock()
         self._make: Callable[[], Model] | None = make
-        self._to_array, self._to_tensor = _conversions(notes["framework"])
+        self._to_arrays, self._to_tensor = _conversions(notes["framework"])
         self._fill = forms.filler(notes["result"])
 
     def deferred_model(self) -> Model:
@@ -103,11 +105,14 @@ class Shortcut:
         self, arguments: Sequence[Any], keywords: Mapping[str, Any], repeats: Repeats | None = None
     ) -> Any:
         """Return the result, or None if the model must take the call."""
-        names = self._names[len(arguments) :]
-        if keywords.keys() != set(names) or redirection():
+        if keywords:
+            if keywords.keys() != set(names := self._names[len(arguments) :]):
+                return None
+            arguments = [*arguments, *[keywords[name] for name in names]]
+        if redirection():
             return None
         try:
-            arrays = [*map(self._to_array, (*arguments, *(keywords[name] for name in names)))]
+            arrays = self._to_arrays(arguments)
         except _Unfit:
             return None
         if [x.dtype for x in arrays] != self._dtypes:
@@ -125,11 +130,11 @@ def _key(
     snapshot: snapshots.Snapshot, examples: Examples | None, options: Any, machine: Machine
 ) -> str:
     """The examples' values are not in it: a program that depends on them gets no shortcut."""
-    to_array, _ = _conversions(snapshot.framework)
-    inputs = examples and [
-        (name, (array := to_array(x)).dtype.str, array.shape)
-        for name, x in (*enumerate(examples[0]), *examples[1].items())
-    ]
+    to_arrays, _ = _conversions(snapshot.framework)
+    inputs = examples and (
+        list(examples[1]),
+        [(x.dtype.str, x.shape) for x in to_arrays([*examples[0], *examples[1].values()])],
+    )
     files = [(name, keys.digest(content)) for name, content in snapshot.external.items()]
     source = (
         keys.package(snapshot.framework),
@@ -214,29 +219,18 @@ def _is_builtin(result: Any) -> bool:
     return hasattr(result, "__dlpack__")
 
 
-def _conversions(framework: str) -> tuple[Callable[[Any], np.ndarray], Callable[[Any], Any]]:
-    """Return the functions from the framework's ordinary tensors to arrays, and back."""
+def _conversions(framework: str) -> tuple[_ToArrays, Callable[[Any], Any]]:
+    """Return the functions from the framework's tensors to arrays, and from an array back."""
     if framework == "onnx":
         return _ordinary, np.asarray
     try:
-        import torch
-
-        from strop.tensors import to_array, to_tensor
+        from strop.tensors import detached_views, to_tensor
     except ImportError:
         raise _Unfit from None
-
-    def from_tensor(x: Any) -> np.ndarray:
-        if type(x) is not torch.Tensor or not x.is_cpu:
-            raise _Unfit
-        try:
-            return _ordinary(to_array(x))
-        except (RuntimeError, TypeError):
-            raise _Unfit from None
-
-    return from_tensor, to_tensor
+    return lambda values: _ordinary(detached_views(values)), to_tensor
 
 
-def _ordinary(x: Any) -> np.ndarray:
-    if type(x) is not np.ndarray:
+def _ordinary(values: Sequence[Any] | None) -> list[np.ndarray]:
+    if values is None or not {np.ndarray}.issuperset(map(type, values)):
         raise _Unfit
-    return x if x.flags.c_contiguous and x.flags.aligned else x.copy()
+    return [*map(dense, values)]

@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from strop import mhlo_builder as hlo
-from strop.arrays import to_numpy
+from strop.arrays import dense, to_numpy
 from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 from strop.frontends.axes import declared_shape
 from strop.frontends.source import Borrow, Built, Call, Parameter
@@ -77,7 +75,7 @@ def _array(name: str, value: Any, borrow: Borrow) -> Any:
         return borrowed
     if not hasattr(value, "dtype"):
         raise InputError(f"the input {name!r} is a {type(value).__name__}, not an array")
-    return np.require(to_numpy(value), requirements=["C", "A"])
+    return dense(to_numpy(value))
 
 
 def _tensor(value: Any) -> Tensor:

@@ -207,6 +207,8 @@ def select_outputs(names: Sequence[str] | None, known: list[str], outputs: list[
         return outputs
     if isinstance(names, str) or not hasattr(names, "__iter__"):
         raise InputError(f"run takes a list of the outputs' names or None, not {names!r}")
-    if unknown := [name for name in names if name not in known]:
-        raise InputError(f"the model has the outputs {known}, but not {unknown}")
-    return [outputs[known.index(name)] for name in names]
+    try:
+        return [outputs[known.index(name)] for name in names]
+    except ValueError:
+        unknown = [name for name in names if name not in known]
+        raise InputError(f"the model has the outputs {known}, but not {unknown}") from None
