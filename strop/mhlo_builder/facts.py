@@ -98,9 +98,9 @@ class Facts:
         for answer, claim in ((True, size), (False, -1 - size)):
             if self._holds(claim):
                 return answer
-        if self.trusts_data and self.needs_data(size):
-            return False  # the one question then is whether a divisor, an axis' size, is negative
-        answer = self._example(size) >= 0
+        # Lowering's one question is whether a divisor, an axis' size, is negative.
+        is_blind = self.trusts_data and (self.needs_data(size) or sizes.example(size) is None)
+        answer = not is_blind and self._example(size) >= 0
         self._record(size if answer else -1 - size, exact=False)
         return answer
 

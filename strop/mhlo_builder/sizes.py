@@ -54,17 +54,21 @@ class Size:
         self.terms = terms
 
     def __add__(self, other: Dim) -> Dim:
-        if not isinstance(other, int | Size):
+        if not isinstance(other, _DIMS):
             return NotImplemented
-        return polynomial([*self.terms.items(), *terms(other).items()])
+        return polynomial([*self.terms.items(), *terms(other).items()]) if other != 0 else self
 
     def __mul__(self, other: Dim) -> Dim:
-        if not isinstance(other, int | Size):
+        if isinstance(other, int):
+            if other in (0, 1):
+                return self if other else 0
+            return Size({monomial: factor * other for monomial, factor in self.terms.items()})
+        if not isinstance(other, Size):
             return NotImplemented
         return polynomial(
             (tuple(sorted(left + right)), a * b)
             for left, a in self.terms.items()
-            for right, b in terms(other).items()
+            for right, b in other.terms.items()
         )
 
     __radd__ = __add__
@@ -92,10 +96,10 @@ class Size:
         return _remainder(other, self)
 
     def __ge__(self, other: Dim) -> bool:
-        return oracle.get()(self - other) if isinstance(other, int | Size) else NotImplemented
+        return oracle.get()(self - other) if isinstance(other, _DIMS) else NotImplemented
 
     def __le__(self, other: Dim) -> bool:
-        return oracle.get()(other - self) if isinstance(other, int | Size) else NotImplemented
+        return oracle.get()(other - self) if isinstance(other, _DIMS) else NotImplemented
 
     def __gt__(self, other: Dim) -> bool:
         return (self - 1) >= other
@@ -131,6 +135,7 @@ class Size:
         return " + ".join(parts).replace("+ -1*", "- ").replace("+ -", "- ")
 
 
+_DIMS = (int, Size)
 Dim: TypeAlias = int | Size
 Shape: TypeAlias = tuple[Dim, ...]
 
@@ -153,7 +158,8 @@ def polynomial(items: Iterable[tuple[Monomial, int]]) -> Dim:
     total: dict[Monomial, int] = {}
     for monomial, factor in items:
         total[monomial] = total.get(monomial, 0) + factor
-    total = {monomial: factor for monomial, factor in total.items() if factor}
+    if 0 in total.values():
+        total = {monomial: factor for monomial, factor in total.items() if factor}
     return Size(total) if any(total) else total.get((), 0)
 
 
@@ -171,10 +177,7 @@ def depth(*sizes: Dim) -> int:
 
 
 def product(sizes: Iterable[Dim]) -> Dim:
-    total: Dim = 1
-    for size in sizes:
-        total = total * size
-    return total
+    return math.prod(sizes)  # type: ignore[type-var]
 
 
 def is_static(*sizes: Dim) -> bool:
@@ -308,6 +311,8 @@ def bounds(size: Dim) -> tuple[int, int]:
 
 def nonnegative(size: Dim) -> bool:
     """Return whether `size >= 0` can be proved."""
+    if isinstance(size, int):
+        return size >= 0
     claims = [size]  # any of them implies it
     for _ in range(_PROOF_STEPS):
         low, high = bounds(claim := claims.pop())
@@ -363,6 +368,13 @@ def _long_divide(size: Dim, divisor: Dim) -> tuple[Dim, Dim]:
     def degree(term: tuple[Monomial, int]) -> tuple[int, Monomial]:
         return len(term[0]), term[0]
 
+    if isinstance(divisor, int):  # most are
+        parts = [
+            (monomial, factor // divisor if not monomial or factor % divisor == 0 else 0, factor)
+            for monomial, factor in sorted(terms(size).items(), key=degree, reverse=True)
+        ]
+        whole = polynomial((monomial, times) for monomial, times, _ in parts)
+        return whole, polynomial((m, factor - times * divisor) for m, times, factor in parts)
     lead, scale = max(terms(divisor).items(), key=degree)
     quotient, rest = [], []
     while size != 0:
@@ -377,9 +389,6 @@ def _long_divide(size: Dim, divisor: Dim) -> tuple[Dim, Dim]:
         else:
             rest.append((monomial, factor))
             size -= polynomial(rest[-1:])
-    if isinstance(divisor, int):
-        carry = dict(rest).get((), 0) // divisor
-        return polynomial(quotient) + carry, polynomial(rest) - carry * divisor
     return polynomial(quotient), polynomial(rest)
 
 
@@ -390,6 +399,8 @@ def _is_negative(divisor: Dim) -> bool:
 def _floor_divide(size: Dim, divisor: Dim) -> Dim:
     if divisor == 0:
         raise ZeroDivisionError(f"{size} // 0")
+    if divisor == 1:
+        return size
     if _is_negative(divisor):
         return -size // -divisor
     quotient, rest = _long_divide(size, divisor)
