@@ -17,7 +17,8 @@ def parse(text):
 
 def affine(k, **options):
     text = "(float[N, M] x) => (float[N, N] y) { t = Transpose(x) p = MatMul(x, t)"
-    return strop.compile(parse(text + " k = Constant<value_float = %d.0>() y = Add(p, k) }" % k), **options)
+    text += " k = Constant<value_float = %d.0>() y = Add(p, k) }" % k
+    return strop.compile(parse(text), **options)
 
 def check(model, k, rows, columns=40):
     y = model(np.ones((rows, columns), np.float32))
@@ -85,7 +86,8 @@ model = strop.compile(parse("""(float[N] x, float[2, 1] limit) => (float[K] y) {
         n = Cast <to = 1> (i)
         most = ReduceMax <keepdims = 0> (limit)
         d = Less (n, most) }> }"""), %s)
-x, few, endless = np.ones(3, np.float32), np.zeros((2, 1), np.float32), np.full((2, 1), np.inf, np.float32)
+x, few = np.ones(3, np.float32), np.zeros((2, 1), np.float32)
+endless = few + np.inf
 '''
 
 
@@ -163,7 +165,8 @@ assert grown < 3
 def test_dropped_models_give_their_memory_back():
     code = """
 def cycle(k):
-    text = "(float[4, 8] x) => (float[4, 8] y) <float[8, 8] w = {%s}> { p = MatMul(x, w) y = Relu(p) }"
+    text = "(float[4, 8] x) => (float[4, 8] y) <float[8, 8] w = {%s}>"
+    text += "{ p = MatMul(x, w) y = Relu(p) }"
     model = strop.compile(parse(text % ", ".join([f"{k}.0"] * 64)))
     assert (model(np.ones((4, 8), np.float32)) == 8 * k).all()
 

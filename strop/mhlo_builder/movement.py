@@ -152,7 +152,7 @@ def strided_slice(
 ) -> Tensor:
     """StableHLO's slice. The caller sees to `0 <= start <= limit <= size`."""
     starts, limits = (tuple(map(current().facts.resolve, ends)) for ends in (starts, limits))
-    shape = [*map(sizes.ceil_divide, map(sizes.difference, limits, starts), strides)]
+    shape = [sizes.ceil_divide(b - a, s) for a, b, s in zip(starts, limits, strides, strict=True)]
     if tuple(shape) == x.shape:
         return x
     return emit("slice", [x], shape, x.dtype, starts=starts, limits=limits, strides=tuple(strides))
@@ -168,16 +168,18 @@ def slice_axis(
         raise ShapeError("a slice's step must not be 0")
 
     def position(bound: Dim | None, default: Dim) -> Dim:
-        """Return the bound in 0..size, counted in the direction of the step."""
+        """Return the bound from 0 on, counted in the direction of the step."""
         if bound is None:
             return default
         bound = from_front(bound, size)
-        return min_size(max_size(bound if step > 0 else size - 1 - bound, 0), size)
+        return max_size(bound if step > 0 else size - 1 - bound, 0)
 
-    first = position(start, 0)
+    first, end = position(start, 0), min_size(position(stop, size), size)
     starts: list[Dim] = [0] * x.ndim
     limits, strides = list(x.shape), [1] * x.ndim
-    starts[axis], limits[axis] = first, max_size(position(stop, size), first)
+    # Spelled so, the length names the size once, and a chain of slices keeps it simple.
+    starts[axis] = min_size(first, size)
+    limits[axis] = starts[axis] + max_size(end - first, 0)
     strides[axis] = min(abs(step), sizes.LARGEST_AXIS)
     return strided_slice(x if step > 0 else flip(x, axis), starts, limits, strides)
 

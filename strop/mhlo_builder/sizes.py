@@ -219,13 +219,6 @@ def largest(sizes: Sequence[Dim]) -> Dim:
     return max_size(largest(sizes[:middle]), largest(sizes[middle:]))
 
 
-def difference(a: Dim, b: Dim) -> Dim:
-    """Return `a - b`, naming `a` only once where `b` is clamped to it."""
-    if (atom := _only_atom(b)) and atom.kind == "min" and b == atom.size and a in atom.operands:
-        return max_size(2 * a - sum(atom.operands), 0)
-    return a - b
-
-
 def _only_atom(size: Dim) -> Atom | None:
     """Return the atom, if the size is one plus a constant."""
     match [term for term in terms(size).items() if term[0]]:
