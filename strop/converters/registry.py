@@ -29,6 +29,13 @@ class Node:
     opset: int | None = None
 
 
+class Incomplete(Exception):
+    """A subgraph has no results, for refusals that are recorded already."""
+
+    def __init__(self, retract: Callable[[], Callable[[], None]]) -> None:
+        self.retract = retract  # forgets them to try another way, and returns how to undo that
+
+
 @dataclass(frozen=True, eq=False)
 class Converter:
     """A function, and the operator that it converts."""

@@ -1,11 +1,12 @@
 """Keep the refusals of a walk over a graph, and locate its errors."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from strop.converters.registry import Node
-from strop.errors import InputError, Refusal, StropError, UnsupportedError
+from strop.errors import InputError, Refusal, StropError
 from strop.mhlo_builder import ShapeError
 from strop.mhlo_builder.builder import current
 
@@ -18,46 +19,46 @@ UNKNOWN: Any = _Unknown()
 NO_CONVERTER = "no converter is registered"
 
 
-def is_unknown(value: Any) -> bool:
-    if isinstance(value, dict):
-        value = list(value.values())
-    return value is UNKNOWN or (isinstance(value, list | tuple) and any(map(is_unknown, value)))
+def is_unknown(values: Iterable[Any]) -> bool:
+    """No container holds an unknown value, as what would put it there is skipped."""
+    return any(value is UNKNOWN for value in values)
 
 
-class Conversion:
-    """One walk over a graph. It goes on past a refusal, so that all are reported at once."""
+class Refusals:
+    """A walk goes on past a refusal, so that all are reported at once."""
 
     def __init__(self) -> None:
-        self._refused: dict[tuple[str, str], list[str]] = {}
+        self._entries: dict[Hashable, tuple[Node, str]] = {}
 
-    @property
-    def refusals(self) -> list[Refusal]:
-        return [
-            Refusal(schema, reason, tuple(places))
-            for (schema, reason), places in self._refused.items()
-        ]
+    def __len__(self) -> int:
+        return len(self._entries)
 
-    def refuse(self, node: Node, reason: str) -> Any:
-        self._refused.setdefault((node.schema, reason), []).append(node.place)
-        return UNKNOWN
+    def add(self, key: Hashable, node: Node, reason: str) -> None:
+        """A loop's body is converted more than once, and only the first for a key counts."""
+        self._entries.setdefault(key, (node, reason))
 
-    def attempt(self, node: Node, convert: Callable[[], Any]) -> Any:
-        """Return the node's result, or UNKNOWN if it is refused."""
-        try:
-            with converting(node):
-                return convert()
-        except UnsupportedError as error:
-            return self.refuse(node, str(error))
+    def retract(self, count: int) -> Callable[[], None]:
+        """Forget all but the first ones. Return a function that brings them back."""
+        later = [self._entries.popitem() for _ in range(len(self) - count)]
+        return lambda: self._entries.update(reversed(later))
 
-    @property
-    def message(self) -> str:
-        count = len({schema for schema, _ in self._refused})
+    def reasons(self) -> dict[Any, str]:
+        return {key: reason for key, (_, reason) in self._entries.items()}
+
+    def listed(self) -> list[Refusal]:
+        places = defaultdict(list)
+        for node, reason in self._entries.values():
+            places[node.schema, reason].append(node.place)
+        return [Refusal(*kind, tuple(each)) for kind, each in places.items()]
+
+    def __str__(self) -> str:
+        count = len({node.schema for node, _ in self._entries.values()})
         heading = f"{count} operator{'s' * (count > 1)} cannot be compiled:"
-        return "\n".join([heading, *(f"  {refusal}" for refusal in self.refusals)])
+        return "\n".join([heading, *(f"  {refusal}" for refusal in self.listed())])
 
-    def finish(self) -> None:
-        if self._refused:
-            raise UnsupportedError(self.message, self.refusals)
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 @contextmanager

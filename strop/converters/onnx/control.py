@@ -1,6 +1,7 @@
 """Branches and loops."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count as counting
 from itertools import islice
@@ -8,7 +9,7 @@ from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters import runs
-from strop.converters.registry import converter, current_node
+from strop.converters.registry import Incomplete, converter, current_node
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.branches import Mismatch
@@ -17,7 +18,7 @@ from strop.mhlo_builder.evaluation import needs_data
 from strop.mhlo_builder.folding import known
 from strop.mhlo_builder.movement import select
 
-from .conventions import Incomplete, Value, one_of, scalar
+from .conventions import Value, one_of, scalar, takes_runs
 
 Subgraph = Callable[..., list[Value]]
 _MOST_UNROLLED = 4096  # iterations
@@ -62,23 +63,25 @@ def _like(value: Value, tensors: Iterator[Tensor]) -> Value:
 
 
 @converter("onnx::Loop")
+@takes_runs
 def loop(most: Tensor | None, going: Tensor | None, *carried: Value, body: Subgraph) -> list[Value]:
     """Limit: one that carries an optional, changes a rank, or does more to a sequence than append
     to it is unrolled, so no data may end it.
     """
     if any(x is None for x in carried):
         return _unrolled(most, going, list(carried), body)
-    for way in (_generated, _unrolled):
-        try:
-            with current().attempt(current_node().place):
-                return way(most, going, list(carried), body)
-        except Incomplete as error:
-            if way is _unrolled:
-                raise
-            error.retract()
-        except UnsupportedError:
-            continue
-    return _generated(most, going, carried, body)  # for its reason
+    reason: Exception
+    try:
+        with current().attempt(current_node().place):
+            return _generated(most, going, carried, body)
+    except Incomplete as error:
+        reason, reinstate = error, error.retract()
+    except UnsupportedError as error:
+        reason, reinstate = error, lambda: None
+    with suppress(UnsupportedError):
+        return _unrolled(most, going, list(carried), body)
+    reinstate()
+    raise reason
 
 
 def _generated(
@@ -137,8 +140,10 @@ def _unrolled(
     for i in counting():
         if not goes_on or (most is not None and scalar(most) <= i):
             break
-        if i == _MOST_UNROLLED:
-            raise UnsupportedError(f"an unrolled loop has more than {i} iterations")
+        if i == _MOST_UNROLLED or (
+            going is None and (most is None or scalar(most) > _MOST_UNROLLED)
+        ):
+            raise UnsupportedError(f"an unrolled loop has more than {_MOST_UNROLLED} iterations")
         flag, *results = _step(body, i, going, carried)
         goes_on = going is None or scalar(*_only_tensors([flag], 1))
         carried, own = results[: len(carried)], results[len(carried) :]

@@ -17,13 +17,13 @@ Value: TypeAlias = hlo.Tensor | list[hlo.Tensor] | None
 F = TypeVar("F", bound=Callable[..., Any])
 
 NO_STRINGS = "strings are not supported"
+TAKE_RUNS: set[Callable[..., Any]] = set()
 
 
-class Incomplete(Exception):
-    """A subgraph has no results, for refusals that are recorded already."""
-
-    def __init__(self, retract: Callable[[], None]) -> None:
-        self.retract = retract  # forgets them, so that another way can be tried
+def takes_runs(function: F) -> F:
+    """Mark a converter whose sequences may hold a `Run` for the tensors that a loop appended."""
+    TAKE_RUNS.add(function)
+    return function
 
 
 def element_type(code: int) -> hlo.DType:

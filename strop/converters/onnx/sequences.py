@@ -12,12 +12,13 @@ from strop.mhlo_builder.folding import known
 from strop.mhlo_builder.movement import split_every
 from strop.mhlo_builder.shapes import require_rank
 
-from .conventions import Value, listed, one_of, scalar
+from .conventions import Value, listed, one_of, scalar, takes_runs
 
 Tensors = list[Tensor]
 
 
 @converter("onnx::Identity")
+@takes_runs
 def identity(x: Value) -> list[Value]:
     return [x]
 
@@ -33,6 +34,7 @@ def sequence_construct(*tensors: Tensor) -> list[Tensors]:
 
 
 @converter("onnx::SequenceLength", since=11)
+@takes_runs
 def sequence_length(sequence: Tensors) -> Tensor:
     return hlo.constant(runs.length(sequence), hlo.int64)
 
@@ -48,6 +50,7 @@ def sequence_at(sequence: Tensors, position: Tensor) -> Tensor:
 
 
 @converter("onnx::SequenceInsert", since=11)
+@takes_runs
 def sequence_insert(sequence: Tensors, x: Tensor, position: Tensor | None) -> list[Tensors]:
     """Limit: The position cannot depend on data."""
     if position is not None:
@@ -89,6 +92,7 @@ def split_to_sequence(
 
 
 @converter("onnx::ConcatFromSequence", since=11)
+@takes_runs
 def concat_from_sequence(sequence: Tensors, *, axis: int, new_axis: int = 0) -> Tensor:
     one_of("new_axis", new_axis, 0, 1)
     return hlo.concatenate(runs.pieces(sequence, axis, new_axis=bool(new_axis)), axis)

@@ -12,7 +12,6 @@ import onnx
 from google.protobuf.message import DecodeError
 
 import strop.converters.onnx  # noqa: F401
-from strop.converters.registry import Node
 from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 from strop.mhlo_builder import Tensor
 
@@ -21,7 +20,7 @@ from .graph import pruned
 from .inputs import declared_input, to_arrays
 from .outline import outline
 from .reader import TOO_DEEP, read_file, read_graph
-from .walk import Walk, every_node, one_by_one
+from .walk import Walk, census
 
 # The position of each sequence with its length, and of each empty optional with None.
 Structure: TypeAlias = tuple[tuple[int, int | None], ...]
@@ -83,18 +82,12 @@ class OnnxSource:
 
     def build(self, inputs: Sequence[Tensor], structure: Hashable) -> Built:
         assert isinstance(structure, tuple)
-        walk = Walk()
-        values = walk.graph(self.graph, unflatten(inputs, structure), {}, "")
-        end = Node("onnx::Graph", "the graph's outputs", len(values))
-        values = walk.attempt(end, lambda: [one_by_one(value) for value in values])
-        walk.finish()
+        values = Walk().model(self.graph, unflatten(inputs, structure))
         results, _, nesting = _flatten(values)
         return Built(results, lambda arrays: unflatten(arrays, nesting))
 
     def census(self) -> tuple[Counter[str], list[Refusal]]:
-        walk = Walk()
-        walk.refuse_missing(every_node(self.graph))
-        return Counter(node.schema for _, node in every_node(self.graph)), walk.refusals
+        return census(self.graph)
 
 
 def _flatten(values: Sequence[Any]) -> tuple[list[Any], list[int], Structure]:

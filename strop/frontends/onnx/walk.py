@@ -1,7 +1,6 @@
 """Convert a graph's nodes in turn, with the subgraphs and function bodies inside them."""
 
-import re
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,33 +9,40 @@ from typing import Any
 import numpy as np
 import onnx
 
+from strop import limits
 from strop.converters import registry, runs
-from strop.converters.onnx.conventions import NO_STRINGS, Incomplete, Value
-from strop.converters.registry import Converter, Node
-from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import Dim, Tensor, fixed, float16, widen
+from strop.converters.onnx.conventions import NO_STRINGS, TAKE_RUNS, Value
+from strop.converters.registry import Converter, Incomplete, Node
+from strop.errors import ModelError, Refusal, UnsupportedError
+from strop.mhlo_builder import Dim, Tensor, fixed
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.dtypes import supported
 
-from ..refusals import NO_CONVERTER, UNKNOWN, Conversion, is_unknown
+from ..refusals import NO_CONVERTER, UNKNOWN, Refusals, converting, is_unknown
 from .graph import Graph, Operation, StandardBody
+from .unrounded import Unrounded
 from .validity import check_types
 
 Scope = Mapping[str, Any]
-# What exporters spell normalizations and activations with.
-_UNROUNDED = re.compile(
-    r"onnx::(Add|Sub|Mul|Div|Pow|Neg|Sqrt|Reciprocal|Exp|Log|Tanh|Erf|Sigmoid|Reduce(Sum|Mean|Max))"
-)
-_TAKE_RUNS = re.compile(r"onnx::(Identity|Loop|SequenceInsert|SequenceLength|ConcatFromSequence)")
 
 
-class Walk(Conversion):
+class Walk:
     """Where a method takes `within`, that is the end of a place: the calls that led there."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self._wide: dict[Tensor, Tensor] = {}
+        self.refusals, self._unrounded = Refusals(), Unrounded()
         self._constants: dict[int, tuple[np.ndarray, Tensor]] = {}
+        self._without_runs: dict[int, list[Any]] = {}  # sequences, by their ids
+        self._count = 0
+
+    def model(self, graph: Graph, inputs: Sequence[Any]) -> list[Value]:
+        """Return the model's outputs, or raise all the refusals."""
+        values = self.graph(graph, inputs, {}, "")
+        end = Node("onnx::Graph", "the graph's outputs", len(values))
+        values = self._attempt(end, lambda: [*map(self._one_by_one, values)])
+        if self.refusals:
+            raise UnsupportedError(str(self.refusals), self.refusals.listed())
+        return values
 
     def graph(self, graph: Graph, inputs: Sequence[Any], outer: Scope, within: str) -> list[Any]:
         """Return the outputs of a graph, which sees the values of those around it."""
@@ -50,37 +56,46 @@ class Walk(Conversion):
         return [self._value(scope, name) for name in graph.outputs]
 
     def _operation(self, operation: Operation, scope: Scope, within: str) -> Any:
+        self._count += 1
+        limits.require(self._count, limits.NODES, "a graph that unrolls to {} nodes or more")
         node = _located(operation, within)
         if _is_missing(operation):
-            results = self.refuse(node, _why_missing(node))
+            results = self._refuse(node, _why_missing(node))
         else:
-            try:
-                results = self.attempt(node, partial(self._apply, operation, scope, within))
-            except Incomplete:
-                results = UNKNOWN
+            results = self._attempt(node, partial(self._apply, operation, scope, within))
         if results is UNKNOWN:  # the conversion may have stopped short of what is inside
             self.refuse_missing(nested(operation, within))
         return results
 
+    def _attempt(self, node: Node, convert: Callable[[], Any]) -> Any:
+        """Return the node's results, or UNKNOWN if it is refused."""
+        try:
+            with converting(node):
+                return convert()
+        except Incomplete:
+            return UNKNOWN
+        except UnsupportedError as error:
+            return self._refuse(node, str(error))
+
+    def _refuse(self, node: Node, reason: str) -> Any:
+        self.refusals.add((node, reason), node, reason)
+        return UNKNOWN
+
     def refuse_missing(self, operations: Iterator[tuple[Operation, Node]]) -> None:
-        """Refuse the nodes that have neither a converter nor a body, unless that is done."""
-        if missing := [node for operation, node in operations if _is_missing(operation)]:
-            done = {place for refusal in self.refusals for place in refusal.places}
-            for node in missing:
-                if node.place not in done:
-                    self.refuse(node, _why_missing(node))
+        """Refuse the nodes that have neither a converter nor a body."""
+        for operation, node in operations:
+            if _is_missing(operation):
+                self._refuse(node, _why_missing(node))
 
     def _apply(self, operation: Operation, scope: Scope, within: str) -> Any:
-        node = _located(operation, within)
+        node, converter = _located(operation, within), _converter(operation)
         arguments = [self._value(scope, name) if name else None for name in operation.inputs]
         if is_unknown(arguments):
             return UNKNOWN
-        if not _TAKE_RUNS.fullmatch(node.schema) or not getattr(
-            _converter(operation), "built_in", False
-        ):
-            arguments = [one_by_one(x) for x in arguments]
+        if converter is None or converter.function not in TAKE_RUNS:
+            arguments = [*map(self._one_by_one, arguments)]
         check_types(node, operation.inputs, arguments)
-        if (converter := _converter(operation)) is None:
+        if converter is None:
             return self._expand(operation, arguments, scope, f" in {node.place}")
         attributes = {
             name: partial(self._subgraph, item, node, scope, within)
@@ -88,28 +103,18 @@ class Walk(Conversion):
             else item
             for name, item in operation.attributes.items()
         }
-        is_half = any(isinstance(x, Tensor) and x.dtype == float16 for x in arguments[:1])
-        if is_half and converter.built_in and _UNROUNDED.fullmatch(node.schema):
-            return [self._unrounded(converter, node, arguments, attributes)]
-        return _call(converter, node, arguments, attributes)
+        convert = partial(_call, converter, node, attributes)
+        return self._unrounded.call(converter, convert, arguments)
 
-    def _unrounded(
-        self,
-        converter: Converter,
-        node: Node,
-        arguments: Sequence[Any],
-        attributes: Mapping[str, Any],
-    ) -> Tensor:
-        """Keep float32 values between float16 operators, as ONNX Runtime does on a CPU."""
-        wide = [x if x is None else self._wide.get(x, widen(x)) for x in arguments]
-        (result,) = _call(converter, node, wide, attributes)
-        self._wide[rounded := result.astype(float16)] = result
-        return rounded
-
-    def refuse(self, node: Node, reason: str) -> Any:
-        """A loop's body is converted more than once."""
-        is_new = node.place not in self._refused.get((node.schema, reason), ())
-        return super().refuse(node, reason) if is_new else UNKNOWN
+    def _one_by_one(self, value: Any) -> Any:
+        """Return a sequence with only tensors in it, and any other value as it is."""
+        if not isinstance(value, list):
+            return value
+        if id(value) not in self._without_runs:
+            if runs.Run in set(map(type, value)):
+                return runs.expanded(value)
+            self._without_runs[id(value)] = value
+        return value.copy()
 
     def _expand(
         self, operation: Operation, arguments: Sequence[Value], scope: Scope, within: str
@@ -129,9 +134,9 @@ class Walk(Conversion):
                 f"a subgraph takes {len(graph.inputs)} inputs, but must take {len(inputs)}, "
                 f"at {owner.place}"
             )
-        before = {key: list(places) for key, places in self._refused.items()}
+        before = len(self.refusals)
         if is_unknown(results := self.graph(graph, inputs, scope, within)):
-            raise Incomplete(lambda: setattr(self, "_refused", before))
+            raise Incomplete(partial(self.refusals.retract, before))
         return results
 
     def _value(self, scope: Scope, name: str) -> Any:
@@ -145,9 +150,9 @@ class Walk(Conversion):
         return self._constants[id(value)][1]
 
 
-def one_by_one(value: Any) -> Any:
-    """Return a sequence with only tensors in it, and any other value as it is."""
-    return runs.expanded(value) if isinstance(value, list) else value
+def census(graph: Graph) -> tuple[Counter[str], list[Refusal]]:
+    (walk := Walk()).refuse_missing(every_node(graph))
+    return Counter(node.schema for _, node in every_node(graph)), walk.refusals.listed()
 
 
 def every_node(graph: Graph, within: str = "") -> Iterator[tuple[Operation, Node]]:
@@ -183,7 +188,7 @@ def _why_missing(node: Node) -> str:
 
 
 def _call(
-    converter: Converter, node: Node, arguments: Sequence[Value], attributes: Mapping[str, Any]
+    converter: Converter, node: Node, attributes: Mapping[str, Any], arguments: Sequence[Value]
 ) -> list[Any]:
     needed = sum(
         p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty and p.name not in attributes
@@ -207,9 +212,8 @@ def _call(
 
 
 def _is_value(x: Any) -> bool:
-    return x is None or all(
-        isinstance(y, Tensor | runs.Run) for y in (x if isinstance(x, list) else [x])
-    )
+    kinds = set(map(type, x if isinstance(x, list) else [x]))
+    return x is None or all(issubclass(kind, Tensor | runs.Run) for kind in kinds)
 
 
 def _written_for(arguments: Sequence[Value], body: StandardBody) -> Graph:

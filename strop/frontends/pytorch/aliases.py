@@ -1,7 +1,8 @@
 """Which of a graph's values may share memory, and which operations change them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from . import schemas
 from .ir import Block, Operation
@@ -10,7 +11,7 @@ from .ir import Block, Operation
 class Aliases:
     """Values are in one group if they may share memory, or if one may hold the other."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, known: Mapping[int, Any]) -> None:
         self._parent: dict[int, int] = {}
         for operation in block.walk():
             for first, *others in _linked(operation):
@@ -18,13 +19,25 @@ class Aliases:
                     self._parent[self.group(other)] = self.group(first)
         self.writers: dict[int, list[Operation]] = defaultdict(list)
         for operation in block.walk():
-            for position in schemas.written(operation):
-                self.writers[self.group(operation.inputs[position])].append(operation)
+            for number in changed_by(operation, known):
+                self.writers[self.group(number)].append(operation)
+
+    def is_changed(self, number: int) -> bool:
+        return self.group(number) in self.writers
 
     def group(self, number: int) -> int:
         while (parent := self._parent.get(number, number)) != number:
             self._parent[number] = number = self._parent.get(parent, parent)
         return number
+
+
+def changed_by(operation: Operation, known: Mapping[int, Any]) -> list[int]:
+    """Return the values that it may change in place, with those that its schema hides."""
+    numbers = [operation.inputs[n] for n in operation.traits.written]
+    if places := schemas.statistics(operation):
+        *running, flag = (operation.inputs[n] for n in places)
+        numbers += [n for n in running if n not in known and known.get(flag, True)]
+    return numbers
 
 
 def _linked(operation: Operation) -> Iterator[Sequence[int]]:
@@ -40,6 +53,5 @@ def _linked(operation: Operation) -> Iterator[Sequence[int]]:
     elif operation.schema is None:
         yield from [(*inputs, *outputs)] if inputs else []
     else:
-        pairs = zip(inputs, operation.schema.arguments, strict=False)
-        shared = [n for n, argument in pairs if argument.alias_info is not None]
+        shared = [inputs[n] for n in operation.traits.aliased]
         yield *(shared or inputs[operation.kind == "aten::einsum" :][:1]), *outputs

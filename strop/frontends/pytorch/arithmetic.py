@@ -84,9 +84,7 @@ def calculate(operation: Operation, converter: Converter | None, arguments: Sequ
 
 def _declared(operation: Operation) -> str:
     """Return the type of the result, where that is known."""
-    if operation.schema:
-        return str(operation.schema.returns[0].type)
-    return "float" if operation.kind in ("aten::div", "aten::Float", "aten::sqrt") else ""
+    return operation.traits.returns[0] if operation.schema else operation.number_type
 
 
 def _as_the_program_runs(
@@ -95,8 +93,10 @@ def _as_the_program_runs(
     widest = max((x.dtype for x in operands), key=[hlo.bool_, hlo.int64, hlo.float64].index)
     if operation.schema and widest == hlo.float64:
         function = _SCRIPTED_ON_FLOATS.get(operation.kind, function)
-    result = as_tensor(function(*(x.astype(widest) for x in operands)))
     declared = _declared(operation)
+    if operation.kind == "aten::pow" and declared == "int":
+        function = hlo.power
+    result = as_tensor(function(*(x.astype(widest) for x in operands)))
     return number(
         result.astype({"int": hlo.int64, "float": hlo.float64}.get(declared, result.dtype))
     )

@@ -14,7 +14,7 @@ from strop.mhlo_builder.builder import current
 
 from .containers import UNINITIALIZED
 from .memory import Cell, Memory, Reference, Stale, Storage
-from .nested import found, like
+from .nested import CONTAINER, found, items_of, like
 
 Later: TypeAlias = Callable[[], Any]  # gives a value, once the branch has its results
 
@@ -78,9 +78,8 @@ def _trace(
 
 
 def _freeze(value: Any, choose: Callable[[Tensor], Choice]) -> _Left:
-    if isinstance(value, list | tuple | dict):
-        items = value.values() if isinstance(value, dict) else value
-        return _Left(value, items=[_freeze(item, choose) for item in items])
+    if isinstance(value, CONTAINER):
+        return _Left(value, items=[_freeze(item, choose) for item in items_of(value)])
     if isinstance(value, Reference):
         return _Left(value, choose(value.read()))
     if isinstance(value, Tensor | hlo.Size):

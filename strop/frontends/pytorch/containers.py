@@ -79,7 +79,9 @@ def _format(template: str, *values: Any) -> str | Opaque:
 _CONTAINERS: dict[str, Callable[..., Any]] = {
     "prim::ListConstruct": lambda *items: list(items),
     "prim::TupleConstruct": lambda *items: items,
-    "prim::DictConstruct": lambda *items: dict(zip(items[::2], items[1::2], strict=True)),
+    "prim::DictConstruct": lambda *items: dict(
+        zip(map(_key, items[::2]), items[1::2], strict=True)
+    ),
     "prim::ListUnpack": tuple,
     "prim::TupleUnpack": tuple,
     "prim::TupleIndex": _item,

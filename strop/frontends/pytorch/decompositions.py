@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from strop.converters.aten.numbers import Number, demanded
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor, sizes
 
+from ..refusals import first_line
 from . import fakes, fx, schemas
 from .dtypes import torch_type
 from .guards import Guards
@@ -58,28 +59,32 @@ def trace(operation: Operation, values: Sequence[Any]) -> tuple[Block, dict[int,
 
     template = mapped(mapped(values, Number, demanded), Tensor | hlo.Size, lift)
     given = [size for x in inputs for size in (x.shape if isinstance(x, Tensor) else [x])]
-    body, known, guards = _traced(operation.kind, operation.overload, _Key(template, inputs))
+    body, known, guards = _traced(operation.kind, operation.overload, _key(template, inputs))
     if not guards.hold(given):
         raise UnsupportedError("its decomposition depends on a size that is not known")
     return body, known, inputs
 
 
+def finished(operation: Operation, result: Any) -> Any:
+    """Return a definition's result as the operator's."""
+    if operation.kind == "aten::_native_batch_norm_legit_functional":  # it gives statistics
+        return result[0], *map(hlo.stop_gradient, result[1:])
+    return result
+
+
+@dataclass(frozen=True)
 class _Key:
     """A call's arguments, which compare by their text."""
 
-    def __init__(self, template: Any, inputs: Sequence[Any]) -> None:
-        self.template = template
-        self.inputs = [
-            (x.shape, x.dtype) if isinstance(x, Tensor) else ((x,), None) for x in inputs
-        ]
-        examples = [sizes.example(size) for shape, _ in self.inputs for size in shape]
-        self._text = repr((template, self.inputs, examples))
+    template: Any = field(compare=False)
+    inputs: Sequence[tuple[Sequence[hlo.Dim], hlo.DType | None]] = field(compare=False)
+    text: str
 
-    def __hash__(self) -> int:
-        return hash(self._text)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Key) and self._text == other._text
+def _key(template: Any, inputs: Sequence[Any]) -> _Key:
+    typed = [(x.shape, x.dtype) if isinstance(x, Tensor) else ((x,), None) for x in inputs]
+    examples = [sizes.example(size) for shape, _ in typed for size in shape]
+    return _Key(template, typed, repr((template, typed, examples, torch.get_default_dtype())))
 
 
 @lru_cache(512)
@@ -119,8 +124,7 @@ def _traced(kind: str, overload: str, key: _Key) -> tuple[Block, dict[int, Any],
             with torch.no_grad(), fakes.quiet(), warnings.catch_warnings(action="ignore"):
                 module = make_fx(call, tracing_mode="symbolic")(*inputs)
     except Exception as error:  # of any kind: it is PyTorch's code, or a user's
-        first_line = str(error).partition("\n")[0]
-        raise UnsupportedError(f"its decomposition cannot be traced: {first_line}") from None
+        raise UnsupportedError(f"its decomposition cannot be traced: {first_line(error)}") from None
     reader = fx.Reader(Snapshots(copy=True))
     return (
         reader.read(module),

@@ -16,11 +16,12 @@ from torch.fx.traceback import preserve_node_meta
 from strop.errors import Refusal, UnsupportedError
 from strop.locks import cached_property
 
+from ..refusals import first_line
 from ..source import Parameter
-from . import fakes, fx, inputs, schemas, tracing, views
+from . import fakes, fx, inputs, tracing, views
 from .aliases import Aliases
 from .interpreter import census
-from .ir import Block, Graph
+from .ir import Graph
 from .live import LiveWeight, can_be_live
 from .state import Snapshots
 
@@ -49,14 +50,14 @@ class DynamoCapture:
         reader = fx.Reader(Snapshots(copy=True))
         self._body, self._known = reader.read(traced), reader.known
         self._used = [n for n, node in enumerate(placeholders) if node.users]
-        changed = _changed(self._body, self._known)
+        aliases = Aliases(self._body, self._known)
         self._weights = {
             n: LiveWeight.of(x, self.parameters[n].name)
             for n in self._used
             if not is_live
             and isinstance(x := examples[n], torch.Tensor)
             and (isinstance(x, torch.nn.Parameter) or _OF_A_MODULE.search(sources[n]))
-            and n not in changed
+            and not aliases.is_changed(self._body.inputs[n])
             and None not in (self.parameters[n].shape or ())
             and can_be_live(x)
         }
@@ -137,8 +138,8 @@ def _traced(module: torch.fx.GraphModule, examples: Sequence[Any]) -> tuple[Any,
         ):
             return make_fx(run, pre_dispatch=True)(*given), grad_modes[0]
     except Exception as error:  # of any kind: it is PyTorch's code, or a user's
-        first_line = str(error).strip().partition("\n")[0]
-        raise UnsupportedError(f"it cannot be traced to aten's operators: {first_line}") from error
+        reason = f"it cannot be traced to aten's operators: {first_line(error)}"
+        raise UnsupportedError(reason) from error
 
 
 def _measure_sizes(graph: torch.fx.Graph) -> None:
@@ -167,13 +168,3 @@ def _source(placeholder: torch.fx.Node) -> str:
 def _short(source: str) -> str:
     name = re.sub(r"(?:^[LG]|\._(?:modules|parameters|buffers))\['(.+?)'\]", r".\1", source)
     return name.removeprefix(".").removeprefix("self.")
-
-
-def _changed(body: Block, known: Mapping[int, Any]) -> set[int]:
-    """Return the positions of the inputs that are changed in place."""
-    aliases = Aliases(body)
-    groups = set(aliases.writers)
-    for operation in body.walk():
-        if (places := schemas.statistics(operation)) and known.get(operation.inputs[places[1] + 1]):
-            groups |= {aliases.group(operation.inputs[n]) for n in places}
-    return {n for n, number in enumerate(body.inputs) if aliases.group(number) in groups}

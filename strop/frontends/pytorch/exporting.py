@@ -13,6 +13,7 @@ from torch.fx.experimental import _config as shapes_config
 from strop.errors import InputError, UnsupportedError
 from strop.locks import new_lock
 
+from ..refusals import first_line
 from . import inputs, tracing, trees
 from .exported import user_inputs
 from .guards import Guards
@@ -30,6 +31,10 @@ class MoreState(Exception):
         self.slots = slots
 
 
+class SeesGradients(Exception):
+    """The model asks whether a tensor requires gradients."""
+
+
 class _Installs(Exception):
     """The model's first call sets it up. The argument is a function that does the same."""
 
@@ -45,6 +50,15 @@ class Request:
     leaves: Sequence[Any]
     keeps_gradients: bool  # the graph must say where they stop, and hide no backward of its own
     is_live: bool  # its parameters are no constants
+    sees_gradients: bool  # the graph is only for inputs that require gradients as these do
+
+    @property
+    def argument_form(self) -> trees.Form:
+        return trees.parts_of(self.form)[0]
+
+    @property
+    def state_forms(self) -> Sequence[trees.Form]:
+        return trees.parts_of(trees.parts_of(self.form)[1])
 
 
 class _Flat(torch.nn.Module):
@@ -64,11 +78,14 @@ def _traced(request: Request, leaves: list[Any], notes: dict[str, Any]) -> list[
         slot.set(value)
     watch, given = Watch(request.model, "self"), Watch(arguments, "an argument")
     is_watched = request.keeps_gradients or request.is_live
+    gradients = tracing.PlainGradients(request.is_live)
     with (
         tracing.DataAsDetached(),
-        tracing.PlainGradients(request.is_live) if is_watched else nullcontext(),
+        gradients if is_watched else nullcontext(),
     ):
         result = request.run(arguments)
+    if request.is_live and gradients.is_asked and not request.sees_gradients:
+        raise SeesGradients
     if install := watch.installation():
         raise _Installs(install)
     assigned, others = watch.changes()
@@ -86,7 +103,7 @@ def _traced(request: Request, leaves: list[Any], notes: dict[str, Any]) -> list[
             raise UnsupportedError(f"it assigns an object to the attribute {slot.name!r}")
     for x in outputs:
         if not isinstance(x, _SYMBOLIC | int):
-            raise UnsupportedError(f"it returns or keeps a {type(x).__name__}")
+            raise UnsupportedError(f"it returns or keeps {trees.described(x)}")
     return outputs
 
 
@@ -111,10 +128,10 @@ def export(request: Request, free: Sequence[Collection[int]]) -> Export:
         except _Installs as first_call:
             first_call.args[0]()
             return export(request, free)
-        except (MoreState, UnsupportedError):
+        except (MoreState, SeesGradients, UnsupportedError):
             raise
         except Exception as error:  # of any kind: it is the model's code, or PyTorch's
-            reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+            reason = f"{type(error).__name__}: {first_line(error)}"
             if isinstance(error, GuardOnDataDependentSymNode) and not is_oblivious:
                 raise UnsupportedError(f"its Python code depends on data ({reason})") from error
             continue
@@ -137,8 +154,10 @@ def _export(request: Request, free: Sequence[Collection[int]], is_oblivious: boo
     ]
     if request.keeps_gradients:
         tracing.require_no_backward_hooks(request.model)
-        count = len(list(trees.paths(request.form[2][0])))
-        leaves[:count] = map(tracing.followed, leaves[:count])
+    for n, _ in enumerate(trees.paths(request.argument_form)):
+        is_required = getattr(request.leaves[n], "requires_grad", request.keeps_gradients)
+        if is_required if request.sees_gradients else request.keeps_gradients:
+            leaves[n] = tracing.followed(leaves[n])
     notes: dict[str, Any] = {}
     with (
         _isolated(request.model),
@@ -209,11 +228,10 @@ def _connect_state(
     assigned: dict[Slot, trees.Form],
 ) -> None:
     """Replace the state's placeholders by reads of it, and its outputs by assignments."""
-    _, _, (arguments, (_, _, forms)) = request.form
-    placeholders = iter(nodes[len(list(trees.paths(arguments))) :])
+    placeholders = iter(nodes[len(list(trees.paths(request.argument_form))) :])
     start = next(node for node in graph.nodes if node.op != "placeholder")
     with graph.inserting_before(start):
-        for slot, form in zip(request.state, forms, strict=True):
+        for slot, form in zip(request.state, request.state_forms, strict=True):
             for path in trees.paths(form):
                 value = graph.call_function(Attribute.get, (slot,))  # type: ignore[arg-type]
                 for key in path:

@@ -4,19 +4,20 @@ import math
 import operator
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import count
 from typing import Any
 
 import torch
 
+from strop import limits
 from strop.converters.registry import Node
 
 from . import schemas
 from .ir import Attribute, Block, Opaque, Operation
 from .script import own_line
 from .state import Snapshots
+from .traits import traits_of
 
 # Python's functions of numbers, by TorchScript's names.
 _ARITHMETIC: dict[Any, str] = {
@@ -39,6 +40,7 @@ _ARITHMETIC: dict[Any, str] = {
     math.ceil: "aten::ceil",
     round: "aten::round_to",
 }
+_NUMBER_TYPES = {int: "int", torch.SymInt: "int", float: "float", torch.SymFloat: "float"}
 _PLAIN: dict[Any, str] = {
     operator.getitem: "prim::TupleIndex",
     Attribute.get: "prim::GetAttr",
@@ -67,6 +69,7 @@ class Reader:
 
         Those are constants or attributes, by name.
         """
+        limits.require(_count(module, 0), limits.NODES, "a graph of {} nodes")
         block = _Block(self, module)
         inputs = []
         for node in module.graph.find_nodes(op="placeholder"):
@@ -96,6 +99,13 @@ class Reader:
         return number
 
 
+def _count(module: torch.fx.GraphModule, depth: int) -> int:
+    """Count the nodes of a graph and of those that its operators take."""
+    limits.require(depth, limits.NESTING, "a branch or a loop that is {} deep")
+    graphs = (each for each in module.children() if isinstance(each, torch.fx.GraphModule))
+    return len(module.graph.nodes) + sum(_count(each, depth + 1) for each in graphs)
+
+
 class _Block:
     def __init__(self, reader: Reader, module: Any) -> None:
         self.reader, self.module = reader, module
@@ -116,22 +126,26 @@ class _Block:
         return reduce(getattr, str(node.target).split("."), self.module)
 
     def add(
-        self, kind: str, node: torch.fx.Node, inputs: Sequence[int], overload: str = "", **more: Any
+        self,
+        kind: str,
+        node: torch.fx.Node,
+        inputs: Sequence[int],
+        overload: str = "",
+        schema: Any = None,
+        outputs: Sequence[int] | None = None,
+        **more: Any,
     ) -> int:
-        schema, output = more.pop("schema", None), self.reader.number()
-        described = Node(
-            str(schema) if schema else kind,
-            _place(node, kind),
-            len(schema.returns) if schema else 1,
-        )
+        """Return the operation's output, unless it is given others."""
+        output = self.reader.number()
+        text, count = (str(schema), len(schema.returns)) if schema else (kind, 1)
         self.operations.append(
             Operation(
-                described,
+                Node(text, _place(node, kind), count),
                 kind,
                 overload,
                 schema,
                 tuple(inputs),
-                (output,),
+                (output,) if outputs is None else tuple(outputs),
                 is_detached=self.reader.is_detached,
                 **more,
             )
@@ -187,7 +201,9 @@ class _Block:
         if target in _ARITHMETIC:
             kinds = (a.meta.get("val") if isinstance(a, torch.fx.Node) else a for a in node.args)
             is_int = all(type(kind) in (int, torch.SymInt) for kind in kinds)
-            return self.add(_ARITHMETIC[target], node, inputs, "int" * is_int, function=target)
+            given = _NUMBER_TYPES.get(type(node.meta.get("val")), "")
+            kind, overload = _ARITHMETIC[target], "int" * is_int
+            return self.add(kind, node, inputs, overload, function=target, number_type=given)
         return self.add(f"python::{schema_text(node)}", node, inputs)
 
     def _nested(self, node: torch.fx.Node) -> int | None:
@@ -229,9 +245,9 @@ class _Block:
             for block, values in ((body, after), (self, first))
         )
         block = Block((counter, *before), tuple(body.operations), (going, *after))
-        self.add("prim::Loop", node, [self.reader.constant(2**63 - 1), starts, *first])
-        last = tuple(self.reader.number() for _ in first)
-        self.operations[-1] = replace(self.operations[-1], outputs=last, blocks=(block,))
+        inputs = [self.reader.constant(2**63 - 1), starts, *first]
+        last = [self.reader.number() for _ in first]
+        self.add("prim::Loop", node, inputs, outputs=last, blocks=(block,))
         return self.add("prim::TupleConstruct", node, last)
 
     def _truth(self, value: int, node: torch.fx.Node) -> int:
@@ -258,9 +274,7 @@ def _without_out(node: Any) -> Any:
     shapes = [getattr(x.meta.get("val"), "shape", None) for x in (out, node)]
     if None in shapes or str(shapes[0]) != str(shapes[1]):  # `==` would guard on free sizes
         return None
-    return schemas.overload_taking(
-        target._schema.name, tuple(str(each.type) for each in target._schema.arguments[:-1])
-    )
+    return schemas.overload_taking(target._schema.name, traits_of(target._schema).types[:-1])
 
 
 def _is_idle(node: torch.fx.Node) -> bool:

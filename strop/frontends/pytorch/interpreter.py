@@ -1,66 +1,60 @@
 """Run a graph on symbolic tensors, calling a converter for each operator."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number, as_tensor, demanded, is_data
-from strop.converters.registry import parse_key
-from strop.converters.runs import Run
+from strop.converters.registry import Incomplete, parse_key
 from strop.errors import InputError, Refusal, UnsupportedError
 from strop.mhlo_builder.builder import current
 
-from ..refusals import NO_CONVERTER, UNKNOWN, Conversion, converting, is_unknown
+from ..refusals import NO_CONVERTER, UNKNOWN, Refusals, converting, is_unknown
 from . import containers, decompositions, fakes, lists, operators, schemas
 from .arithmetic import calculate
 from .branching import branch
 from .ir import Attribute, Block, Opaque, Operation, Weight
+from .lengths import UNROLLED, Lengths
 from .looping import Loop
 from .memory import Cell, Inseparable, Memory, Reference, Storage
 from .nested import found, mapped
 
 _NEEDS = "its decomposition needs"
 KEPT = "it was asked to stay in PyTorch"
-_UNROLLED = 16  # iterations of a loop, before the rest become generated code if they can
-_MOST_ITERATIONS = 10_000  # of a loop that cannot
 
 
 class Refused(UnsupportedError):
     """Says which operations PyTorch would have to run."""
 
-    def __init__(self, reasons: Mapping[Operation, str], is_inseparable: bool) -> None:
-        conversion = _listed(reasons)
-        super().__init__(conversion.message, conversion.refusals)
-        self.reasons, self.is_inseparable = reasons, is_inseparable
+    def __init__(self, refusals: Refusals, is_inseparable: bool) -> None:
+        super().__init__(str(refusals), refusals.listed())
+        self.reasons: Mapping[Operation, str] = refusals.reasons()
+        self.is_inseparable = is_inseparable
 
 
-class _Incomplete(Exception):
-    """A block has no results, for a refusal that is recorded already."""
-
-
-def _listed(reasons: Mapping[Operation, str]) -> Conversion:
-    conversion = Conversion()
-    for operation, reason in reasons.items():
-        conversion.refuse(operation.node, reason)
-    return conversion
+def _forms(operation: Operation) -> list[Operation]:
+    """An in-place operator without a converter of its own has that of its pure form."""
+    return list(filter(None, (operation, operators.pure_form(operation))))
 
 
 def is_missing(operation: Operation) -> bool:
-    forms = filter(None, (operation, operators.pure_form(operation)))
     return not (
         operation.kind in ("prim::If", "prim::Loop")
         or containers.container_function(operation)
         or schemas.is_arithmetic(operation)
-        or any(operators.find_converter(form) or decompositions.exists(form) for form in forms)
+        or any(map(operators.find_converter, forms := _forms(operation)))
+        or any(map(decompositions.exists, forms))
     )
 
 
 def census(block: Block) -> tuple[Counter[str], list[Refusal]]:
     operations = [op for op in block.walk() if not containers.container_function(op)]
-    missing = dict.fromkeys(filter(is_missing, operations), NO_CONVERTER)
-    return Counter(operation.node.schema for operation in operations), _listed(missing).refusals
+    missing = Refusals()
+    for operation in filter(is_missing, operations):
+        missing.add(operation, operation.node, NO_CONVERTER)
+    return Counter(operation.node.schema for operation in operations), missing.listed()
 
 
 class Interpreter:
@@ -68,31 +62,34 @@ class Interpreter:
         self, known: Mapping[int, Any], kept: Collection[str] = (), within: Sequence[Operation] = ()
     ) -> None:
         """`within` has the operations whose decompositions led here."""
-        self.memory, self.cells = Memory(), dict[Attribute, Cell]()
+        self.memory, self.cells, self.refusals = Memory(), dict[Attribute, Cell](), Refusals()
         self._known, self._within = known, within
         self._kept = {parse_key(key) for key in kept}
         self._values: dict[int, Any] = {}
-        self._refused: dict[Operation, str] = {}
-        self._is_inseparable = False
+        self._inseparable: dict[Operation, bool] = {}  # as of its latest refusal
+        self._lengths = Lengths(known)
+        self._moving = defaultdict[Block, set[int]](set)
 
     def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         self._values.update(zip(block.inputs, arguments, strict=True))
+        self._lengths.add(block)
         for operation in block.operations:
             results = self._attempt(operation)
             if results is UNKNOWN:
                 results = [UNKNOWN] * len(operation.outputs)
-                inner = (op for block in operation.blocks for op in block.walk())
-                self._refused |= {op: why for op in inner if (why := self._why_missing(op))}
+                for inner in (op for block in operation.blocks for op in block.walk()):
+                    if reason := self._why_missing(inner):
+                        self.refusals.add(inner, inner.node, reason)
             self.memory.track(tuple(results))
             self._values.update(zip(operation.outputs, results, strict=True))
         return [self._value(number) for number in block.outputs]
 
     def finish(self) -> None:
-        if self._refused:
-            raise Refused(self._refused, self._is_inseparable)
+        if self.refusals:
+            raise Refused(self.refusals, any(map(self._inseparable.get, self.refusals.reasons())))
 
     def _why_missing(self, operation: Operation) -> str | None:
-        forms = filter(None, (operation, operators.pure_form(operation))) if self._kept else ()
+        forms = _forms(operation) if self._kept else ()
         if any({(op.kind, None), (op.kind, op.overload)} & self._kept for op in forms):
             return KEPT
         return NO_CONVERTER if is_missing(operation) else None
@@ -106,14 +103,14 @@ class Interpreter:
                 return UNKNOWN
             with converting((self._within or [operation])[0].node):
                 return self._apply(operation, arguments)
-        except _Incomplete:
+        except Incomplete:
             return UNKNOWN
         except UnsupportedError as error:
-            self._refused[operation] = str(error)
-            self._is_inseparable |= isinstance(error, Inseparable)
+            self.refusals.add(operation, operation.node, str(error))
+            self._inseparable[operation] = isinstance(error, Inseparable)
             return UNKNOWN if self._within else fakes.results(operation, arguments)
         except InputError:
-            if self._refused:  # what was skipped may have filled a list or a tensor
+            if self.refusals:  # what was skipped may have filled a list or a tensor
                 return UNKNOWN
             raise
 
@@ -134,9 +131,7 @@ class Interpreter:
             if operation.kind == "prim::SetAttr":
                 self.memory.set(self.cells[first], arguments[1])
             return containers.spread(operation, self.cells[first].content)
-        filled = [
-            x for x in arguments if isinstance(x, list) and any(isinstance(y, Run) for y in x)
-        ]
+        filled = lists.with_runs(arguments) if self.memory.has_runs else []
         if filled and (operation.kind, operation.overload) not in lists.APPENDING:
             if results := lists.whole(operation, arguments):
                 return results
@@ -157,11 +152,10 @@ class Interpreter:
         return containers.spread(operation, result)
 
     def _function(self, operation: Operation) -> operators.Pure:
-        """An in-place operator without a converter of its own has that of its pure form."""
-        forms = list(filter(None, (operation, operators.pure_form(operation))))
+        forms = _forms(operation)
         for form in forms:
             if converter := operators.find_converter(form):
-                return operators.converting(form, converter)
+                return operators.as_pure(form, converter)
         return partial(self._decomposed, next(filter(decompositions.exists, forms)))
 
     def _decomposed(self, operation: Operation, values: Sequence[Any]) -> Any:
@@ -173,19 +167,20 @@ class Interpreter:
         inner = Interpreter(known, within=[*self._within, operation])
         given = mapped(inputs, hlo.Tensor, lambda x: Reference(Storage(x, is_weight=True)))
         (result,) = inner.run(body, given)
-        for step, reason in inner._refused.items():
+        for step, reason in inner.refusals.reasons().items():
             if reason.startswith(_NEEDS):
                 raise UnsupportedError(reason)
             raise UnsupportedError(f"{_NEEDS} {step.kind}.{step.overload or 'default'}: {reason}")
-        result = mapped(result, Reference, Reference.read)
-        if operation.kind == "aten::_native_batch_norm_legit_functional":  # it gives statistics
-            return result[0], *map(hlo.stop_gradient, result[1:])
-        return result
+        return decompositions.finished(operation, mapped(result, Reference, Reference.read))
 
     def _complete(self, block: Block, *arguments: Any) -> list[Any]:
-        if is_unknown(results := self.run(block, arguments)) or self._refused:
-            raise _Incomplete
+        before = len(self.refusals)
+        if is_unknown(results := self.run(block, arguments)) or self.refusals:
+            raise self._incomplete(before)
         return results
+
+    def _incomplete(self, before: int) -> Incomplete:
+        return Incomplete(partial(self.refusals.retract, before))
 
     def _branch(self, operation: Operation, condition: Any) -> Sequence[Any]:
         if isinstance(condition, Number):
@@ -204,27 +199,32 @@ class Interpreter:
         if isinstance(limit, Number):
             limit = hlo.size_from(hlo.maximum(as_tensor(limit), 0))
         is_endless, values, step = isinstance(limit, int) and limit >= 2**62, list(carried), 0
-        is_long = not is_endless and (isinstance(limit, hlo.Size) or limit > _UNROLLED)
-        may_generate = not self._refused
+        is_long = not is_endless and (
+            isinstance(limit, hlo.Size)
+            or limit > UNROLLED
+            or self._lengths.is_too_long(body, limit)
+        )
+        may_generate, before = True, len(self.refusals)
         while going is not False and limit != step:
-            if may_generate and (is_long or isinstance(going, Number) or step >= _UNROLLED):
+            is_due = is_long or isinstance(going, Number) or step >= UNROLLED
+            if is_due and may_generate and not self.refusals:
                 try:
                     return self._generated(
                         body, step, None if is_endless else limit - step, going, values
                     )
-                except (UnsupportedError, _Incomplete, InputError):
+                except (UnsupportedError, Incomplete, InputError):
                     if current().facts.needs_data(limit) or (
                         isinstance(going, Number) and is_data(going)
                     ):
                         raise
-                    self._refused, self._is_inseparable, may_generate = {}, False, False
+                    self.refusals.retract(before)
+                    may_generate = False
             if not ((demanded(going) if isinstance(going, Number) else going) and step < limit):
                 break
-            if step == _MOST_ITERATIONS:
-                raise UnsupportedError(f"it runs more than {_MOST_ITERATIONS} times")
+            self._lengths.require_room(body, step, limit)
             going, *values = self.run(body, [step, *values])
             if going is UNKNOWN:
-                raise _Incomplete
+                raise self._incomplete(before)
             step += 1
         return values
 
@@ -232,9 +232,10 @@ class Interpreter:
         self, body: Block, first: int, count: Any, going: Any, carried: Sequence[Any]
     ) -> list[Any]:
         def iteration(i: hlo.Dim, *values: Any) -> list[Any]:
+            self._lengths.require_room(body, 0, 1)
             return self._complete(body, i + first, *values)
 
-        return Loop(iteration, carried, self.memory).run(count, going)
+        return Loop(iteration, carried, self.memory).run(count, going, self._moving[body])
 
 
 def _reference(weight: Weight) -> Reference:

@@ -17,6 +17,7 @@ from strop.converters.registry import Node
 
 from ..axes import Axes
 from ..source import Parameter
+from .traits import Traits, traits_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,11 @@ class Operation:
     blocks: tuple[Block, ...] = ()
     function: Callable[..., Any] | None = None  # what it does, if that is plain Python
     is_detached: bool = False  # it runs under `torch.no_grad()`
+    number_type: str = ""  # "int" or "float", where it has no schema and a trace has shown that
+
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits() if self.schema is None else traits_of(self.schema)
 
     def walk(self) -> Iterator[Operation]:
         yield self

@@ -17,6 +17,10 @@ from .nested import found, like, mapped
 APPENDING = {("aten::append", "t"), ("aten::add_", "t"), ("aten::extend", "t")}
 
 
+def with_runs(values: Sequence[Any]) -> list[list[Any]]:
+    return [x for x in values if isinstance(x, list) and Run in set(map(type, x))]
+
+
 def read(items: Sequence[Any]) -> list[Any]:
     """Return the items with their tensors' present values."""
     return [

@@ -1,6 +1,8 @@
 """A loop in generated code. Tracing its body again and again finds all that it has to carry."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from strop import mhlo_builder as hlo
@@ -13,12 +15,33 @@ from strop.mhlo_builder.builder import current
 from . import lists
 from .branching import is_same
 from .containers import UNINITIALIZED
-from .memory import Box, Cell, Memory, Reference, Stale, Storage
+from .memory import Box, Cell, Group, Memory, Reference, Stale, Storage
 from .nested import like
 
 
 class _Again(Exception):
     """The body has shown that more has to be carried."""
+
+
+@dataclass
+class _Carried:
+    """A leaf of the state that changes from one iteration to the next."""
+
+    kind: type  # Reference, Tensor or Number
+    rank: int
+    dtype: hlo.DType
+    sources: list[Storage]  # what it may share memory with
+
+    def start(self, leaf: Any) -> Tensor:
+        return hlo.full([0] * self.rank, 0, self.dtype) if leaf is UNINITIALIZED else _tensor(leaf)
+
+    def leaf(self, x: Tensor) -> Any:
+        if self.kind is not Reference:
+            return x if self.kind is Tensor else number(x)
+        storage = Storage(x)
+        for source in self.sources:
+            storage.may_be(source)
+        return Reference(storage)
 
 
 class Loop:
@@ -30,23 +53,28 @@ class Loop:
         """`body(i, *carried)` gives whether to go on, and then the next carried values."""
         self._body, self._carried, self._memory = body, tuple(carried), memory
         self._cells: list[Cell] = []
-        self._moving: dict[int, Any] = {}  # the leaves that change, each with a value of its kind
-        self._sources: dict[int, list[Storage]] = {}  # what each of those may share memory with
+        self._moving: dict[int, _Carried] = {}  # by position among the leaves
         self._stale: dict[Cell, Stale] = {}
         self._growing: dict[Cell, Storage] = {}  # the lists that it appends to, and their new items
         self._outer = current().facts.run_time_symbols()
 
-    def run(self, count: Dim | None, going: Any) -> list[Any]:
+    def run(self, count: Dim | None, going: Any, seen_moving: set[int]) -> list[Any]:
+        """`seen_moving` keeps what earlier traces have found, or nested loops would multiply."""
+        given = list(_leaves(self._carried))
+        for n, leaf in enumerate(given):
+            if n in seen_moving and isinstance(leaf, Reference | hlo.Operand):
+                self._carry(n, leaf, leaf)
         while True:
             for cell, content in self._stale.items():
                 self._memory.set(cell, content)
-            state = self._state(self._carried)
-            start = [self._start(list(_leaves(state))[n], n) for n in self._moving]
+            leaves = list(_leaves(self._state(self._carried)))
+            start = [each.start(leaves[n]) for n, each in self._moving.items()]
             try:
                 with current().attempt(current().place):
                     last, stacks = hlo.loop(self._iteration, start, count, as_tensor(going))
             except _Again:
                 continue
+            seen_moving.update(n for n in self._moving if n < len(given))
             for (box, storage), stack in zip(self._growing.items(), stacks, strict=True):
                 storage.content = runs.flattened(stack)
                 self._memory.set(box, (*box.content, runs.Run(Reference(storage))))
@@ -55,22 +83,12 @@ class Loop:
     def _state(self, carried: Sequence[Any]) -> tuple[Any, ...]:
         return (tuple(carried), *(cell.content for cell in self._cells))
 
-    def _start(self, leaf: Any, n: int) -> Tensor:
-        if leaf is not UNINITIALIZED:
-            return _tensor(leaf)
-        _, rank, dtype = self._moving[n]
-        return hlo.full([0] * rank, 0, dtype)
-
     def _enter(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
         """Make the state that these tensors stand for the current one."""
         state = self._state(self._carried)
         leaves = list(_leaves(state))
-        for (n, (kind, _, _)), x in zip(self._moving.items(), tensors, strict=True):
-            leaves[n] = (
-                Reference(Storage(x)) if kind is Reference else x if kind is Tensor else number(x)
-            )
-            for source in self._sources.get(n, ()):
-                leaves[n].storage.may_be(source)
+        for (n, each), x in zip(self._moving.items(), tensors, strict=True):
+            leaves[n] = each.leaf(x)
         state = _filled(state, iter(leaves))
         for cell, content in zip(self._cells, state[1:], strict=True):
             self._memory.set(cell, content)
@@ -90,14 +108,13 @@ class Loop:
                 if not stale.keys().isdisjoint(self._growing.values()):
                     raise Mismatch("a loop on data changes a tensor that it has put in a list")
                 self._stale |= stale
-                self._cells, self._moving, self._sources = [], {}, {}
+                self._cells, self._moving = [], {}
                 raise _Again
-            if cells := [
-                cell for cell in changed if cell not in (*self._cells, *self._stale, *self._growing)
-            ]:
+            known = {*self._cells, *self._stale, *self._growing}
+            if cells := [cell for cell in changed if cell not in known]:
                 for cell in cells:
                     if isinstance(cell, Box) and len(cell.content) > len(changed[cell]):
-                        self._growing[cell] = Storage(as_tensor(0), current().depth - 1)
+                        self._growing[cell], self._memory.has_runs = _outer_storage(), True
                     else:
                         self._cells.append(cell)
                 raise _Again
@@ -120,7 +137,7 @@ class Loop:
                     item := item.rows if isinstance(item, runs.Run) else item, Reference
                 ):
                     raise Mismatch("a loop on data appends something other than tensors")
-                others = (s for s in item.storage.group if s.depth < current().depth)
+                others = (s for s in item.storage.group.members if s.depth < current().depth)
                 is_news |= any(other.group is not storage.group for other in others)
                 storage.may_be(item.storage)  # a later write to the item would change the list
             stacks.append(runs.appended(lists.read(box.content), self._outer))
@@ -130,32 +147,37 @@ class Loop:
         """Return whether the leaf turns out to change."""
         if n in self._moving or new is UNINITIALIZED or is_same(old, new):
             return False
-        x = _tensor(new)
-        self._moving[n] = (
-            type(new) if isinstance(new, Reference | Tensor) else Number,
-            x.ndim,
-            x.dtype,
-        )
-        self._sources[n] = [old.storage] if isinstance(old, Reference) else []
+        self._carry(n, old, new)
         return True
+
+    def _carry(self, n: int, old: Any, new: Any) -> None:
+        x, sources = _tensor(new), [old.storage] if isinstance(old, Reference) else []
+        kind = type(new) if isinstance(new, Reference | Tensor) else Number
+        self._moving[n] = _Carried(kind, x.ndim, x.dtype, sources)
 
     def _learn_sharing(self, pairs: Sequence[tuple[Any, Any]]) -> bool:
         """Return whether a carried tensor may be an outer one, or another carried one."""
-        ends = {n: x for n in self._moving if isinstance(x := pairs[n][1], Reference)}
+        by_group = defaultdict[Group, list[_Carried]](list)
+        for n, each in self._moving.items():
+            if isinstance(end := pairs[n][1], Reference):
+                by_group[end.storage.group].append(each)
         learned = False
-        for n, x in ends.items():
-            sources = self._sources[n]
-            outer = [s for s in x.storage.group if s.depth < current().depth]
-            for other, y in ends.items():
-                if other != n and y.storage.group is x.storage.group:
-                    self._sources[other] = self._sources[other] or [
-                        Storage(as_tensor(0), current().depth - 1)
-                    ]
-                    outer.append(self._sources[other][0])
-            if new := [s for s in outer if all(s.group is not known.group for known in sources)]:
-                sources += new
-                learned = True
+        for group, carried in by_group.items():
+            outer = [s for s in group.members if s.depth < current().depth]
+            for each in carried if len(carried) > 1 else ():
+                each.sources = each.sources or [_outer_storage()]
+                outer.append(each.sources[0])
+            for each in carried:
+                known = {source.group for source in each.sources}
+                if new := [s for s in outer if s.group not in known]:
+                    each.sources += new
+                    learned = True
         return learned
+
+
+def _outer_storage() -> Storage:
+    """Return a storage from outside the loop, whose content is not known yet."""
+    return Storage(as_tensor(0), current().depth - 1)
 
 
 def _tensor(leaf: Any) -> Tensor:

@@ -6,12 +6,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from enum import IntEnum
+from functools import reduce
 from typing import Any
 
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.updating import updated
+
+from .nested import CONTAINER, items_of
+from .retracing import probe_like, retraced
+
+_LONG_CHAIN = 8  # of views
 
 
 class Inseparable(UnsupportedError):
@@ -33,20 +39,40 @@ class Cell:
         self.content, self.depth = content, current().depth if depth is None else depth
 
 
-class Storage(Cell):
-    """Its content is a tensor, or `Stale`."""
+class Group:
+    """Storages that may or may not be the same."""
 
+    def __init__(self, storage: Storage, has_weight: bool) -> None:
+        self.members, self.has_weight = [storage], has_weight
+        self.fresh: dict[Storage, None] = {}  # those that are not stale
+
+
+class Storage(Cell):
     def __init__(self, value: Tensor, depth: int | None = None, *, is_weight: bool = False) -> None:
+        self.group = Group(self, is_weight)
         super().__init__(value, depth)
-        self.is_weight = is_weight
         self.assumes_contiguous_inputs = False  # else one of its views would be a copy
-        self.group = [self]  # the storages that may or may not be this one
+
+    @property
+    def content(self) -> Any:
+        """A tensor, or `Stale`."""
+        return self._content
+
+    @content.setter
+    def content(self, content: Any) -> None:
+        self._content = content
+        if isinstance(content, Stale):
+            self.group.fresh.pop(self, None)
+        else:
+            self.group.fresh[self] = None
 
     def may_be(self, other: Storage) -> None:
         if other.group is not self.group:
-            small, large = sorted([self.group, other.group], key=len)
-            large += small
-            for member in small:
+            small, large = sorted([self.group, other.group], key=lambda group: len(group.members))
+            large.members += small.members
+            large.fresh |= small.fresh
+            large.has_weight |= small.has_weight
+            for member in small.members:
                 member.group = large
 
 
@@ -89,7 +115,7 @@ class Reference:
         self.storage, self.contiguous, self.depth = storage, contiguous, storage.depth
         self.parent: Reference | None = None
         self.view: Callable[[Tensor], Tensor] = lambda x: x
-        self._latest: tuple[Tensor, Tensor] | None = None  # the parent's value, and then this one's
+        self._latest: tuple[Tensor, Tensor] | None = None  # the storage's value, and this one's
 
     def viewed(
         self, view: Callable[[Tensor], Tensor], value: Tensor, contiguous: Contiguous
@@ -97,27 +123,48 @@ class Reference:
         """Return a view of this tensor, which is `value` for now."""
         child = Reference(self.storage, contiguous)
         child.parent, child.view, child.depth = copy(self), view, current().depth
-        child._latest = self.read(), value
+        child._latest = self.storage.content, value
         return child
 
     def read(self) -> Tensor:
-        if self.parent is None:
-            if isinstance(content := self.storage.content, Stale):
-                raise content.error()
-            return content
-        base = self.parent.read()
-        if self._latest and self._latest[0] is base:
-            return self._latest[1]
-        value = self.view(base)
-        if current().depth == self.depth:  # else the value ends with the branch or the loop
-            self._latest = base, value
+        if isinstance(content := self.storage.content, Stale):
+            raise content.error()
+        outdated, value = [], content
+        for link in self.chain():
+            if link._latest and link._latest[0] is content:
+                value = link._latest[1]
+                break
+            outdated.append(link)
+        for link in reversed(outdated):
+            value = link.view(value)
+            if current().depth == link.depth:  # else the value ends with the branch or the loop
+                link._latest = content, value
         return value
+
+    def chain(self) -> Iterator[Reference]:
+        """Yield the views from this one back to the storage."""
+        link = self
+        while link.parent is not None:
+            yield link
+            link = link.parent
+
+    def become(self, view: Reference) -> None:
+        vars(self).update(vars(view))
+
+    def shorten(self) -> None:
+        """Make one view of a long chain, without those that undo each other."""
+        links = list(self.chain())[::-1]
+        if len(links) > _LONG_CHAIN and current().depth == self.depth:
+            probe = probe_like(self.storage.content)
+            if view := retraced(reduce(lambda x, link: link.view(x), links, probe), probe):
+                self.parent, self.view = links[0].parent, view
 
 
 class Memory:
     """Makes every change, so that those in a branch or a loop can be found and undone."""
 
     def __init__(self) -> None:
+        self.has_runs = False  # whether any list may hold a `Run`
         self._written: list[Storage] = []
         self._journals: list[dict[Cell, Any]] = []
         self._boxes: dict[int, Box] = {}
@@ -128,9 +175,8 @@ class Memory:
             if id(value) in self._boxes:
                 return
             self._boxes[id(value)] = Box(value, depth)
-        if isinstance(value, list | tuple | dict):
-            for item in value.values() if isinstance(value, dict) else value:
-                self.track(item, depth)
+        for item in items_of(value) if isinstance(value, CONTAINER) else ():
+            self.track(item, depth)
 
     def box(self, container: list[Any] | dict[Any, Any]) -> Box:
         self.track(container)
@@ -140,8 +186,8 @@ class Memory:
         """Announce a change."""
         if isinstance(cell, Box) and cell.is_shared:
             raise Inseparable("it changes a list or a dict that may be in use elsewhere")
-        if self._journals and cell.depth < current().depth:
-            self._journals[-1].setdefault(cell, cell.content)
+        if self._journals and cell.depth < current().depth and cell not in self._journals[-1]:
+            self._journals[-1][cell] = cell.content
 
     def set(self, cell: Cell, content: Any) -> None:
         self.touch(cell)
@@ -151,11 +197,12 @@ class Memory:
         storage = reference.storage
         if value is reference.read():
             return
-        if any(member.is_weight for member in storage.group):
+        if storage.group.has_weight:
             raise Inseparable("it changes a constant of the model in place")
+        reference.shorten()
         while (parent := reference.parent) is not None:
             value, reference = updated(parent.read(), reference.view, value), parent
-        for member in storage.group:
+        for member in list(storage.group.fresh):
             self.set(member, value if member is storage else Stale(current().place))
         self._written.append(storage)
 

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import torch
 
+from strop import limits
 from strop import mhlo_builder as hlo
 from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 from strop.locks import fork_waits, new_lock
@@ -19,14 +20,13 @@ from ..source import Parameter
 from . import inputs, schemas, trees
 from .aliases import Aliases
 from .exported import lifted, read
-from .exporting import Export, MoreState, Request, export
+from .exporting import Export, MoreState, Request, SeesGradients, export
 from .guards import Guards
 from .interpreter import census
 from .ir import Block, Graph
 from .state import Snapshots
 from .watching import Slot, Watch
 
-_MOST_GRAPHS = 64  # a float that differs in each call would otherwise export for ever
 _MOST_REMEMBERED = 4096
 _SETTINGS = {bool, int, float, str}
 _Kind = inspect.Parameter
@@ -71,11 +71,12 @@ class ModuleCapture:
         for name, x in self._tensors.items():
             self._snapshots.take(x, name)
         self._state: list[Slot] = []
+        self._sees_gradients = False
         self._choices: dict[Hashable, list[_Choice]] = defaultdict(list)  # by kind of call
         self._shapes: dict[Hashable, list[Sequence[int | None]]] = {}  # None where it has changed
         self._remembered: dict[Hashable, Graph] = {}
         self._refusals: dict[str, Graph] = {}
-        self._shared = lru_cache(_MOST_GRAPHS)(lambda mode: mode)  # equal ones take room once
+        self._shared = lru_cache(limits.VARIANTS)(lambda mode: mode)  # equal ones take room once
         self._lock = new_lock()
 
     def select(
@@ -83,17 +84,20 @@ class ModuleCapture:
     ) -> tuple[Graph, Sequence[Any]]:
         named = self._named(arguments, keywords)
         leaves: list[Any] = []
-        form = trees.flatten((named, [slot.get() for slot in self._state]), leaves)
-        key = form, self._mode(), *map(_described, leaves)
+        state = self._state
+        form = trees.flatten((named, [slot.get() for slot in state]), leaves)
+        key = form, self._mode(leaves), *map(_described, leaves)
         if (graph := self._remembered.get(key)) is None:
             with fork_waits(), self._lock:
-                if len(form[2][1][2]) != len(self._state):  # another thread has found more
+                if state is not self._state:  # another thread has found more
                     return self.select(arguments, keywords)
                 self._check(arguments, keywords, named)
                 try:
                     graph = self._choose(self._request(len(arguments), form, leaves))
-                except MoreState as more:  # the graphs so far take it for a constant
-                    self._state = list(dict.fromkeys([*self._state, *more.slots]))
+                except (MoreState, SeesGradients) as more:  # the graphs so far did not know
+                    slots = more.slots if isinstance(more, MoreState) else ()
+                    self._sees_gradients |= isinstance(more, SeesGradients)
+                    self._state = list(dict.fromkeys([*state, *slots]))
                     self._choices.clear()
                     self._remembered.clear()
                     return self.select(arguments, keywords)
@@ -106,12 +110,15 @@ class ModuleCapture:
         graphs = list(self._remembered.values())
         return census(graphs[-1].body) if graphs else (Counter(), [])
 
-    def _mode(self) -> Hashable:
+    def _mode(self, leaves: Sequence[Any]) -> Hashable:
         """Return what decides a graph, beside the call."""
         if self._is_live:
             modules = self.original.modules() if isinstance(self.original, torch.nn.Module) else ()
             state = {(slot.owner, slot.name) for slot in self._state}
-            return self._shared((torch.is_grad_enabled(), *[_setup(m, state) for m in modules]))
+            mode = torch.is_grad_enabled(), *[_setup(m, state) for m in modules]
+            if self._sees_gradients:
+                mode += tuple(getattr(x, "requires_grad", None) for x in leaves)
+            return self._shared(mode)
         training = getattr(self.original, "training", None)
         return (training, "with gradients") if is_differentiating() else training
 
@@ -151,27 +158,41 @@ class ModuleCapture:
             return self.original(*(x for _, x in items[:count]), **dict(items[count:]))
 
         gradients = torch.is_grad_enabled() if self._is_live else is_differentiating()
-        return Request(self.original, run, self._state, form, leaves, gradients, self._is_live)
+        return Request(
+            self.original,
+            run,
+            self._state,
+            form,
+            leaves,
+            gradients,
+            self._is_live,
+            self._sees_gradients,
+        )
 
     def _choose(self, request: Request) -> Graph:
         leaves = [inputs.example(x) for x in request.leaves]
         for x in leaves:
             if type(x) is not int and not _is_dense(x):
-                return self._refusal(f"an input or an attribute holds a {type(x).__name__}")
+                return self._refusal(f"an input or an attribute holds {trees.described(x)}")
+            limits.require(getattr(x, "ndim", 0), limits.RANK, "an input of rank {}")
         types = [(x.dtype, x.ndim, x.device) if type(x) is not int else int for x in leaves]
-        kind = request.form, self._mode(), *types
+        kind = request.form, self._mode(leaves), *types
         for choice in self._choices.get(kind, ()):
             if choice.serves(leaves):
                 return choice.graph
-        if sum(map(len, self._choices.values())) >= _MOST_GRAPHS:
-            return self._refusal(f"its calls have needed more than {_MOST_GRAPHS} graphs")
+        if sum(map(len, self._choices.values())) >= limits.VARIANTS:
+            return self._refusal(
+                f"its calls have needed more than {limits.VARIANTS} graphs, strop's limit"
+            )
         try:
-            if not trees.is_builtin(request.form[2][1]):
+            if not all(map(trees.is_builtin, request.state_forms)):
                 raise UnsupportedError("it changes an attribute that holds an object")
             choice = self._read(export(request, self._free_axes(kind, request)), request, leaves)
         except UnsupportedError as error:
             choice = _Choice(self._refusal(str(error)))
-        self._choices[request.form, self._mode(), *types].append(choice)  # it may have added hooks
+        self._choices[request.form, self._mode(leaves), *types].append(
+            choice
+        )  # it may have added hooks
         return choice.graph
 
     def _free_axes(self, kind: Hashable, request: Request) -> list[list[int]]:
@@ -201,7 +222,7 @@ class ModuleCapture:
         body, known = read(
             program.graph_module, tensors, self._snapshots, self.original if self._is_live else None
         )
-        paths = list(trees.paths(request.form[2][0]))
+        paths = list(trees.paths(request.argument_form))
         parameters = [
             inputs.parameter(".".join(map(str, path)), x)
             for path, x in zip(paths, exported.examples, strict=False)
@@ -218,7 +239,7 @@ class ModuleCapture:
             now = lifted(program).values()
             self._find_state([x for name, x in now if name.removeprefix("_exported.") in changed])
         choice = _Choice(graph, exported.guards)
-        return replace(choice, strides=_strides(leaves)) if _sees_strides(body) else choice
+        return replace(choice, strides=_strides(leaves)) if _sees_strides(graph) else choice
 
     def _find_state(self, changed: Sequence[torch.Tensor]) -> NoReturn:
         """Name the attributes that hold the tensors that are changed in place."""
@@ -274,9 +295,10 @@ def _strides(leaves: Sequence[Any]) -> Hashable:
     return tuple(x.is_contiguous() or x.stride() for x in leaves if type(x) is not int)
 
 
-def _sees_strides(body: Block) -> bool:
+def _sees_strides(graph: Graph) -> bool:
     """A trace leaves out `contiguous()` where it does nothing, which shows only in a write."""
-    aliases = Aliases(body)
-    return any(aliases.group(n) in aliases.writers for n in body.inputs) or any(
+    body = graph.body
+    aliases = Aliases(body, graph.known)
+    return any(map(aliases.is_changed, body.inputs)) or any(
         schemas.SEES_STRIDES.fullmatch(operation.kind) for operation in body.walk()
     )

@@ -16,16 +16,18 @@ from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.hooks import straight_through
-from strop.mhlo_builder.run_time import signed_size
 from strop.mhlo_builder.shapes import is_zero
-from strop.mhlo_builder.sizes import LARGEST_AXIS
 
 from . import schemas
+from .integers import with_sizes
 from .ir import Operation
-from .memory import Contiguous, Memory, Reference, Storage
+from .memory import Contiguous, Memory, Reference
 from .nested import found, mapped
+from .retracing import probe_like, retraced
+from .sharing import as_reference
 
 Pure: TypeAlias = Callable[[Sequence[Any]], Any]  # from a value per argument to the result
+_MANY_PARTS = 8
 
 
 def find_converter(operation: Operation) -> registry.Converter | None:
@@ -43,41 +45,38 @@ def pure_form(operation: Operation) -> Operation | None:
         if operation.kind.endswith("__")
         else operation.kind[:-1]
     )
-    if schema := schemas.overload_taking(
-        kind, tuple(str(each.type) for each in operation.schema.arguments)
-    ):
+    if schema := schemas.overload_taking(kind, operation.traits.types):
         return replace(operation, kind=schema.name, overload=schema.overload_name, schema=schema)
     return replace(operation, kind=kind) if registry.find(kind, operation.overload) else None
 
 
-def converting(operation: Operation, converter: registry.Converter) -> Pure:
+def as_pure(operation: Operation, converter: registry.Converter) -> Pure:
     return lambda values: converter(
-        operation.node, *schemas.split_arguments(operation.schema, values)
+        operation.node, *schemas.split_arguments(operation.traits, values)
     )
 
 
 def apply(operation: Operation, function: Pure, arguments: Sequence[Any], memory: Memory) -> Any:
-    schema, written = operation.schema, schemas.written(operation)
+    returns, written = operation.traits.returns, schemas.written(operation)
     if written and (written != [0] or not isinstance(arguments[0], Reference)):
         raise UnsupportedError("it changes an argument other than a first tensor")
     if operation.is_detached and not written and current().differentiates:
         function = partial(_detached, operation, function)
-    values = _with_sizes(schema, mapped(arguments, Reference, Reference.read))
+    values = with_sizes(operation, mapped(arguments, Reference, Reference.read))
     result = _call(function, values)
-    returns = [str(value.type) for value in schema.returns] if schema else []
-    if (written or returns == ["Tensor"]) and not isinstance(result, Tensor):
+    if (written or returns == ("Tensor",)) and not isinstance(result, Tensor):
         raise TypeError(f"the converter must return a tensor, but returned {result!r}")
     if returns and all("Tensor" in name for name in returns):
         result = mapped(result, Number, as_tensor)
     if written:
         _write(operation, arguments[0], result, partial(_view, function, values, 0), memory)
         return arguments[0]
-    _track(operation, arguments, values, memory)
-    counter = iter(range(len(found(result, Tensor))))
+    _update_statistics(operation, arguments, values, memory)
+    views = iter(_views(operation, function, values, len(found(result, Tensor))))
 
     def wrap(x: Tensor) -> Any:
-        view = partial(_view, function, values, next(counter))
-        return x if isinstance(x, Number) else _reference(operation, x, view, arguments)
+        view = next(views)
+        return x if isinstance(x, Number) else as_reference(operation, x, view, arguments)
 
     return mapped(result, Tensor, wrap)
 
@@ -92,25 +91,6 @@ def _detached(operation: Operation, function: Pure, values: Sequence[Any]) -> An
     return mapped(result, Tensor, hlo.stop_gradient)
 
 
-def _with_sizes(schema: Any, values: list[Any]) -> list[Any]:
-    """Turn run-time numbers into sizes where the schema asks for integers."""
-    for n, argument in enumerate(schema.arguments if schema and found(values, Number) else []):
-        match str(argument.type).removeprefix("Optional[").rstrip("]"):
-            case "int" if schema.name == "aten::slice":  # its ends may lie anywhere
-                values[n] = mapped(
-                    values[n],
-                    Number,
-                    lambda x: signed_size(hlo.clamp(x, -LARGEST_AXIS, LARGEST_AXIS)),
-                )
-            case "List[int" if re.search("size|shape|repeats", argument.name):
-                values[n] = mapped(values[n], Number, hlo.size_from)
-            case "int" | "List[int":
-                values[n] = mapped(values[n], Number, signed_size)
-            case "bool":
-                values[n] = mapped(values[n], Number, demanded)
-    return values
-
-
 def _call(function: Pure, values: Sequence[Any]) -> Any:
     """A converter that cannot take a run-time number gets its value, if that can be demanded."""
     if not found(values, Number):
@@ -120,6 +100,18 @@ def _call(function: Pure, values: Sequence[Any]) -> Any:
             return function(values)
     except (TypeError, UnsupportedError, hlo.ShapeError):
         return function(mapped(values, Number, demanded))
+
+
+def _views(
+    operation: Operation, function: Pure, values: Sequence[Any], count: int
+) -> list[Callable[[Tensor], Tensor]]:
+    """Return for each result how to make it again, of another first argument."""
+    views: list[Any] = [partial(_view, function, values, n) for n in range(count)]
+    if count > _MANY_PARTS and schemas.returns_alias(operation) and isinstance(values[0], Tensor):
+        probe = probe_like(values[0])  # or else each part would make all the others too
+        parts = found(_call(function, [probe, *values[1:]]), Tensor)
+        return [retraced(part, probe) or view for part, view in zip(parts, views, strict=True)]
+    return views
 
 
 def _view(function: Pure, values: Sequence[Any], number: int, base: Tensor) -> Tensor:
@@ -139,9 +131,8 @@ def _write(
             raise UnsupportedError(
                 "it changes the shape of a tensor from outside a branch or a loop"
             )
-        vars(target).update(
-            vars(target.viewed(view, new, Contiguous.UNKNOWN)) if new is not old else {}
-        )
+        if new is not old:
+            target.become(target.viewed(view, new, Contiguous.UNKNOWN))
         return
     if (
         hlo.is_float(new.dtype) and not hlo.is_float(old.dtype)
@@ -151,93 +142,24 @@ def _write(
     memory.write(target, straight_through(new, old) if operation.is_detached else new)
 
 
-def _track(
+def _update_statistics(
     operation: Operation, arguments: Sequence[Any], values: Sequence[Any], memory: Memory
 ) -> None:
     """Update the running statistics of a normalization in training, which its schema hides."""
-    if not (places := schemas.statistics(operation)) or arguments[places[0]] is None:
+    if (places := schemas.statistics(operation)) is None:
         return
-    if not values[places[1] + 1] or (
-        operation.kind == "aten::batch_norm" and is_zero(values[0].size)
-    ):
+    *running, flag = places
+    if arguments[running[0]] is None or not values[flag]:
         return
-    x, momentum = hlo.widen(hlo.stop_gradient(values[0])), values[places[1] + 2]
+    if operation.kind == "aten::batch_norm" and is_zero(values[0].size):
+        return
+    x, momentum = hlo.widen(hlo.stop_gradient(values[0])), values[flag + 1]
     axes = [*range(2, x.ndim), *[0] * (operation.kind != "aten::instance_norm")]
     for place, now in zip(
-        places, (hlo.mean(x, axes, True), hlo.variance(x, axes, True, 1)), strict=True
+        running, (hlo.mean(x, axes, True), hlo.variance(x, axes, True, 1)), strict=True
     ):
         old, now = values[place], hlo.mean(now, [0, *range(2, x.ndim)])
         share = as_tensor(momentum).astype(x.dtype)
         memory.write(
             arguments[place], (old.astype(x.dtype) * (1 - share) + now * share).astype(old.dtype)
         )
-
-
-def _reference(
-    operation: Operation, x: Tensor, view: Callable[[Tensor], Tensor], arguments: Sequence[Any]
-) -> Reference:
-    """Return a result as a view of the first argument, as a new tensor, or as perhaps either."""
-    kind, schema, tensors = operation.kind, operation.schema, found(arguments, Reference)
-    if schema is None:
-        return Reference(Storage(x))
-    options = dict(zip((argument.name for argument in schema.arguments), arguments, strict=False))
-    keeps_order = options.get("memory_format") in (None, 1)  # torch.preserve_format
-    first = arguments[0] if arguments and isinstance(arguments[0], Reference) else None
-    if first is None or not schemas.returns_alias(operation):
-        new = Reference(
-            Storage(x), _new_order(operation, tensors) if keeps_order else Contiguous.UNKNOWN
-        )
-        for argument in tensors if schemas.is_composite(kind, operation.overload) else ():
-            if _may_be_view(x, argument.read()):
-                new.storage.may_be(argument.storage)
-        return new
-    old = first.read()
-    if kind in schemas.MAY_PASS_ON:
-        if x is not old or options.get("copy"):
-            return Reference(Storage(x), first.contiguous if keeps_order else Contiguous.UNKNOWN)
-        is_sure = keeps_order
-    elif kind in schemas.NEEDS_CONTIGUOUS:
-        is_trivial = kind not in ("aten::contiguous", "aten::ravel") and _extents(x) == _extents(
-            old
-        )
-        is_sure = is_trivial or bool(first.contiguous and not options.get("memory_format"))
-        if is_sure and not is_trivial and first.contiguous == Contiguous.IF_INPUTS_ARE:
-            first.storage.assumes_contiguous_inputs = True
-    else:
-        is_sure = True
-    if not is_sure:
-        new = Reference(Storage(x))
-        new.storage.may_be(first.storage)
-        return new
-    is_reshape = x is old or (x.op == "reshape" and _unreshaped(x) is _unreshaped(old))
-    return first.viewed(view, x, first.contiguous if is_reshape else Contiguous.UNKNOWN)
-
-
-def _new_order(operation: Operation, tensors: Sequence[Reference]) -> Contiguous:
-    name = operation.kind.partition("::")[2]
-    follows = (
-        name == "clone" or name.endswith("_like") or torch.Tag.pointwise in schemas.tags(operation)
-    )
-    if follows or (not tensors and "strided" not in name and "permuted" not in name):
-        return min((x.contiguous for x in tensors), default=Contiguous.SURELY)
-    return Contiguous.UNKNOWN
-
-
-def _extents(x: Tensor) -> list[hlo.Dim]:
-    return [size for size in x.shape if size != 1]
-
-
-def _unreshaped(x: Tensor) -> Tensor:
-    return x.operands[0] if x.op == "reshape" else x
-
-
-def _may_be_view(x: Tensor, of: Tensor) -> bool:
-    """Small constants fold, which hides that one is a view of another."""
-    is_folded = {x.op, of.op} <= {"constant", "sizes"} and x.dtype == of.dtype
-    return is_folded or _origin(x) is _origin(of)
-
-
-def _origin(x: Tensor) -> Tensor:
-    while x.op in ("reshape", "transpose", "slice", "broadcast"):
-        x = x.operands[0]
-    return x

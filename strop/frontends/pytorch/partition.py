@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
 
 from . import containers, schemas
-from .aliases import Aliases
+from .aliases import Aliases, changed_by
 from .ir import Attribute, Block, Graph, Operation
 
 _OUTSIDE = "outside"  # what an error or a print changes
@@ -31,9 +34,9 @@ def does_work(operation: Operation) -> bool:
         or schemas.is_arithmetic(operation)
     ):
         return False
-    if (schema := operation.schema) is None or schemas.written(operation):
+    if operation.schema is None or schemas.written(operation):
         return True
-    gives_tensors = any("Tensor" in str(value.type) for value in schema.returns)
+    gives_tensors = any("Tensor" in name for name in operation.traits.returns)
     return gives_tensors and (
         operation.kind in schemas.MAY_PASS_ON or not schemas.returns_alias(operation)
     )
@@ -41,7 +44,8 @@ def does_work(operation: Operation) -> bool:
 
 class Partition:
     def __init__(self, graph: Graph, reasons: Mapping[Operation, str]) -> None:
-        self._graph, self.reasons, self.aliases = graph, dict(reasons), Aliases(graph.body)
+        self._graph, self.reasons = graph, dict(reasons)
+        self.aliases, self._strided = Aliases(graph.body, graph.known), set[Operation]()
         self._order = {operation: n for n, operation in enumerate(graph.body.walk())}
         self._makers = {number: op for op in self._order for number in op.outputs}
         for operation in reasons:
@@ -53,13 +57,14 @@ class Partition:
                 break
 
     def _keep_strides(self, operation: Operation) -> None:
-        pending, seen = [operation], {operation}
+        pending = [operation]
         while pending:
             for number in pending.pop().reads:
-                if (maker := self._makers.get(number)) and maker not in seen:
-                    seen.add(maker)
+                if (maker := self._makers.get(number)) and maker not in self._strided:
+                    self._strided.add(maker)
                     pending.append(maker)
-                    self.reasons = dict.fromkeys(maker.walk(), _STRIDES) | self.reasons
+                    for each in maker.walk():
+                        self.reasons.setdefault(each, _STRIDES)
 
     def _is_hosted(self, operation: Operation) -> bool:
         return any(each in self.reasons for each in operation.walk())
@@ -67,10 +72,16 @@ class Partition:
     def _steps(self, block: Block, in_loop: bool) -> list[Hosted | Block]:
         steps: list[Hosted | Block] = []
         levels = self._levels(block.operations)
-        for level in sorted(set(levels.values())):
-            members = [op for op in block.operations if levels[op] == level]
+        needed = {*block.outputs} | {
+            number
+            for op, level in levels.items()
+            for number in op.reads
+            if number in self._makers and levels.get(self._makers[number]) != level
+        }
+        for level, group in groupby(sorted(levels, key=levels.__getitem__), levels.__getitem__):
+            members = list(group)
             if level % 2 == 0 and any(does_work(each) for op in members for each in op.walk()):
-                steps.append(self._segment(members, block, in_loop))
+                steps.append(self._segment(members, needed, in_loop))
                 continue
             for op in members:
                 inner = [self._steps(b, in_loop or op.kind == "prim::Loop") for b in op.blocks]
@@ -83,16 +94,15 @@ class Partition:
         for operation in operations:
             level = max((levels[other] for other in needs[operation]), default=0)
             levels[operation] = level + (level % 2 != self._is_hosted(operation))
-        working = {
+        working = sorted(
             level
             for op, level in levels.items()
             if level % 2 == 0 and any(map(does_work, op.walk()))
-        }
+        )
         latest = dict.fromkeys(operations, max(levels.values(), default=0))
         for operation in reversed(operations):  # so that work on weights stays beside its user
-            if levels[operation] % 2 == 0:
-                later = (level for level in working if level <= latest[operation])
-                levels[operation] = max([levels[operation], *later])
+            if levels[operation] % 2 == 0 and (count := bisect(working, latest[operation])):
+                levels[operation] = max(levels[operation], working[count - 1])
             for other in needs[operation]:
                 latest[other] = min(latest[other], levels[operation])
         return levels
@@ -119,23 +129,22 @@ class Partition:
 
     def _changes(self, operation: Operation) -> Iterator[object]:
         for each in operation.walk():
-            positions = [0] if each.kind == "prim::SetAttr" else schemas.written(each)
-            changed = (each.inputs[n] for n in (*positions, *schemas.statistics(each)))
             constants = self._graph.known
+            changed = (
+                each.inputs[:1] if each.kind == "prim::SetAttr" else changed_by(each, constants)
+            )
             yield from (
                 self.aliases.group(n)
                 for n in changed
                 if n not in constants or isinstance(constants[n], Attribute)
             )
-            if not (each.outputs or positions or each.blocks):
+            if not (each.outputs or changed or each.blocks):
                 yield _OUTSIDE
 
-    def _segment(self, members: Sequence[Operation], block: Block, in_loop: bool) -> Block:
-        own, known = set(members), self._graph.known
-        needed = {
-            *block.outputs,
-            *(n for op in block.operations if op not in own for n in op.reads),
-        }
+    def _segment(
+        self, members: Sequence[Operation], needed: Container[int], in_loop: bool
+    ) -> Block:
+        known = self._graph.known
         outputs = tuple(n for op in members for n in op.outputs if n in needed)
         reads = Block((), tuple(members), ()).reads
         state = [n for n in reads if isinstance(known.get(n), Attribute)]
@@ -147,6 +156,12 @@ class Partition:
         """A segment's outputs are copies, which shows if a write follows that two should see."""
         inside, group = set(segment.walk()), self.aliases.group
         counts = Counter(map(group, crossing))
+
+        @cache
+        def last_write(shared: int) -> int:
+            writers = reversed(self.aliases.writers.get(shared, ()))
+            return next((self._order[each] for each in writers if each not in inside), -1)
+
         for operation in segment.walk():
             is_list = containers.container_function(operation) and schemas.written(operation)
             if is_list and self._makers.get(operation.inputs[0]) not in inside:
@@ -155,10 +170,10 @@ class Partition:
                 operation.inputs[1:] if operation.kind == "prim::SetAttr" else operation.outputs
             )
             for number in aliases if schemas.may_share(operation) else ():
-                writers = self.aliases.writers.get(group(number), ())
-                if counts[group(number)] > 1 and any(
-                    in_loop or (w not in inside and self._order[w] > self._order[operation])
-                    for w in writers
+                if counts[group(number)] > 1 and (
+                    self.aliases.is_changed(number)
+                    if in_loop
+                    else last_write(group(number)) > self._order[operation]
                 ):
                     self.reasons.setdefault(operation, _SHARES)
                     if operation.kind in schemas.NEEDS_CONTIGUOUS:

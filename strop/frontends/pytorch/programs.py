@@ -1,5 +1,6 @@
 """An `ExportedProgram` or a .pt2 file as a model to compile."""
 
+import reprlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -20,6 +21,7 @@ from .exported import lifted, read, user_inputs
 from .guards import Guards
 from .interpreter import census
 from .ir import Graph
+from .nested import CONTAINER
 from .state import Snapshots
 
 
@@ -152,10 +154,13 @@ def _check(parameter: Parameter, example: Any, value: Any) -> None:
             check_declared(parameter, {}, value.shape)
     elif isinstance(example, torch.SymInt):
         if type(value) is not int:
-            raise InputError(f"the input {parameter.name!r} must be an int, but is {value!r}")
-    elif repr(value) != repr(example):
+            raise InputError(
+                f"the input {parameter.name!r} must be an int, but is {reprlib.repr(value)}"
+            )
+    elif isinstance(value, CONTAINER) or repr(value) != repr(example):
         raise InputError(
-            f"the input {parameter.name!r} was exported as {example!r}, but is {value!r}"
+            f"the input {parameter.name!r} was exported as {example!r}, "
+            f"but is {reprlib.repr(value)}"
         )
 
 

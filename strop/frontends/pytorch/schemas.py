@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .ir import Operation
+from .traits import Traits, traits_of
 
 # Whether these give a view or a copy depends on the argument's strides.
 NEEDS_CONTIGUOUS = {
@@ -35,16 +36,12 @@ _MAY_VIEW = re.compile(
 SEES_STRIDES = re.compile(
     r"aten::(sym_)?(stride|storage_offset|is_contiguous|is_set_to|as_strided.*|set_|resize.*_|_reshape_alias)"
 )
-# These update their running statistics if the named argument is true.
-TRACKING = {
-    "aten::batch_norm": "training",
-    "aten::native_batch_norm": "training",
-    "aten::instance_norm": "use_input_stats",
-}
+# These may update their running statistics.
+_TRACKING = {"aten::batch_norm", "aten::native_batch_norm", "aten::instance_norm"}
 
 
 def position(operation: Operation, name: str) -> int | None:
-    names = [argument.name for argument in operation.schema.arguments] if operation.schema else []
+    names = operation.traits.names
     return names.index(name) if name in names else None
 
 
@@ -56,28 +53,26 @@ def overload_taking(kind: str, types: tuple[str, ...]) -> Any:
         for name in (kind, f"{kind}_functional")
         for s in torch._C._jit_get_schemas_for_operator(name)
     )
-    return next((s for s in every if tuple(str(each.type) for each in s.arguments) == types), None)
+    return next((s for s in every if traits_of(s).types == types), None)
 
 
 def written(operation: Operation) -> list[int]:
     """Return the positions of the arguments that the operation is declared to change."""
-    arguments = operation.schema.arguments if operation.schema else []
-    return [
-        n for n, a in enumerate(arguments) if a.alias_info is not None and a.alias_info.is_write
-    ]
+    return list(operation.traits.written)
 
 
-def statistics(operation: Operation) -> list[int]:
-    """Return the positions of a tracking operator's running mean and variance."""
-    first = position(operation, "running_mean") if operation.kind in TRACKING else None
-    return [] if first is None else [first, first + 1]
+def statistics(operation: Operation) -> tuple[int, int, int] | None:
+    """Return the positions of a running mean and variance, and of the flag that updates them."""
+    if operation.kind not in _TRACKING or (mean := position(operation, "running_mean")) is None:
+        return None
+    return mean, mean + 1, mean + 2
 
 
 def returns_alias(operation: Operation) -> bool:
     """Return whether a result may share memory with an argument, or hold one."""
-    if (schema := operation.schema) is None or operation.kind in _HIDDEN_VIEWS:
+    if operation.schema is None or operation.kind in _HIDDEN_VIEWS:
         return True
-    return operation.kind in MAY_PASS_ON or any(a.alias_info is not None for a in schema.arguments)
+    return operation.kind in MAY_PASS_ON or bool(operation.traits.aliased)
 
 
 def may_share(operation: Operation) -> bool:
@@ -87,21 +82,9 @@ def may_share(operation: Operation) -> bool:
 
 def is_arithmetic(operation: Operation) -> bool:
     """Return whether it is a pure function of numbers, text and their lists."""
-    if (schema := operation.schema) is None:
+    if operation.schema is None:
         return operation.kind.startswith("aten::") and operation.function is not None
-    return operation.kind.startswith(("aten::", "prim::")) and _is_plain(str(schema))
-
-
-@cache
-def _is_plain(text: str) -> bool:
-    schema = torch._C.parse_schema(text)
-    words = {
-        w
-        for value in (*schema.arguments, *schema.returns)
-        for w in re.findall(r"\w+", str(value.type))
-    }
-    is_pure = bool(schema.arguments and schema.returns) and not schema.is_mutable
-    return is_pure and words <= {"int", "float", "bool", "str", "number", "List", "Optional"}
+    return operation.kind.startswith(("aten::", "prim::")) and operation.traits.is_plain
 
 
 def overload_of(kind: str, overload: str) -> Any:
@@ -128,11 +111,10 @@ def tags(operation: Operation) -> Sequence[Any]:
     )
 
 
-def split_arguments(schema: Any, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+def split_arguments(traits: Traits, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
     """Return a value per argument as those that go by position and those that go by name."""
-    declared = schema.arguments if schema else []
-    keywords = {a.name: value for a, value in zip(declared, values, strict=False) if a.kwarg_only}
-    return list(values[: len(values) - len(keywords)]), keywords
+    count = len(values) - len(traits.keywords)
+    return list(values[:count]), dict(zip(traits.keywords, values[count:], strict=True))
 
 
 def code_of(value: torch.dtype | torch.layout | torch.memory_format) -> int:
@@ -157,4 +139,4 @@ def in_python(schema: Any, values: Sequence[Any]) -> tuple[list[Any], dict[str, 
             converted[n] = (
                 torch.device(value) if name == "Device" else _by_code(_KINDS[name])[value]
             )
-    return split_arguments(schema, converted)
+    return split_arguments(traits_of(schema), converted)

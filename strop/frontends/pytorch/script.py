@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from strop import limits
 from strop.converters.registry import Node
 
 from .ir import Attribute, Block, Operation
@@ -31,6 +32,7 @@ def read(script: Any, *, copy: bool, is_live: bool = False) -> tuple[Block, dict
     If it `is_live`, its attributes are read in each call.
     """
     graph, reader = script.inlined_graph, _Reader(Snapshots(copy=copy), is_live)
+    limits.require(_count(graph, 0), limits.NODES, "a graph of {} nodes")
     inputs, assigned = list(graph.inputs()), set[tuple[str, str]]()
     if isinstance(script, torch.jit.ScriptModule):
         reader.known[inputs.pop(0).unique()] = script._c
@@ -41,6 +43,16 @@ def read(script: Any, *, copy: bool, is_live: bool = False) -> tuple[Block, dict
         reader.known,
         reader.snapshots,
         lambda a: (is_live and _is_trained(a)) or (str(a.owner._type()), a.name) in assigned,
+    )
+
+
+def _count(block: Any, depth: int) -> int:
+    """Count the nodes in a block, but for those that only name a constant or an attribute."""
+    limits.require(depth, limits.NESTING, "a branch or a loop that is {} deep")
+    return sum(
+        1 + sum(_count(inner, depth + 1) for inner in node.blocks())
+        for node in block.nodes()
+        if node.kind() not in ("prim::Constant", "prim::GetAttr")
     )
 
 

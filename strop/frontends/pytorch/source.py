@@ -16,6 +16,7 @@ from strop.errors import InputError, Refusal, UnsupportedError
 from strop.locks import cached_property
 from strop.tensors import to_array, torch_entropy
 
+from ..refusals import Refusals
 from ..source import Borrow, Built, Call, Parameter
 from .aliases import Aliases
 from .boundary import Given, Results, picker
@@ -113,7 +114,8 @@ class GraphSource:
                 if cell.content is not old or given.has_changed(old)
             }
         except UnsupportedError as error:
-            raise Refused({RETURN: str(error)}, is_inseparable=True) from None
+            (refusals := Refusals()).add(RETURN, RETURN.node, str(error))
+            raise Refused(refusals, is_inseparable=True) from None
         needs_contiguous = interpreter.memory.assumes_contiguous_inputs
         is_pure = not (writes or assignments or needs_contiguous)
         return Built(
@@ -126,11 +128,11 @@ class GraphSource:
         """An attribute is assigned a copy, which a later call's write would show."""
         if not state:
             return
-        aliases, known = Aliases(self.graph.body), self.graph.known
+        aliases, known = Aliases(self.graph.body, self.graph.known), self.graph.known
         written = {
             known[n]
             for n in self.graph.body.reads
-            if isinstance(known[n], Attribute) and aliases.group(n) in aliases.writers
+            if isinstance(known[n], Attribute) and aliases.is_changed(n)
         }
         holders = Counter(
             id(x.storage.group) for x in found([*state.values(), *arguments], Reference)

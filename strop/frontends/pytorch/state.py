@@ -53,31 +53,16 @@ def settle(
     body: Block,
     known: Mapping[int, Any],
     snapshots: Snapshots,
-    is_set_elsewhere: Callable[[Attribute], bool] = lambda _: False,
+    is_set_elsewhere: Callable[[Attribute], bool],
 ) -> tuple[Block, dict[int, Any]]:
     """Make constants of the attributes that nothing sets or changes in place."""
-    aliases, attributes = (
-        Aliases(body),
-        {n: a for n, a in known.items() if isinstance(a, Attribute)},
-    )
+    attributes = {n: a for n, a in known.items() if isinstance(a, Attribute)}
     reads = {op.outputs[0]: op.inputs[0] for op in body.walk() if _accesses(op, "Get", attributes)}
-    changed = set(aliases.writers)
-    for operation in body.walk():
-        for number in (operation.inputs[n] for n in schemas.statistics(operation)):
-            owner = attributes[reads[number]].owner if number in reads else None
-            switch = operation.inputs[
-                schemas.position(operation, schemas.TRACKING[operation.kind]) or 0
-            ]
-            if (
-                known.get(switch, getattr(owner, "training", True))
-                and known.get(number, ...) is not None
-            ):
-                changed.add(aliases.group(number))
+    owners = {output: attributes[n].owner for output, n in reads.items()}
+    aliases = Aliases(body, {**_likely_flags(body, owners), **known})
     state = {op.inputs[0] for op in body.walk() if _accesses(op, "Set", attributes)}
     state |= {n for n, a in attributes.items() if is_set_elsewhere(a)}
-    mutable = {
-        n for n in attributes if aliases.group(n) in changed and _is_mutable(attributes[n].get())
-    }
+    mutable = {n for n in attributes if aliases.is_changed(n) and _is_mutable(attributes[n].get())}
     memory = {address for n in mutable for address in _addresses(attributes[n])}
     state |= mutable | {n for n, a in attributes.items() if memory & _addresses(a)}
     constants = {
@@ -92,6 +77,16 @@ def settle(
         return replace(block, operations=tuple(operations))
 
     return without_reads(body), {**known, **constants}
+
+
+def _likely_flags(body: Block, owners: Mapping[int, Any]) -> dict[int, bool]:
+    """Take a computed flag to follow its module's mode. If not, a write to a weight is refused."""
+    flags: dict[int, bool] = {}
+    for operation in body.walk():
+        if places := schemas.statistics(operation):
+            mean, _, flag = (operation.inputs[n] for n in places)
+            flags[flag] = flags.get(flag) or getattr(owners.get(mean), "training", True)
+    return flags
 
 
 def _accesses(operation: Any, how: str, attributes: Mapping[int, Attribute]) -> bool:

@@ -1,6 +1,7 @@
 """What it takes for torch.export to follow a model further, and quietly."""
 
 import logging
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
@@ -21,6 +22,7 @@ _AUTOGRAD = (
     *(torch.Tensor.register_hook, torch.Tensor.retain_grad, torch.Tensor.requires_grad_),
     *(torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad),
 )
+_FOLLOWING = [vars(torch._C.TensorBase)[name].__get__ for name in ("requires_grad", "grad_fn")]
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
@@ -40,12 +42,15 @@ class PlainGradients(torch.overrides.TorchFunctionMode):
     def __init__(self, is_live: bool) -> None:
         super().__init__()
         self._is_live = is_live
+        self.is_asked = False  # by the model's own code, whether autograd follows a tensor
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if function in _AUTOGRAD:
             raise UnsupportedError(f"it calls {function.__name__}")
+        if function in _FOLLOWING:
+            self.is_asked |= not sys._getframe(1).f_globals.get("__name__", "").startswith("torch.")
         if torch.is_inference_mode_enabled():
             raise UnsupportedError("it uses inference_mode, where no_grad would do")
         result = function(*args, **kwargs or {})

@@ -10,7 +10,10 @@ from typing import Any, TypeAlias
 import torch
 from torch.utils import _pytree as pytree
 
+from strop import limits
 from strop import mhlo_builder as hlo
+
+from .nested import CONTAINER, TOO_DEEP
 
 Form: TypeAlias = Any  # None for a leaf, else a type, what else describes the node, and its parts
 
@@ -21,6 +24,7 @@ _CONSTANTS = (
     *(types.FunctionType, types.BuiltinFunctionType),
 )
 _HEAP_TYPE = 1 << 9
+_DEEPEST = limits.NESTING + 2  # a call is a pair that holds a dict of its arguments
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ def flatten(value: Any, leaves: list[Any], within: tuple[int, ...] = ()) -> Form
         parts, context = vars(value).values(), tuple(vars(value))
     else:
         return leaves.append(value)
+    if len(within) >= _DEEPEST:
+        return leaves.append(value)
     within = (*within, id(value))
     return kind, context, tuple([flatten(part, leaves, within) for part in parts])
 
@@ -68,6 +74,15 @@ def unflatten(form: Form, leaves: Iterator[Any]) -> Any:
         return fields
     vars(record := kind.__new__(kind)).update(fields)
     return record
+
+
+def parts_of(form: Form) -> tuple[Form, ...]:
+    return form[2]
+
+
+def described(leaf: Any) -> str:
+    """Name a leaf that no graph can hold."""
+    return f"a {type(leaf).__name__}" + f" that {TOO_DEEP}" * (type(leaf) in CONTAINER)
 
 
 def is_record(value: Any) -> bool:

@@ -36,11 +36,12 @@ def split_off(graph: torch.fx.Graph) -> Callable[..., Sequence[Any]]:
     given, computed = after.placeholder("inputs"), after.placeholder("results")
     results: list[Node] = []
     made: dict[Node, Node] = {}
+    positions = {node: n for n, node in enumerate(placeholders)}
     bases = {_memory(node): node for node in placeholders}
 
     def returned(node: Node) -> Node:
         if node.op == "placeholder":
-            return after.call_method("__getitem__", (given, placeholders.index(node)))
+            return after.call_method("__getitem__", (given, positions[node]))
         result = after.call_method("__getitem__", (computed, len(results)))
         if (order := _order(node)) is None:
             results.append(node)
@@ -50,24 +51,31 @@ def split_off(graph: torch.fx.Graph) -> Callable[..., Sequence[Any]]:
         back = sorted(range(len(order)), key=order.__getitem__)
         return after.call_method("permute", (result, back))
 
-    def remade(node: Node, is_shared: bool = True) -> Node:
-        if node not in made:
+    def remade(result: Node) -> Node:
+        pending = [(result, result in shared)]
+        while pending:
+            node, is_shared = pending.pop()
+            if node in made:
+                continue
             if not (is_shared and _is_view(node)):
                 is_base = is_shared and node.op != "placeholder" and _memory(node) is not None
                 if is_base and bases.setdefault(_memory(node), node) is not node:
                     raise UnsupportedError(f"it returns a view that {node.target} has made")
                 made[node] = returned(node)
-            elif torch.Tag.inplace_view in getattr(node.target, "tags", ()):
+                continue
+            if torch.Tag.inplace_view in getattr(node.target, "tags", ()):
                 raise UnsupportedError(f"it returns a view that {node.target} has changed")
+            operands = node.all_input_nodes[: 1 if _only_writes(node) else None]
+            if missing := [each for each in operands if each not in made]:
+                pending += [(each, True) for each in (node, *reversed(missing))]
             elif _only_writes(node):
-                made[node] = remade(node.all_input_nodes[0])
+                made[node] = made[operands[0]]
             else:
-                operands = {each: remade(each) for each in node.all_input_nodes}
-                made[node] = after.node_copy(node, operands.__getitem__)
-        return made[node]
+                made[node] = after.node_copy(node, made.__getitem__)
+        return made[result]
 
     shared = shared_results(graph)
-    after.output(torch.fx.map_arg(tuple(end.args[0]), lambda x: remade(x, x in shared)))
+    after.output(torch.fx.map_arg(tuple(end.args[0]), remade))
     end.args = (tuple(results),)
     return torch.fx.GraphModule({}, after).forward
 

@@ -115,3 +115,27 @@ def test_a_transformer_layer(script):
 
     layer = Layer().eval()
     assert_converts(torch.jit.script(layer) if script else layer, (randn(3, 2, 8),))
+
+
+def test_a_refusal_in_an_early_iteration_is_kept():
+    body = """
+        y, i = x.clone(), 0
+        while i < 20:
+            if i == 0:
+                torch.exp(x, out=y)
+            y, i = y + 1, i + 1
+        return y
+    """
+    assert_refused(scripted(body), (randn(2),), "aten::exp")
+
+
+@pytest.mark.filterwarnings("ignore:PyTorch will run")
+def test_a_view_of_running_statistics_follows_them_across_segments():
+    body = """
+        mean, variance = x[0] * 2, x[1].abs()
+        seen = mean.view(-1, 1)
+        y = torch.linalg.pinv(x + seen).float()
+        return torch.batch_norm(y, None, None, mean, variance, True, 0.5, 1e-5, False), seen + y
+    """
+    f, x = scripted(body), randn(3, 3)
+    torch.testing.assert_close(strop.compile(f)(x), f(x), rtol=1e-3, atol=1e-3)

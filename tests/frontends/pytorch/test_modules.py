@@ -286,3 +286,13 @@ def test_a_part_of_a_composed_model():
     fast = strop.compile(model)
     whole = strop.compose(lambda x: fast(x) + 1, (x.numpy(),))
     assert_close(torch.as_tensor(whole(x.numpy())), model(x) + 1)
+
+
+def test_a_trainable_model_sees_whether_its_input_requires_gradients():
+    fast = strop.compile(
+        lambda x: x * 2 if x.requires_grad else x * 3, trainable=True, fallback=False
+    )
+    x = torch.ones(2)
+    assert fast(x).tolist() == [3, 3]
+    fast(x.requires_grad_()).sum().backward()
+    assert x.grad.tolist() == [2, 2]
