@@ -71,6 +71,7 @@ class Builder:
         self.examples: dict[Tensor, np.ndarray] = {}
         self.specialized: set[Tensor] = set()  # parameters whose example value was demanded
         self.inputs_behind: tuple[int, dict[Tensor, Any]] = 0, {}  # `evaluation`'s, by version
+        self.origins: dict[Tensor, Any] = {}  # what a frontend has found each to be made of
         self._made: dict[Any, Tensor] = {}
         self._constants: dict[Any, Tensor] = {}
 

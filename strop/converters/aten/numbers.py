@@ -1,6 +1,9 @@
 """Python numbers that are known only as the program runs."""
 
 from dataclasses import fields
+from enum import Flag, auto
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from strop import mhlo_builder as hlo
@@ -19,13 +22,18 @@ class Number(Tensor):
     __slots__ = ()
 
 
+class _Origin(Flag):
+    SIZES = auto()
+    FLOAT_TENSOR = auto()  # among the inputs
+
+
 def number(x: Tensor) -> Any:
     """Return a tensor's one element as a Python number, or as a `Number` if calls change it.
 
     An integer in a small input may be a size, so the program is specialized on it at first.
     """
     x = hlo.reshape(x, [])
-    is_free = x.varies or (hlo.is_float(x.dtype) and any(y.op == "sizes" for y in ordered([x])))
+    is_free = x.varies or (hlo.is_float(x.dtype) and _Origin.SIZES in _origin(x))
     if not is_data(x) and (not is_free or hlo.is_integer(x.dtype)):
         return hlo.value(x)
     kind = (
@@ -39,10 +47,19 @@ def number(x: Tensor) -> Any:
 
 def is_data(x: Tensor) -> bool:
     """Return whether a program must not be specialized on it. A float tensor is always data."""
-    inputs = (y for y in ordered([x]) if y.op == "parameter")
-    return needs_data(x) or any(
-        hlo.is_float(y.dtype) and y.attributes["name"] != NUMBER_INPUT for y in inputs
-    )
+    return _Origin.FLOAT_TENSOR in _origin(x) or needs_data(x)
+
+
+def _origin(x: Tensor) -> _Origin:
+    found = current().origins
+    for y in ordered([x], stop=found.__contains__):
+        if y in found:
+            continue
+        own = _Origin.SIZES if y.op == "sizes" else _Origin(0)
+        if y.op == "parameter" and hlo.is_float(y.dtype) and y.attributes["name"] != NUMBER_INPUT:
+            own = _Origin.FLOAT_TENSOR
+        found[y] = reduce(or_, map(found.__getitem__, y.operands), own)
+    return found[x]
 
 
 def demanded(x: Tensor) -> Any:
