@@ -74,7 +74,8 @@ def test_an_argument_that_is_nested_too_deep(fallback, is_endless):
     if fallback:
         assert strop.compile(lambda x, y: x + 1, (X, value))(X, value).equal(X + 1)
     else:
-        assert_refused(lambda x, y: x + 1, (X, value), "contains itself, or is nested deeper")
+        with pytest.raises(strop.UnsupportedError, match="contains itself, or is nested deeper"):
+            strop.compile(lambda x, y: x + 1, (X, value), fallback=False)
 
 
 def test_containers_nest_up_to_the_limit():
