@@ -7,9 +7,14 @@ from torch import randn
 import strop
 from strop import limits
 from strop.testing import assert_converts
-from tests.converters.aten.checks import assert_refused, exported, scripted
+from tests.converters.aten.checks import exported, scripted
 from tests.frontends.long_graphs import X, program, script
 from tests.onnx_models import parse
+
+
+def assert_refused(model, inputs, reason):
+    with pytest.raises(strop.UnsupportedError, match=reason):
+        strop.compile(model, inputs, fallback=False)
 
 
 def nested(header, depth, innermost):
@@ -74,8 +79,7 @@ def test_an_argument_that_is_nested_too_deep(fallback, is_endless):
     if fallback:
         assert strop.compile(lambda x, y: x + 1, (X, value))(X, value).equal(X + 1)
     else:
-        with pytest.raises(strop.UnsupportedError, match="contains itself, or is nested deeper"):
-            strop.compile(lambda x, y: x + 1, (X, value), fallback=False)
+        assert_refused(lambda x, y: x + 1, (X, value), "contains itself, or is nested deeper")
 
 
 def test_containers_nest_up_to_the_limit():
@@ -85,8 +89,7 @@ def test_containers_nest_up_to_the_limit():
 
 
 def test_a_result_that_is_nested_too_deep():
-    with pytest.raises(strop.UnsupportedError, match="nested deeper"):
-        strop.compile(lambda x: wrapped(x, 5000), (X,), fallback=False)
+    assert_refused(lambda x: wrapped(x, 5000), (X,), "nested deeper")
 
 
 @pytest.mark.parametrize("rank", [33, 65])

@@ -1,6 +1,7 @@
 """PyTorch's conventions for element types, type promotion and axes."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -26,7 +27,8 @@ SCALAR_TYPES = {
     28: hlo.uint32,
     29: hlo.uint64,
 }
-_NUMBER_TYPES: dict[type, hlo.DType] = {bool: hlo.bool_, float: hlo.float32}
+# What `torch.set_default_dtype` has chosen. The frontend sets it.
+DEFAULT_FLOAT: ContextVar[hlo.DType] = ContextVar("default_float", default=hlo.float32)
 
 
 def element_type(code: int | None, default: hlo.DType) -> hlo.DType:
@@ -72,7 +74,7 @@ def result_type(*operands: hlo.Operand) -> hlo.DType:
     ranks = [
         [x.dtype for x in tensors if x.ndim],
         [x.dtype for x in tensors if not x.ndim],
-        [_NUMBER_TYPES.get(type(x), hlo.int64) for x in numbers],
+        [{bool: hlo.bool_, float: DEFAULT_FLOAT.get()}.get(type(x), hlo.int64) for x in numbers],
     ]
     return max((reduce(_wider, types) for types in ranks if types), key=_category)
 
@@ -80,7 +82,7 @@ def result_type(*operands: hlo.Operand) -> hlo.DType:
 def float_type(*operands: hlo.Operand) -> hlo.DType:
     """Return the result type of an operator that turns integers into floats."""
     dtype = result_type(*operands)
-    return dtype if hlo.is_float(dtype) else hlo.float32
+    return dtype if hlo.is_float(dtype) else DEFAULT_FLOAT.get()
 
 
 def require_float(dtype: hlo.DType) -> hlo.DType:

@@ -11,7 +11,7 @@ from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Scalar, Tensor
 from strop.mhlo_builder.shapes import require_rank
 
-from .conventions import cast, element_type, factory_type, fitting, result_type
+from .conventions import DEFAULT_FLOAT, cast, element_type, factory_type, fitting, result_type
 
 
 def _filled(shape: Sequence[Dim], value: Operand, dtype: hlo.DType) -> Tensor:
@@ -52,7 +52,7 @@ for _value, _keys in (
 
 @converter("aten::scalar_tensor")
 def scalar_tensor(value: Scalar, **options: Any) -> Tensor:
-    return _filled([], value, factory_type(hlo.float32, **options))
+    return _filled([], value, factory_type(DEFAULT_FLOAT.get(), **options))
 
 
 @converter(
@@ -73,7 +73,7 @@ def tensor(data: Any, *, requires_grad: bool = False, **options: Any) -> Tensor:
 
 @converter("aten::eye")
 def eye(rows: Dim, columns: Dim | None = None, **options: Any) -> Tensor:
-    dtype = factory_type(hlo.float32, **options)
+    dtype = factory_type(DEFAULT_FLOAT.get(), **options)
     return identity(rows, rows if columns is None else columns, dtype)
 
 

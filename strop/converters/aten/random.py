@@ -14,7 +14,7 @@ from strop.mhlo_builder.composites.distributions import categorical, uniform_bet
 from strop.mhlo_builder.dtypes import compute_type, extremes
 
 from .activations import leaky_relu
-from .conventions import cast, factory_type, require_float
+from .conventions import DEFAULT_FLOAT, cast, factory_type, require_float
 from .numbers import Number
 
 _SELU_LIMIT = -1.7580993408473766  # what SELU tends to for negative numbers
@@ -52,7 +52,7 @@ def _shares(shape: Sequence[Dim]) -> Tensor:
 
 @_drawing("aten::rand")
 def rand(shape: Sequence[Dim], **options: Any) -> Tensor:
-    return hlo.random_uniform(shape, require_float(factory_type(hlo.float32, **options)))
+    return hlo.random_uniform(shape, require_float(factory_type(DEFAULT_FLOAT.get(), **options)))
 
 
 @_drawing("aten::rand_like")
@@ -62,7 +62,7 @@ def rand_like(x: Tensor, **options: Any) -> Tensor:
 
 @_drawing("aten::randn")
 def randn(shape: Sequence[Dim], **options: Any) -> Tensor:
-    return hlo.random_normal(shape, require_float(factory_type(hlo.float32, **options)))
+    return hlo.random_normal(shape, require_float(factory_type(DEFAULT_FLOAT.get(), **options)))
 
 
 @_drawing("aten::randn_like")
@@ -129,7 +129,7 @@ def normal(mean: Operand, std: Operand, shape: Sequence[Dim] = (), **options: An
     if tensors := [x for x in (mean, std) if isinstance(x, Tensor) and not isinstance(x, Number)]:
         shape = hlo.broadcast_shapes(*(x.shape for x in tensors))
         return _normal(shape, tensors[0].dtype, mean, std)
-    return _normal(shape, factory_type(hlo.float32, **options), mean, std)
+    return _normal(shape, factory_type(DEFAULT_FLOAT.get(), **options), mean, std)
 
 
 @_drawing("aten::normal_", "aten::normal_functional")

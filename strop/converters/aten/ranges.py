@@ -11,7 +11,7 @@ from strop.mhlo_builder.creation import above_diagonal
 from strop.mhlo_builder.dtypes import compute_type
 from strop.mhlo_builder.movement import ravel
 
-from .conventions import cast, factory_type, require_same_type, result_type
+from .conventions import DEFAULT_FLOAT, cast, factory_type, require_same_type, result_type
 from .indexing import nonzero_static
 from .numbers import as_tensor
 
@@ -47,7 +47,7 @@ def _length(bounds: Sequence[Tensor], dtype: hlo.DType) -> Dim:
 @converter("aten::linspace")
 def linspace(start: Operand, end: Operand, steps: Dim, **options: Any) -> Tensor:
     """Each half counts from its own end, so both ends are exact."""
-    dtype = factory_type(hlo.float32, **options)
+    dtype = factory_type(DEFAULT_FLOAT.get(), **options)
     wide = compute_type(dtype) if hlo.is_float(dtype) else hlo.float64
     return spaced(cast(start, dtype), cast(end, dtype), steps, wide).astype(dtype)
 
@@ -62,7 +62,7 @@ def spaced(start: Operand, end: Operand, steps: Dim, dtype: hlo.DType) -> Tensor
 
 @converter("aten::logspace")
 def logspace(start: Operand, end: Operand, steps: Dim, base: float, **options: Any) -> Tensor:
-    dtype = factory_type(hlo.float32, **options)
+    dtype = factory_type(DEFAULT_FLOAT.get(), **options)
     exponents = spaced(cast(start, dtype), cast(end, dtype), steps, hlo.float64)
     return hlo.power(base, exponents).astype(dtype)
 
@@ -122,7 +122,7 @@ def _hamming(t: Tensor, alpha: float = 0.54, beta: float = 0.46) -> Tensor:
 
 def _window(shape: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def convert(length: Dim, periodic: bool = True, *parameters: float, **options: Any) -> Tensor:
-        dtype = factory_type(hlo.float32, **options)
+        dtype = factory_type(DEFAULT_FLOAT.get(), **options)
         t = hlo.iota([length], 0, compute_type(dtype)) / hlo.max_size(length - 1 + periodic, 1)
         return hlo.where(hlo.constant(length) == 1, 1, shape(t, *parameters)).astype(dtype)
 

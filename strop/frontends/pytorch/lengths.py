@@ -10,7 +10,6 @@ from .ir import Block, Operation
 
 UNROLLED = 16  # iterations of a loop, before the rest become generated code if they can
 _MOST_ITERATIONS = 10_000  # of a loop that cannot
-_WORTH_UNROLLING = limits.NODES // 10
 
 
 class Lengths:
@@ -24,7 +23,7 @@ class Lengths:
 
     def is_too_long(self, body: Block, limit: int) -> bool:
         """Return whether a loop had better be generated, as short loops in it multiply."""
-        return limit > 1 and limit * self._length(body) > _WORTH_UNROLLING
+        return limit > 1 and limit * self._length(body) > limits.NODES // 10
 
     def require_room(self, body: Block, step: int, limit: Any) -> None:
         """Refuse before an iteration if it, and those that are sure to follow, are too many."""

@@ -10,6 +10,7 @@ import torch
 
 from strop import limits
 from strop import mhlo_builder as hlo
+from strop.converters.aten.conventions import DEFAULT_FLOAT
 from strop.converters.aten.numbers import NUMBER_INPUT
 from strop.converters.registry import Node
 from strop.errors import InputError, Refusal, UnsupportedError
@@ -20,6 +21,7 @@ from ..refusals import Refusals
 from ..source import Borrow, Built, Call, Parameter
 from .aliases import Aliases
 from .boundary import Given, Results, picker
+from .dtypes import builder_type
 from .effects import Effects
 from .interpreter import Interpreter, Refused, census
 from .ir import Attribute, Graph, Operation
@@ -93,6 +95,7 @@ class GraphSource:
         return f"the input {self.parameters[owner].name!r}"
 
     def build(self, inputs: Sequence[hlo.Tensor], structure: Any) -> Built:
+        DEFAULT_FLOAT.set(builder_type(torch.get_default_dtype()) or hlo.float32)
         graph, interpreter = self.graph, Interpreter(self.graph.known, self._kept)
         given = Given(inputs, interpreter.memory)
         values = [filled(part, given.value_of) for part in structure]

@@ -36,3 +36,15 @@ def test_a_minus_one_from_data_is_inferred(call):
 def test_a_minus_one_from_data_keeps_an_expanded_axis():
     f, x = scripted("x.expand(2, int(n.sum()), 3) + 1", "x, n"), randn(4, 1)
     assert_free(f, (x, tensor([[4]])), (x, tensor([[-1]])))
+
+
+@pytest.mark.parametrize("script", [False, True], ids=["exported", "scripted"])
+def test_the_default_float_type(script):
+    def f(x):
+        return x / 2, x.sin(), x * 0.1, torch.ones(2), torch.arange(0.1, 1), torch.linspace(0, 1, 3)
+
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert_converts(torch.jit.script(f) if script else f, (tensor([1, 2]),))
+    finally:
+        torch.set_default_dtype(torch.float32)
