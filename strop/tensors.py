@@ -22,7 +22,7 @@ def views(values: Sequence[Any]) -> list[np.ndarray] | None:
     """Return the values as arrays, if all are tensors that numpy can view as they are."""
     try:
         return [*map(torch.Tensor.numpy, values)]
-    except (TypeError, RuntimeError):
+    except (TypeError, RuntimeError, ValueError):
         return None
 
 

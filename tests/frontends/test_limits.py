@@ -102,5 +102,5 @@ def test_an_input_of_too_high_a_rank(f, rank):
 def test_too_many_graphs(monkeypatch):
     monkeypatch.setattr(limits, "VARIANTS", 1)
     fast = strop.compile(lambda x, name: x * len(name), (randn(2), "a"), fallback=False)
-    with pytest.raises(strop.UnsupportedError, match="more than 1 graphs"):
+    with pytest.raises(strop.UnsupportedError, match=r"more than 1 graphs.* differ in 'name'"):
         fast(randn(2), "bc")

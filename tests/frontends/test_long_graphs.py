@@ -30,8 +30,8 @@ def calls(model):
 @pytest.mark.parametrize(("make", "name"), CASES)
 def test_the_number_of_calls_is_linear(make, name):
     convert(make(name, 2))  # it fills caches
-    short, middle, long = (calls(make(name, n)) for n in (18, 54, 90))
-    assert long - middle < 1.05 * (middle - short)
+    short, middle, long = (calls(make(name, n)) for n in (10, 26, 42))
+    assert long - middle < 1.03 * (middle - short)
 
 
 @pytest.mark.parametrize("name", ["views", "written views", "written reshapes", "parts"])

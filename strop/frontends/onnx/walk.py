@@ -57,15 +57,19 @@ class Walk:
 
     def _operation(self, operation: Operation, scope: Scope, within: str) -> Any:
         self._count += 1
-        limits.require(self._count, limits.NODES, "a graph that unrolls to {} nodes or more")
+        self._require_room()
         node = _located(operation, within)
         if _is_missing(operation):
             results = self._refuse(node, _why_missing(node))
         else:
             results = self._attempt(node, partial(self._apply, operation, scope, within))
         if results is UNKNOWN:  # the conversion may have stopped short of what is inside
+            self._require_room()  # a converter may have given another reason for that
             self.refuse_missing(nested(operation, within))
         return results
+
+    def _require_room(self) -> None:
+        limits.require(self._count, limits.NODES, "a graph that unrolls to {} nodes or more")
 
     def _attempt(self, node: Node, convert: Callable[[], Any]) -> Any:
         """Return the node's results, or UNKNOWN if it is refused."""

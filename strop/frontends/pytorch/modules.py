@@ -72,7 +72,7 @@ class ModuleCapture:
             self._snapshots.take(x, name)
         self._state: list[Slot] = []
         self._sees_gradients = False
-        self._choices: dict[Hashable, list[_Choice]] = defaultdict(list)  # by kind of call
+        self._choices: dict[tuple[Any, ...], list[_Choice]] = defaultdict(list)  # by kind of call
         self._shapes: dict[Hashable, list[Sequence[int | None]]] = {}  # None where it has changed
         self._remembered: dict[Hashable, Graph] = {}
         self._refusals: dict[str, Graph] = {}
@@ -181,9 +181,8 @@ class ModuleCapture:
             if choice.serves(leaves):
                 return choice.graph
         if sum(map(len, self._choices.values())) >= limits.VARIANTS:
-            return self._refusal(
-                f"its calls have needed more than {limits.VARIANTS} graphs, strop's limit"
-            )
+            reason = f"its calls have needed more than {limits.VARIANTS} graphs, strop's limit"
+            return self._refusal(f"{reason}, as they differ in {self._changing(request)}")
         try:
             if not all(map(trees.is_builtin, request.state_forms)):
                 raise UnsupportedError("it changes an attribute that holds an object")
@@ -194,6 +193,13 @@ class ModuleCapture:
             choice
         )  # it may have added hooks
         return choice.graph
+
+    def _changing(self, request: Request) -> str:
+        """Name the arguments that have had other constants or nestings."""
+        now = trees.by_key(request.argument_form)
+        before = [trees.by_key(trees.parts_of(form)[0]) for form, *_ in self._choices]
+        names = [name for name in now if any(each.get(name) != now[name] for each in before)]
+        return " and ".join(map(repr, names)) or "sizes, types, strides or the module's state"
 
     def _free_axes(self, kind: Hashable, request: Request) -> list[list[int]]:
         """Return the axes of each leaf that are meant to be free or that have changed."""

@@ -80,6 +80,12 @@ def parts_of(form: Form) -> tuple[Form, ...]:
     return form[2]
 
 
+def by_key(form: Form) -> dict[Any, Form]:
+    """Return the forms of a dict's items."""
+    _, keys, parts = form
+    return dict(zip(keys, parts, strict=True))
+
+
 def described(leaf: Any) -> str:
     """Name a leaf that no graph can hold."""
     return f"a {type(leaf).__name__}" + f" that {TOO_DEEP}" * (type(leaf) in CONTAINER)

@@ -1,6 +1,7 @@
 """Numbers that are known only as the program runs."""
 
 import pytest
+import torch
 from torch import randn, tensor
 
 import strop
