@@ -59,7 +59,7 @@ def test_gradients(jax_functions):
         x = jax_functions.floats(*shape)
         y, backward = jax.vjp(function, x)
         g = jax_functions.floats(*y.shape)
-        model = compiled(jax_functions.exported(function, x).mlir_module())
+        model = compiled(jax.jit(function).lower(x).as_text())
         np.testing.assert_allclose(strop.vjp(model)(x, g), *backward(g), rtol=1e-4, atol=1e-5)
 
 

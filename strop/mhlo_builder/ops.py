@@ -79,6 +79,8 @@ def as_types(values: Sequence[Any], types: Sequence[Any]) -> list[Any]:
 
 def custom(target: str, result: Any, operand: Any, **texts: str) -> Any:
     attributes = {key: ir.StringAttr.get(text) for key, text in texts.items()}
+    if target.startswith("mhlo."):  # without these, XLA looks for a function of that name
+        attributes |= {"mhlo.attributes": ir.DictAttr.get({}), "mhlo.version": integer(1)}
     return op(
         "custom_call", result, operand, call_target_name=ir.StringAttr.get(target), **attributes
     )

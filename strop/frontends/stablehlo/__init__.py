@@ -49,15 +49,8 @@ class StablehloSource:
                 require_shape(x, each.shape, f"a size of {each.name!r} and the module's")
             except ShapeError as error:
                 raise InputError(f"{error}: export it with a symbolic shape") from None
-        walk = Walk(self._main)
-        try:
-            results = walk.block(self._main, inputs)
-        except (StropError, NeedsExample):
-            walk.finish()  # a refusal may be the cause
-            raise
-        walk.finish()
-        return Built(results, list)
+        return Built(Walk(self._main).module(inputs), list)
 
     def census(self) -> tuple[Counter[str], list[Refusal]]:
         counts = Counter(op.node.schema for op in every_operation(self._main, set()))
-        return counts, Walk(self._main).refusals
+        return counts, Walk(self._main).refusals.listed()

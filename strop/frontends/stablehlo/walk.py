@@ -1,18 +1,18 @@
 """Convert a block's operations in turn, and check each result against the module's type for it."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters import registry
-from strop.converters.registry import Converter, Node
-from strop.errors import ModelError
+from strop.converters.registry import Converter
+from strop.errors import ModelError, StropError, UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.errors import NeedsExample
 from strop.mhlo_builder.reading import Type
 
-from ..refusals import NO_CONVERTER, UNKNOWN, Conversion, is_unknown
+from ..refusals import NO_CONVERTER, UNKNOWN, Refusals, converting, is_unknown
 from .control import CONTROL, Region
 from .graph import Block, Operation
 
@@ -21,23 +21,28 @@ class _Incomplete(Exception):
     """A region's results depend on a refused operation."""
 
 
-class Walk(Conversion):
+class Walk:
     def __init__(self, main: Block) -> None:
         """Refuse at once all that has no converter, whether or not the walk will get there."""
-        super().__init__()
+        self.refusals, self._main = Refusals(), main
         self._values: dict[int, Any] = {}
-        self._missing: set[Operation] = set()
         for op in every_operation(main, set()):
             if op.problem or not (op.callee or op.node.schema in CONTROL or _converter(op)):
-                self.refuse(op.node, op.problem or NO_CONVERTER)
-                self._missing.add(op)
+                self.refusals.add(op, op.node, op.problem or NO_CONVERTER)
+        self._missing = set(self.refusals.reasons())
 
-    def refuse(self, node: Node, reason: str) -> Any:
-        """A function or a region may be converted more than once."""
-        is_new = node.place not in self._refused.get((node.schema, reason), ())
-        return super().refuse(node, reason) if is_new else UNKNOWN
+    def module(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Return the entry function's results, or raise all the refusals."""
+        try:
+            results = self._block(self._main, inputs)
+        except (StropError, NeedsExample):
+            if not self.refusals:  # or else one may be the cause
+                raise
+        if self.refusals:
+            raise UnsupportedError(str(self.refusals), self.refusals.listed())
+        return results
 
-    def block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+    def _block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         values = self._values
         values.update(zip(block.arguments, arguments, strict=True))
         for op in block.operations:
@@ -46,18 +51,20 @@ class Walk(Conversion):
         return [values[result] for result in block.results]
 
     def _operation(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
-        results = UNKNOWN
         if op.callee and not _converter(op):
-            return self.block(op.callee, operands)
+            return self._block(op.callee, operands)
         if op not in self._missing and not is_unknown(operands):
             try:
-                results = self.attempt(op.node, partial(self._apply, op, operands))
+                with converting(op.node):
+                    return self._apply(op, operands)
+            except UnsupportedError as error:
+                self.refusals.add(op, op.node, str(error))
             except _Incomplete:
-                results = UNKNOWN
-        return [*map(_stand_in, op.types)] if results is UNKNOWN else results
+                pass
+        return [*map(_stand_in, op.types)]
 
     def _region(self, block: Block, arguments: Sequence[Tensor]) -> list[Tensor]:
-        if is_unknown(results := self.block(block, arguments)):
+        if is_unknown(results := self._block(block, arguments)):
             raise _Incomplete
         return results
 

@@ -28,6 +28,21 @@ def test_the_negative_zero_is_the_lesser(op, negative):
     assert np.signbit(check(body, a, expected=a)).tolist() == [0, negative[1], negative[1]]
 
 
+@pytest.mark.parametrize(
+    ("op", "function"),
+    [
+        ("stablehlo.exponential_minus_one %a : $a", np.expm1),
+        ("stablehlo.logistic %a : $a", lambda x: 1 / (1 + np.exp(-x))),
+        ("stablehlo.rsqrt %a : $a", lambda x: x**-0.5),
+        ("stablehlo.power %a, %a : $a", lambda x: x**x),
+        ('"chlo.atan"(%a) : ($a) -> $a', np.arctan),
+    ],
+)
+def test_functions(op, function):
+    x = GRID[1] / 3
+    check(f"%r = {op}", x, expected=function(x))
+
+
 def test_total_order():
     a = np.float32([-np.nan, -np.inf, -0.0, 0.0, np.inf])
     body = "%r = stablehlo.compare LT, %a, %b, TOTALORDER : ($a, $b) -> $r"
