@@ -53,6 +53,10 @@ def build(recipe: Recipe) -> Graph:
     ]
     while most(*shape) > limit // 2:
         shape[g.rng.randrange(len(shape))] = g.size(8)
+    if shape and most(*shape) and g.chance(0.15):  # enough for several tasks, and for stitching
+        axis = g.one(0, g.rng.randrange(len(shape)))
+        size = g.rng.randint(limit // 8, limit // 2) // most(*shape[:axis], *shape[axis + 1 :])
+        shape[axis] = size if isinstance(shape[axis], int) else (g.size(size), size, size // 3)
     g.values.append(g.input(shape, g.known(recipe.dtype)))
     by_name = {operator.__name__: operator for operator in OPERATORS}
     for name in recipe.operators:

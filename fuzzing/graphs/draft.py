@@ -10,15 +10,17 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from onnx.helper import np_dtype_to_tensor_dtype
 
-from .data import BFLOAT16, Filling, filled, fits_any_integer, kind
+from .data import Filling, filled, fits_any_integer, kind
 from .graph import Block, Domain, Graph, Rounding, Step, operands
 from .reference import Framework, Reference, Undefined
 
 # Small ones, and those around the vectors' and the tiles' edges. Simplest first.
 SIZES = [*[2, 1, 3, 4, 5, 8] * 5, *[6, 7, 9, 12, 13, 15, 16, 17, 24, 31, 32, 33] * 2]
-SIZES += [0, 25, 47, 48, 49, 63, 64, 65, 96, 97, 127, 128, 129, 255, 257, 520, 1030]
+SIZES += [0, 0, 25, 47, 48, 49, 63, 64, 65, 96, 97, 127, 128, 129, 255, 257, 520, 1030]
 DTYPES = ["float32"] * 14 + ["float16", "float64", "int32", "int64"] * 2
-DTYPES += ["bfloat16", "int8", "uint8", "int16", "bool"]
+DTYPES += ["bfloat16", "int8", "uint8", "int16", "uint16", "uint32", "uint64", "bool"]
+_NOT_IN_ONNX = {"bfloat16": "float16"}
+_NOT_IN_TORCH = {"uint16": "int16", "uint32": "uint8", "uint64": "bfloat16"}
 
 T = TypeVar("T")
 Dim: TypeAlias = int | tuple[int, ...]  # a free one has a size for each call
@@ -103,8 +105,8 @@ class Draft:
         return self.one(*(t for t in map(self.known, DTYPES) if kind(t) in kinds))
 
     def known(self, name: str) -> np.dtype:
-        """ONNX Runtime does not take bfloat16 arrays."""
-        return np.dtype("float16" if self.is_onnx and name == BFLOAT16.name else name)
+        """Return the type, or another if the framework can hardly compute with it."""
+        return np.dtype((_NOT_IN_ONNX if self.is_onnx else _NOT_IN_TORCH).get(name, name))
 
     def name(self, prefix: str = "v") -> str:
         return f"{prefix}{next(self._numbers)}"
@@ -238,6 +240,8 @@ class Draft:
         read = set(operands(self.steps))
         results = [name for step in self.steps for name in step.results]
         outputs = [name for name in results if name not in read or self.chance(0.12)]
+        if not self.is_onnx and self.chance(0.1):  # an input, or an output again
+            outputs.append(self.one(*self.values).name)
         return Graph(self._calls, self._weights, self.steps, outputs).pruned()
 
 

@@ -1,5 +1,6 @@
 """Graphs as ONNX models. In a step's code an operator is a function, and a literal a constant."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import count
@@ -16,6 +17,9 @@ from .graph import Arrays, Block, Graph, Step
 from .reference import Model, Undefined
 
 _OPSET, _IR_VERSION = 23, 11
+# Given an empty operand, ONNX Runtime leaves their results unwritten, or of another shape.
+_EMPTY_TROUBLES = re.compile("MatMul|Gemm|Einsum|Reduce")
+_Types = tuple[tuple[np.dtype, int], ...]  # with the rank
 _untyped = helper.make_empty_tensor_value_info
 
 
@@ -88,12 +92,16 @@ def _session(model: onnx.ModelProto) -> Any:
 
 
 @lru_cache(64)
-def _step_session(step: Step, types: tuple[tuple[np.dtype, int], ...]) -> Any:
+def _step_session(step: Step, types: _Types) -> Any:
+    return _session(_step_model(step, types))
+
+
+def _step_model(step: Step, types: _Types) -> onnx.ModelProto:
     inputs = [
         _declared(name, dtype, [None] * rank)
         for name, (dtype, rank) in zip(step.operands, types, strict=True)
     ]
-    return _session(_model(_Nodes([step], count()).graph(inputs, *step.results)))
+    return _model(_Nodes([step], count()).graph(inputs, *step.results))
 
 
 class Onnx:
@@ -105,7 +113,10 @@ class Onnx:
 
     def run(self, step: Step, operands: Mapping[str, Any]) -> Sequence[Any]:
         try:
-            session = _step_session(step, tuple((x.dtype, x.ndim) for x in operands.values()))
+            types = tuple((x.dtype, x.ndim) for x in operands.values())
+            session = _step_session(step, types)
+            if _EMPTY_TROUBLES.search(step.code) and not all(x.size for x in operands.values()):
+                session = ReferenceEvaluator(_step_model(step, types))
             return [np.array(x) for x in session.run(None, operands)]
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise Undefined(str(error)) from None

@@ -46,7 +46,7 @@ def recipes(
         among(targets),
         st.sampled_from(DTYPES),
         several(st.sampled_from(SIZES), [1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 0]),
-        st.sampled_from([False, False, True]),
+        st.sampled_from([False, True]),
         st.sampled_from([Filling.NORMAL.value, *map(str, Filling)]),
         several(
             st.sampled_from([op.__name__ for op in OPERATORS]), [n * stretch for n in _LENGTHS]

@@ -2,9 +2,9 @@
 
 from ..draft import Draft, Value, require
 from ..graph import Block
-from . import elementwise, indexing, movement, products, reductions, writes
+from . import elementwise, indexing, movement, products, reductions, windows, writes
 
-_FAMILIES = (elementwise, movement, reductions, products, indexing, writes)
+_FAMILIES = (elementwise, movement, reductions, products, windows, indexing, writes)
 _INNER = [op for family in _FAMILIES for op, share in family.SHARES.items() for _ in range(share)]
 
 

@@ -53,7 +53,7 @@ _BINARY: list[Row] = [
     ("f", "torch.add({x}, {y}, alpha=3)", "Sum({x}, {y}, {x})", RELATIVE, bounded),
     ("f", "torch.atan2({x}, {y})", "Mean({x}, {x})", RELATIVE, bounded),
     ("f", "{x}.abs() ** {y}", "Pow(Abs({x}), {y})", RELATIVE, None),
-    ("f", "torch.lerp({x}, {y}, 0.25)", "PRelu({x}, {y})", RELATIVE, bounded),
+    ("f", "torch.lerp({x}, {y}, 0.25)", "PRelu(Add({x}, {y}), {y})", RELATIVE, bounded),
     ("fiu", "torch.maximum({x}, {y})", "Max({x}, {y})", EXACT, None),
     ("fiu", "torch.minimum({x}, {y})", "Min({x}, {y})", EXACT, None),
     ("fiu", "{x} < {y}", "Less({x}, {y})", EXACT, None),
@@ -61,6 +61,14 @@ _BINARY: list[Row] = [
     ("fiub", "{x} == {y}", "Equal({x}, {y})", EXACT, None),
     ("iu", "{x} & {y}", "BitwiseAnd({x}, {y})", EXACT, None),
     ("iu", "{x} ^ {y}", "BitwiseXor({x}, {y})", EXACT, None),
+    (
+        "u",
+        "{x} << ({y} & 7)",
+        "BitShift({x}, BitwiseAnd({y}, CastLike(7, {y})), direction='RIGHT')",
+        EXACT,
+        None,
+    ),
+    ("iu", "{x} % ({y} | 1)", "Div({x}, BitwiseOr({y}, CastLike(1, {y})))", EXACT, tame),
     ("b", "{x} | {y}", "Or({x}, {y})", EXACT, None),
     ("b", "torch.logical_xor({x}, {y})", "And({x}, {y})", EXACT, None),
 ]
@@ -141,6 +149,13 @@ def positions(g: Draft) -> None:
     g.add(f"{x} + {ramp}", f"Add({x}, {ramp})", RELATIVE)
 
 
+def from_weights(g: Draft) -> None:
+    """Start a part of the graph that needs no input, for later steps to work on and join in."""
+    x = g.pick("fiu")
+    w = g.weight([size if isinstance(size, int) else 1 for size in x.shape], x.dtype)
+    g.add(f"{w} + {w}", f"Add({w}, {w})", RELATIVE)
+
+
 def quantize(g: Draft) -> None:
     x = g.cast(g.pick(), g.known("float32"))
     zero = g.weight([], g.one("int8", "uint8"), lambda *_: 3)
@@ -149,4 +164,13 @@ def quantize(g: Draft) -> None:
     g.add(torch, onnx, RELATIVE, tame)
 
 
-SHARES = {unary: 12, binary: 14, with_number: 5, cast: 4, where: 3, positions: 1, quantize: 1}
+SHARES = {
+    unary: 12,
+    binary: 14,
+    with_number: 5,
+    cast: 4,
+    where: 3,
+    positions: 1,
+    from_weights: 2,
+    quantize: 1,
+}

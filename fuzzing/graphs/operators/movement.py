@@ -46,6 +46,27 @@ def cut(g: Draft) -> Value:
     return g.add(f"{x}[{':, ' * axis}{start}:{end}:{step}]", onnx)
 
 
+def by_sizes(g: Draft) -> None:
+    """Cut or pad an axis by an amount that follows from the sizes."""
+    x = g.pick()
+    axis, other, n = g.axis(x) % x.ndim, g.axis(x), g.one(2, 3, 4, 8)
+    size, spelled = f"{x}.size({other})", f"Gather(Shape({x}), [{other}])"
+    amount, onnx = g.one(
+        (f"{size} // {n}", f"Div({spelled}, [{n}])"),
+        (f"-{size} % {n}", f"Mod(Neg({spelled}), [{n}])"),
+        (f"({size} + 1) // {n} * {n}", f"Mul(Div(Add({spelled}, [1]), [{n}]), [{n}])"),
+        (f"{size} - {n}", f"Sub({spelled}, [{n}])"),
+    )
+    before = ":, " * axis
+    if " - " not in amount and g.chance(0.3):
+        torch = f"F.pad({x}, [{'0, 0, ' * (x.ndim - 1 - axis)}0, {amount}])"
+        g.add(torch, f"Pad({x}, Concat([0], {onnx}, axis=0), None, [{axis}])")
+    elif g.chance():
+        g.add(f"{x}[{before}{amount}:]", f"Slice({x}, {onnx}, [{2**62}], [{axis}])")
+    else:
+        g.add(f"{x}[{before}:{amount}]", f"Slice({x}, [0], {onnx}, [{axis}])")
+
+
 def select(g: Draft) -> Value:
     x = g.pick()
     axis = g.axis(x)
@@ -146,6 +167,7 @@ SHARES = {
     split_axis: 3,
     reshape: 2,
     cut: 6,
+    by_sizes: 3,
     select: 2,
     flip: 2,
     expand: 2,

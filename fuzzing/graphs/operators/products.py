@@ -18,9 +18,7 @@ def _columns(g: Draft, x: Value) -> int:
     return g.size(g.limit // (max(most(*x.shape[:-1]), most(x.shape[-1]) // 3) + 1))
 
 
-def _product(g: Draft, x: Value, torch: str, onnx: str) -> Value:
-    # ONNX Runtime leaves some products of nothing unwritten.
-    require(not g.is_onnx or all(map(least, x.shape)))
+def _product(g: Draft, torch: str, onnx: str) -> Value:
     return g.add(torch, onnx, Rounding.RELATIVE, bounded)
 
 
@@ -29,11 +27,11 @@ def linear(g: Draft) -> None:
     columns, depth = _columns(g, x), x.shape[-1]
     if g.is_onnx and x.ndim != 2:
         weight = factor(g, [depth, columns], x, most(depth))
-        _product(g, x, "", f"MatMul({x}, {weight})")
+        _product(g, "", f"MatMul({x}, {weight})")
         return
     weight, bias = factor(g, [columns, depth], x, most(depth)), g.given([columns], x.dtype)
     onnx = f"Gemm({x}, {weight}, {bias}, transB=1, alpha={g.one(1.0, 0.5)}, beta={g.one(1.0, 2.0)})"
-    _product(g, x, f"F.linear({x}, {weight}, {g.one(bias, None)})", onnx)
+    _product(g, f"F.linear({x}, {weight}, {g.one(bias, None)})", onnx)
 
 
 def matmul(g: Draft) -> None:
@@ -47,11 +45,11 @@ def matmul(g: Draft) -> None:
             x,
             most(rows),
         )
-        _product(g, x, f"{y} @ {x}", f"MatMul({y}, {x})")
+        _product(g, f"{y} @ {x}", f"MatMul({y}, {x})")
         return
     shape = [x.shape[-1]] if g.chance(0.1) else [*batch, x.shape[-1], _columns(g, x)]
     y = factor(g, shape, x, most(x.shape[-1]))
-    _product(g, x, f"{x} @ {y}", f"MatMul({x}, {y})")
+    _product(g, f"{x} @ {y}", f"MatMul({x}, {y})")
 
 
 def einsum(g: Draft) -> None:
@@ -65,15 +63,13 @@ def einsum(g: Draft) -> None:
         if g.chance(0.5 if a in left and a in right else 0.9)
     ]
     g.rng.shuffle(kept)
-    require(most(*(sizes[a] for a in kept)) <= g.limit and all(map(least, sizes.values())))
+    require(most(*(sizes[a] for a in kept)) <= g.limit)
     y = factor(
         g, [sizes[a] for a in right], x, most(*(n for a, n in sizes.items() if a not in kept))
     )
     equation = f"'{left},{''.join(right)}->{''.join(kept)}'"
     require(x.dtype.itemsize > 2)  # the frameworks round the sums of each operand
-    _product(
-        g, x, f"torch.einsum({equation}, [{x}, {y}])", f"Einsum({x}, {y}, equation={equation})"
-    )
+    _product(g, f"torch.einsum({equation}, [{x}, {y}])", f"Einsum({x}, {y}, equation={equation})")
 
 
 def attention(g: Draft) -> None:
@@ -86,10 +82,10 @@ def attention(g: Draft) -> None:
     if not is_causal and g.chance():
         mask = g.given([rows, keys], q.dtype)
     if g.is_onnx and g.chance():  # as exporters spell it
-        scores = _product(g, q, "", f"MatMul({q}, Transpose({k}, perm=[0, 1, 3, 2]))")
+        scores = _product(g, "", f"MatMul({q}, Transpose({k}, perm=[0, 1, 3, 2]))")
         scores = g.add(None, f"Add({scores}, {mask})", Rounding.RELATIVE) if mask else scores
         shares = g.add(None, f"Softmax({scores})", Rounding.RELATIVE, tame)
-        _product(g, q, "", f"MatMul({shares}, {v})")
+        _product(g, "", f"MatMul({shares}, {v})")
         return
     if g.is_onnx:  # its scale is a float32
         require(q.dtype.itemsize < 8 and all(map(least, (*q.shape, *v.shape))))

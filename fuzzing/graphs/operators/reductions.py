@@ -1,5 +1,7 @@
 """Operators that go along axes: reductions, normalizations, scans and sorts."""
 
+import math
+
 from ..data import bounded, no_nan, tame
 from ..draft import Draft, Value, fixed, least, most, require
 from ..graph import Rounding
@@ -78,6 +80,7 @@ def layer_norm(g: Draft) -> None:
 def channel_norm(g: Draft) -> None:
     x = g.pick("f", range(3, 6))
     channels = fixed(x.shape[1])
+    require(math.prod(map(least, x.shape[2:])) != 1)  # the frameworks leave a residue of x - x
     scale, bias, mean = (g.given([channels], x.dtype) for _ in range(3))
     variance = g.given([channels], x.dtype, lambda shape, _: g.arrays.uniform(0.5, 2, shape))
     groups = g.one(*(n for n in range(1, 9) if channels % n == 0))

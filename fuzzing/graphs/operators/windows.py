@@ -52,7 +52,8 @@ def convolve(g: Draft) -> None:
     extra = [g.rng.randrange(n) for n in strides]
     arguments = f"{x}, {w}, {bias}, {strides}, {padding}, {extra}, {groups}, {dilations}"
     onnx = f"ConvTranspose({x}, {w}, {bias}, {attributes}, output_padding={extra})"
-    g.add(f"F.conv_transpose{x.ndim - 2}d({arguments})", onnx, Rounding.ABSOLUTE, tame)
+    y = g.add(f"F.conv_transpose{x.ndim - 2}d({arguments})", onnx, Rounding.ABSOLUTE, tame)
+    require(all(map(least, y.shape[2:])))  # PyTorch checks that only if the batch is not empty
 
 
 def convolve_wide(g: Draft) -> None:
@@ -80,8 +81,12 @@ def pool(g: Draft) -> None:
     attributes = f"kernel_shape={window}, strides={strides}, pads={padding * 2}"
     attributes += f", ceil_mode={int(rounds_up)}"
     if g.chance():
-        torch, onnx = f"F.max_pool{n}d({arguments})", f"MaxPool({x}, {attributes})"
-        g.add(torch, onnx, domain=tame if g.is_onnx else None)
+        dilations, results = _per_axis(g, x, 1, 1, 1, 2), g.one(1, 1, 1, 2)
+        _require_fit(x, window, dilations, [0] * n if 2 in dilations else padding)
+        name = f"max_pool{n}d" + "_with_indices" * (results - 1)
+        torch = f"F.{name}({arguments}, dilation={dilations})"
+        onnx = f"MaxPool({x}, {attributes}, dilations={dilations})"
+        g.add(torch, onnx, domain=tame if g.is_onnx or results > 1 else None, results=results)
         return
     counts_padding = g.chance()
     torch = f"F.avg_pool{n}d({arguments}, count_include_pad={counts_padding})"
