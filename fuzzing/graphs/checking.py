@@ -58,9 +58,8 @@ def build(recipe: Recipe) -> Graph:
         size = g.rng.randint(limit // 8, limit // 2) // most(*shape[:axis], *shape[axis + 1 :])
         shape[axis] = size if isinstance(shape[axis], int) else (g.size(size), size, size // 3)
     g.values.append(g.input(shape, g.known(recipe.dtype)))
-    by_name = {operator.__name__: operator for operator in OPERATORS}
     for name in recipe.operators:
-        g.attempt(by_name[name])
+        g.attempt(OPERATORS[name])
     return g.finish()
 
 

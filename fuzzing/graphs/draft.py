@@ -77,6 +77,7 @@ class Draft:
         self.values: list[Value] = []  # those that later steps may pick
         self.steps: list[Step | Block] = []
         self._framework, self._filling, self._numbers = framework, filling, count()
+        self._chaining = self.one(0.4, 0.7, 0.95)  # how often a step continues from the last
         self._weights: dict[str, np.ndarray] = {}
         self._calls: list[dict[str, np.ndarray]] = [{} for _ in range(calls)]
         self._tensors: list[dict[str, Any]] = [{} for _ in range(calls)]
@@ -147,7 +148,7 @@ class Draft:
         """Return a value, most likely a late one. It is cast or given axes if it has to be."""
         usable = [x for x in self.values if any(n in ranks for n in range(x.ndim, 7))]
         require(usable)
-        x = usable[-1] if self.chance(0.6) else self.one(*usable)
+        x = usable[-1] if self.chance(self._chaining) else self.one(*usable)
         while x.ndim not in ranks:
             axis = self.one(0, 0, self.rng.randint(0, x.ndim))
             x = self.add(f"{x}.unsqueeze({axis})", f"Unsqueeze({x}, [{axis}])")

@@ -11,7 +11,7 @@ from strop.lowering.target import TILINGS
 
 from .data import Filling
 from .draft import DTYPES, SIZES
-from .operators import OPERATORS
+from .operators import THEMES
 
 TARGETS = [*TILINGS, "sm_90", "gfx942"]
 FORMS = ["trace", "script", "export", "onnx"]
@@ -33,6 +33,7 @@ def recipes(
     forms: Sequence[str] = FORMS, targets: Sequence[str] = TARGETS, stretch: int = 1
 ) -> st.SearchStrategy[Recipe]:
     shares = {"trace": 14, "script": 9, "export": 1, "onnx": 20} | dict.fromkeys(TILINGS, 2)
+    lengths = [n * stretch for n in _LENGTHS]
 
     def among(names: Sequence[str]) -> st.SearchStrategy[str]:
         return st.sampled_from([name for name in names for _ in range(shares.get(name, 1))])
@@ -48,9 +49,7 @@ def recipes(
         several(st.sampled_from(SIZES), [1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 0]),
         st.sampled_from([False, True]),
         st.sampled_from([Filling.NORMAL.value, *map(str, Filling)]),
-        several(
-            st.sampled_from([op.__name__ for op in OPERATORS]), [n * stretch for n in _LENGTHS]
-        ),
+        st.sampled_from(THEMES).flatmap(lambda names: several(st.sampled_from(names), lengths)),
         st.integers(0, 2**32),
     )
 

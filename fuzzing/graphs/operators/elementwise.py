@@ -101,6 +101,8 @@ def _add(g: Draft, row: Row, **operands: object) -> None:
 
 def unary(g: Draft) -> None:
     row, x = _row(g, _UNARY)
+    if g.is_onnx and x.dtype.itemsize == 8:  # their function bodies have constants in float32
+        require(not str(row[2]).startswith(("Hard", "Gelu")))
     _add(g, row, x=x)
 
 
@@ -150,10 +152,13 @@ def positions(g: Draft) -> None:
 
 
 def from_weights(g: Draft) -> None:
-    """Start a part of the graph that needs no input, for later steps to work on and join in."""
+    """Add work that needs no input, which later steps may go on with."""
     x = g.pick("fiu")
     w = g.weight([size if isinstance(size, int) else 1 for size in x.shape], x.dtype)
     g.add(f"{w} + {w}", f"Add({w}, {w})", RELATIVE)
+    g.attempt(g.one(unary, with_number, binary, cast, where))
+    y = g.cast(g.values[-1], x.dtype)
+    g.add(f"{x} * {y}", f"Mul({x}, {y})", RELATIVE)
 
 
 def quantize(g: Draft) -> None:
