@@ -130,7 +130,7 @@ class _Product:
         if isinstance(self.rows, int):
             shorter = [self.rows % full] if self.rows % full else []
         else:  # a tile that is too tall computes its last row again
-            shorter = [2 * full // 3, full // 3]
+            shorter = [count for count in (2 * full // 3, full // 3) if count]
         longest = max(shorter, default=0)
         if not isinstance(self.rows, int) or self.rows >= full:
             for row in loop(first, end - longest, full):

@@ -68,7 +68,7 @@ class CpuKernels:
                 stage = nest.stage
                 match stage.kind:
                     case "contract":
-                        blocks = choose_blocks(stage, self.tiling, kernel.is_stitched)
+                        blocks = choose_blocks(stage, kernel, self.tiling)
                         emit_contraction(nest, block, blocks, grid.rows, memory, self.features)
                     case "reduce":
                         emit_reduction(nest, block, lanes)

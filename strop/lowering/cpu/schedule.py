@@ -55,7 +55,7 @@ def schedule(kernel: Kernel, layout: Layout, tiling: Tiling) -> Grid:
     grid, stitched = nest_loops(kernel, layout, _TASK_WORK), kernel.is_stitched
     first = grid.nests[0]
     products = [
-        (s, choose_blocks(s, tiling, stitched)) for s in kernel.stages if s.kind == "contract"
+        (s, choose_blocks(s, kernel, tiling)) for s in kernel.stages if s.kind == "contract"
     ]
     if products:
         blocks = products[0][1]

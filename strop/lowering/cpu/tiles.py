@@ -8,6 +8,7 @@ from strop.mhlo_builder.sizes import Dim, ceil_divide, estimate, max_size, min_s
 
 from ..graph import CHEAP, VIEWS
 from ..stage import Stage
+from ..stitching import Kernel
 from ..target import Tiling
 
 ROW_MULTIPLE = 24  # every tile's rows divide it
@@ -76,17 +77,18 @@ def _likely(size: Dim) -> int:
     return max(estimate(size), 1)
 
 
-def choose_blocks(stage: Stage, tiling: Tiling, stitched: bool) -> Blocks:
+def choose_blocks(stage: Stage, kernel: Kernel, tiling: Tiling) -> Blocks:
     rows = stage.run_length if stage.run_length is not None else product(stage.space[:-1])
-    blocks = _blocks(stage, rows, tiling, stitched)
+    blocks = _blocks(stage, rows, kernel, tiling)
     if isinstance(rows, int) or estimate(rows) != 1:
         return blocks
-    single = _blocks(stage, 1, tiling, stitched)
+    single = _blocks(stage, 1, kernel, tiling)
     columns = single.columns if blocks.streams else blocks.columns  # both run in the same tasks
     return replace(blocks, columns=columns, for_one_row=single)
 
 
-def _blocks(stage: Stage, rows: Dim, tiling: Tiling, stitched: bool) -> Blocks:
+def _blocks(stage: Stage, rows: Dim, kernel: Kernel, tiling: Tiling) -> Blocks:
+    stitched = kernel.is_stitched
     # A preparing program may get panels that were packed for another target.
     packed = estimate(stage.panels.shape[-1])
     lanes = math.gcd(packed, _lanes(stage.leader.dtype, tiling))
@@ -114,7 +116,8 @@ def _blocks(stage: Stage, rows: Dim, tiling: Tiling, stitched: bool) -> Blocks:
     )
     plenty = groups * estimate(rows) >= 8 * ROW_MULTIPLE
     block_rows: Dim = ROW_MULTIPLE
-    if stitched and stage.run_length is None and estimate(rows) in FEW_ROWS:
+    # A kernel's products share their blocks of rows, so all must get the shorter tile, or none.
+    if stitched and estimate(rows) in FEW_ROWS and all(s.run_length is None for s in kernel.stages):
         tile = replace(tile, rows=4)
         block_rows = min_size(max_size(rows // 16, 1) * 4, ROW_MULTIPLE)
     if stitched or (stage.panel_bytes <= tiling.l2_bytes // 2 and plenty):

@@ -5,6 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from fuzzing.guards import guarded
 from strop import mhlo_builder as hlo
 from strop.testing import assert_converts
 from tests.building import Compiled, assert_close, randn, run
@@ -41,6 +42,21 @@ def test_every_size_free(tiling):
     ]:
         x, y = randn(batch, rows, depth), randn(batch, depth, columns, seed=1)
         assert_close(compiled(x, y), x @ y)
+
+
+@pytest.mark.parametrize("rows", [7, 12])
+def test_shared_and_batched_weights_in_one_kernel(tiling, rows):
+    x, w, y = randn(2, rows, 8), randn(8, 8), randn(2, 8, 16)
+    with guarded():
+        compiled = Compiled(lambda x, y: x @ hlo.constant(w) @ y, x, y)
+        assert_close(compiled(x, y), x @ w @ y)
+
+
+def test_any_number_of_rows_in_the_shortest_tile(tiling):
+    w = np.arange(8 * 3 * tiling.lanes, dtype=np.int32).reshape(8, -1)
+    compiled = Compiled(lambda x: x @ hlo.constant(w), w.T[:5].copy(), free=(0,))
+    for x in (w.T[:rows].copy() for rows in range(6)):
+        np.testing.assert_array_equal(compiled(x), x @ w)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int32, np.int64, np.int8])
