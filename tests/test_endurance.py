@@ -166,9 +166,9 @@ def test_dropped_models_give_their_memory_back():
     code = """
 def cycle(k):
     text = "(float[4, 8] x) => (float[4, 8] y) <float[8, 8] w = {%s}>"
-    text += "{ p = MatMul(x, w) y = Relu(p) }"
+    text += "{ p = MatMul(x, w) r = Relu(p) q = MatMul(r, w) y = Softmax(q) }"
     model = strop.compile(parse(text % ", ".join([f"{k}.0"] * 64)))
-    assert (model(np.ones((4, 8), np.float32)) == 8 * k).all()
+    assert (model(np.ones((4, 8), np.float32)) == 1 / 8).all()
 
 for k in range(10):
     cycle(k)

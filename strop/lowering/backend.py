@@ -5,7 +5,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from strop.mhlo_builder.mlir import ir, run_passes, translate_module_to_llvmir
+from strop.mhlo_builder.mlir import ir, run_passes, to_llvm_ir
 
 from .bridge import downgrade
 from .target import Gpu, Target
@@ -37,9 +37,7 @@ def to_llvm_dialect(module: Any, gpu: Gpu | None) -> None:
 def llvm_ir(module: Any) -> str:
     """Return the text that goes to the back end."""
     first = module.body.operations[0].operation
-    return downgrade(
-        translate_module_to_llvmir(first if first.name == "gpu.module" else module.operation)
-    )
+    return downgrade(to_llvm_ir(first if first.name == "gpu.module" else module.operation))
 
 
 @cache

@@ -1,13 +1,21 @@
 """The one place that names the package which supplies MLIR."""
 
+import ctypes
+from ctypes import PYFUNCTYPE, c_char_p, c_void_p, py_object
 from typing import Any
 
 from torch_mlir import ir
+from torch_mlir._mlir_libs import _mlirDialectsLLVM
 from torch_mlir._mlir_libs import _stablehlo as stablehlo
-from torch_mlir._mlir_libs._mlirDialectsLLVM import translate_module_to_llvmir
 from torch_mlir.passmanager import PassManager
 
-__all__ = ["ir", "new_context", "run_passes", "stablehlo", "translate_module_to_llvmir"]
+__all__ = ["ir", "new_context", "run_passes", "stablehlo", "to_llvm_ir"]
+
+_api = ctypes.PyDLL(_mlirDialectsLLVM.__file__)
+_translate = PYFUNCTYPE(c_void_p, c_void_p)(("mlirTranslateModuleToLLVMIRToString", _api))
+_dispose = PYFUNCTYPE(None, c_void_p)(("LLVMDisposeMessage", _api))
+_name = PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_pointer = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
 
 
 def new_context() -> Any:
@@ -20,3 +28,12 @@ def new_context() -> Any:
 
 def run_passes(module: Any, passes: str) -> None:
     PassManager.parse(f"builtin.module({passes})", module.context).run(module.operation)
+
+
+def to_llvm_ir(module: Any) -> str:
+    """Translate through the C API, as the binding of the same function never frees the text."""
+    text = _translate(_pointer(module._CAPIPtr, _name(module._CAPIPtr)))
+    try:
+        return ctypes.string_at(text).decode()
+    finally:
+        _dispose(text)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from strop.lowering.bridge import downgrade
-from strop.mhlo_builder.mlir import ir, new_context, translate_module_to_llvmir
+from strop.mhlo_builder.mlir import ir, new_context, to_llvm_ir
 from strop.runtime.loader import initialize
 
 
@@ -24,7 +24,7 @@ def test_literals_keep_their_bits(name):
     source = f"""llvm.mlir.global constant @table(dense<"0x{data.tobytes().hex()}">
         : tensor<{data.size}x{name}>) : !llvm.array<{data.size} x {name}>"""
     module = ir.Module.parse(source, new_context())
-    text = downgrade(translate_module_to_llvmir(module.operation))
+    text = downgrade(to_llvm_ir(module.operation))
     initialize()
     machine = llvm.Target.from_default_triple().create_target_machine()
     assert data.tobytes() in machine.emit_object(llvm.parse_assembly(text))
