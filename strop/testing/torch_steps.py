@@ -54,7 +54,7 @@ class TorchStepper:
     def _checked(
         self, check: Check, operation: Operation, function: Callable[..., Any], *values: Any
     ) -> Any:
-        changed = [*schemas.written(operation), *schemas.statistics(operation)]
+        changed = [*schemas.written(operation), *(schemas.statistics(operation) or ())[:2]]
         copies = [_cloned(x) if n in changed else x for n, x in enumerate(values)]
         generator = torch.get_rng_state()
         result = function(*values)

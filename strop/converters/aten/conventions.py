@@ -66,6 +66,10 @@ def _wider(a: hlo.DType, b: hlo.DType) -> hlo.DType:
     return np.promote_types(a, b)
 
 
+def _number_type(x: object) -> hlo.DType:
+    return hlo.bool_ if type(x) is bool else DEFAULT_FLOAT.get() if type(x) is float else hlo.int64
+
+
 def result_type(*operands: hlo.Operand) -> hlo.DType:
     """Tensors with axes decide. Those without, then numbers, count only by a higher category."""
     operands = tuple(x.dtype.type().item() if isinstance(x, Number) else x for x in operands)
@@ -74,7 +78,7 @@ def result_type(*operands: hlo.Operand) -> hlo.DType:
     ranks = [
         [x.dtype for x in tensors if x.ndim],
         [x.dtype for x in tensors if not x.ndim],
-        [{bool: hlo.bool_, float: DEFAULT_FLOAT.get()}.get(type(x), hlo.int64) for x in numbers],
+        [_number_type(x) for x in numbers],
     ]
     return max((reduce(_wider, types) for types in ranks if types), key=_category)
 

@@ -88,9 +88,9 @@ def test_a_write_that_depends_on_strides_is_left_to_pytorch():
 
 def test_inputs_that_overlap_or_are_strided_are_left_to_pytorch():
     f = scripted("x.reshape(-1).add_(1)\nreturn x + y", "x, y")
-    whole, fast = (strop.compile(f, (ones(2, 2), ones(2, 2)), fallback=on) for on in (False, True))
     for inputs in (lambda x: (x, x), lambda x: (x.t(), x * 1)):
         x, y = ones(2, 2), ones(2, 2)
+        whole, fast = (strop.compile(f, (x, y), fallback=on) for on in (False, True))
         with pytest.raises(strop.UnsupportedError, match="input"):
             whole(*inputs(x))
         with pytest.warns(UserWarning, match="PyTorch runs this call"):
