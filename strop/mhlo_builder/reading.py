@@ -125,7 +125,10 @@ def constant(*, value: np.ndarray) -> Tensor:
 
 
 def get_dimension_size(x: Tensor, *, dimension: int) -> Tensor:
-    return creation.constant(x.shape[dimension], dtypes.int32)
+    if isinstance(size := x.shape[dimension], int):
+        return creation.constant(size, dtypes.int32)
+    # A conversion would not fold where the bounds allow more than an int32, as those of `2 * n` do.
+    return x.builder.constant(np.array(size, object), dtypes.int32)
 
 
 def transpose(x: Tensor, *, permutation: Sequence[int]) -> Tensor:

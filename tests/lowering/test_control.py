@@ -208,3 +208,14 @@ def test_sizes_whose_product_wraps_around_are_out_of_memory():
     first, second = fast(np.array(2)), fast(np.array(2))
     assert first.sum() == 8
     assert not np.shares_memory(first, second)
+
+
+def test_a_loop_shrinks_a_value_whose_first_size_is_a_product():
+    def model(x):
+        def halve(i, y):
+            return True, [hlo.narrow(y, 0, 0, y.shape[0] // 2)], []
+
+        return hlo.loop(halve, [hlo.reshape(x, [x.size])], 2)[0][0]
+
+    x = randn(3, 4)
+    assert_close(Compiled(model, x, free=[0, 1])(x), x.ravel()[:3])
