@@ -221,7 +221,7 @@ class Statements:
             else self.value(number)
             for position, number in enumerate(operation.inputs)
         ]
-        positional, keywords = schemas.split_arguments(operation.schema, values)
+        positional, keywords = schemas.split_arguments(operation.traits, values)
         arguments = [*positional, *(f"{name}={value}" for name, value in keywords.items())]
         return f"torch.ops.{operation.kind.replace('::', '.')}({', '.join(arguments)})"
 
