@@ -4,6 +4,7 @@ from strop.errors import UnsupportedError
 
 RANK = 32
 NESTING = 32  # of branches, loops and functions in one another, and of containers in a call
+REBUILDS = 256  # of a deep body: loops that stack results or change sizes multiply them
 NODES = 200_000  # in a source graph, with its functions inlined and its loops unrolled
 PRIMITIVES = 2_000_000  # that those are converted to
 SIZE_DEPTH = 64  # divisions, minimums and maximums in one another, in a free size

@@ -62,6 +62,21 @@ def test_a_free_size_that_is_too_deep_is_refused():
         build(function, randn(9), free=(0,))
 
 
+@pytest.mark.parametrize("depth", [3, 30])
+def test_loops_that_stack_results_nest_only_so_deep(depth):
+    def nested(x, levels):
+        if not levels:
+            return x + 1
+        (last,), (stack,) = hlo.scan(lambda i, y: ([nested(y, levels - 1)], [y]), [x], 2)
+        return hlo.maximum(last, hlo.amax(stack))
+
+    if depth == 3:
+        assert run(lambda x: nested(x, depth), np.float32([0])) == 8
+    else:
+        with pytest.raises(strop.UnsupportedError, match="for the loops around it"):
+            build(lambda x: nested(x, depth), np.float32([0]))
+
+
 def test_more_sizes_from_data_than_a_gpu_kernel_has_arguments(gpu, monkeypatch):
     monkeypatch.setattr("strop.lowering.gpu.kernel._MOST_WORDS", 12)
 

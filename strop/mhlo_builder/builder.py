@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -72,6 +73,7 @@ class Builder:
         self.specialized: set[Tensor] = set()  # parameters whose example value was demanded
         self.inputs_behind: tuple[int, dict[Tensor, Any]] = 0, {}  # `evaluation`'s, by version
         self.origins: dict[Tensor, Any] = {}  # what a frontend has found each to be made of
+        self._builds, self._most_builds = Counter[str](), 0  # of deep bodies, by place
         self._made: dict[Any, Tensor] = {}
         self._constants: dict[Any, Tensor] = {}
 
@@ -127,8 +129,7 @@ class Builder:
     @contextmanager
     def nested(self) -> Iterator[None]:
         """Give a branch or a loop's body effects of its own, and keep its values inside."""
-        # A loop of the source takes up to three levels here.
-        limits.require(self.depth // 3 + 1, limits.NESTING, "a branch or a loop that is {} deep")
+        self._check_nesting()
         effects, made = self.effects, len(self._made)
         self.effects, self.depth = {}, self.depth + 1
         try:
@@ -204,6 +205,17 @@ class Builder:
             # An empty tensor's strides must fit too.
             known = math.prod([size for size in shape if isinstance(size, int) and size])
             limits.require(known * dtype.itemsize, limits.TENSOR_BYTES, "a tensor of {} bytes")
+
+    def _check_nesting(self) -> None:
+        """A loop of the source takes up to three levels here, and may build its body repeatedly."""
+        limits.require(self.depth // 3 + 1, limits.NESTING, "a branch or a loop that is {} deep")
+        if self.depth == 0:
+            self._builds, self._most_builds = Counter(), 0
+        elif self.depth > 3 and self._is_limited:
+            self._builds[self.place] += 1
+            self._most_builds = max(self._most_builds, self._builds[self.place])
+        what = "building a body {} times for the loops around it"
+        limits.require(self._most_builds, limits.REBUILDS, what)  # and so for those loops too
 
     def _check_sizes(self, given: Sequence[Dim]) -> None:
         if given and self._is_limited:
