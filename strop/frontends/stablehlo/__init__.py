@@ -7,9 +7,8 @@ from typing import Any
 
 import strop.converters.stablehlo  # noqa: F401
 from strop.arrays import as_input
-from strop.errors import InputError, ModelError, Refusal, StropError
+from strop.errors import InputError, ModelError, Refusal
 from strop.mhlo_builder import ShapeError, Tensor
-from strop.mhlo_builder.errors import NeedsExample
 
 from ..source import Borrow, Built, Call
 from . import signature
@@ -29,8 +28,8 @@ class StablehloSource:
             self._main = reader.function(entry)
             self.parameters = signature.inputs(reader.functions[entry], reader.functions)
             self.outputs = signature.outputs(reader.functions[entry])
-        except UnicodeDecodeError as error:
-            raise ModelError(f"the module has a string that is not UTF-8: {error}") from None
+        except (UnicodeDecodeError, RuntimeError) as error:  # both are for a name that is not UTF-8
+            raise ModelError(f"the module in {str(path)!r} is damaged: {error}") from error
         self.output_names = [each.name for each in self.outputs]
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:

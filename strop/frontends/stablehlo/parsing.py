@@ -1,6 +1,7 @@
 """Parse a file of text, of bytecode or with a portable artifact, and have MLIR verify it."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,8 @@ def parse(path: Path) -> Any:
     context.allow_unregistered_dialects = True
 
     def note(diagnostic: Any) -> bool:  # or else MLIR prints it
-        complaints.append(diagnostic.message)
+        with suppress(RuntimeError):  # it quotes what is not UTF-8
+            complaints.append(diagnostic.message)
         return True
 
     handler = context.attach_diagnostic_handler(note)

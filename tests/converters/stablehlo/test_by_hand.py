@@ -128,9 +128,11 @@ def test_a_scatter_drops_single_elements():
     check(body, np.zeros(4, "f"), starts, updates, expected=np.float32([2, 0, 0, 5]))
 
 
-def test_a_scatter_of_whole_operands():
+def test_a_scatter_with_no_index_writes_at_the_origin():
     body = scatter("add", "update_window_dims = [1]")
     check(body, GRID[0], np.zeros((3, 0), np.int32), GRID, expected=GRID[0] + GRID.sum(0))
+    body = scatter("add", "inserted_window_dims = [0]")
+    check(body, GRID[0], np.zeros((4, 0), np.int32), GRID[1], expected=np.float32([22, 1, 2, 3]))
 
 
 def test_any_region_scatters_to_unique_indices():

@@ -72,6 +72,7 @@ def test_limits(content, reason):
     ("content", "reason"),
     [
         ("", "no @main"),
+        (r'func.func @"\FF"() { return }', "damaged"),
         (b"\xff\x00\x01", "not a valid"),
         ((FROM_JAX / "trigonometry.mlir").read_bytes()[:400], "not a valid"),
         (module("%r = stablehlo.reshape %a : (tensor<4xf32>) -> $a"), "not a valid"),
@@ -80,7 +81,7 @@ def test_limits(content, reason):
         (module("%r = stablehlo.custom_call @Sharding(%a, %a) : ($a, $a) -> $a"), "states"),
         (function("%r = chlo.erf %a : $a -> $r", [X], [X[:1]]), "states"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_invalid_files(content, reason, capfd):
     with pytest.raises(ModelError, match=reason):

@@ -103,7 +103,7 @@ def test_symbolic_shapes_need_no_example_and_keep_their_assertions():
         model(x, y[:5])
 
 
-@pytest.mark.parametrize("name", ["control", "in_proportion"])
+@pytest.mark.parametrize("name", ["control", pytest.param("in_proportion", marks=pytest.mark.slow)])
 def test_our_own_modules_compile(name):
     again = compiled(strop.compile(FROM_JAX / f"{name}.mlir").ir("stablehlo"))
     for inputs, expected in calls(name):
@@ -126,6 +126,21 @@ def test_our_own_modules_take_their_weights_last_and_keep_their_checks():
     np.testing.assert_equal(again(i, table), model(i))
     with pytest.raises(InputError, match="index 43 is out of range"):
         again(np.int64([0, 43]), table)
+
+
+def test_our_own_loops_whose_sizes_change():
+    def doubling(x):
+        def body(i, y):
+            return hlo.sum(y) < 20, [hlo.concatenate([y, y], 0)], [hlo.sum(y)]
+
+        (last,), (sums,) = hlo.loop(body, [x])
+        return last, sums
+
+    x = X[0]
+    model = strop.compose(doubling, (x,))
+    again = compiled(model.ir("stablehlo"))
+    for given in (x, x * 9):
+        np.testing.assert_equal(again(given), model(given))
 
 
 @pytest.mark.parametrize(("first", "step"), [(2, 1), (9, 1), (2, 3)])
