@@ -1,12 +1,10 @@
 """Lists that a loop has appended to, so that their length is a size."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from strop.errors import UnsupportedError
-from strop.mhlo_builder import sizes
-from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.errors import ShapeError
 from strop.mhlo_builder.movement import (
     concatenate,
@@ -65,14 +63,13 @@ def pieces(items: Items, axis: int, *, new_axis: bool) -> list[Tensor]:
     return parts
 
 
-def appended(items: Items, outer: set[str]) -> Tensor:
-    """Return what an iteration has appended as one stack, given the symbols before the loop."""
+def appended(items: Items, is_inner: Callable[..., bool]) -> Tensor:
+    """Return what an iteration has appended as one stack. `is_inner` tells the loop's sizes."""
     if len(items) < 2 or items[0] is not EARLIER:
         raise UnsupportedError("a loop on data does more to a list than to append to it")
     stacks = [_stack_of(item) for item in items[1:]]
-    inner = current().facts.run_time_symbols() - outer
-    used = sizes.symbols(*(size for x in stacks for size in x.shape))
-    if len({(x.shape[1:], x.dtype) for x in stacks}) > 1 or inner & used:
+    used = [size for x in stacks for size in x.shape]
+    if len({(x.shape[1:], x.dtype) for x in stacks}) > 1 or is_inner(*used):
         raise UnsupportedError("a loop on data appends tensors of different shapes")
     return concatenate(stacks, 0)
 

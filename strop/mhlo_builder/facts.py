@@ -57,9 +57,6 @@ class Facts:
         count, numbers = len(self._run_time), self._run_time
         return lambda *given: any(numbers.get(name, -1) >= count for name in sizes.symbols(*given))
 
-    def run_time_symbols(self) -> set[str]:
-        return set(self._run_time)
-
     def needs_data(self, *given: Dim) -> bool:
         """Return whether any of the sizes is unknown on entry."""
         return bool(self._run_time) and not self._run_time.keys().isdisjoint(sizes.symbols(*given))

@@ -87,7 +87,7 @@ def loop(most: Tensor | None, going: Tensor | None, *carried: Value, body: Subgr
 def _generated(
     most: Tensor | None, going: Tensor | None, carried: Sequence[Any], body: Subgraph
 ) -> list[Value]:
-    n, yes, outer = len(carried), hlo.constant(True), current().facts.run_time_symbols()
+    n, yes, is_inner = len(carried), hlo.constant(True), current().facts.later_than_now()
     lists = [k for k, x in enumerate(carried) if isinstance(x, list)]
     limit = None if most is None else hlo.reshape(most, [])
     count = None if limit is None or known(limit) is None else hlo.min_size(scalar(limit), 2**62)
@@ -100,7 +100,7 @@ def _generated(
         tensors = iter(state)
         given = [[runs.EARLIER] if k in lists else next(tensors) for k in range(n)]
         results: list[Any] = _step(body, i, going, given)
-        grown = [runs.appended(results[1 + k], outer) for k in lists]
+        grown = [runs.appended(results[1 + k], is_inner) for k in lists]
         flag, *rest = _only_tensors(
             [x for k, x in enumerate(results, -1) if k not in lists], len(state) + 1
         )

@@ -56,7 +56,7 @@ class Loop:
         self._moving: dict[int, _Carried] = {}  # by position among the leaves
         self._stale: dict[Cell, Stale] = {}
         self._growing: dict[Cell, Storage] = {}  # the lists that it appends to, and their new items
-        self._outer = current().facts.run_time_symbols()
+        self._is_inner = current().facts.later_than_now()
 
     def run(self, count: Dim | None, going: Any, seen_moving: set[int]) -> list[Any]:
         """`seen_moving` keeps what earlier traces have found, or nested loops would multiply."""
@@ -140,7 +140,7 @@ class Loop:
                 others = (s for s in item.storage.group.members if s.depth < current().depth)
                 is_news |= any(other.group is not storage.group for other in others)
                 storage.may_be(item.storage)  # a later write to the item would change the list
-            stacks.append(runs.appended(lists.read(box.content), self._outer))
+            stacks.append(runs.appended(lists.read(box.content), self._is_inner))
         return stacks, is_news
 
     def _learn(self, n: int, old: Any, new: Any) -> bool:
