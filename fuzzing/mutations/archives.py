@@ -26,7 +26,20 @@ _CLAIMS = {
     "device",
 }  # a program's fields
 _MALFORMED: list[Any] = [-1, 0.5, 2**64, {"a": 1}, [[{}]]]
-_VALUES = [*_MALFORMED, None, True, False, "", "text", "tensor", "object", [], {}, [0], ["a"]]
+_VALUES: list[Any] = [
+    *_MALFORMED,
+    None,
+    True,
+    False,
+    "",
+    "text",
+    "tensor",
+    "object",
+    [],
+    {},
+    [0],
+    ["a"],
+]
 
 Path = tuple[Any, ...]
 

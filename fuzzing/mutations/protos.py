@@ -111,7 +111,7 @@ def _attribute(model: ModelProto, random: Random) -> None:
     """Change an attribute's value, or give one that the operator may have."""
     node = _pick(model, NodeProto, random)
     schema = _schemas().get(node.op_type) if not node.domain else None
-    kinds = {name: int(each.type) for name, each in schema.attributes.items()} if schema else {}
+    kinds = {name: each.type.value for name, each in schema.attributes.items()} if schema else {}
     given = {each.name: each for each in node.attribute}
     name = _one_of(sorted({*kinds, *given}), random)
     attribute = given.get(name) or node.attribute.add(name=name, type=kinds[name])

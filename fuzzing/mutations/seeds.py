@@ -27,7 +27,7 @@ Groups: TypeAlias = list[list[Sample]]
 _ROOT = Path(__file__).parents[2]
 _TESTS = _ROOT / "tests" / "converters" / "onnx"
 _MOST_BYTES, _MOST_NODES = 20_000, 12
-_X = np.float32([[1, -2, 3, 0], [0, 0, 0, 5], [1, 1, 1, 1]])
+_X = np.array([[1, -2, 3, 0], [0, 0, 0, 5], [1, 1, 1, 1]], np.float32)
 _HEADER = '<ir_version: 10, opset_import: ["": 21, "local": 1, "com.microsoft": 1]>'
 _MODELS = {
     "product": """(float[n, 4] x) => (y) <float[4, 2] w = {1, 2, 3, 4, 5, 6, 7, 8}> {
@@ -110,8 +110,8 @@ def _sparse(source: onnx.ModelProto) -> Sample:
     (model := onnx.ModelProto()).CopyFrom(source)
     weight = model.graph.initializer.pop()
     model.graph.sparse_initializer.add(
-        values=onnx.numpy_helper.from_array(np.float32([1, 2]), weight.name),
-        indices=onnx.numpy_helper.from_array(np.int64([[0, 1], [3, 0]])),
+        values=onnx.numpy_helper.from_array(np.array([1, 2], np.float32), weight.name),
+        indices=onnx.numpy_helper.from_array(np.array([[0, 1], [3, 0]])),
         dims=weight.dims,
     )
     return Sample("sparse", {ONNX: model.SerializeToString()}, [_X])
