@@ -52,6 +52,24 @@ def matmul(g: Draft) -> None:
     _product(g, f"{x} @ {y}", f"MatMul({x}, {y})")
 
 
+def large_product(g: Draft) -> None:
+    """Of new operands, with sizes on both sides of where the blocking and the packing change."""
+    sizes = [1, 2, 7, 8, 23, 25, 47, 48, 145, 191, 192, 200, 290, 513, 700, 2100]
+    rows, depth, columns = (g.one(n, n, g.free(n)) for n in g.rng.choices(sizes, k=3))
+    batch, dtype = g.one([], [], [2], [3]), g.dtype(g.one("f", "f", "fi"))
+    require(
+        most(*batch, rows, columns) <= g.limit
+        and most(*batch, rows, depth, columns) <= 200 * g.limit
+    )
+    if g.chance():
+        x = g.input([*batch, rows, depth], dtype)
+    else:
+        x, order = g.input([*batch, depth, rows], dtype), [0, 2, 1] if batch else [1, 0]
+        x = g.add(f"{x}.permute({order})", f"Transpose({x}, perm={order})")
+    y = factor(g, [*g.one([], batch), depth, columns], x, most(depth))
+    _product(g, f"{x} @ {y}", f"MatMul({x}, {y})")
+
+
 def einsum(g: Draft) -> None:
     x = g.pick("f")
     sizes = dict(zip("abcdef", x.shape, strict=False)) | {"z": g.size(33)}
@@ -106,4 +124,4 @@ def integer_product(g: Draft) -> None:
     g.add(f"{x}.int() @ {y}.int()", f"MatMulInteger({x}, {y}{zeros})")
 
 
-SHARES = {linear: 5, matmul: 5, einsum: 2, attention: 2, integer_product: 1}
+SHARES = {linear: 5, matmul: 5, large_product: 1, einsum: 2, attention: 2, integer_product: 1}
