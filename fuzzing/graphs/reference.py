@@ -80,8 +80,9 @@ class Reference:
             operands[name] = self.framework.tensor(array(operands[name]))
             _disturb(array(operands[name]), Rounding.RELATIVE, self.noise)
         results = self.framework.run(step, operands)
-        for x in results:
-            _disturb(array(x), step.rounding, self.noise)
+        largest = max((array(x).size for x in operands.values()), default=0)
+        for x in map(array, results):
+            _disturb(x, step.rounding, self.noise, terms=largest // max(x.size, 1))
         return results
 
     def _block(self, block: Block, values: dict[str, Any]) -> Sequence[Any]:
@@ -104,13 +105,15 @@ class Reference:
         return [tensor(history[-1]), tensor(np.stack(history[1:]))]
 
 
-def _disturb(x: np.ndarray, rounding: Rounding, rng: np.random.Generator) -> None:
+def _disturb(x: np.ndarray, rounding: Rounding, rng: np.random.Generator, terms: int = 0) -> None:
+    """The errors of a long sum need not cancel. Narrow floats are summed in wider ones."""
     if kind(x.dtype) != "f" or not x.size:
         return
     info, wide = ml_dtypes.finfo(x.dtype), x.astype(np.promote_types(x.dtype, np.float32))
     shift = rng.random(x.shape, np.float32) * 2 - 1
+    noise = _NOISE[x.itemsize] * float(info.eps) * (1 + (x.itemsize > 2) * terms / 128)
     size = abs(wide) + (rounding == Rounding.ABSOLUTE)
-    moved = wide + np.where(size < np.inf, size, 0) * (shift * _NOISE[x.itemsize] * float(info.eps))
+    moved = wide + np.where(size < np.inf, size, 0) * (shift * noise)
     if (is_tiny := size < float(info.tiny)).any():  # it may be flushed, and a zero has either sign
         moved = np.where(is_tiny, wide * np.round(shift + 1) + np.copysign(0, shift), moved)
         moved = np.where(moved == 0, np.copysign(0, shift), moved)
