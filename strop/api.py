@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, overload
 
 from strop.converters.registry import parse_key
-from strop.errors import StropError, UnsupportedError, compiling
+from strop.errors import InputError, StropError, UnsupportedError, compiling
 from strop.examples import Examples, split_examples
 from strop.frontends import is_onnx, open_source
 from strop.frontends.axes import parse_dynamic
@@ -157,7 +157,7 @@ def _open_part(source: Any, outputs: Any) -> "Source":
         raise UnsupportedError("only an ONNX model's outputs can be chosen")
     names = [outputs] if isinstance(outputs, str) else outputs
     if not (isinstance(names, Sequence) and names and all(isinstance(n, str) for n in names)):
-        raise StropError(f"outputs must be a list of tensors' names, not {outputs!r}")
+        raise InputError(f"outputs must be a list of tensors' names, not {outputs!r}")
     from strop.frontends.onnx import OnnxSource
 
     return OnnxSource(Path(source) if isinstance(source, str | PathLike) else source, names)

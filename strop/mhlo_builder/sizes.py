@@ -177,7 +177,7 @@ def depth(*sizes: Dim) -> int:
 
 
 def product(sizes: Iterable[Dim]) -> Dim:
-    return math.prod(sizes)  # type: ignore[type-var]
+    return math.prod(sizes)
 
 
 def is_static(*sizes: Dim) -> bool:
@@ -306,7 +306,7 @@ def nonnegative(size: Dim) -> bool:
     """Return whether `size >= 0` can be proved."""
     if isinstance(size, int):
         return size >= 0
-    claims = [size]  # any of them implies it
+    claims: list[Dim] = [size]  # any of them implies it
     for _ in range(_PROOF_STEPS):
         low, high = bounds(claim := claims.pop())
         if low >= 0:
