@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from strop.errors import OutOfMemory
 from strop.lowering import emitting, memory, placement
 from strop.lowering.placement import Home, Placement
 from strop.runtime import constants, executable
@@ -77,7 +78,10 @@ def guarded(*, apart: bool = False, seed: int = 0) -> Iterator[None]:
 def _fenced(nbytes: int, at_end: bool) -> np.ndarray:
     """Return poisoned bytes between two fences, flush against one of them."""
     room = -(-nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    mapping = mmap.mmap(-1, room + 2 * _FENCE, mmap.MAP_PRIVATE)
+    try:
+        mapping = mmap.mmap(-1, room + 2 * _FENCE, mmap.MAP_PRIVATE)
+    except OSError:
+        raise OutOfMemory(f"cannot allocate {nbytes:,} bytes") from None
     whole = np.frombuffer(mapping, np.uint8)
     whole[_FENCE : _FENCE + room] = _POISON
     for start in (0, _FENCE + room):

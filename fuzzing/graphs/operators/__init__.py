@@ -4,9 +4,29 @@ from collections.abc import Callable
 from types import ModuleType
 
 from ..draft import Draft
-from . import control, elementwise, indexing, movement, products, reductions, windows, writes
+from . import (
+    assorted,
+    control,
+    elementwise,
+    indexing,
+    movement,
+    products,
+    reductions,
+    windows,
+    writes,
+)
 
-_FAMILIES = (elementwise, movement, reductions, products, windows, indexing, writes, control)
+_FAMILIES = (
+    elementwise,
+    movement,
+    reductions,
+    products,
+    windows,
+    indexing,
+    writes,
+    control,
+    assorted,
+)
 OPERATORS: dict[str, Callable[[Draft], object]] = {
     operator.__name__: operator for family in _FAMILIES for operator in family.SHARES
 }
@@ -21,6 +41,7 @@ def _names(*families: ModuleType) -> list[str]:
 THEMES = [
     *[_names(*_FAMILIES)] * 3,
     _names(movement),
+    _names(assorted) * 10 + _names(movement),
     _names(products, products, products, reductions) + ["unary", "binary", "transpose"] * 4,
     _names(products, products, movement),
     _names(reductions, reductions, movement, elementwise),

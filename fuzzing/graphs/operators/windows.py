@@ -29,6 +29,11 @@ def _require_fit(x: Value, window: list[int], dilations: list[int], padding: lis
         require(least(size) + 2 * extra > (width - 1) * gap)
 
 
+def _pads(g: Draft, pads: list[int]) -> str:
+    """Spell ONNX's attribute."""
+    return f"pads={pads}" if g.chance(0.8) else f"auto_pad='SAME_{g.one('UPPER', 'LOWER')}'"
+
+
 def convolve(g: Draft) -> None:
     x = _image(g)
     channels, window = fixed(x.shape[1]), _per_axis(g, x, 1, 1, 2, 3, 3, 3, 5)
@@ -39,7 +44,7 @@ def convolve(g: Draft) -> None:
     require(most(*x.shape) * outputs // groups * taps <= _MOST_WORK * g.limit)
     bias, depth = g.one(None, g.given([outputs], x.dtype)), channels // groups * taps
     pads = padding + g.one(padding, padding, [n + g.one(0, 1) for n in padding])
-    attributes = f"strides={strides}, pads={pads}, dilations={dilations}, group={groups}"
+    attributes = f"strides={strides}, {_pads(g, pads)}, dilations={dilations}, group={groups}"
     if g.chance(0.75):
         _require_fit(x, window, dilations, padding)
         w = factor(g, [outputs, channels // groups, *window], x, depth)
@@ -78,10 +83,11 @@ def pool(g: Draft) -> None:
     padding, rounds_up, n = [g.one(0, size // 2) for size in window], g.chance(0.3), x.ndim - 2
     _require_fit(x, window, [1] * n, padding)
     arguments = f"{x}, {window}, {strides}, {padding}, ceil_mode={rounds_up}"
-    attributes = f"kernel_shape={window}, strides={strides}, pads={padding * 2}"
+    attributes = f"kernel_shape={window}, strides={strides}, {_pads(g, padding * 2)}"
     attributes += f", ceil_mode={int(rounds_up)}"
     if g.chance():
         dilations, results = _per_axis(g, x, 1, 1, 1, 2), g.one(1, 1, 1, 2)
+        require(2 not in dilations or "auto_pad" not in attributes)  # ONNX Runtime pads too little
         _require_fit(x, window, dilations, [0] * n if 2 in dilations else padding)
         name = f"max_pool{n}d" + "_with_indices" * (results - 1)
         torch = f"F.{name}({arguments}, dilation={dilations})"
@@ -107,7 +113,10 @@ def resize(g: Draft) -> None:
     name = ["", "bi", "tri"][x.ndim - 3] + mode if mode == "linear" else mode
     torch = f"F.interpolate({x}, scale_factor={scales}, mode='{name}')"
     rounding = Rounding.ABSOLUTE if mode == "linear" else Rounding.EXACT
-    g.add(torch, f"Resize({x}, None, {[1.0, 1.0, *scales]}, mode='{mode}')", rounding, tame)
+    places = g.one("half_pixel", "asymmetric", "pytorch_half_pixel")
+    attributes = f"mode='{mode}', coordinate_transformation_mode='{places}'"
+    attributes += f", nearest_mode='{g.one('', 'round_prefer_')}{g.one('floor', 'ceil')}'"
+    g.add(torch, f"Resize({x}, None, {[1.0, 1.0, *scales]}, {attributes})", rounding, tame)
 
 
 SHARES = {convolve: 6, convolve_wide: 1, pool: 3, adaptive_pool: 1, resize: 1}

@@ -11,6 +11,7 @@ from ml_dtypes import bfloat16
 
 from strop import mhlo_builder as hlo
 from strop.lowering import pipeline, target
+from strop.lowering.cpu import kernel
 from strop.lowering.words import Word
 from strop.runtime.executable import Executable
 from tests.building import assert_close, build, randn, run
@@ -26,13 +27,13 @@ def of_bytes(w):
 @pytest.mark.parametrize("word", [Word.SHORTS, Word.SMALL_BYTES, Word.BYTES])
 @pytest.mark.parametrize("weights", [[-64, 5, 64], [-65, 65], [-128, 127]])
 def test_bytes_never_saturate(tiling, monkeypatch, word, weights):
-    monkeypatch.setattr(pipeline, "supported_words", lambda _: {word})
+    monkeypatch.setattr(kernel, "supported_words", lambda _: {word})
     x, w = pick(np.uint8([0, 200, 255]), (13, 37)), pick(np.int8(weights), (37, 50))
     np.testing.assert_array_equal(run(of_bytes(w), x), x.astype(int) @ w)
 
 
 def test_bfloat16_rounds_both_operands_of_a_convolution(tiling, monkeypatch):
-    monkeypatch.setattr(pipeline, "supported_words", lambda _: {Word.BFLOAT16})
+    monkeypatch.setattr(kernel, "supported_words", lambda _: {Word.BFLOAT16})
     x, w = randn(2, 19, 9, 8), randn(35, 19, 3, 3)
     module = build(lambda x: hlo.convolution(x, hlo.constant(w), None, SAME), x)
     program = Executable(pipeline.lower(module, replace(target.host(), precision=hlo.bfloat16)), 2)
