@@ -1,7 +1,7 @@
 """Change an ONNX model's structure, so that protobuf still reads it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from random import Random
@@ -111,10 +111,10 @@ def _attribute(model: ModelProto, random: Random) -> None:
     """Change an attribute's value, or give one that the operator may have."""
     node = _pick(model, NodeProto, random)
     schema = _schemas().get(node.op_type) if not node.domain else None
-    kinds = {name: each.type.value for name, each in schema.attributes.items()} if schema else {}
+    known: Mapping[str, Any] = schema.attributes if schema else {}
     given = {each.name: each for each in node.attribute}
-    name = _one_of(sorted({*kinds, *given}), random)
-    attribute = given.get(name) or node.attribute.add(name=name, type=kinds[name])
+    name = _one_of(sorted({*known, *given}), random)
+    attribute = given.get(name) or node.attribute.add(name=name, type=int(known[name].type))
     holder = {
         AttributeProto.INT: "i",
         AttributeProto.INTS: "ints",
