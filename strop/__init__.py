@@ -1,4 +1,4 @@
-"""Compile PyTorch and ONNX models to native code.
+"""Compile PyTorch, ONNX and StableHLO models to native code.
 
 Public are the names in `__all__` and the modules `ort`, `onnx_backend`, `dynamo` and `torchscript`.
 The other modules may change in any release.

@@ -1,4 +1,4 @@
-"""Converters of `b * t ** a` for both frontends. strop imports this module by its entry point.
+"""Converters of `b * t ** a` for PyTorch and ONNX. strop imports this module by its entry point.
 
 It imports neither framework: a converter needs only its operator's name.
 """

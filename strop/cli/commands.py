@@ -57,7 +57,7 @@ def strop(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Compile PyTorch and ONNX models to native code."""
+    """Compile PyTorch, ONNX and StableHLO models to native code."""
 
 
 @app.command(
