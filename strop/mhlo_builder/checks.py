@@ -25,8 +25,10 @@ def check(condition: Tensor, message: str, *values: Tensor | Dim) -> None:
         current().effect(emit("check", operands, operands[0].shape, dtypes.bool_, message=message))
 
 
-def checked_divisor(x: Tensor) -> Tensor:
-    """Return `x`, and make the call raise if it holds an integer 0."""
-    if dtypes.is_integer(x.dtype):
-        check(x != 0, "integer division by zero")
+def checked_divisor(x: Tensor, dividend: Tensor) -> Tensor:
+    """Return `x`, and make the call raise if it would divide some element by an integer 0."""
+    if dtypes.is_integer(x.dtype) and uniform_value(allowed := x != 0) is not True:
+        if x.varies or x.op == "sizes" or uniform_value(x) == 0:  # weights are checked only once
+            allowed |= constant(dividend.size) == 0
+        check(allowed, "integer division by zero")
     return x

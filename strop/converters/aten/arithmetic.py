@@ -62,7 +62,7 @@ def mul(x: Operand, y: Operand) -> Tensor:
 def _dividing(function: Callable[[Tensor, Tensor], Tensor], x: Operand, y: Operand) -> Tensor:
     dtype = result_type(x, y)
     a, b = for_arithmetic(dtype, x, y)
-    return function(a, checked_divisor(b)).astype(dtype)
+    return function(a, checked_divisor(b, a)).astype(dtype)
 
 
 @converter("aten::div.Tensor", "aten::div.Scalar", "aten::div.Tensor_mode", "aten::div.Scalar_mode")

@@ -32,15 +32,15 @@ def mul(a: Tensor, b: Tensor) -> Tensor:
 
 @converter("onnx::Div", since=7)
 def div(a: Tensor, b: Tensor) -> Tensor:
-    return a / checked_divisor(b)
+    return a / checked_divisor(b, a)
 
 
 @converter("onnx::Mod", since=10)
 def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
     one_of("fmod", fmod, 0, 1)
     if fmod:
-        return hlo.fmod(a, checked_divisor(b))
-    rest = a % checked_divisor(b)
+        return hlo.fmod(a, checked_divisor(b, a))
+    rest = a % checked_divisor(b, a)
     if hlo.is_integer(a.dtype):
         return rest
     # Even a zero has the divisor's sign.

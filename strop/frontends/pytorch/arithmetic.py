@@ -23,7 +23,7 @@ def _real(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _dividing(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
-    return lambda a, b: function(a, checked_divisor(b))
+    return lambda a, b: function(a, checked_divisor(b, a))
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {

@@ -119,6 +119,14 @@ def test_functions_of_three_tensors():
     assert_converts(f, (torch.randn(2, 3), torch.randn(3), torch.arange(3)))
 
 
+def test_nothing_may_be_divided_by_zero():
+    def f(x):
+        return x % x.size(0), x.take_along_dim(x % 2, 0)
+
+    assert_converts(f, (torch.ones(0, 3, dtype=torch.int64),))
+    assert_free(lambda x, y: x // y, (tensor([4, 6]), tensor(2)), (tensor([1])[:0], tensor(0)))
+
+
 def test_common_divisors_and_multiples():
     n = torch.tensor([0, 1, -12, 18, 832040, 514229])
     assert_converts(lambda x, y: (x.gcd(y), x.lcm(y)), (n[:, None], n.int()))
