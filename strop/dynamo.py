@@ -1,6 +1,5 @@
 """The backend of `torch.compile(model, backend="strop")`."""
 
-import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
@@ -11,7 +10,7 @@ from torch.autograd import forward_ad
 from torch.autograd.grad_mode import _enter_inference_mode
 
 from strop import api
-from strop.errors import StropError, UnsupportedError
+from strop.errors import StropError, UnsupportedError, warn
 from strop.frontends.pytorch.dynamo import DynamoCapture
 from strop.mhlo_builder.errors import NoDerivative
 from strop.report import Report
@@ -90,7 +89,7 @@ def _compiled(
 def _leave_to_pytorch(error: UnsupportedError, options: Mapping[str, Any]) -> None:
     if options.get("fallback") is False:
         raise error
-    warnings.warn(f"PyTorch will run a part of the model, as {error}", stacklevel=3)
+    warn(f"PyTorch will run a part of the model, as {error}")
 
 
 def _starts_autocast(node: Any) -> bool:

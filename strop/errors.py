@@ -1,8 +1,12 @@
-"""The errors that strop raises."""
+"""The errors that strop raises, and its warnings."""
 
+import inspect
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+
+_NOT_THE_CALLER = ("strop", "torch", "contextlib")
 
 
 class StropError(Exception):
@@ -63,3 +67,11 @@ def compiling() -> Iterator[None]:
         raise
     except MemoryError as error:
         raise OutOfMemory(f"memory ran out while compiling. {error}".strip()) from None
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called strop, however deep the cause is."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_CALLER:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import copy
@@ -11,7 +10,7 @@ from typing import Any
 
 import torch
 
-from strop.errors import NeedsOriginal, UnsupportedError
+from strop.errors import NeedsOriginal, UnsupportedError, warn
 from strop.frontends.axes import Axes, declared_shape
 from strop.frontends.pytorch.effects import Misplaced, rehearsal
 from strop.frontends.pytorch.interpreter import KEPT, Refused
@@ -105,7 +104,7 @@ class Segment:
         if not self.settings.falls_back:
             raise error
         if type(error) not in self._warned_of:
-            warnings.warn(f"PyTorch runs this call and any like it, as {error}", stacklevel=2)
+            warn(f"PyTorch runs this call and any like it, as {error}")
             self._warned_of.add(type(error))
 
     def _give_up(self, error: UnsupportedError) -> None:
@@ -119,7 +118,7 @@ class Segment:
                     self.graph, reasons, self.settings, None if is_whole else Segment
                 )
                 if set(reasons.values()) != {KEPT}:
-                    warnings.warn(f"PyTorch will run a part of the model. {error}", stacklevel=2)
+                    warn(f"PyTorch will run a part of the model. {error}")
 
     def leaves(self) -> Iterator[Segment | Fallback]:
         """Yield what the latest kind of call runs, in order."""

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
-from strop.errors import UnsupportedError
+from strop.errors import UnsupportedError, warn
 from strop.forwarding import Forwarding
 from strop.locks import fork_waits
 from strop.machine import Machine
@@ -51,10 +50,9 @@ class TorchModel(CompiledModel["Captured"], Forwarding):
             return
         setattr(source, name, value)
         if self._is_frozen(name):
-            warnings.warn(
+            warn(
                 f"{name!r} is set on the source, but forward() does not change it, so the compiled "
-                "model keeps any value that it had: compile again",
-                stacklevel=2,
+                "model keeps any value that it had: compile again"
             )
 
     def _is_frozen(self, name: str) -> bool:

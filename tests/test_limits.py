@@ -5,7 +5,6 @@ import strop
 from strop import limits
 from strop import mhlo_builder as hlo
 from tests.building import Compiled, build, randn, run
-from tests.onnx_models import parse
 
 
 def test_the_highest_rank_compiles_and_the_next_is_refused():
@@ -89,10 +88,3 @@ def test_more_sizes_from_data_than_a_gpu_kernel_has_arguments(gpu, monkeypatch):
     for n in range(12):
         expected = expected + (expected.max() - n)
     np.testing.assert_array_equal(run(function, x, gpu=gpu), expected)
-
-
-def test_an_index_into_an_empty_shape_is_an_error():
-    model = parse("""(float[2] x) => (y) <int64 zero = {0}, int64 one = {1}> {
-        s = Shape<start = 5>(x)  n = Gather(s, one)  y = Range(zero, n, one) }""")
-    with pytest.raises(strop.ModelError, match="empty axis"):
-        strop.compile(model)

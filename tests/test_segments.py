@@ -137,3 +137,10 @@ def test_segments_run_on_a_gpu(gpu):
 def test_a_write_in_a_loop_reaches_the_base_each_time():
     body = "base = x * 0\nrow = base[0]\nfor i in range(3):\n    row += halve(x[1])\nreturn base"
     split(body, randn(2, 2))
+
+
+def test_the_warning_points_at_the_users_line():
+    x = torch.eye(3)
+    with pytest.warns(UserWarning, match="PyTorch will run") as caught:
+        strop.compile(torch.jit.trace(lambda x: torch.linalg.svdvals(x + 1), x), (x,))
+    assert [each.filename for each in caught if "PyTorch will" in str(each.message)] == [__file__]

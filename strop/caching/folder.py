@@ -1,7 +1,6 @@
 """The files of a cache: an archive per program, and its large weights under their digests."""
 
 import os
-import warnings
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +10,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from strop.errors import ModelError, StropError
+from strop.errors import ModelError, StropError, warn
 from strop.lowering.target import Target
 from strop.runtime import archive
 from strop.runtime.constants import load_constants
@@ -84,7 +83,7 @@ class Folder:
                 archive.write(archive.Archive(f"{_KIND} {key}", [[entry]]), file)
         except (OSError, StropError) as error:
             message = f"cannot keep the program in the cache_dir {str(self.path)!r}: {error}"
-            warnings.warn(message, stacklevel=1)
+            warn(message)
         return program
 
     def _weight(self, name: str, checksum: int) -> np.ndarray:

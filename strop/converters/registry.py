@@ -3,7 +3,6 @@
 import inspect
 import re
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,7 +12,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
-from strop.errors import StropError, UnsupportedError
+from strop.errors import StropError, UnsupportedError, warn
 from strop.locks import new_lock
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -153,7 +152,7 @@ def _load_plugins() -> None:
                     f"and is ignored: {type(error).__name__}: {error}"
                 )
         for failure in failures:
-            warnings.warn(failure, stacklevel=1)
+            warn(failure)
 
 
 def _without_new_plugins(before: Mapping[str, list[Converter]]) -> dict[str, list[Converter]]:

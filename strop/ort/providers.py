@@ -1,9 +1,9 @@
 """Execution providers, which stand for strop's targets."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from strop.errors import warn
 from strop.runtime.gpu.driver import present_arch
 
 CPU = "CPUExecutionProvider"
@@ -40,7 +40,7 @@ def usable(providers: Providers, options: ProviderOptions) -> dict[str, dict[str
             case str(name), Mapping() as given if _is_available(name):
                 chosen.setdefault(name, {str(key): str(value) for key, value in given.items()})
             case str(name), Mapping():
-                warnings.warn(f"the provider {name!r} is not available", stacklevel=3)
+                warn(f"the provider {name!r} is not available")
             case _:
                 raise ValueError(f"a provider is a name, or a name and a dict, not {entry!r}")
     chosen.setdefault(CPU, {})

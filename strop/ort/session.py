@@ -2,7 +2,6 @@
 
 import os
 import threading
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from strop import api
-from strop.errors import InputError, ModelError, StropError, UnsupportedError
+from strop.errors import InputError, ModelError, StropError, UnsupportedError, warn
 from strop.frontends import is_onnx, open_source
 from strop.locks import cached_property
 from strop.ort import signature
@@ -46,7 +45,7 @@ class InferenceSession:
         else:
             raise TypeError(f"a model is a path or bytes, not a {type(path_or_bytes).__name__}")
         if path := self._sess_options.optimized_model_filepath:
-            warnings.warn(f"strop makes no optimized ONNX model to write to {path!r}", stacklevel=2)
+            warn(f"strop makes no optimized ONNX model to write to {path!r}")
         self._providers: list[str] = []
         self._use(usable(providers, provider_options))
 
@@ -161,7 +160,7 @@ class InferenceSession:
             except UnsupportedError as error:
                 if first == CPU:
                     raise
-                warnings.warn(f"{first} cannot run the model: {error}", stacklevel=3)
+                warn(f"{first} cannot run the model: {error}")
                 del providers[first]
         self._providers, self._provider_options = list(providers), providers
 

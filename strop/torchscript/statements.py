@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
 
+from strop.errors import warn
 from strop.frontends.pytorch import eager, schemas
 from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation
 from strop.frontends.pytorch.partition import Hosted
@@ -64,10 +64,9 @@ class Statements:
         given = f"torch.jit.annotate(List[Any], [{', '.join(arguments)}])"
         if not segment.variants.compiled:
             if split is None:
-                warnings.warn(
+                warn(
                     f"no call has reached {body.operations[0].node.place}, so the segment that "
-                    "starts there is not compiled and stays in TorchScript",
-                    stacklevel=1,
+                    "starts there is not compiled and stays in TorchScript"
                 )
             yield from self._steps(body, split)
             return

@@ -1,13 +1,12 @@
 """A compiled model that is trained in its source's place."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, Self
 
 import torch
 
 from strop.captured import Captured
-from strop.errors import UnsupportedError
+from strop.errors import UnsupportedError, warn
 from strop.machine import Machine
 from strop.model import redirection
 from strop.torch_model import TorchModel
@@ -42,7 +41,7 @@ class TrainableModel(TorchModel):
                 source.train(mode)
             except NotImplementedError:
                 if mode != source.training:
-                    warnings.warn("an exported program keeps its mode", stacklevel=2)
+                    warn("an exported program keeps its mode")
         self.training = mode
         return self
 

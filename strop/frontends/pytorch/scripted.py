@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ import torch
 
 from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number
-from strop.errors import InputError, ModelError, Refusal
+from strop.errors import InputError, ModelError, Refusal, warn
 
 from ..axes import parse_dynamic
 from ..source import Parameter
@@ -44,10 +43,9 @@ class ScriptCapture:
         body, known = script.read(self.original, copy=not isinstance(source, Path), is_live=is_live)
         is_affected = isinstance(source, Path) or any(_TRAINS.search(op.kind) for op in body.walk())
         if is_affected and not is_live and getattr(self.original, "training", False):
-            warnings.warn(
+            warn(
                 "the model is in training mode, and is compiled as it would run: dropout is random "
-                "and batch norm uses each batch's statistics. Call .eval() for inference",
-                stacklevel=5,
+                "and batch norm uses each batch's statistics. Call .eval() for inference"
             )
         self.graph = Graph(
             body,
