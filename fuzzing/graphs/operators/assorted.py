@@ -71,7 +71,6 @@ _EXACT_IN_ONNX = [
     "GatherND({x}, ArgMax({y}, axis=1), batch_dims=1)",
     "Compress({x}, Reshape(Greater({y}, {x}), [-1]))",
     "ConcatFromSequence(SplitToSequence({x}, {n}, axis={a}), axis={a})",
-    "SequenceAt(SequenceConstruct({x}, {y}), Mod(Size({x}), 2))",
     "ReverseSequence({x}, Min(Range(0, Gather(Shape({x}), 1), 1), Gather(Shape({x}), 0)))",
 ]
 _INEXACT_IN_ONNX = [

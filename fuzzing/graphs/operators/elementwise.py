@@ -101,8 +101,8 @@ def _add(g: Draft, row: Row, **operands: object) -> None:
 
 def unary(g: Draft) -> None:
     row, x = _row(g, _UNARY)
-    if g.is_onnx and x.dtype.itemsize == 8:  # their function bodies have constants in float32
-        require(not str(row[2]).startswith(("Hard", "Gelu")))
+    if g.is_onnx and x.dtype.itemsize == 8:  # the references do these partly in float32
+        require(not str(row[2]).startswith(("Hard", "Gelu", "Erf")))
     _add(g, row, x=x)
 
 
