@@ -98,10 +98,7 @@ def _protect(address: int, nbytes: int, access: int) -> None:
 @contextmanager
 def _poisoned(shared: Executable) -> Iterator[Executable]:
     """Yield the executable with one lease for itself, in which nothing is left of earlier calls."""
-    try:
-        lease = shared._idle.pop()
-    except IndexError:
-        lease = shared._new_lease()
+    lease = shared._lease()
     for block in (lease.arena, *lease.slots._blocks.values()):
         block[...] = _POISON
     alone = copy(shared)

@@ -126,7 +126,7 @@ class Variants:
         """Return the oldest variant that covers the call, compiling one if none does."""
         if found := self.find(call):
             return found
-        with fork_waits(), self._lock:
+        with self._lock, fork_waits():
             if found := self.find(call):  # another thread has just compiled it
                 return found
             variant = self.compile_for(call)

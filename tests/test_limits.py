@@ -30,6 +30,17 @@ def test_free_sizes_whose_product_would_wrap_around_are_refused():
     assert compiled(randn(2)) == 0.5
 
 
+def test_a_convolutions_windows_do_not_count_as_a_tensor():
+    taps = randn(1, 1, 2**16)
+    window = hlo.Window([2**16], [1], [1], [(0, 0)])
+    compiled = Compiled(
+        lambda x: hlo.convolution(x, hlo.constant(taps), None, window),
+        randn(1, 1, 2**17),
+        free=(2,),
+    )
+    assert compiled.executable.plan(((1, 1, 5_000_000),)).outputs[0][0] == (1, 1, 4_934_465)
+
+
 def test_too_many_operations_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "PRIMITIVES", 100)
     with pytest.raises(strop.UnsupportedError, match="a graph of 101 operations"):

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from strop.lowering.code import Value, Variable, constant, greatest, loop, select, when
 from strop.lowering.pointer import Pointer
 from strop.mhlo_builder.dtypes import bool_, uint64
-from strop.runtime.memory import ALIGNMENT
-from strop.runtime.program import TOO_MANY_BYTES
+from strop.runtime.program import ALIGNMENT, TOO_MANY_BYTES
 
 from .calls import Status, call, is_set, word
 from .device import Device

@@ -16,7 +16,7 @@ from strop.lowering.code import Value, constant, select, when
 from strop.lowering.pointer import Pointer
 from strop.mhlo_builder.dtypes import DType, int32, int64, uint8
 from strop.mhlo_builder.mlir import ir, new_context
-from strop.runtime.memory import ALIGNMENT
+from strop.runtime.program import ALIGNMENT
 
 DATA = "strop.data"  # the symbol of all constant data. No name in C has a dot.
 MESSAGE_BYTES = 1024

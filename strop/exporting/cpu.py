@@ -4,8 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from strop.lowering.code import Value, when
 from strop.lowering.pointer import Pointer
-from strop.runtime.memory import ALIGNMENT
-from strop.runtime.program import RUN_FUNCTION, Frame, Table
+from strop.runtime.program import ALIGNMENT, RUN_FUNCTION, Frame, Table
 
 from . import features
 from .calls import Outcome, address, c_call, global_word, linked_call, symbol

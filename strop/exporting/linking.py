@@ -8,8 +8,7 @@ import llvmlite.ir
 
 from strop.lowering import backend
 from strop.runtime import pool
-from strop.runtime.memory import ALIGNMENT
-from strop.runtime.program import PLAN_FUNCTION, RUN_FUNCTION
+from strop.runtime.program import ALIGNMENT, PLAN_FUNCTION, RUN_FUNCTION
 
 from . import calls, features
 from .library import Library

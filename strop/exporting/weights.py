@@ -11,7 +11,7 @@ import numpy as np
 from strop.lowering.code import Value, Variable, constant, loop, when
 from strop.lowering.pointer import Pointer
 from strop.mhlo_builder.dtypes import int32, uint64
-from strop.runtime.memory import ALIGNMENT
+from strop.runtime.program import ALIGNMENT
 
 from .calls import Outcome, Status, at, c_call, data
 

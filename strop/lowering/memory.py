@@ -7,8 +7,7 @@ from functools import cached_property
 
 from strop.mhlo_builder.sizes import Dim, ceil_divide, estimate, largest
 from strop.mhlo_builder.tensor import Tensor
-
-ALIGNMENT = 64
+from strop.runtime.program import ALIGNMENT
 
 
 def aligned(size: Dim) -> Dim:

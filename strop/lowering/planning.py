@@ -24,12 +24,12 @@ def holds(assumption: Assumption, point: Point) -> Value:
     return size.equals(0) if assumption.exact else size >= 0
 
 
-def fits(nbytes: Dim, point: Point) -> Value:
+def fits(nbytes: Dim, point: Point, limit: int = TENSOR_BYTES) -> Value:
     """Return whether a tensor is within the limit. Floats decide, as an integer may wrap around."""
     rough = sizes.interpret(nbytes, lambda atom: point.number(atom.size).to(float64))
     if isinstance(rough, Value):
-        return rough <= float(TENSOR_BYTES)
-    return constant(rough <= TENSOR_BYTES, bool_)
+        return rough <= float(limit)
+    return constant(rough <= limit, bool_)
 
 
 def emit_plan(
@@ -45,9 +45,12 @@ def emit_plan(
                 valid &= holds(assumption, point)
         (plan + Plan.VALID).store(valid.to(int64))
         arena = point.number(sum(placement.arena))
-        for size in dict.fromkeys(map(nbytes, function.all_nodes())):
+        # What is not stored, such as a convolution's windows, need only be safe to index.
+        limits = dict.fromkeys(map(nbytes, function.all_nodes()), TOO_MANY_BYTES)
+        limits |= dict.fromkeys([*placement.arena, *map(nbytes, function.results)], TENSOR_BYTES)
+        for size, limit in limits.items():
             if not (isinstance(size, int) or facts.needs_data(size)):
-                arena = select(fits(size, point), arena, TOO_MANY_BYTES)
+                arena = select(fits(size, point, limit), arena, TOO_MANY_BYTES)
         (plan + Plan.ARENA_BYTES).store(arena)
         needs = (point.number(n) for n in dict.fromkeys(task_bytes) if not facts.needs_data(n))
         (plan + Plan.THREAD_BYTES).store(reduce(greatest, needs, constant(0)))

@@ -1,7 +1,11 @@
 """Split off the work on weights alone, so that it runs once."""
 
 import hashlib
+import weakref
 from dataclasses import replace
+from itertools import count
+
+import numpy as np
 
 from strop.mhlo_builder.builder import Function
 from strop.mhlo_builder.evaluation import attribute_sizes
@@ -13,6 +17,8 @@ from . import graph
 
 _FREE = {"constant", "iota", "broadcast", "reshape", "remap", "check"}  # nothing to store
 _GROWTH_FLOOR = 4096  # elements
+_serials: dict[int, int] = {}  # of the living arrays, by their `id`
+_next_serial = count()
 
 
 def split_preparation(function: Function) -> tuple[Function, Function]:
@@ -60,7 +66,14 @@ def recipes(preparation: Function) -> tuple[bytes, ...]:
         detail: object = x.attributes
         if x.op == "constant":
             values = x.attributes["value"]
-            detail = values.tobytes() if values.size <= SMALL else id(values)
+            detail = values.tobytes() if values.size <= SMALL else _serial(values)
         described = x.op, x.shape, x.dtype, detail, [digests[y] for y in x.operands]
         digests[x] = hashlib.sha256(repr(described).encode()).digest()
     return tuple(digests[x] for x in preparation.results)
+
+
+def _serial(array: np.ndarray) -> int:
+    """Like `id`, but never reused: what is made of an array may outlive it."""
+    if id(array) not in _serials:
+        weakref.finalize(array, _serials.pop, id(array), None)
+    return _serials.setdefault(id(array), next(_next_serial))

@@ -249,7 +249,7 @@ def interpret(size: Dim, value_of: Callable[[Atom], Any]) -> Any:
 def rewrite(size: Dim, replacement: Callable[[Atom], Dim | None]) -> Dim:
     """Replace the atoms for which `replacement` has an answer, and simplify again."""
 
-    return size if isinstance(size, int) else _rewrite(size, replacement, {})
+    return _rewrite(size, replacement, {})
 
 
 def _rewrite(size: Dim, replacement: Callable[[Atom], Dim | None], done: dict[Atom, Dim]) -> Dim:

@@ -20,8 +20,8 @@ from strop.errors import ModelError
 from .constants import load_constants
 from .demands import Demand
 from .manifest import check
-from .memory import ALIGNMENT, aligned
-from .program import Check, DeviceCode, Input, Kernel, Output, Program
+from .memory import aligned
+from .program import ALIGNMENT, Check, DeviceCode, Input, Kernel, Output, Program
 
 VERSION = 1
 MANIFEST = "strop.json"

@@ -38,6 +38,7 @@ def poll() -> None:
 
 
 def _serve(frame: Any, errors: list[BaseException]) -> Generator[Any, Any, None]:
+    stopped = int(Frame.STOPPED)
     while True:
         result = 0
         try:
@@ -46,5 +47,5 @@ def _serve(frame: Any, errors: list[BaseException]) -> Generator[Any, Any, None]
         except GeneratorExit:
             return
         except BaseException as error:
+            frame[stopped] = -1  # before any call, at which a second signal would raise
             errors.append(error)
-            frame[Frame.STOPPED] = -1

@@ -9,8 +9,7 @@ import numpy as np
 from .memory import aligned, in_block
 from .program import Program
 
-# By their recipes, so that programs with the same weights hold one packed copy. Whoever holds one
-# also holds the program, and with it the arrays whose identities the recipe names.
+# By their recipes, so that programs with the same weights hold one packed copy.
 _prepared: WeakValueDictionary[bytes, np.ndarray] = WeakValueDictionary()
 
 

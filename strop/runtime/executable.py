@@ -66,10 +66,7 @@ class Executable:
         self, plan: CallPlan, inputs: Sequence[np.ndarray], outputs: list[np.ndarray]
     ) -> None:
         """Fill the outputs, and replace those that are sized by data."""
-        try:
-            lease = self._idle.pop()
-        except IndexError:
-            lease = self._new_lease()
+        lease = self._lease()
         frame = lease.frame
         if lease.arena.size < plan.arena_bytes:
             frame[Frame.ARENA], lease.arena = _located(self.allocate, plan.arena_bytes)
@@ -97,17 +94,20 @@ class Executable:
                 spans.append((number, start, end))
 
         alone = copy(self)  # so that no other thread's call gets the lease
-        lease = self._idle.pop() if self._idle else self._new_lease()
+        lease = self._lease()
         alone._idle = [lease]
         lease.provide(Table.PARALLEL_FOR, timed, *_LAUNCH)
         alone.run(plan, inputs)
-        lease.table[Table.PARALLEL_FOR] = pool.parallel_for()
+        lease.restore(Table.PARALLEL_FOR, pool.parallel_for())
         self._idle.append(lease)
         return seconds
 
-    def _new_lease(self) -> _Lease:
-        slots = Slots(self._slots, partial(_located, self.allocate))
-        return _Lease(self._host, self._addresses, slots)
+    def _lease(self) -> _Lease:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            slots = Slots(self._slots, partial(_located, self.allocate))
+            return _Lease(self._host, self._addresses, slots)
 
 
 def _located(allocate: Callable[[int], np.ndarray], nbytes: int) -> tuple[int, np.ndarray]:

@@ -114,6 +114,11 @@ class CallState:
         native = self._entries[entry] = self._callbacks.wrap(function, *parameters)
         self.table[entry] = Word.from_buffer_copy(native)
 
+    def restore(self, entry: Table, address: int) -> None:
+        """Put a native function in the place of a Python one."""
+        self.table[entry] = address
+        del self._entries[entry]
+
     def raise_failure(self, record: Sequence[int]) -> None:
         """Raise what has stopped the call, if anything. `record` is the kernels'."""
         self._callbacks.raise_error()

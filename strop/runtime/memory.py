@@ -11,7 +11,8 @@ import numpy as np
 
 from strop.errors import OutOfMemory
 
-ALIGNMENT = 64
+from .program import ALIGNMENT
+
 ArrayType = tuple[tuple[int, ...], np.dtype[Any]]
 
 

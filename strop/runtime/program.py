@@ -19,6 +19,7 @@ RUN_FUNCTION = "strop_run"
 
 TABLE_VERSION = 1
 TOO_MANY_BYTES = 2**50  # what a program asks for where a tensor would be over the limit
+ALIGNMENT = 64  # of the arena, of its parts and of constants
 DEVICE_ALIGNMENT = 16  # bytes that a GPU buffer's address must be a multiple of
 
 

@@ -13,10 +13,11 @@ from strop.mhlo_builder.sizes import (
     nonnegative,
     product,
 )
+from strop.runtime.program import ALIGNMENT
 
 from ..grid import Grid, Nest, nest_loops, plan_local
 from ..layout import Layout
-from ..memory import ALIGNMENT, aligned
+from ..memory import aligned
 from ..stage import Stage, weight_bytes
 from ..stitching import Kernel
 from ..target import Gpu
