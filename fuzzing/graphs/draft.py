@@ -196,12 +196,13 @@ class Draft:
         rounding: Rounding = Rounding.EXACT,
         domain: Domain | None = None,
         results: int = 1,
+        terms: int = 0,
     ) -> Value:
         """Add a step, given each framework's spelling if it has one. Return its first result."""
         code = onnx if self.is_onnx else torch
         require(code)
         names = tuple(self.name() for _ in range(results))
-        return self.append(Step(names, str(code), rounding, domain))
+        return self.append(Step(names, str(code), rounding, domain, terms=terms))
 
     def append(self, step: Step | Block) -> Value:
         for tensors in self._tensors:

@@ -33,6 +33,7 @@ class Step:
     rounding: Rounding = Rounding.EXACT
     domain: Domain | None = None  # of each operand; outside it the framework promises nothing
     overwrites: str = ""
+    terms: int = 0  # of its longest sum, where the sizes of its operands and results hide that
 
     @property
     def operands(self) -> list[str]:

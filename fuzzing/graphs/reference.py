@@ -82,7 +82,7 @@ class Reference:
         results = self.framework.run(step, operands)
         largest = max((array(x).size for x in operands.values()), default=0)
         for x in map(array, results):
-            _disturb(x, step.rounding, self.noise, terms=largest // max(x.size, 1))
+            _disturb(x, step.rounding, self.noise, max(step.terms, largest // max(x.size, 1)))
         return results
 
     def _block(self, block: Block, values: dict[str, Any]) -> Sequence[Any]:

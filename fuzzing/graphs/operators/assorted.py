@@ -75,7 +75,7 @@ _EXACT_IN_ONNX = [
 ]
 _INEXACT_IN_ONNX = [
     "LpNormalization({x}, axis={a}, p={n} % 2 + 1)",
-    "LRN({x}, size={n} * 2 - 1)",
+    "LRN({x}, size={n} * 2 - 1, alpha={n} * 2.0 - 1)",
     "GlobalLpPool({x})",
     "ReduceSum({x})",
     "ReduceLogSum(Abs({x}), [{a}])",

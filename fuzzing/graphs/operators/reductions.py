@@ -58,10 +58,12 @@ def find_extreme(g: Draft) -> None:
 def softmax(g: Draft) -> None:
     x = g.pick("f")
     axis, domain = g.one(-1, g.axis(x)), tame if g.is_onnx else None
+    terms = most(x.shape[axis])
     if g.chance(0.7):
-        g.add(f"{x}.softmax({axis})", f"Softmax({x}, axis={axis})", RELATIVE, domain)
+        g.add(f"{x}.softmax({axis})", f"Softmax({x}, axis={axis})", RELATIVE, domain, terms=terms)
     else:
-        g.add(f"{x}.log_softmax({axis})", f"LogSoftmax({x}, axis={axis})", ABSOLUTE, domain)
+        onnx = f"LogSoftmax({x}, axis={axis})"
+        g.add(f"{x}.log_softmax({axis})", onnx, ABSOLUTE, domain, terms=terms)
 
 
 def layer_norm(g: Draft) -> None:
@@ -104,7 +106,7 @@ def channel_norm(g: Draft) -> None:
 def _normalize(g: Draft, x: Value, torch: str, onnx: str) -> None:
     if g.is_onnx:  # its statistics are in float32, and it divides by the number of elements
         require(x.dtype.itemsize < 8 and all(map(least, x.shape)))
-    g.add(torch, onnx, ABSOLUTE, bounded)
+    g.add(torch, onnx, ABSOLUTE, bounded, terms=most(*x.shape[-2:]))
 
 
 def accumulate(g: Draft) -> None:
@@ -112,7 +114,7 @@ def accumulate(g: Draft) -> None:
     require(not g.is_onnx or x.dtype.itemsize > 2)
     axis = g.axis(x)
     onnx = f"CumSum({x}, {axis}, exclusive={g.one(0, 1)}, reverse={g.one(0, 1)})"
-    g.add(f"{x}.cumsum({axis})", onnx, RELATIVE, bounded)
+    g.add(f"{x}.cumsum({axis})", onnx, RELATIVE, bounded, terms=most(x.shape[axis]))
 
 
 def sort(g: Draft) -> None:

@@ -29,9 +29,11 @@ def _require_fit(x: Value, window: list[int], dilations: list[int], padding: lis
         require(least(size) + 2 * extra > (width - 1) * gap)
 
 
-def _pads(g: Draft, pads: list[int]) -> str:
-    """Spell ONNX's attribute."""
-    return f"pads={pads}" if g.chance(0.8) else f"auto_pad='SAME_{g.one('UPPER', 'LOWER')}'"
+def _placing(g: Draft, window: list[int], strides: list[int], pads: list[int]) -> str:
+    """Spell ONNX's attributes. Its runtimes disagree where "same" would take negative padding."""
+    if min(window) >= max(strides) and g.chance(0.3):
+        return f"strides={strides}, auto_pad='SAME_{g.one('UPPER', 'LOWER')}'"
+    return f"strides={strides}, pads={pads}"
 
 
 def convolve(g: Draft) -> None:
@@ -44,7 +46,7 @@ def convolve(g: Draft) -> None:
     require(most(*x.shape) * outputs // groups * taps <= _MOST_WORK * g.limit)
     bias, depth = g.one(None, g.given([outputs], x.dtype)), channels // groups * taps
     pads = padding + g.one(padding, padding, [n + g.one(0, 1) for n in padding])
-    attributes = f"strides={strides}, {_pads(g, pads)}, dilations={dilations}, group={groups}"
+    attributes = f"{_placing(g, window, strides, pads)}, dilations={dilations}, group={groups}"
     if g.chance(0.75):
         _require_fit(x, window, dilations, padding)
         w = factor(g, [outputs, channels // groups, *window], x, depth)
@@ -83,7 +85,7 @@ def pool(g: Draft) -> None:
     padding, rounds_up, n = [g.one(0, size // 2) for size in window], g.chance(0.3), x.ndim - 2
     _require_fit(x, window, [1] * n, padding)
     arguments = f"{x}, {window}, {strides}, {padding}, ceil_mode={rounds_up}"
-    attributes = f"kernel_shape={window}, strides={strides}, {_pads(g, padding * 2)}"
+    attributes = f"kernel_shape={window}, {_placing(g, window, strides, padding * 2)}"
     attributes += f", ceil_mode={int(rounds_up)}"
     if g.chance():
         dilations, results = _per_axis(g, x, 1, 1, 1, 2), g.one(1, 1, 1, 2)
