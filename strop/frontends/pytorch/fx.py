@@ -106,6 +106,18 @@ def _count(module: torch.fx.GraphModule, depth: int) -> int:
     return len(module.graph.nodes) + sum(_count(each, depth + 1) for each in graphs)
 
 
+def _offset_assertions(graph: torch.fx.Graph) -> set[torch.fx.Node]:
+    """Find where export reads a slice's offset in its storage only to assert that it is >= 0."""
+    aten, found = torch.ops.aten, set[torch.fx.Node]()
+    for offset in graph.find_nodes(op="call_function", target=aten.sym_storage_offset.default):
+        assertions = [user for test in offset.users for user in test.users]
+        if all(test.target is operator.ge and test.args[1] == 0 for test in offset.users) and all(
+            each.target is aten._assert_scalar.default for each in assertions
+        ):
+            found |= {offset, *offset.users, *assertions}
+    return found
+
+
 class _Block:
     def __init__(self, reader: Reader, module: Any) -> None:
         self.reader, self.module = reader, module
@@ -114,7 +126,8 @@ class _Block:
 
     def fill(self) -> int:
         """Add the operations, and return the output."""
-        for node in self.module.graph.nodes:
+        skipped = _offset_assertions(self.module.graph)
+        for node in (node for node in self.module.graph.nodes if node not in skipped):
             if node.op == "get_attr" and not isinstance(self._attribute(node), torch.nn.Module):
                 self.values[node] = self.reader.constant(self._attribute(node), node.target)
             elif node.op in ("call_function", "call_module", "call_method"):

@@ -296,3 +296,8 @@ def test_a_trainable_model_sees_whether_its_input_requires_gradients():
     assert fast(x).tolist() == [3, 3]
     fast(x.requires_grad_()).sum().backward()
     assert x.grad.tolist() == [2, 2]
+
+
+def test_a_slice_whose_start_may_be_negative_compiles_whole():
+    model = Calling(lambda self, x: x[x.size(0) - 4 :] + 1)
+    agree(model, [(torch.randn(n, 3),) for n in (8, 3, 2)], dynamic=[{0: "n"}])
