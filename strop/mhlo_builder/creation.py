@@ -18,8 +18,8 @@ from .tensor import Operand, Scalar, Tensor
 def constant(value: Any, dtype: DType | None = None) -> Tensor:
     """Return an array, a number, a size or nested lists of those as a tensor.
 
-    Without `dtype`, Python's floats are float32 and its integers int64. A large array is not
-    copied: it becomes a weight.
+    Without `dtype`, Python's floats are float32 and its integers int64. A large array becomes a
+    weight. It is copied, for each variant, unless it is read-only.
     """
     array = np.asarray(value)
     if array.dtype == object and any(isinstance(item, Size) for item in array.flat):
@@ -28,7 +28,8 @@ def constant(value: Any, dtype: DType | None = None) -> Tensor:
         is_python_float = array.dtype == dtypes.float64 and not hasattr(value, "dtype")
         dtype = dtypes.float32 if is_python_float else array.dtype
     with np.errstate(over="ignore", invalid="ignore"):
-        return current().constant(array.astype(dtype, copy=False), dtypes.supported(dtype))
+        values = array.astype(dtype, copy=array.flags.writeable)
+    return current().constant(values, dtypes.supported(dtype))
 
 
 def full(shape: Sequence[Dim], value: Operand, dtype: DType) -> Tensor:

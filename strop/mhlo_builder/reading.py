@@ -12,6 +12,7 @@ import numpy as np
 from strop.errors import UnsupportedError
 
 from . import checks, contraction, creation, dtypes, elementwise, extensions, movement, padding
+from .builder import current
 from .dtypes import DType
 from .evaluation import size_from
 from .folding import SMALL
@@ -121,7 +122,7 @@ def from_bytes(data: bytes, dtype: DType) -> np.ndarray:
 def constant(*, value: np.ndarray) -> Tensor:
     if value.size > SMALL and not any(value.strides):
         return movement.broadcast_to(creation.constant(value.flat[0]), value.shape)
-    return creation.constant(value)
+    return current().constant(value, dtypes.supported(value.dtype))
 
 
 def get_dimension_size(x: Tensor, *, dimension: int) -> Tensor:

@@ -117,3 +117,15 @@ def test_on_a_gpu(layer, gpu):
     x = randn(3, 4)
     whole = strop.testing.emulate(strop.compose(lambda x: layer(x) + x, (x,), **gpu))
     assert_close(whole(x), x @ WEIGHT + x)
+
+
+def test_a_constant_is_a_snapshot_of_its_array():
+    x, weight = np.ones((8, 40), np.float32), np.ones((40, 40), np.float32)
+
+    def function(x):
+        return x @ hlo.constant(weight) + hlo.constant(weight[:8])
+
+    first = strop.compose(function, (x,))
+    weight *= 2
+    second = strop.compose(function, (x,))
+    assert (first(x) == 41).all() and (second(x) == 82).all()
