@@ -18,7 +18,8 @@ from .reference import Model, Undefined
 
 _OPSET, _IR_VERSION = 23, 11
 # Given an empty operand, ONNX Runtime leaves their results unwritten, or of another shape.
-_EMPTY_TROUBLES = re.compile("MatMul|Gemm|Einsum|Reduce")
+# Its Concat skips one whose other sizes do not fit, which the standard forbids.
+_EMPTY_TROUBLES = re.compile("MatMul|Gemm|Einsum|Reduce|Concat")
 _Types = tuple[tuple[np.dtype, int], ...]  # with the rank
 _untyped = helper.make_empty_tensor_value_info
 
