@@ -91,7 +91,13 @@ def _compare(recipe: Recipe, graph: Graph) -> Outcome:
     model = framework.called(_compiled(source, graph, recipe))
     for number, (call, expected) in enumerate(zip(graph.calls, answers, strict=True)):
         compare = partial(difference, framework, graph, call)
-        actual = model(call)
+        try:
+            actual = model(call)
+        except strop.InputError as error:
+            arbiters = list(framework.arbiters(source))
+            if arbiters and not any(True for _ in _answers(iter(arbiters), call)):
+                raise Undefined(f"the framework rejects its own model too: {error}") from None
+            raise
         if found := compare(actual, expected):
             for other in _answers(framework.arbiters(source), call):
                 if _shapes(other) == _shapes(actual) and not compare(actual, other):
