@@ -114,6 +114,7 @@ def _disturb(x: np.ndarray, rounding: Rounding, rng: np.random.Generator, terms:
     noise = _NOISE[x.itemsize] * float(info.eps) * (1 + (x.itemsize > 2) * terms / 128)
     size = abs(wide) + (rounding == Rounding.ABSOLUTE)
     moved = wide + np.where(size < np.inf, size, 0) * (shift * noise)
+    moved = np.where((abs(wide) < size * noise) & (shift > 0.5), 0, moved)  # it may cancel exactly
     if (is_tiny := size < float(info.tiny)).any():  # it may be flushed, and a zero has either sign
         moved = np.where(is_tiny, wide * np.round(shift + 1) + np.copysign(0, shift), moved)
         moved = np.where(moved == 0, np.copysign(0, shift), moved)

@@ -24,12 +24,18 @@ def read_tensor(tensor: StoredTensor, path: Path | None) -> np.ndarray:
         raise ModelError(f"{what} has a negative size: {list(tensor.dims)}")
     if values.data_type != values.STRING:  # those are refused only where they are used
         check_size(what, tensor.dims, element_type(values.data_type))
-    if isinstance(tensor, onnx.SparseTensorProto):
-        return _dense(tensor, path)
+    array = (
+        _dense(tensor, path) if isinstance(tensor, onnx.SparseTensorProto) else _read(tensor, path)
+    )
+    array.flags.writeable = False  # so that every use shares it
+    return array
+
+
+def _read(tensor: onnx.TensorProto, path: Path | None) -> np.ndarray:
     try:
         return numpy_helper.to_array(*_located(tensor, path))
     except (onnx.checker.ValidationError, OSError, ValueError, TypeError, RuntimeError) as error:
-        raise ModelError(f"cannot read {what}: {error}") from error
+        raise ModelError(f"cannot read the tensor {tensor.name!r}: {error}") from error
 
 
 def _located(tensor: onnx.TensorProto, path: Path | None) -> tuple[onnx.TensorProto, str]:
