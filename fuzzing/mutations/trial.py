@@ -106,11 +106,13 @@ def _bound_loops(model: onnx.ModelProto) -> None:
 @contextmanager
 def _interrupted_after(seconds: float) -> Iterator[None]:
     timer = threading.Timer(seconds, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     timer.start()
     try:
         yield
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, before)
 
 
 def _fitted(declared: onnx.TypeProto, example: Any) -> Any:
