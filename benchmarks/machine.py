@@ -26,7 +26,7 @@ def cpu_name() -> str:
 
 
 def has_bfloat16() -> bool:
-    return not host().features.isdisjoint({"avx512bf16", "amx-bf16", "bf16"})
+    return any(map(llvm.get_host_cpu_features().get, ("avx512bf16", "amx-bf16", "bf16")))
 
 
 def peak_multiply_adds(threads: int) -> float:

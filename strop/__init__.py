@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from strop.errors import DeviceError, InputError, ModelError, StropError, UnsupportedError
 from strop.locks import fork_waits
+from strop.platforms import require_supported
 
 if TYPE_CHECKING:
     from strop import mhlo_builder, testing
@@ -54,8 +55,12 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'strop' has no attribute {name!r}")
-    with fork_waits():
-        module = import_module(_HOMES.get(name, f"strop.{name}"))
+    try:
+        with fork_waits():
+            module = import_module(_HOMES.get(name, f"strop.{name}"))
+    except Exception:
+        require_supported()  # if that is the cause, it is the better message
+        raise
     return getattr(module, name) if name in _HOMES else module
 
 

@@ -25,6 +25,12 @@ def new_lock() -> Any:
     return lock
 
 
+def at_fork(**hooks: Callable[[], Any]) -> None:
+    """Windows has no `fork`, but must get as far as the error that says that it is unsupported."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(**hooks)
+
+
 def hold_while_forking(lock: AbstractContextManager[Any]) -> None:
     """Have `fork` take another package's lock."""
     _foreign.append(lock)
@@ -94,4 +100,4 @@ def _in_child() -> None:
     _forking.clear()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

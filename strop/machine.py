@@ -13,6 +13,8 @@ from strop.caching.folder import Folder
 from strop.errors import StropError
 from strop.lowering import target as targets
 from strop.lowering.target import Target
+from strop.platforms import require_supported
+from strop.runtime import cpu
 from strop.runtime.gpu.driver import Devices, is_present, present_arch, real_device
 from strop.runtime.pool import checked_threads
 from strop.runtime.program import Program
@@ -29,7 +31,7 @@ class Machine:
     target: Target
     threads: int
     devices: Devices | None
-    listed: Sequence[Target] = ()  # all that `arch` names, where that is a list; the best first
+    listed: Sequence[Target] = ()  # all that it is saved for, if those are several; the best first
     cache: Folder | None = None
 
     def program(self, module: Module, target: Target) -> tuple[Program, bool]:
@@ -62,6 +64,7 @@ def machine_for(
     cache_dir: str | PathLike[str] | None = None,
 ) -> Machine:
     """Check the options, and return what they describe."""
+    require_supported()
     count = checked_threads(threads)
     names: list[Any] = list(arch) if isinstance(arch, list | tuple) else [arch]
     if not names or not (arch is None or all(isinstance(name, str) for name in names)):
@@ -69,6 +72,8 @@ def machine_for(
     listed = [_target(target, name, precision) for name in dict.fromkeys(names)]
     listed.sort(key=targets.rank)
     described = next(filter(_runs_here, listed), listed[0]) if listed[1:] else listed[0]
+    if arch is None:
+        listed = sorted(targets.with_fallback(described), key=targets.rank)
     devices = partial(real_device, target) if described.gpu else None
     cache = None if cache_dir is None else Folder(cache_dir)
     others = listed if listed[1:] else ()
@@ -77,7 +82,7 @@ def machine_for(
 
 def _runs_here(target: targets.Target) -> bool:
     if target.gpu is None:
-        return target.features <= targets.host().features
+        return target.is_x86 == targets.host().is_x86 and not cpu.lacking(target.features)
     return is_present(target.gpu.kind, target.gpu.cpu)
 
 

@@ -68,6 +68,7 @@ def models(tmp_path):
     np.savez(tmp_path / "half.npz", ids=[0])
     np.savez(tmp_path / "pickled.npz", ids=np.array([{}]))
     (tmp_path / "empty.strop").touch()
+    (tmp_path / "damaged.strop").write_bytes(b"PK\3\4")
 
 
 def agrees(printed):
@@ -192,6 +193,16 @@ def test_types_that_npz_lacks_are_widened(run, dtype):
     np.testing.assert_array_equal(y, np.float32([-1.5, -2]), strict=True)
 
 
+@pytest.mark.parametrize(
+    ("name", "values"), [("int4", np.int8([7, 9])), ("float8e4m3fn", np.float32([1, 999]))]
+)
+def test_a_value_that_a_narrow_input_cannot_hold_is_refused(run, name, values):
+    save_onnx("narrow.onnx", f"narrow ({name}[2] x) => (y) {{ y = Cast<to = 1>(x) }}")
+    np.savez("x.npz", x=values)
+    code, printed = run("run narrow.onnx x.npz")
+    assert code == 1 and f"cannot hold {values[1]}" in printed
+
+
 def test_compile_frees_and_pins_axes(run):
     assert run("compile scaled.pt -o free.strop -i x=2x3 --dynamic x:0")[0] == 0
     np.testing.assert_array_equal(strop.load("free.strop")(np.ones((5, 3), np.float32)), 2)
@@ -281,15 +292,16 @@ def test_ops_filters_the_registry(run):
         ("compile lookup.onnx -o m.strop --dynamic x", "takes NAME:AXES"),
         ("compile lookup.onnx -o m.strop --arch pdp11", "pdp11"),
         ("compile scaled.pt -o m.strop", "needs example inputs"),
-        ("compile empty.strop -o m.strop", "compiled already"),
+        ("compile damaged.strop -o m.strop", "compiled already"),
         ("export lookup.onnx -o in.npz", "it is not a folder"),
         ("run lookup.onnx in.npz -o ./in.npz", "would overwrite the input"),
         ("run lookup.onnx half.npz -o out.npz", "needs the inputs ['x']"),
         ("run lookup.onnx pickled.npz -o out.npz", "allow_pickle=False"),
         ("run lookup.onnx absent.npz", "No such file"),
         ("run lookup.onnx in.npz -o /dev/full", "No space left"),
-        ("run empty.strop in.npz", "cannot load 'empty.strop'"),
-        ("run empty.strop in.npz --arch x86-64-v3", "--arch is for compiling"),
+        ("run empty.strop in.npz", "'empty.strop': it is an empty file"),
+        ("run damaged.strop in.npz", "cannot load 'damaged.strop'"),
+        ("run damaged.strop in.npz --arch x86-64-v3", "--arch is for compiling"),
         ("bench lookup.onnx --trace lookup.onnx", "would overwrite the input"),
         ("ops nonesuch", "no operator's key contains 'nonesuch'"),
     ],

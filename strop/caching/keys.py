@@ -18,7 +18,7 @@ import strop
 from strop.lowering.target import Target
 
 _LOWERING = ("strop", "llvmlite", "ml_dtypes", "numpy", "torch_mlir")
-_CODE = (".py", ".ll", ".so", ".dylib")
+_CODE = (".py", ".ll", ".so")
 _NOT_CODE = {"__pycache__", "include", "test", "testing", "tests"}
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from strop.frontends import is_onnx, is_stablehlo
+from strop.filetypes import FileType, identify
+from strop.frontends import is_onnx
+from strop.frontends.external import external_file
 
 # In protobuf's encoding: the key of an external tensor's file, and the length of a short value.
 _LOCATION = re.compile(rb"\x08location(?:\x12([\x01-\x7f]))?")
@@ -43,7 +45,7 @@ class Snapshot:
 
 
 def take(source: Any) -> Snapshot | None:
-    """Return None unless the source is ONNX or TorchScript, and all of it can be read."""
+    """Return None unless the source is binary ONNX or TorchScript, and all of it can be read."""
     try:
         if isinstance(source, str | os.PathLike):
             return _of_file(Path(source))
@@ -65,20 +67,17 @@ def _saved(module: Any) -> bytes:
 
 
 def _of_file(path: Path) -> Snapshot | None:
-    if not path.is_file() or path.suffix == ".pt2" or is_stablehlo(path):
+    if not path.is_file() or (form := identify(path)) not in (FileType.ONNX, FileType.TORCHSCRIPT):
         return None
     content, external = path.read_bytes(), {}
-    if not is_onnx(path):
+    if form is FileType.TORCHSCRIPT:
         return Snapshot("torch", content)
     for match in _LOCATION.finditer(content):  # parsing would take the import of onnx
         if match[1] is None:
             return None
         name = content[match.end() : match.end() + ord(match[1])].decode()
         if name not in external:
-            file = (path.parent / name).resolve()
-            if not (file.is_relative_to(path.resolve().parent) and file.is_file()):
-                return None
-            external[name] = file.read_bytes()
+            external[name] = external_file(path, name).read_bytes()
     return Snapshot("onnx", content, external)
 
 

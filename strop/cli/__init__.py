@@ -9,6 +9,7 @@ from functools import cache
 from typing import NoReturn
 
 from strop.errors import StropError
+from strop.platforms import require_supported
 
 _INTERRUPTED = 130  # as a shell reports SIGINT
 
@@ -29,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(arguments: Sequence[str] | None) -> None:
+    require_supported()
     from .commands import app
 
     with warnings.catch_warnings():

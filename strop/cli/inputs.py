@@ -60,19 +60,29 @@ def given(parameters: Sequence[Parameter], request: Request) -> dict[str, np.nda
             raise InputError(
                 f"{str(request.inputs_file)!r} gives the input {parameter.name!r} twice"
             )
-        arrays[parameter.name] = _narrowed(array, parameter.dtype)
+        arrays[parameter.name] = _narrowed(array, parameter)
     rng = np.random.default_rng(0)
     described = [_parse(parameters, spec) for spec in request.specs or ()]
     return arrays | {parameter.name: generate(parameter, {}, rng) for parameter in described}
 
 
-def _narrowed(array: np.ndarray, dtype: np.dtype | None) -> np.ndarray:
+def _narrowed(array: np.ndarray, parameter: Parameter) -> np.ndarray:
     """Types that .npz lacks come as wider ones, or from `numpy.savez` as nameless bytes."""
-    if dtype is None or stored(dtype) == dtype:
+    if (dtype := parameter.dtype) is None or stored(dtype) == dtype:
         return array
     if array.dtype == np.dtype((np.void, dtype.itemsize)):
         return array.view(dtype)
-    return array.astype(dtype) if array.dtype == stored(dtype) else array
+    if array.dtype != stored(dtype):
+        return array
+    import ml_dtypes  # a minimal install lacks it, unless a model has such a type
+
+    bounds: Any = (ml_dtypes.finfo if array.dtype.kind == "f" else ml_dtypes.iinfo)(dtype)
+    finite = array[np.isfinite(array)]
+    if (beyond := finite[(finite < float(bounds.min)) | (finite > float(bounds.max))]).size:
+        raise InputError(
+            f"the input {parameter.name!r} is of {dtype}, which cannot hold {beyond[0]}"
+        )
+    return array.astype(dtype)
 
 
 def axes(parameters: Sequence[Parameter], request: Request) -> dict[str, dict[int, int | str]]:

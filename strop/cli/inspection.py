@@ -7,6 +7,7 @@ from typing import Any
 from strop.errors import Refusal, StropError, UnsupportedError
 from strop.report import table
 from strop.runtime.archive import Entry
+from strop.runtime.cpu import needed_features
 
 from .inputs import Parameter, describe
 from .models import SavedFile, SourceFile, open_model
@@ -113,7 +114,7 @@ def _variant(entry: Entry) -> dict[str, Any]:
     program = entry.program
     return {
         "triple": program.triple,
-        "features": sorted(program.features),
+        "features": sorted(needed_features(program)),
         "gpu": program.device and program.device.arch,
         "launches": len(program.kernels),
     }

@@ -1,9 +1,7 @@
 """A model's file of each kind, as the commands see it: its parameters, and how to call it."""
 
-import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ import numpy as np
 
 import strop
 from strop.errors import InputError, StropError
+from strop.filetypes import FileType, identify
 from strop.runtime import archive, forms, saved
 from strop.runtime.program import Program
 
@@ -24,11 +23,7 @@ Arrays = Mapping[str, np.ndarray]
 
 
 def is_saved(path: Path) -> bool:
-    with suppress(OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
-        if path.suffix != ".strop":
-            with zipfile.ZipFile(path) as container:
-                return archive.MANIFEST in container.namelist()
-    return path.suffix == ".strop"
+    return identify(path) is FileType.SAVED
 
 
 def open_model(request: Request) -> "ModelFile":

@@ -51,7 +51,8 @@ Arch = Annotated[
     list[str] | None,
     Option(
         metavar="NAME",
-        help="Such as x86-64-v3, neoverse-n1 or sm_90. By default, this machine's. Repeatable.",
+        help="Such as x86-64-v2, neoverse-n1 or sm_90. By default, this machine's, and also "
+        "x86-64-v3 if this machine has more. Repeatable.",
         rich_help_panel=_COMPILING,
     ),
 ]

@@ -14,7 +14,7 @@ from strop.model import CompiledModel
 from strop.runtime.constants import load_constants
 from strop.runtime.files import replacing
 
-from . import features, linking, names, sources
+from . import linking, names, sources
 from .library import Library
 from .records import Build
 from .signature import signature_of
@@ -61,8 +61,6 @@ def _archs(machine: Machine) -> Sequence[targets.Target]:
     if len({target.triple for target in archs}) > 1:
         listed = ", ".join(target.cpu for target in archs)
         raise UnsupportedError(f"one object file cannot hold code for all of {listed}")
-    if "linux" not in archs[0].triple:
-        raise UnsupportedError(f"a C library needs Linux, not {archs[0].triple}: choose an arch")
-    if features.is_x86(archs[0]) and not features.is_x86(targets.host()):
+    if archs[0].is_x86 and not targets.host().is_x86:
         raise UnsupportedError("a C library for x86-64 can be exported only on x86-64")
-    return [features.checkable(target) for target in archs]
+    return archs

@@ -1,9 +1,5 @@
-"""The CPU features that exported code may use, and the code that asks a machine for them.
+"""Emit the code that asks a machine whether it has a target's CPU features."""
 
-A program is compiled for exactly those that the library checks, whatever else its CPU has.
-"""
-
-from dataclasses import replace
 from functools import cache
 
 from strop.lowering import code
@@ -41,7 +37,8 @@ _X86 = {
         "avx512bw": 30,
         "avx512vl": 31,
     },
-    (7, 0, _ECX): {"avx512vnni": 11},
+    (7, 0, _ECX): {"avx512vbmi": 1, "avx512vbmi2": 6, "gfni": 8, "avx512vnni": 11},
+    (7, 0, _EDX): {"avx512fp16": 23},
     (7, 1, _EAX): {"avxvnni": 4, "avx512bf16": 5},
     (_EXTENDED, 0, _ECX): {"sahf": 0, "lzcnt": 5},
 }
@@ -50,30 +47,8 @@ _SAVED_STATE = {"avx": 0x06, "avx512f": 0xE6}  # the bits of XCR0: the system mu
 _AT_HWCAP, _ARM = 16, {"neon": 1, "crc": 7, "lse": 8}
 
 
-def is_x86(target: Target) -> bool:
-    return target.triple.startswith("x86_64")
-
-
-def checkable(target: Target) -> Target:
-    """Return the target with only the features that can be checked. A GPU's host needs none."""
-    known = frozenset().union(*_X86.values()) if is_x86(target) else frozenset(_ARM)
-    return target if target.gpu else replace(target, features=target.features & known)
-
-
-def baseline(target: Target) -> Target:
-    """Return the oldest CPU of the target's kind."""
-    cpu = "x86-64" if is_x86(target) else "generic"
-    return replace(target, cpu=cpu, features=frozenset(), flags="", gpu=None)
-
-
-def attributes(target: Target) -> str:
-    """Return what lets an LLVM function use the features, in a module for the baseline."""
-    flags = ",".join(f"+{name}" for name in sorted(target.features))
-    return "" if target.gpu else f'"tune-cpu"="{target.cpu}" "target-features"="{flags}"'
-
-
 def require(target: Target, outcome: Outcome) -> None:
-    present = _x86_features() if is_x86(target) else _arm_features()
+    present = _x86_features() if target.is_x86 else _arm_features()
     names, is_enough = sorted(target.features), constant(True, bool_)
     for name in names:
         is_enough &= present[name]

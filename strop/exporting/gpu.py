@@ -94,8 +94,8 @@ class Gpu(ABC):
         with self.current(model, outcome):
             weights = self.get(model, outcome, "allocate", nbytes)
             self._weights(model).store(weights)
-            mapped = self._model.weights(model).load()
-            self.call(model, outcome, "copy", weights, mapped, nbytes, *self.copy_options, 0)
+            on_host = self._model.weights(model).load()
+            self.call(model, outcome, "copy", weights, on_host, nbytes, *self.copy_options, 0)
             self.call(model, outcome, "wait", 0)
         return self._weights(model).load()
 

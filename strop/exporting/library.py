@@ -47,14 +47,24 @@ class Library:
         outcome.require(is_set(path), Status.INPUT_ERROR, "the path is null")
         model = _new(self._model, result, outcome)
         with outcome.going():
-            weights.emit_map(self._stamp, path, self._model.weights(model), outcome)
+            weights.emit_read(self._stamp, path, self._model.weights(model), outcome)
         with outcome.going():
             start = self._device.open(model, outcome)
             for case in self._signature.cases:
                 with outcome.going():
                     self._choose([b for b in self._builds if b.case is case], model, start, outcome)
+        with outcome.going():
+            self._release_unused_weights(model)
         _hand_over(model, result, self._model_free, outcome)
         return outcome.status()
+
+    def _release_unused_weights(self, model: Pointer) -> None:
+        """A CPU chooses one arch for all variants, and a GPU has a copy of its own."""
+        memory = self._model.weights(model).load()
+        for first in (b for b in self._builds if b.case is self._signature.cases[0]):
+            alike = [b for b in self._builds if b.target == first.target and not b.target.gpu]
+            with when(is_set(self._model.is_chosen[first](model).load())):
+                weights.emit_release(self._stamp, memory, {n for b in alike for n in b.offsets})
 
     def _choose(
         self, builds: Sequence[Build], model: Pointer, start: Value, outcome: Outcome
@@ -74,8 +84,8 @@ class Library:
     def _model_free(self, model: Pointer) -> None:
         with when(is_set(model)):
             self._device.close(model)
-            with when(is_set(mapped := self._model.weights(model).load())):
-                c_call("munmap", mapped, self._stamp.nbytes)
+            with when(is_set(memory := self._model.weights(model).load())):
+                c_call("munmap", memory, self._stamp.nbytes)
             c_call("free", model)
 
     def _session_create(

@@ -1,7 +1,7 @@
 """Join the library's functions, its programs and the thread pool into one object file."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import llvmlite.binding as llvm
 import llvmlite.ir
@@ -10,7 +10,7 @@ from strop.lowering import backend
 from strop.runtime import pool
 from strop.runtime.program import ALIGNMENT, PLAN_FUNCTION, RUN_FUNCTION
 
-from . import calls, features
+from . import calls
 from .library import Library
 from .records import Build
 
@@ -21,7 +21,8 @@ def object_code(library: Library, builds: Sequence[Build], name: str) -> bytes:
         interface = library.emit(name)
         backend.to_llvm_dialect(unit.module, None)
         text = backend.llvm_ir(unit.module)
-    target, context = features.baseline(builds[0].target), llvm.create_context()
+    first, context = builds[0].target, llvm.create_context()
+    target = replace(first, cpu=first.oldest_cpu, features=frozenset(), gpu=None)
     whole = llvm.parse_assembly(text, context)
     for part in (_data(unit.data), pool.llvm_ir(target.triple), *map(_program, builds)):
         whole.link_in(llvm.parse_assembly(part, context))
@@ -43,5 +44,4 @@ def _program(build: Build) -> str:
     text = build.program.code.decode()
     for name in (PLAN_FUNCTION, RUN_FUNCTION):
         text = text.replace(f"@{name}(", f"@{build.symbol(name)}(")
-    attributes = features.attributes(build.target)
-    return re.sub(r"^(define .*) \{$", rf"\1 {attributes} {{", text, flags=re.MULTILINE)
+    return backend.specialized(text, build.target)

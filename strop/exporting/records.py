@@ -45,7 +45,7 @@ class Record:
 
 class Model(Record):
     def __init__(self, builds: Sequence[Build]) -> None:
-        self.weights = self.field()  # where the file is mapped
+        self.weights = self.field()  # where the file was read to
         self.is_chosen = {build: self.field() for build in builds}
         self.constants = {build: self.field(len(build.offsets)) for build in builds}
 

@@ -2,27 +2,33 @@
 
 import os
 import sys
-import zipfile
 from inspect import isroutine
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from strop import filetypes
 from strop.errors import ModelError, UnsupportedError
+from strop.filetypes import FileType
 
 _MODELS = ("nn.Module", "jit.ScriptFunction", "export.ExportedProgram")
-_PYTORCH_SUFFIXES = (".pt", ".pth", ".jit", ".pt2")
+_PYTORCH_FILES = FileType.TORCHSCRIPT, FileType.EXPORTED_PROGRAM
+_FILES = *filetypes.ONNX_TYPES, FileType.STABLEHLO, *_PYTORCH_FILES
 
 
 def is_stablehlo(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike) and Path(source).suffix in (".mlir", ".mlirbc")
+    return isinstance(source, str | os.PathLike) and _type_of(source) is FileType.STABLEHLO
 
 
 def is_onnx(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
-        is_named_otherwise = Path(source).suffix in _PYTORCH_SUFFIXES or is_stablehlo(source)
-        return not (is_named_otherwise or zipfile.is_zipfile(source))
+        return _type_of(source) in filetypes.ONNX_TYPES
     return _is_instance(source, "onnx", "ModelProto")
+
+
+def _type_of(path: str | os.PathLike[str]) -> FileType:
+    """Raise if no frontend reads it. Protobuf has no signature, so an unknown file may be ONNX."""
+    return filetypes.require(path, _FILES, "compile") or FileType.ONNX
 
 
 def open_source(source: Any, dynamic: Any = None, trainable: bool = False) -> Any:

@@ -1,5 +1,6 @@
 """From the emitters' dialects to the LLVM dialect, and from there to machine code."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from .target import Gpu, Target
 _FLATTEN = "cse,convert-scf-to-cf"
 _FINISH = "convert-to-llvm,reconcile-unrealized-casts"
 _LOWERED = ("llvm.", "nvvm.", "rocdl.", "gpu.module", "builtin.module")
+_UNTUNED_FUNCTION = re.compile(r'^(define (?!.*"tune-cpu").*) \{$', re.MULTILINE)
 
 
 def to_llvm_dialect(module: Any, gpu: Gpu | None) -> None:
@@ -40,6 +42,12 @@ def llvm_ir(module: Any) -> str:
     return downgrade(to_llvm_ir(first if first.name == "gpu.module" else module.operation))
 
 
+def specialized(text: str, target: Target) -> str:
+    """Give the target's features and tuning to each function that has none of its own."""
+    attributes = f'"tune-cpu"="{target.cpu}" "target-features"="{target.flags}"'
+    return _UNTUNED_FUNCTION.sub(rf"\1 {attributes} {{", text)
+
+
 @cache
 def _initialize() -> None:
     llvm.initialize_all_targets()
@@ -48,8 +56,11 @@ def _initialize() -> None:
 
 def _optimized(text: str, target: Target | Gpu) -> tuple[Any, Any]:
     _initialize()
+    cpu = target.cpu
+    if isinstance(target, Target):  # a CPU's own name would let LLVM use all of its features
+        cpu, text = target.oldest_cpu, specialized(text, target)
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.flags, opt=2, reloc="pic", codemodel="default"
+        cpu, target.flags, opt=2, reloc="pic", codemodel="default"
     )
     parsed = llvm.parse_assembly(text, llvm.create_context())
     parsed.triple, parsed.data_layout = target.triple, str(machine.target_data)

@@ -67,21 +67,42 @@ class Target:
     """A CPU, and the GPU that it sends the kernels to, if any."""
 
     triple: str
-    cpu: str
-    features: frozenset[str]  # what a machine must have to run the code
+    cpu: str  # the one that the code is tuned for. Its name allows no instruction.
+    features: frozenset[str]  # all that the code may use, and so what a machine must have
     tiling: Tiling
-    flags: str = ""  # LLVM's feature string, where the CPU's name does not say it all
     gpu: Gpu | None = None
     precision: np.dtype[Any] | None = None  # what products may round their float32 operands to
 
     @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def oldest_cpu(self) -> str:
+        """LLVM's name for a CPU of this kind with no features."""
+        return "x86-64" if self.is_x86 else "generic"
+
+    @property
+    def flags(self) -> str:
+        return ",".join(f"+{name}" for name in sorted(self.features))
+
+    @property
     def converts_float16(self) -> bool:
-        return bool({"f16c", "neon"} & self.features)
+        """A GPU converts by itself, but its weights are prepared on this machine."""
+        return bool({"f16c", "neon"} & (host() if self.gpu else self).features)
 
 
 _V2 = frozenset({"cx16", "popcnt", "sahf", "sse3", "sse4.1", "sse4.2", "ssse3"})
 _V3 = _V2 | {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave"}
 _V4 = _V3 | {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"}
+# All that kernels gain from: the emitters' dot products, and what LLVM makes shuffles, shifts and
+# conversions of. Asking for any other feature would only keep the code from running elsewhere.
+_USEFUL = (
+    _V4
+    | {"avx512bf16", "avx512vnni", "avxvnni"}
+    | {"avx512fp16", "avx512vbmi", "avx512vbmi2", "gfni"}
+    | {"neon"}
+)
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 _NAMED = {
     "x86-64-v2": (_X86, _V2),
@@ -99,9 +120,15 @@ def _tiling(features: frozenset[str]) -> Tiling:
 @cache
 def host() -> Target:
     """Describe this machine."""
-    triple, found = llvm.get_process_triple(), llvm.get_host_cpu_features()
-    features = frozenset(name for name, present in found.items() if present)
-    return Target(triple, llvm.get_host_cpu_name(), features, _tiling(features), found.flatten())
+    features = frozenset(filter(llvm.get_host_cpu_features().get, _USEFUL))
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, _tiling(features))
+
+
+def with_fallback(target: Target) -> list[Target]:
+    """Return the target, and then x86-64-v3 if some such CPUs could not run its code."""
+    if not target.is_x86 or target.features <= _V3:
+        return [target]
+    return [target, replace(named("x86-64-v3"), precision=target.precision)]
 
 
 def named(arch: str) -> Target:
@@ -130,4 +157,4 @@ def with_gpu(kind: str, arch: str | None, present: str | None = None) -> Target:
     name = arch or present or next(iter(known))
     if name not in known:
         raise UnsupportedError(f"the arch {name!r} is not one of {', '.join(known)}")
-    return replace(host(), gpu=known[name])
+    return replace(host(), features=frozenset(), gpu=known[name])  # its CPU only launches kernels

@@ -6,6 +6,13 @@ from typing import NoReturn
 
 from strop.errors import UnsupportedError
 
+# The entries that change what a model means, with their defaults. The others tune onnxruntime, or
+# allow it to be less exact.
+_FIXED_ENTRIES = {
+    "session.gqa_value_layout": "BNSH",
+    "session.model_external_initializers_file_folder_path": "",
+}
+
 
 class GraphOptimizationLevel(IntEnum):
     ORT_DISABLE_ALL = 0
@@ -34,6 +41,8 @@ class _Options:
     _entries: dict[str, str] = field(default_factory=dict)
 
     def _add_entry(self, key: str, value: str) -> None:
+        if value != (default := _FIXED_ENTRIES.get(key, value)):
+            raise UnsupportedError(f"the entry {key!r} can only be {default!r}, not {value!r}")
         self._entries[key] = value
 
     def _entry(self, key: str) -> str:

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
 
-from strop import api
-from strop.errors import InputError, ModelError, StropError, UnsupportedError, warn
-from strop.frontends import is_onnx, open_source
+from strop import api, filetypes
+from strop.errors import InputError, StropError, UnsupportedError, warn
+from strop.frontends import open_source
+from strop.frontends.onnx.parsing import parse
 from strop.locks import cached_property
 from strop.ort import signature
 from strop.ort.options import RunOptions, SessionOptions
 from strop.ort.providers import CPU, TARGETS, ProviderOptions, Providers, usable
 from strop.ort.signature import ModelMetadata, NodeArg
 from strop.ort.values import IOBinding, OrtValue
+from strop.platforms import require_supported
 from strop.runtime.pool import MOST_THREADS
 
 Names = Sequence[str] | None
@@ -35,6 +36,7 @@ class InferenceSession:
         provider_options: ProviderOptions = None,
         **ignored: Any,
     ) -> None:
+        require_supported()
         # Libraries read these attributes of onnxruntime's sessions, private though they are.
         self._model_path, self._model_bytes = None, None
         self._sess_options = sess_options or SessionOptions()
@@ -176,14 +178,10 @@ class InferenceSession:
         )
 
     def _source(self) -> Path | onnx.ModelProto:
-        if self._model_path is not None:
-            if not is_onnx(self._model_path):
-                raise ModelError(f"{self._model_path!r} is not an ONNX model")
-            return Path(self._model_path)
-        try:
-            return onnx.ModelProto.FromString(self._model_bytes or b"")
-        except DecodeError as error:
-            raise ModelError(f"cannot read the bytes as an ONNX model: {error}") from error
+        if self._model_path is None:
+            return parse(self._model_bytes or b"")
+        filetypes.require(self._model_path, filetypes.ONNX_TYPES, "make an ONNX session of")
+        return Path(self._model_path)
 
 
 def _copied(arguments: Sequence[NodeArg]) -> list[NodeArg]:

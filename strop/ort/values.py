@@ -63,12 +63,17 @@ class OrtValue:
         return self._array is not None
 
     def update_inplace(self, data: np.ndarray | OrtValue) -> None:
-        given, own = np.asarray(data), self._array
+        self._require_room(given := np.asarray(data))
+        self._array[...] = given
+
+    def _require_room(self, given: np.ndarray) -> None:
+        own = self._array
         if (given.dtype, given.shape) != (own.dtype, own.shape):
             raise InputError(
                 f"{given.dtype}{list(given.shape)} does not fit in {own.dtype}{list(own.shape)}"
             )
-        own[...] = given
+        if not own.flags.writeable:
+            raise InputError("the value's array is read-only")
 
 
 class IOBinding:
@@ -131,8 +136,13 @@ class IOBinding:
     synchronize_outputs = synchronize_inputs
 
     def _deliver(self, arrays: Sequence[np.ndarray]) -> None:
+        """Write all outputs or none, as a place may also be an input."""
+        pairs = list(zip(self._places.values(), arrays, strict=True))
+        for place, array in pairs:
+            if place is not None:
+                place._require_room(array)
         self._outputs = []
-        for place, array in zip(self._places.values(), arrays, strict=True):
+        for place, array in pairs:
             if place is not None:
                 place.update_inplace(array)
             self._outputs.append(place or OrtValue(array))

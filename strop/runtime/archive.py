@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import mmap
 import struct
 import zipfile
 import zlib
@@ -29,7 +28,7 @@ _HEADER = struct.Struct("<26xHH")  # a member's, up to the lengths of its name a
 _SEAL_BYTES = 8
 _PADDING, _ZIP64_BYTES = 0xD935, 20  # the extra field that aligns a member, and the one for sizes
 
-Bytes: TypeAlias = bytes | memoryview | mmap.mmap | np.ndarray
+Bytes: TypeAlias = bytes | memoryview | np.ndarray
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from . import forms
 from .gpu.borrowing import on_device
 from .host import CallPlan
 from .loaded import LoadedProgram
+from .updates import in_place_updates
 
 
 class Bound(NamedTuple):
@@ -22,7 +23,7 @@ class Bound(NamedTuple):
 
 class SavedVariant:
     def __init__(self, loaded: LoadedProgram, defaults: Mapping[str, forms.Form]) -> None:
-        self.loaded, interface, outputs = loaded, loaded.entry.interface, loaded.program.outputs
+        self.loaded, interface = loaded, loaded.entry.interface
         self._defaults, self._names = defaults, list[str](interface["inputs"])
         self._default_values = {name: forms.filler(form)(()) for name, form in defaults.items()}
         self.arguments, self._state = dict(interface["arguments"]), dict(interface["state"])
@@ -30,11 +31,8 @@ class SavedVariant:
         self._assigns = {key: forms.filler(form) for key, form in interface["assigns"].items()}
         self._writes, self._contiguous = dict(interface["writes"]), interface["contiguous"]
         self._limits = [(n, axis, range(a, b + 1)) for n, axis, a, b in interface["limits"]]
-        self._in_place = {
-            output: n
-            for n, output in self._writes.items()
-            if outputs[output].updates == n and not self.guesses  # which may repeat the call
-        }
+        updates = in_place_updates(loaded.program)
+        self._in_place = {out: n for n, out in self._writes.items() if updates.get(out) == n}
         # Whether the arrays' shapes and types alone decide that it covers a call, and how.
         self.is_plain = not (loaded.entry.demands or loaded.entry.is_random or self.guesses)
         self.is_plain &= not (self._writes or self._state or self._contiguous)

@@ -7,13 +7,13 @@ from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, Protocol
 
-import llvmlite.binding as llvm
 import numpy as np
 
-from strop.errors import DeviceError, InputError, OutOfMemory
+from strop.errors import InputError, OutOfMemory
 from strop.limits import TENSOR_BYTES
 
 from .callbacks import Callbacks, poll
+from .cpu import check_machine
 from .loader import Library
 from .program import (
     PLAN_FUNCTION,
@@ -156,14 +156,3 @@ def _plan(
     return CallPlan(
         tuple(sizes), plan[Plan.ARENA_BYTES] + threads * plan[Plan.THREAD_BYTES], results
     )
-
-
-def check_machine(program: Program) -> None:
-    wanted, here = program.triple.split("-")[0], llvm.get_process_triple().split("-")[0]
-    if wanted != here:
-        raise DeviceError(f"the program is compiled for {wanted}, but this machine is {here}")
-    present = llvm.get_host_cpu_features()
-    if missing := sorted(name for name in program.features if not present.get(name)):
-        raise DeviceError(
-            f"the program needs CPU features that this machine lacks: {', '.join(missing)}"
-        )

@@ -7,8 +7,8 @@ from typing import Any
 from strop.errors import DeviceError, ModelError
 
 from .archive import Archive, Entry
+from .cpu import check_machine
 from .gpu.driver import Devices, present_arch, real_device, require_runs_on
-from .host import check_machine
 from .program import Program
 from .runner import Runner
 from .seeds import Seeds
@@ -29,7 +29,8 @@ def best_arch(entries: Sequence[Entry]) -> list[Entry]:
     reasons = []
     for alike in archs.values():
         try:
-            check_machine(alike[0].program)
+            for entry in alike:
+                check_machine(entry.program)
             _check_gpu(alike[0].program)
         except DeviceError as error:
             reasons.append(str(error))

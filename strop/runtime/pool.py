@@ -12,7 +12,7 @@ from string import Template
 import llvmlite.binding as llvm
 
 from strop.errors import StropError
-from strop.locks import new_lock
+from strop.locks import at_fork, new_lock
 
 from .loader import Library, initialize
 
@@ -50,7 +50,7 @@ def _load() -> int:
     library.keep_forever()  # the workers wait inside it
     reset = ctypes.CFUNCTYPE(None)(library["strop_reset_pool"])
     reset()
-    os.register_at_fork(after_in_child=reset)
+    at_fork(after_in_child=reset)
     return library["strop_parallel_for"]
 
 

@@ -1,7 +1,6 @@
 """`strop.load`, and the model that it gives."""
 
 import io
-import mmap
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -11,8 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from strop import filetypes
 from strop.errors import InputError, ModelError
 from strop.locks import fork_waits, new_lock
+from strop.platforms import require_supported
 from strop.report import Profile, Report, record
 
 from . import archive, forms
@@ -23,6 +24,7 @@ from .loaded import LoadedProgram, best_arch, require_kind
 from .manifest import ARRAYS
 from .pool import checked_threads, default_threads
 from .program import CheckFailed
+from .reading import read_archive
 from .repeats import Repeats, key_of
 from .runner import is_wrong_guess
 from .seeds import Seeds
@@ -36,7 +38,7 @@ def load(path: str | os.PathLike[str], threads: int | None = None) -> "SavedMode
     """Load what `save` wrote. The file holds machine code: trust it as you would a program.
 
     Args:
-        path: The file. It is mapped, so replace it rather than write into it.
+        path: The file. It is read whole, so the model does not depend on it afterwards.
         threads: By default the least of the CPU affinity, the container's quota and
             OMP_NUM_THREADS.
     """
@@ -46,16 +48,15 @@ def load(path: str | os.PathLike[str], threads: int | None = None) -> "SavedMode
 
 @contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[archive.Archive]:
-    """Map a file that `save` wrote, and name it in the block's errors. None of its code runs."""
-    name = os.fspath(path)
+    """Read a file that `save` wrote, and name it in the block's errors. None of its code runs."""
+    require_supported()
+    filetypes.require(name := os.fsdecode(path), [filetypes.FileType.SAVED], "load")
     try:
         with open(name, "rb") as file:
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        saved = archive.read(data)
-        data.madvise(mmap.MADV_DONTNEED)  # the checksums read it all, and calls read less
+            saved = read_archive(file)
         require_kind(saved, ARRAYS)
         yield saved
-    except (OSError, ValueError, ModelError) as error:  # an empty file cannot be mapped
+    except (OSError, ValueError, ModelError) as error:
         reason = getattr(error, "strerror", None) or error
         raise ModelError(f"cannot load {name!r}: {reason}") from None
 
@@ -75,8 +76,9 @@ def unpickled(
     data: bytes, threads: int | None, entropy: Callable[[], int] | None = None
 ) -> "SavedModel":
     """Pickles name this function. The machine that reads one may have fewer cores."""
+    require_supported()
     threads = threads and min(threads, default_threads())
-    return SavedModel(archive.read(data), threads, entropy=entropy)
+    return SavedModel(read_archive(io.BytesIO(data)), threads, entropy=entropy)
 
 
 class SavedModel:

@@ -9,6 +9,7 @@ import numpy as np
 
 from strop import api
 from strop.examples import split_examples
+from strop.filetypes import FileType, identify
 from strop.frontends import is_onnx, is_stablehlo
 from strop.mhlo_builder import dtypes
 from strop.runtime.gpu.driver import is_present
@@ -83,7 +84,9 @@ def _traced(source: Any, given: Any, expected: Any) -> tuple[Any, Any, Any]:
     import torch
 
     if isinstance(source, str | os.PathLike):
-        source = (torch.export.load if str(source).endswith(".pt2") else torch.jit.load)(source)
+        is_program = identify(source) is FileType.EXPORTED_PROGRAM
+        with open(source, "rb") as file:
+            source = (torch.export.load if is_program else torch.jit.load)(file)
     is_exported, afterwards = isinstance(source, torch.export.ExportedProgram), None
     with torch.no_grad():
         if expected is None:

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import strop
+from tests.cpus import needs_v3
 from tests.exporting.client import Client, Failed, Word, example_output, printed_values
 from tests.exporting.models import SELECTIONS, assert_same, dense, selecting
 from tests.onnx_models import parse, randn
@@ -123,6 +124,16 @@ def test_only_its_own_whole_weights_load(classifier, tmp_path):
         with pytest.raises(Failed, match=f"MODEL_ERROR: .*{message}"):
             client.load(path)
     assert client.counter("live").value == 0
+
+
+@needs_v3
+def test_writing_over_the_weights_changes_nothing(tmp_path):
+    source = parse("(float[N, 256] x) => (y) { y = MatMul(x, w) }", w=randn(256, 512))
+    fast, x = strop.compile(source, arch=["x86-64-v2", "x86-64-v3"]), randn(3, 256)
+    with Client(fast, tmp_path).open() as client:
+        for content in (bytes(client.weights.stat().st_size), b""):
+            client.weights.write_bytes(content)
+            assert_same(client(x), fast(x))
 
 
 def test_threads_start_when_asked_for_and_end_with_the_last_session(classifier):

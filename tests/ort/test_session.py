@@ -129,6 +129,10 @@ def test_options_that_would_change_the_result_are_refused():
         options.register_custom_ops_library("operators.so")
     with pytest.raises(strop.UnsupportedError, match="no global seed"):
         strop.ort.set_seed(0)
+    options.add_session_config_entry("session.gqa_value_layout", "BNSH")
+    for key in ("gqa_value_layout", "model_external_initializers_file_folder_path"):
+        with pytest.raises(strop.UnsupportedError, match=key):
+            options.add_session_config_entry(f"session.{key}", "BNHS")
 
 
 def test_a_missing_provider_falls_back_to_the_cpu(ort, monkeypatch):
@@ -176,6 +180,18 @@ def test_binding(ort, session):
     binding.bind_cpu_input("x", X[:1])
     with pytest.raises(Exception, match=r"(?i)shape|does not fit"):
         session.run_with_iobinding(binding)
+
+
+def test_a_run_that_fails_writes_no_bound_output():
+    session, x = strop.ort.InferenceSession(BYTES), strop.ort.OrtValue(X.copy())
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", x)
+    binding.bind_ortvalue_output("y", x)
+    for place in (X[:1].copy(), np.broadcast_to(X, X.shape)):
+        binding.bind_ortvalue_output("minus", strop.ort.OrtValue(place))
+        with pytest.raises(strop.InputError):
+            session.run_with_iobinding(binding)
+        np.testing.assert_array_equal(x.numpy(), X)
 
 
 def test_run_async():

@@ -57,7 +57,7 @@ def test_report_and_profile(fast, path):
     assert "compilations: 0" in str(loaded.report)
 
 
-def test_weights_are_mapped_and_outlive_a_save_over_them(path):
+def test_weights_outlive_a_save_over_them(path):
     loaded = strop.load(path)
     assert not any(x.flags.writeable for x in loaded._variants[0].loaded.executable._constants)
     loaded.save(path)

@@ -7,6 +7,6 @@ import strop
 
 
 def reloaded(model):
-    with TemporaryDirectory() as folder:  # the mapping outlives the file
+    with TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.strop"))
         return strop.load(path)

@@ -111,6 +111,23 @@ def test_changed_inputs_are_written_back():
         loaded(cache, at, row)
 
 
+@pytest.mark.parametrize("is_checked_late", [False, True])
+def test_a_call_that_fails_changes_no_input(is_checked_late):
+    def early(cache: Tensor, at: Tensor, row: Tensor):
+        return cache.index_copy_(0, at, row).sum()
+
+    def late(cache: Tensor, at: Tensor, row: Tensor):
+        return row[cache.index_copy_(0, at, row).sum().long().view(1)]
+
+    function = torch.jit.script(late if is_checked_late else early)
+    cache, row = torch.zeros(3, 4), torch.ones(1, 4)
+    loaded = reloaded(strop.compile(function, (cache.clone(), torch.tensor([0]), 0 * row)))
+    assert bool(loaded._variants[0]._in_place) != is_checked_late
+    with pytest.raises(strop.InputError, match="out of range"):
+        loaded(cache.numpy(), np.int64([1 if is_checked_late else 3]), row)
+    assert not cache.any()
+
+
 class Counter(nn.Module):
     def __init__(self):
         super().__init__()

@@ -19,7 +19,8 @@ from ..source import Borrow, Built, Call
 from .graph import pruned
 from .inputs import declared_input, to_arrays
 from .outline import outline
-from .reader import TOO_DEEP, read_file, read_graph
+from .parsing import TOO_DEEP, parse
+from .reader import read_graph
 from .walk import Walk, census
 
 # The position of each sequence with its length, and of each empty optional with None.
@@ -34,7 +35,7 @@ class OnnxSource:
         self, source: onnx.ModelProto | Path, outputs: Sequence[str] | None = None
     ) -> None:
         """With `outputs`, compute only those tensors, from only the inputs that they need."""
-        model, path = (read_file(source), source) if isinstance(source, Path) else (source, None)
+        model, path = (parse(source), source) if isinstance(source, Path) else (source, None)
         try:
             self.graph = graph = read_graph(model, path, outputs)
             self.outline = outline(model)

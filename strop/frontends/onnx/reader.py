@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import onnx
-from google.protobuf.message import DecodeError
 from onnx import AttributeProto, FunctionProto, NodeProto
 
 from strop import limits
@@ -25,22 +24,6 @@ FunctionKey: TypeAlias = tuple[str, str, str]  # domain, name and overload
 Names: TypeAlias = ChainMap[
     str, int
 ]  # how often each tensor is defined, from the innermost graph on
-
-TOO_DEEP = "the model's nesting is over protobuf's limit, which is about 30 subgraphs"
-
-
-def read_file(path: Path) -> onnx.ModelProto:
-    """Return the model without the weights that are in other files."""
-    try:
-        return onnx.load(path, "protobuf", load_external_data=False)
-    except DecodeError as error:
-        if "MaxDepth" in str(error):
-            raise UnsupportedError(TOO_DEEP) from None
-        raise ModelError(
-            f"{str(path)!r} is truncated, damaged or not an ONNX model: {error}"
-        ) from error
-    except OSError as error:
-        raise ModelError(f"cannot read {str(path)!r}: {error}") from error
 
 
 def read_graph(model: onnx.ModelProto, path: Path | None, outputs: Sequence[str] | None) -> Graph:

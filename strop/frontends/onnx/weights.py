@@ -1,16 +1,19 @@
 """Read a model's stored tensors, from itself or from files in its folder."""
 
-from copy import deepcopy
+import os
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from strop.converters.onnx.conventions import element_type
 from strop.errors import ModelError
+from strop.mhlo_builder.dtypes import bit_width
 
+from ..external import external_file
 from .validity import check_size
 
 StoredTensor: TypeAlias = onnx.TensorProto | onnx.SparseTensorProto
@@ -33,32 +36,28 @@ def read_tensor(tensor: StoredTensor, path: Path | None) -> np.ndarray:
 
 def _read(tensor: onnx.TensorProto, path: Path | None) -> np.ndarray:
     try:
-        return numpy_helper.to_array(*_located(tensor, path))
-    except (onnx.checker.ValidationError, OSError, ValueError, TypeError, RuntimeError) as error:
+        is_external = uses_external_data(tensor) and tensor.data_type != tensor.STRING
+        return _external(tensor, path) if is_external else numpy_helper.to_array(tensor)
+    except (ModelError, OSError, ValueError, TypeError, RuntimeError) as error:
         raise ModelError(f"cannot read the tensor {tensor.name!r}: {error}") from error
 
 
-def _located(tensor: onnx.TensorProto, path: Path | None) -> tuple[onnx.TensorProto, str]:
-    """Return a tensor that onnx can read, and the folder that its file must be in, if any."""
-    if not onnx.external_data_helper.uses_external_data(tensor):
-        return tensor, ""
+def _external(tensor: onnx.TensorProto, path: Path | None) -> np.ndarray:
+    """onnx's own reader refuses any file that is a symbolic link or has a second hard link."""
     if path is None:
-        raise ModelError(
-            f"the tensor {tensor.name!r} is in a file of its own; compile the model's path"
-        )
-    # Download caches link the model and its weights into one store, and onnx follows no links.
-    tensor, store = deepcopy(tensor), path.resolve().parent
-    for entry in tensor.external_data:
-        if entry.key != "location":
-            continue
-        if not (link := path.parent / entry.value).exists():
-            raise ModelError(
-                f"cannot read the tensor {tensor.name!r}: its file {str(link)!r} is missing"
-            )
-        if link.is_symlink() and link.resolve().parent == store:
-            entry.value = link.resolve().name
-            return tensor, str(store)
-    return tensor, str(path.parent)
+        raise ModelError("it is in a file of its own; compile the model's path")
+    stored, dtype = ExternalDataInfo(tensor), element_type(tensor.data_type)
+    with external_file(path, stored.location).open("rb") as file:
+        size, start = os.fstat(file.fileno()).st_size, stored.offset or 0
+        end = max(size, start) if stored.length is None else start + stored.length
+        if end > size:
+            raise ModelError(f"its end at {end} exceeds the {size} bytes of {file.name!r}")
+        file.seek(start)
+        data = file.read(end - start)
+    if bit_width(dtype) >= 8:
+        return np.frombuffer(data, dtype).reshape(tuple(tensor.dims))
+    packed = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
+    return numpy_helper.to_array(packed)
 
 
 def _dense(tensor: onnx.SparseTensorProto, path: Path | None) -> np.ndarray:

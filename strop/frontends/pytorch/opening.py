@@ -1,10 +1,11 @@
 """Choose the frontend for a PyTorch model or file."""
 
-import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
+
+from strop.filetypes import FileType, identify
 
 from .capture import Capture
 from .scripted import ScriptCapture
@@ -24,9 +25,4 @@ def capture(source: Any, dynamic: Any, is_live: bool = False) -> Capture:
 
 
 def _is_exported_file(source: Any) -> bool:
-    if not isinstance(source, Path):
-        return False
-    if not zipfile.is_zipfile(source):
-        return source.suffix == ".pt2"
-    with zipfile.ZipFile(source) as archive:
-        return any(Path(name).name == "archive_format" for name in archive.namelist())
+    return isinstance(source, Path) and identify(source) is FileType.EXPORTED_PROGRAM

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from strop.arrays import as_input
 from strop.errors import InputError, ModelError, Refusal
 from strop.mhlo_builder import ShapeError, Tensor
 
-from ..source import Borrow, Built, Call
+from ..isolation import Crashed, isolated
+from ..source import Borrow, Built, Call, Parameter
 from . import signature
+from .graph import Block
 from .parsing import parse
 from .reader import Reader
 from .walk import Walk, every_operation, require_shape
@@ -22,14 +25,15 @@ class StablehloSource:
     parameters: Sequence[Any]  # each a Parameter with a type and a shape
 
     def __init__(self, path: Path) -> None:
+        name = repr(str(path))
         try:
-            reader = Reader(parse(path))
-            entry = reader.entry()
-            self._main = reader.function(entry)
-            self.parameters = signature.inputs(reader.functions[entry], reader.functions)
-            self.outputs = signature.outputs(reader.functions[entry])
-        except (UnicodeDecodeError, RuntimeError) as error:  # both are for a name that is not UTF-8
-            raise ModelError(f"the module in {str(path)!r} is damaged: {error}") from error
+            content = path.read_bytes()
+        except OSError as error:
+            raise ModelError(f"cannot read {name}: {error.strerror}") from None
+        try:
+            self._main, self.parameters, self.outputs = isolated(partial(_read, name), content)
+        except Crashed as error:
+            raise ModelError(f"{name} is damaged, and MLIR's reader failed: {error}") from None
         self.output_names = [each.name for each in self.outputs]
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
@@ -53,3 +57,11 @@ class StablehloSource:
     def census(self) -> tuple[Counter[str], list[Refusal]]:
         counts = Counter(op.node.schema for op in every_operation(self._main, set()))
         return counts, Walk(self._main).refusals.listed()
+
+
+def _read(name: str, content: bytes) -> tuple[Block, list[Parameter], list[Parameter]]:
+    """Return the entry function as plain data, with its inputs and outputs."""
+    reader = Reader(parse(content, name))
+    entry = reader.entry()
+    main, function = reader.function(entry), reader.functions[entry]
+    return main, signature.inputs(function, reader.functions), signature.outputs(function)

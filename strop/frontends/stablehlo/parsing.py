@@ -1,8 +1,8 @@
 """Parse a file of text, of bytecode or with a portable artifact, and have MLIR verify it."""
 
+import codecs
 import re
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,11 +34,8 @@ _GENERIC_FORMS = {
 _RESOURCE = re.compile(r'^ +(\S+|".*"): "0x[0-9A-F]{8}([0-9A-F]*)"', re.M)  # after its alignment
 
 
-def parse(path: Path) -> Any:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise ModelError(f"cannot read {str(path)!r}: {error.strerror}") from None
+def parse(content: bytes, name: str) -> Any:
+    """Damaged content can crash MLIR, so call this only through `isolated`."""
     context, complaints = new_context(), list[str]()
     context.allow_unregistered_dialects = True
 
@@ -59,13 +56,14 @@ def parse(path: Path) -> Any:
     except (ir.MLIRError, ValueError) as error:
         reason = (complaints[0] if complaints else str(error))[:1000]
         if "does not implement the bytecode interface" in reason:
-            raise UnsupportedError(f"give {str(path)!r} as text: {reason}") from None
-        raise ModelError(f"{str(path)!r} is not a valid StableHLO module: {reason}") from None
+            raise UnsupportedError(f"give {name} as text: {reason}") from None
+        raise ModelError(f"{name} is not a valid StableHLO module: {reason}") from None
     finally:
         handler.detach()
 
 
 def _parseable(text: bytes) -> bytes:
+    text = text.removeprefix(codecs.BOM_UTF8)
     # MLIR's parser recurses, and would overflow the stack.
     code = re.sub(rb'"(?:[^"\\\n]++|\\.)*+"|//.*|->', b"", text)
     brackets = np.frombuffer(code.translate(None, _NO_BRACKETS), np.uint8)

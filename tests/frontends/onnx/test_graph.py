@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -40,6 +41,38 @@ def test_files_linked_from_a_download_cache(path, tmp_path):
     for number, file in enumerate(list(path.parent.iterdir())):
         file.symlink_to(file.rename(tmp_path / "store" / str(number)))
     assert_converts(path, X, expected=X @ W)
+    for _ in range(2):
+        fast = strop.compile(path, cache_dir=tmp_path / "cache")
+    assert fast._shortcut and "dot_general" in fast.ir()
+
+
+def test_weights_with_a_second_hard_link(path, tmp_path):
+    (tmp_path / "backup").hardlink_to(path.with_suffix(".onnx.data"))
+    assert_converts(path, X, expected=X @ W)
+
+
+def test_links_within_the_folder_and_to_the_model_alone(path, tmp_path):
+    data = path.with_suffix(".onnx.data")
+    (path.parent / "a").mkdir()
+    data.symlink_to(data.rename(path.parent / "a" / "w"))
+    (tmp_path / "latest.onnx").symlink_to(path)
+    for each in (path, tmp_path / "latest.onnx"):
+        assert_converts(each, X, expected=X @ W)
+
+
+def test_packed_external_weights(path):
+    w = np.arange(-7, 8).astype(ml_dtypes.int4)
+    model = parse("(int8[15] x) => (y) { v = Cast<to = 3>(w)  y = Add(x, v) }", w=w)
+    onnx.save(model, path, save_as_external_data=True, location="packed", size_threshold=0)
+    assert strop.compile(path)(np.zeros(15, np.int8)).tolist() == w.tolist()
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_a_pointer_is_not_taken_for_weights(path, tmp_path, is_cached):
+    pointer = b"version https://git-lfs.github.com/spec/v1\n".ljust(W.nbytes)
+    path.with_suffix(".onnx.data").write_bytes(pointer)
+    with pytest.raises(strop.ModelError, match=r"m\.onnx\.data' is a Git LFS pointer"):
+        strop.compile(path, cache_dir=tmp_path if is_cached else None)
 
 
 def test_weights_outside_the_models_folder_are_not_read(path, tmp_path):

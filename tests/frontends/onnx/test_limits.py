@@ -103,7 +103,7 @@ def test_memory_that_runs_out_while_compiling(monkeypatch):
     model = parse("(float[] x) => (y) { y = Add(x, w) }", w=X)
     fast = strop.compile(model)
     with monkeypatch.context() as patch:
-        patch.setattr(weights, "_located", exhaust)
+        patch.setattr(weights.numpy_helper, "to_array", exhaust)
         patch.setattr(pipeline, "lower", exhaust)
         for action in (lambda: strop.compile(model), lambda: fast(X)):
             with pytest.raises(OutOfMemory, match="while compiling"):

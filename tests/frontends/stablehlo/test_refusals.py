@@ -1,12 +1,17 @@
 """Modules that strop cannot compile, and files that are no modules."""
 
+from random import Random
+
 import numpy as np
 import pytest
 
 from strop import ModelError, UnsupportedError, limits
+from strop.frontends import open_source
 from tests.stablehlo_modules import FROM_JAX, compiled, function
 
 X = np.ones((2, 2), np.float32)
+ABSURD_AXIS = """%r = stablehlo.convolution(%a, %a) dim_numbers = [b, 9999999999, f]x[i, o]->[b, f],
+    window = {} {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : ($a, $a) -> $a"""
 
 
 def module(body, more=""):
@@ -71,7 +76,7 @@ def test_limits(content, reason):
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
-        ("", "no @main"),
+        ("// nothing", "no @main"),
         (r'func.func @"\FF"() { return }', "damaged"),
         (b"\xff\x00\x01", "not a valid"),
         ((FROM_JAX / "trigonometry.mlir").read_bytes()[:400], "not a valid"),
@@ -80,10 +85,26 @@ def test_limits(content, reason):
         (module('%r = "chlo.top_k"(%a) {k = "two"} : ($a) -> $a'), "top_k"),
         (module("%r = stablehlo.custom_call @Sharding(%a, %a) : ($a, $a) -> $a"), "states"),
         (function("%r = chlo.erf %a : $a -> $r", [X], [X[:1]]), "states"),
+        ("", "an empty file"),
+        (module(ABSURD_AXIS), "reader failed"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_invalid_files(content, reason, capfd):
     with pytest.raises(ModelError, match=reason):
         compiled(content)
     assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["in_proportion", "trigonometry"])
+def test_damaged_bytes_never_end_the_process(name, tmp_path):
+    content, crashes = (FROM_JAX / f"{name}.mlir").read_bytes(), 0
+    for seed in range(20):
+        random, damaged = Random(seed), bytearray(content)
+        damaged[random.randrange(4, len(content))] = random.randrange(256)
+        (path := tmp_path / "damaged.mlirbc").write_bytes(damaged)
+        try:
+            open_source(path)
+        except (ModelError, UnsupportedError) as error:
+            crashes += "reader failed" in str(error)
+    assert crashes

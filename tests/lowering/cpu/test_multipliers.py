@@ -54,9 +54,7 @@ def test_bfloat16_rounds_both_operands_of_a_convolution(tiling, monkeypatch):
 )
 def test_each_cpu_gets_its_instruction(arch, feature, weight, instruction):
     machine = target.named(arch)
-    machine = replace(
-        machine, features=machine.features | {feature}, flags=f"+{feature}", precision=hlo.bfloat16
-    )
+    machine = replace(machine, features=machine.features | {feature}, precision=hlo.bfloat16)
     w = np.full((64, 128), weight)
     if w.dtype == np.int8:
         module = build(of_bytes(w), np.zeros((9, 64), np.uint8))
