@@ -147,7 +147,7 @@ def test_an_altered_member_with_a_new_crc_is_found(path):
 )
 def test_a_malformed_manifest(fast, path, change):
     whole = describe(fast)
-    ((entry,),) = whole.segments
+    ((entry, *_),) = whole.segments
     broken = replace(entry, interface=entry.interface | change)
     for wrong in ({"segments": [[broken]]}, {"segments": [[]]}, {"model": None}):
         save(replace(whole, **wrong), path, 1)
