@@ -20,7 +20,7 @@ def assemble_buffers(function: Function) -> Function:
     padded: dict[Tensor, Tensor] = {}
 
     def rule(x: Tensor) -> Tensor:
-        passes_on = x.op in ELEMENTWISE or x.op in ("reshape", "transpose")
+        passes_on = x.op in ELEMENTWISE or x.op in ("reshape", "transpose", "fallback")
         if x.op in ("contract", "reduce") or (passes_on and any(y in heavy for y in x.operands)):
             heavy.add(x)
         if x.op == "remap" and _has_plain_border(pad := x.operands[0]):

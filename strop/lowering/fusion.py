@@ -35,6 +35,7 @@ class _Use(NamedTuple):
         return any(
             x.op in ("broadcast", "remap", "contract")
             or (x.op, operand) in (("gather", 0), ("pad", 1), ("scatter", 1))
+            or x.op == "fallback"
             for x, operand in self.route
         )
 
@@ -85,7 +86,7 @@ def fuse(function: Function) -> list[Stage | Tensor]:
             dominant[use.root] = _Dominant(x, tuple(view for view, _ in reversed(use.route)))
         keeps_index = x.op in ELEMENTWISE or x.op in ("copy", "check")
         for position, operand in enumerate(x.operands):
-            step = () if keeps_index else ((x, position),)
+            step = () if keeps_index or (x.op, position) == ("fallback", 0) else ((x, position),)
             uses[operand].update(_Use(use.root, use.route + step) for use in uses[x])
             depth[operand] = max(depth[operand], depth[x] + 1)
         del uses[x]

@@ -71,6 +71,14 @@ def contract(
     )
 
 
+def fallback(fast: Tensor, windows: Tensor, weight: Tensor) -> Tensor:
+    """Return `fast` where it is finite, and convolve anew for each other element.
+
+    The windows are (batch, inputs, *positions, *window), and the weight (outputs, inputs, *window).
+    """
+    return emit("fallback", [fast, windows, weight], fast.shape, fast.dtype)
+
+
 def copy(x: Tensor, row_major: bool = False) -> Tensor:
     """Return a value of its own with the same elements, to store where `x` cannot be."""
     attributes, place = {"row_major": row_major}, x.place or current().place

@@ -187,7 +187,7 @@ def _own_rows(stage: Stage, layout: Layout, task_work: int) -> Order:
 
 def _merged(stage: Stage, layout: Layout, axes: Order, of_depth: bool = False) -> tuple[Order, ...]:
     """Join neighbouring loops that every index steps through as if they were one."""
-    used = [*map(layout.offset, [*stage.reads, stage.write]), *stage.index_uses]
+    used = [*map(layout.offset, [*stage.usual_reads, stage.write]), *stage.index_uses]
     variables = stage.depth_variables if of_depth else stage.variables
     extents = stage.depth if of_depth else stage.space
     runs: list[Order] = []

@@ -123,6 +123,12 @@ def _parts(whole: Tensor, index: Index) -> list[Case]:
     return found
 
 
+def factor_indices(index: Index, tap: Index) -> tuple[Index, Index]:
+    """Return where a fallback finds the two factors of a tap: a channel and a place in a window."""
+    (sample, output, *position), (channel, *place) = index, tap
+    return (sample, channel, *position, *place), (output, channel, *place)
+
+
 def gathered_index(gather: Tensor, index: Index, positions: Sequence[Dim]) -> Index:
     """Return where a gather finds its element, given the positions on its indexed axes."""
     return interleaved(index[gather.operands[1].ndim - 1 :], gather.attributes["axes"], positions)

@@ -89,10 +89,10 @@ def _natural_loops(stage: Stage, layout: Layout) -> Loops:
     if stage.kind in SERIAL:
         is_long = stage.kind == "scan" and (not space or _is_long_row(stage))
         return Loops(tuple(space), tuple(depth), stage.kind == "sort" or is_long)
-    if stage.kind in ("contract", "check") or not stage.reads:
+    if stage.kind in ("contract", "check") or not (reads := stage.usual_reads):
         return Loops(tuple(space), tuple(depth), stage.kind == "reduce")
     largest = max(
-        stage.reads, key=lambda read: (len(sizes.symbols(*read.at)), estimate(read.buffer.size))
+        reads, key=lambda read: (len(sizes.symbols(*read.at)), estimate(read.buffer.size))
     )
     offset = layout.offset(largest)
     outer = {axis: _stride(offset, stage.variables[axis]) for axis in space}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,19 @@ from strop.mhlo_builder.sizes import Atom, Dim, is_static
 from strop.mhlo_builder.tensor import Tensor
 
 from . import graph, indices
-from .code import Cache, Value, Variable, alike, constant, from_lanes, greatest, least, select, when
+from .code import (
+    Cache,
+    Value,
+    Variable,
+    alike,
+    constant,
+    from_lanes,
+    greatest,
+    least,
+    select,
+    when,
+    while_,
+)
 from .elements import element
 from .indices import Index
 from .layout import Layout
@@ -170,6 +183,8 @@ class Point:
                 return self._first_case(x, indices.cases(x, index))
             case "gather":
                 return self._gather(x, index)
+            case "fallback":
+                return self._fallback(x, index)
         return element(x, [self.element(operand, index) for operand in x.operands])
 
     def _first_case(self, x: Tensor, cases: Sequence[indices.Case]) -> Value:
@@ -211,6 +226,29 @@ class Point:
             return point.element(source, at)
         result = Variable(constant(0, compute_type(x.dtype)).spread(self.lanes))
         point._assign(result, self.number(sizes.product(lengths)) > 0, Access(source, at))
+        return result.get()
+
+    def _fallback(self, x: Tensor, index: Index) -> Value:
+        fast, windows, weight = x.operands
+        value, taps = self.element(fast, index).spread(self.lanes), weight.shape[1:]
+        result, is_lost = Variable(value), ~(abs(value) < math.inf)
+        is_lost = is_lost if self.mask is None else is_lost & self.mask
+        with when(is_lost.any()):
+            total, done = Variable(alike(0, value)[0]), Variable(constant(0))
+            tap = sizes.symbol("tap", limit=sizes.product(taps))
+            in_windows, in_weight = indices.factor_indices(index, indices.unflatten(tap, taps))
+
+            def is_undecided() -> Value:
+                """A NaN is final, so the layers that one has flooded take little time."""
+                is_open = is_lost & total.get().equals(total.get())
+                return is_open.any() & (done.get() < self.number(sizes.product(taps)))
+
+            with while_(is_undecided):
+                point = self.at(tap, done.get())
+                term = point.element(windows, in_windows) * point.element(weight, in_weight)
+                total.set(total.get() + term)
+                done.set(done.get() + 1)
+            result.set(select(is_lost, total.get(), value))
         return result.get()
 
 

@@ -145,6 +145,12 @@ class Stage:
     @property
     def reads(self) -> list[Access]:
         """Each load, in terms of the stage's variables. A contraction's panels are left out."""
+        has_fallback = any(x.op == "fallback" for x in self.body)
+        return self._trace(with_fallbacks=True)[0] if has_fallback else self.usual_reads
+
+    @property
+    def usual_reads(self) -> list[Access]:
+        """The loads that the loops are arranged for: all but those of a fallback."""
         return self._traced[0]
 
     @property
@@ -154,6 +160,9 @@ class Stage:
 
     @cached_property
     def _traced(self) -> tuple[list[Access], list[Dim]]:
+        return self._trace(with_fallbacks=False)
+
+    def _trace(self, *, with_fallbacks: bool) -> tuple[list[Access], list[Dim]]:
         reads, uses, inputs = list[Access](), list[Dim](), set(self.inputs)
         seen: set[Access] = set()
         pending = [Access(self.root, self.root_index(self.variables))]
@@ -180,6 +189,10 @@ class Stage:
                 data = indices.data_positions(x)
                 pending.append(Access(source, indices.gathered_index(x, index, data)))
                 pending += [Access(points, at) for at in indices.point_indices(x, index)]
+            elif x.op == "fallback":
+                tap = indices.variables("tap", x.operands[2].shape[1:])
+                places = [index, *indices.factor_indices(index, tap)] if with_fallbacks else [index]
+                pending += map(Access, x.operands, places)
             elif x.op == "iota":
                 uses.append(index[x.attributes["axis"]])
             else:

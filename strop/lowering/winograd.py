@@ -6,11 +6,14 @@ Along one axis, inputs d0..d3 and weights g0..g2 give the four products
     m3 = (d1 - d3) g2      m2 = (d1 - d2) (g1 - g0 - g2) / 2
 
 and the outputs m0 + m1 + m2 and m1 - m2 - m3. Neither reads an input outside its own window, so a
-NaN spreads no further than it would. An infinity may become NaN. Larger tiles would save more, but
-lose a digit of accuracy and need four times the weights.
+NaN spreads no further than it would. Larger tiles would save more, but lose a digit of accuracy and
+need four times the weights.
+
+The sums and differences can overflow early, and turn an infinity into NaN. Either leaves an output
+that is not finite, and only those outputs are computed again, directly.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -42,7 +45,18 @@ def convolve(convolution: Tensor, multiply: Callable[[Tensor, Tensor], Tensor]) 
     down, across = ceil_divide(height, 2), ceil_divide(width, 2)
     y = _outputs(multiply(_inputs(x, down, across), _weights(weight)))
     y = hlo.reshape(hlo.transpose(y, [0, 5, 1, 3, 2, 4]), [batch, outputs, 2 * down, 2 * across])
+    y = graph.fallback(y, _windows(x, y.shape[2:]), weight)
     return hlo.narrow(hlo.narrow(y, 2, 0, height), 3, 0, width)
+
+
+def _windows(x: Tensor, positions: Sequence[Dim]) -> Tensor:
+    """Like `graph.unfold`, with a window for the outputs that hang over too."""
+    batch, channels, height, width = x.shape
+    return graph.remap(
+        x,
+        [batch, channels, *positions, 3, 3],
+        lambda n, c, i, j, a, b: (n, c, min_size(i + a, height - 1), min_size(j + b, width - 1)),
+    )
 
 
 def _weights(weight: Tensor) -> Tensor:
