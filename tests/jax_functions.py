@@ -218,6 +218,10 @@ FUNCTIONS = {
         each(jax.nn.softplus, jax.nn.elu, jax.nn.mish, jax.nn.gelu, jnp.square, jnp.exp2),
         floats(9),
     ),
+    "spelled_out": (
+        each(special.erfc, special.ndtr, jax.nn.silu, jax.nn.softplus, jax.nn.celu, jnp.cbrt),
+        np.float32([0, 1e-10, 1e-4, -0.5, 1, -2, 9, -100, 1e20]),
+    ),
     "products": (
         lambda a, b: (
             jnp.einsum("ijk,kjl->lji", a, b),
@@ -326,7 +330,7 @@ def write_files():
     FROM_JAX.mkdir(exist_ok=True)
     larger = ("transformer", "cnn", "cnn_gradient", "random", "activations")
     for name, (function, *arguments) in FUNCTIONS.items():
-        if name == "trigonometry":  # as a portable artifact, with composites
+        if name in ("trigonometry", "spelled_out"):  # as a portable artifact, with composites
             content = exported(function, *arguments).mlir_module_serialized
         else:
             content = jax.jit(function).lower(*arguments).as_text().encode()

@@ -215,6 +215,17 @@ def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     return emit("select", [condition, x, y], x.shape, x.dtype)
 
 
+def guarding_where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """Like `where`, for a graph that may spell one function out in many operators.
+
+    The side that is not taken spoils no gradient, whichever element-wise operators made it.
+    """
+    chosen = where(condition, x, y)
+    if not current().differentiates or chosen.op != "select" or not dtypes.is_float(chosen.dtype):
+        return chosen
+    return emit("select", chosen.operands, chosen.shape, chosen.dtype, guards=True)
+
+
 def is_nan(x: Tensor) -> Tensor:
     return x != x
 
@@ -223,12 +234,9 @@ def _clamp_backward(
     g: Tensor, x: Tensor, low: Operand | None, high: Operand | None
 ) -> list[Tensor]:
     """At a limit, the gradient is that of `x`."""
-    raised = x if low is None else maximum(x, low)
-    capped = full([], False, dtypes.bool_) if high is None else raised > high
-    floored = full([], False, dtypes.bool_) if low is None else x < low
-    floored = floored if low is None or high is None else floored & less(low, high)
-    limits = [(low, floored), (high, capped)]
-    own = where(capped | (raised != x), 0, g)
+    bottom, top = _tensors(-np.inf if low is None else low, np.inf if high is None else high, x)[:2]
+    limits = [(low, (x < bottom) & (bottom < top)), (high, (x > top) | (bottom > top))]
+    own = where((x >= bottom) & (x <= top), g, 0)
     return [own, *(where(is_hit, g, 0) for limit, is_hit in limits if type(limit) is Tensor)]
 
 
@@ -246,7 +254,11 @@ def trunc(x: Tensor) -> Tensor:
 
 def mod(x: Operand, y: Operand) -> Tensor:
     """Return the remainder with the divisor's sign."""
-    x, y = _tensors(x, y)
+    return _mod(*_tensors(x, y))
+
+
+@custom_vjp(lambda g, x, y: [g, -g * floor_divide(x, y)])
+def _mod(x: Tensor, y: Tensor) -> Tensor:
     rest = fmod(x, y)
     return where(_rounded_up(rest, y), rest + y, rest)
 
@@ -275,8 +287,17 @@ def power(x: Operand, y: Operand) -> Tensor:
     if exponent == 0:
         return full(x.shape, 1, x.dtype)
     if exponent in (1, 2, 3, 4) or (exponent in (-1, -2) and dtypes.is_float(x.dtype)):
-        result = base = widen(x)
-        for _ in range(int(np.abs(exponent)) - 1):
-            result = result * base
-        return (result if exponent > 0 else 1 / result).astype(x.dtype)
+        return _whole_power(widen(x), int(exponent)).astype(x.dtype)
     return apply("power", x, y)
+
+
+def _whole_power_backward(g: Tensor, x: Tensor, n: int) -> Tensor:
+    return g if n == 1 else g * (_whole_power(x, n - 1) * n)
+
+
+@custom_vjp(_whole_power_backward)
+def _whole_power(x: Tensor, n: int) -> Tensor:
+    result = x
+    for _ in range(max(n, -n) - 1):
+        result = result * x
+    return result if n > 0 else 1 / result

@@ -191,7 +191,7 @@ OPERATIONS: dict[str, Callable[..., Tensor]] = {
     "reverse": reverse,
     "concatenate": concatenate,
     "pad": pad,
-    "select": elementwise.where,
+    "select": elementwise.guarding_where,
 }
 CUSTOM_CALLS: dict[str, Callable[..., Tensor | None]] = {
     extensions.ERF: elementwise.erf,

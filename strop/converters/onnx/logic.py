@@ -6,6 +6,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.creation import above_diagonal
+from strop.mhlo_builder.elementwise import guarding_where
 
 for _name, _since, _function in (
     ("Equal", 7, hlo.equal),
@@ -41,7 +42,7 @@ def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> 
 
 @converter("onnx::Where", since=9)
 def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return hlo.where(condition, x, y)
+    return guarding_where(condition, x, y)
 
 
 @converter("onnx::Trilu", since=14)

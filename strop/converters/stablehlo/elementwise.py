@@ -9,12 +9,14 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import DType, Tensor, dtypes
+from strop.mhlo_builder.builder import is_differentiating
 from strop.mhlo_builder.elementwise import uniform_value
 from strop.mhlo_builder.special.floats import signbit
 
+from .idioms import as_log_add_exp, as_logistic
+
 _AS_THE_BUILDERS: dict[str, Callable[..., Tensor]] = {
     "abs": hlo.abs,
-    "add": hlo.add,
     "and": hlo.bitwise_and,
     "atan2": hlo.atan2,
     "ceil": hlo.ceil,
@@ -45,12 +47,21 @@ for _name, _function in _AS_THE_BUILDERS.items():
     converter(f"stablehlo::{_name}")(_function)
 
 
+@converter("stablehlo::add")
+def add(x: Tensor, y: Tensor) -> Tensor:
+    if is_differentiating() and (whole := as_log_add_exp(x, y)) is not None:
+        return whole
+    return x + y
+
+
 def _may_be_zero(divisor: Tensor) -> bool:
     return hlo.is_integer(divisor.dtype) and not uniform_value(divisor)
 
 
 @converter("stablehlo::divide")
 def divide(x: Tensor, y: Tensor) -> Tensor:
+    if is_differentiating() and (whole := as_logistic(x, y)) is not None:
+        return whole
     return hlo.where(y == 0, ~hlo.constant(0, x.dtype), x / y) if _may_be_zero(y) else x / y
 
 
@@ -77,7 +88,14 @@ def maximum(x: Tensor, y: Tensor) -> Tensor:
 
 @converter("stablehlo::minimum")
 def minimum(x: Tensor, y: Tensor) -> Tensor:
-    return _extreme(hlo.minimum, x, y, negative_wins=True)
+    """It takes the gradient at a tie with a number, which `maximum` does not.
+
+    So a function that is put together from both sides of that number keeps its slope there.
+    """
+    least = _extreme(hlo.minimum, x, y, negative_wins=True)
+    if is_differentiating() and hlo.is_float(x.dtype) and uniform_value(y) is not None:
+        return hlo.where(x == y, x, least)
+    return least
 
 
 @converter("stablehlo::clamp")
@@ -138,7 +156,12 @@ def round_away(x: Tensor) -> Tensor:
     return hlo.where(abs(x - whole) >= 0.5, whole + hlo.sign(x), whole)
 
 
+def _cube_root_backward(g: Tensor, x: Tensor) -> Tensor:
+    return g / (3 * cube_root(x) ** 2)
+
+
 @converter("stablehlo::cbrt")
+@hlo.custom_vjp(_cube_root_backward)
 def cube_root(x: Tensor) -> Tensor:
     size = abs(hlo.widen(x))
     root = size ** (1 / 3)

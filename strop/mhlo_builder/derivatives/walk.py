@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import dtypes
 from ..builder import current
@@ -45,15 +45,24 @@ def gradients(
     return {x: total for x, total in walk.totals.items() if x in inputs}
 
 
+class _Support(NamedTuple):
+    """Where a gradient may be other than 0.
+
+    One operator's formulas for different ranges must not spoil each other by 0 times infinity,
+    while a PyTorch model's own `where` does, as in PyTorch.
+    """
+
+    mask: Tensor
+    guards: bool  # whether it holds in the operators before this one too
+
+
 class _Walk:
     def __init__(self, nodes: dict[Tensor, None]) -> None:
         self.active, self.totals = nodes, dict[Tensor, Tensor]()
         self.by_position: dict[Tensor, dict[int, Tensor]] = defaultdict(dict)
-        # Where a total may be other than 0. One operator's formulas for different ranges must not
-        # spoil each other by 0 times infinity, while the model's own `where` does, as in PyTorch.
-        self._supports: dict[Tensor, Tensor | None] = {}
+        self._supports: dict[Tensor, _Support | None] = {}
 
-    def add(self, x: Tensor, gradient: Any, support: Tensor | None = None) -> None:
+    def add(self, x: Tensor, gradient: Any, support: _Support | None = None) -> None:
         """The gradient is a tensor, or a function that adds it to one."""
         total, before = self.totals.pop(x, None), self._supports.get(x)
         if callable(gradient):
@@ -61,7 +70,7 @@ class _Walk:
         else:
             self.totals[x] = gradient if total is None else total + gradient
         if total is not None:
-            support = None if support is None or before is None else support | before
+            support = _either(support, before)
         self._supports[x] = support
 
     def step(self, y: Tensor) -> None:
@@ -90,17 +99,18 @@ class _Walk:
             raise NoDerivative("work on a number's bits or codes has no derivative")
         if y.op == "select":
             taken = y.operands[0] if n == 1 else ~y.operands[0]
-            support = taken if support is None else support & taken
+            support = _both(_Support(taken, "guards" in y.attributes), support)
             gradient = where(taken, g, 0)
         else:
             gradient = elementwise.RULES[y.op][n](g, y, *y.operands)
-            gradient = gradient if support is None or gradient is g else where(support, gradient, 0)
-        self.add(x, gradient, support if x.place == y.place else None)
+            if support and gradient is not g:
+                gradient = where(support.mask, gradient, 0)
+        self.add(x, gradient, _passed_on(support, y, x))
 
     def _hook(self, g: Tensor, y: Tensor, wanted: Collection[int]) -> None:
         (value, *inputs), support = y.operands, self._supports[y]
         if 0 in wanted:
-            self.add(value, g, support if value.place == y.place else None)
+            self.add(value, g, _passed_on(support, y, value))
         if not any(wanted):
             return
         given = y.attributes["rule"](g, *inputs)
@@ -112,6 +122,18 @@ class _Walk:
         for n, (x, gradient) in enumerate(zip(inputs, given, strict=True), 1):
             if n in wanted and gradient is not None:
                 self.add(x, _fitted(gradient, x))
+
+
+def _either(a: _Support | None, b: _Support | None) -> _Support | None:
+    return a and b and _Support(a.mask | b.mask, a.guards or b.guards)
+
+
+def _both(a: _Support, b: _Support | None) -> _Support:
+    return _Support(b.mask & a.mask, a.guards or b.guards) if b else a
+
+
+def _passed_on(support: _Support | None, y: Tensor, operand: Tensor) -> _Support | None:
+    return support if support and (support.guards or operand.place == y.place) else None
 
 
 def _fitted(gradient: Tensor, x: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Gradients at kinks and ties, against the PyTorch operators that export to these."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
@@ -57,6 +58,20 @@ def test_ties_and_zeros():
 def test_at_zero(op, others, options, slope):
     model, (x,) = one_node(op, np.zeros((1, 1, 2), np.float32), *others, **options)
     assert (strop.vjp(strop.compile(model))(x, x + 1) == slope).all()
+
+
+def test_the_side_that_is_not_taken_spoils_nothing():
+    """An exporter spells a function such as sinc with `Where`, which PyTorch has a rule for."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        sinc (float[2] x) => (float[2] y) <float zero = {0}, float one = {1}> {
+            sine = Sin(x)
+            ratio = Div(sine, x)
+            is_zero = Equal(x, zero)
+            y = Where(is_zero, one, ratio)
+        }""")
+    gradient = strop.vjp(strop.compile(model))(np.float32([0, np.pi]), np.ones(2, np.float32))
+    np.testing.assert_allclose(gradient, [0, -1 / np.pi], 1e-6)
 
 
 def test_quantization_is_refused():
