@@ -91,7 +91,8 @@ def exp(x: Value, nonpositive: bool = False) -> Value:
     biased = shifted.bits_as(integer) - _bits_of(rounder - offset, x)
     half = biased >> 1
     first, second = ((part << mantissa).bits_as(x.dtype) for part in (half, biased - half))
-    return polynomial(rest, series) * first * second
+    # Fused with an addition, the last product would not overflow.
+    return (polynomial(rest, series) * first).apply("arith.mulf", second)
 
 
 def log(x: Value) -> Value:

@@ -1,6 +1,6 @@
 """Reductions over whole axes. `axes=None` is all of them, and `axes=[]` none."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from . import dtypes
@@ -9,6 +9,7 @@ from .creation import constant, iota
 from .dtypes import DType
 from .elementwise import is_nan, maximum, where, widen
 from .errors import ShapeError
+from .hooks import custom_vjp
 from .movement import expand_dims, squeeze
 from .shapes import normalize_axes, normalize_axis, require_at_least
 from .sizes import product
@@ -65,10 +66,20 @@ def variance(x: Tensor, axes: Axes = None, keepdims: bool = False, correction: f
     if not dtypes.is_float(x.dtype):
         raise ShapeError(f"variance is not defined for {x.dtype}")
     axes = normalize_axes(axes, x.ndim)
-    centered = widen(x) - mean(widen(x), axes, keepdims=True)
-    count = constant(product(x.shape[a] for a in axes), centered.dtype)
+    count = constant(product(x.shape[a] for a in axes), widen(x).dtype)
     count = maximum(count - correction, 0) if correction else count
-    return (sum(centered * centered, axes, keepdims) / count).astype(x.dtype)
+    y = (_squared_deviations(widen(x), axes) / count).astype(x.dtype)
+    return expand_dims(y, sorted(axes)) if keepdims else y
+
+
+def _deviations(x: Tensor, axes: Sequence[int]) -> Tensor:
+    return x - mean(x, axes, keepdims=True)
+
+
+@custom_vjp(lambda g, x, axes: expand_dims(g * 2, sorted(axes)) * _deviations(x, axes))
+def _squared_deviations(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The mean's share of the gradient is 0, and summing that up would make NaN of an infinity."""
+    return sum(_deviations(x, axes) ** 2, axes)
 
 
 def argmax(x: Tensor, axis: int, keepdims: bool = False, *, last: bool = False) -> Tensor:

@@ -44,3 +44,8 @@ def test_float64(number):
     x = np.concatenate([every_magnitude, np.linspace(-40, 40, 20_001), edges])
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(run(function, x), exact(x), rtol=5e-15, atol=2.0**-1022)
+
+
+def test_an_overflow_is_not_fused_away():
+    x, y = np.float32([100, np.inf]), np.float32([3e38, np.inf])
+    np.testing.assert_array_equal(run(lambda x, y: hlo.exp(x) - y, x, y), [np.inf, np.nan])

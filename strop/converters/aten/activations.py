@@ -58,7 +58,7 @@ def prelu(x: Tensor, weight: Tensor) -> Tensor:
 @converter("aten::elu")
 def elu(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
     wide, depth, outer, inner = _wide(x, alpha, scale, input_scale)
-    return (hlo.where(wide > 0, wide, hlo.expm1(wide * inner) * depth) * outer).astype(x.dtype)
+    return (hlo.where(wide <= 0, hlo.expm1(wide * inner) * depth, wide) * outer).astype(x.dtype)
 
 
 @converter("aten::selu")
@@ -106,6 +106,7 @@ def log_sigmoid(x: Tensor) -> Tensor:
 
 
 @converter("aten::hardsigmoid")
+@hlo.custom_vjp(lambda g, x: hlo.where(abs(x) < 3, g / 6, 0))
 def hardsigmoid(x: Tensor) -> Tensor:
     require_float(x.dtype)
     return (relu6(hlo.widen(x) + 3) / 6).astype(x.dtype)

@@ -1,26 +1,27 @@
 """Reductions over runs of rows whose lengths are data: embedding bags and segments."""
 
 import math
+from functools import partial
 from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
+from strop.mhlo_builder.builder import current
 from strop.mhlo_builder.composites.searching import search_sorted
 from strop.mhlo_builder.hooks import straight_through
 from strop.mhlo_builder.reduction import identity
 from strop.mhlo_builder.scattering import scatter_along_axis
 from strop.mhlo_builder.shapes import from_front
 
-from .conventions import require_same_type
+from .conventions import require_same_type, result_type
 from .indexing import embedding
 from .scattering import REDUCTIONS
 
 _SUM, _MEAN, _MAX = range(3)
 
 
-@converter("aten::embedding_bag")
-def embedding_bag(
+def _embedding_bag(
     weight: Tensor,
     ids: Tensor,
     offsets: Tensor,
@@ -30,42 +31,62 @@ def embedding_bag(
     scales: Tensor | None,
     has_last_offset: bool,
     padding_idx: int | None = None,
+    *,
+    is_forward_only: bool,
 ) -> tuple[Tensor, ...]:
-    """Only PyTorch's backward pass reads the results after the first, so they are empty."""
+    """Return the bags, the bag of each id, the bags' sizes, and the ids of their maxima."""
     if ids.ndim != 1 or offsets.ndim != 1 or (scales is not None and mode != _SUM):
         raise hlo.ShapeError(f"cannot make bags of {ids} at {offsets} with these options")
     require_same_type(weight, scales)
     rows = hlo.widen(embedding(weight, ids, -1, scale_grad_by_freq, sparse))
     if scales is not None:
         rows = rows * hlo.reshape(hlo.widen(scales), [ids.size, 1])
-    bags = _bag_of_each(ids, offsets.astype(hlo.int64))
+    count, combine = offsets.size - has_last_offset, "maximum" if mode == _MAX else "add"
+    bags = owners = _bag_of_each(ids, offsets.astype(hlo.int64))
+    # PyTorch's fast kernel keeps no owners, and is the only one that ends at a last offset.
+    if mode == _SUM and padding_idx is None and weight.dtype != hlo.float64:
+        owners = hlo.narrow(owners, 0, 0, 0)
+    else:
+        bags = owners = hlo.minimum(owners, count - 1)
     if padding_idx is not None:
         bags = hlo.where(ids == from_front(padding_idx, weight.shape[0]), -1, bags)
-    count, combine = offsets.size - has_last_offset, "maximum" if mode == _MAX else "add"
     blank = hlo.full([count, weight.shape[1]], identity(combine, rows.dtype), rows.dtype)
     y = hlo.scatter(blank, [bags], [0], rows, combine)
-    y = straight_through(y, _first_equal(y, rows, bags)) if mode == _MAX else y
-    sizes = hlo.scatter(hlo.full([count, 1], 0, hlo.int64), [bags], [0], hlo.constant(1), "add")
-    if mode != _SUM:
-        y = hlo.where(sizes == 0, 0, y / sizes.astype(y.dtype) if mode == _MEAN else y)
-    return y.astype(weight.dtype), *[hlo.full([0], 0, ids.dtype)] * 3
+    sizes = hlo.scatter(hlo.full([count], 0, hlo.int64), [bags], [0], hlo.constant(1), "add")
+    divisors, winners = hlo.expand_dims(sizes, 1).astype(y.dtype), sizes
+    if mode == _SUM:  # PyTorch then counts nothing
+        sizes = winners = hlo.full([offsets.size if is_forward_only else count], 0, hlo.int64)
+    elif mode == _MEAN:
+        y = hlo.where(divisors == 0, 0, y / divisors)
+    else:
+        first = _first_equal(y, rows, bags)
+        y = straight_through(y, hlo.take_along_axis(hlo.pad(rows, [(0, 1), (0, 0)]), first, 0))
+        y, winners = hlo.where(divisors == 0, 0, y), hlo.take(hlo.pad(ids, [(0, 1)]), first, 0)
+    index_type = result_type(ids, offsets)
+    return y.astype(weight.dtype), *(x.astype(index_type) for x in (owners, sizes, winners))
 
 
-@converter("aten::_embedding_bag", "aten::_embedding_bag_forward_only")
-def lowered_embedding_bag(*arguments: Any) -> tuple[Tensor, ...]:
+@converter("aten::embedding_bag")
+def embedding_bag(*arguments: Any) -> tuple[Tensor, ...]:
+    return _embedding_bag(*arguments, is_forward_only=not current().differentiates)
+
+
+def _lowered_bag(*arguments: Any, is_forward_only: bool) -> tuple[Tensor, ...]:
     """Here a padding index of -1 means that there is none."""
     given: list[Any] = [*arguments[:-1], None if arguments[-1] < 0 else arguments[-1]]
-    return embedding_bag(*given)
+    return _embedding_bag(*given, is_forward_only=is_forward_only)
+
+
+converter("aten::_embedding_bag")(partial(_lowered_bag, is_forward_only=False))
+converter("aten::_embedding_bag_forward_only")(partial(_lowered_bag, is_forward_only=True))
 
 
 def _first_equal(y: Tensor, rows: Tensor, bags: Tensor) -> Tensor:
-    """Read each maximum from the first row of its bag that has it, which gets the gradient."""
+    """Return the first row of its bag that has each maximum, or else the number of rows."""
     count = rows.shape[0]
-    rows, bags = hlo.pad(rows, [(0, 1), (0, 0)]), hlo.pad(bags, [(0, 1)], -1)  # for empty bags
-    is_best = rows == hlo.take(hlo.pad(y, [(0, 1), (0, 0)]), bags, 0)
+    is_best = (rows == hlo.take(hlo.pad(y, [(0, 1), (0, 0)]), bags, 0)) | hlo.is_nan(rows)
     places = hlo.where(is_best, hlo.iota(rows.shape, 0), count)
-    first = hlo.scatter(hlo.full(y.shape, count, hlo.int64), [bags], [0], places, "minimum")
-    return hlo.take_along_axis(rows, first, 0)
+    return hlo.scatter(hlo.full(y.shape, count, hlo.int64), [bags], [0], places, "minimum")
 
 
 def _bag_of_each(ids: Tensor, offsets: Tensor) -> Tensor:

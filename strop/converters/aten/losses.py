@@ -10,8 +10,9 @@ from strop.mhlo_builder.shapes import is_zero, require_rank, require_shape
 
 from .activations import log_sigmoid
 from .arithmetic import add, sub
-from .conventions import axes_of, promoted, require_float, result_type
+from .conventions import axes_of, promoted, require_float, result_type, with_axis
 from .reductions import norm
+from .special import logit
 
 _NONE, _MEAN, _SUM = range(3)
 _LEAST_VARIANCE = 1e-12
@@ -55,8 +56,12 @@ def _weighted(x: Tensor, weight: Tensor | None) -> Tensor:
     return x if weight is None else x * hlo.broadcast_to(weight.astype(x.dtype), x.shape)
 
 
-@hlo.custom_vjp(lambda g, p, *, truth: g * (p - truth) / hlo.maximum((1 - p) * p, _LEAST_VARIANCE))
-def _surprise(p: Tensor, *, truth: Tensor) -> Tensor:
+def _surprise_backward(g: Tensor, p: Tensor, truth: Tensor) -> list[Tensor]:
+    return [g * (p - truth) / hlo.maximum((1 - p) * p, _LEAST_VARIANCE), -g * logit(p, None)]
+
+
+@hlo.custom_vjp(_surprise_backward)
+def _surprise(p: Tensor, truth: Tensor) -> Tensor:
     """A certain and wrong guess has a limited loss, and still a gradient."""
     yes, no = (hlo.maximum(logarithm, -100) for logarithm in (hlo.log(p), hlo.log1p(-p)))
     return (truth - 1) * no - truth * yes
@@ -69,7 +74,7 @@ def binary_cross_entropy(
     p, truth = hlo.widen(x), hlo.widen(target)
     for each in (p, truth):
         hlo.check((each >= 0) & (each <= 1), "a probability must be between 0 and 1")
-    return _reduced(_weighted(_surprise(p, truth=truth), weight), reduction, x.dtype)
+    return _reduced(_weighted(_surprise(p, truth), weight), reduction, x.dtype)
 
 
 @converter("aten::binary_cross_entropy_with_logits")
@@ -77,10 +82,19 @@ def binary_cross_entropy_with_logits(
     x: Tensor, target: Tensor, weight: Tensor | None, positive: Tensor | None, reduction: int
 ) -> Tensor:
     logits, truth = map(hlo.widen, promoted(x, target))
-    yes = log_sigmoid(logits)
+    emphasis = hlo.full([], 1, truth.dtype)
     if positive is not None:
-        yes *= (positive.astype(yes.dtype) - 1) * truth + 1
-    return _reduced(_weighted((1 - truth) * logits - yes, weight), reduction, target.dtype)
+        emphasis = (positive.astype(truth.dtype) - 1) * truth + 1
+    losses = _surprise_by_logit(logits, truth=truth, emphasis=emphasis)
+    return _reduced(_weighted(losses, weight), reduction, target.dtype)
+
+
+@hlo.custom_vjp(
+    lambda g, x, *, truth, emphasis: g * (hlo.sigmoid(x) * emphasis - (emphasis - 1 + truth))
+)
+def _surprise_by_logit(x: Tensor, *, truth: Tensor, emphasis: Tensor) -> Tensor:
+    """The two terms' own gradients would cancel for a confident and right guess of 0."""
+    return (1 - truth) * x - log_sigmoid(x) * emphasis
 
 
 def _class_axis(x: Tensor) -> int:
@@ -107,12 +121,12 @@ def _class_loss(
     counts, classes = target != ignored, x.shape[axis]
     index = hlo.checked_index(hlo.where(counts, target, 0), classes, wrap=False)
     weighted = _by_class(x, weight)
-    losses = -hlo.squeeze(hlo.take_along_axis(weighted, hlo.expand_dims(index, axis), axis), axis)
+    shares = counts if weight is None else hlo.where(counts, hlo.take(weight, index, 0), 0)
+    shares = shares.astype(x.dtype)
+    losses = -hlo.squeeze(hlo.take_along_axis(x, hlo.expand_dims(index, axis), axis), axis) * shares
     if smoothing > 0:
         losses = losses * (1 - smoothing) - hlo.mean(weighted, axis) * smoothing
-    losses = hlo.where(counts, losses, 0)
-    shares = counts if weight is None else hlo.where(counts, hlo.take(weight, index, 0), 0)
-    total = hlo.sum(shares.astype(x.dtype))
+    losses, total = hlo.where(counts, losses, 0), hlo.sum(shares)
     loss = hlo.sum(losses) / total if reduction == _MEAN else _reduced(losses, reduction, x.dtype)
     return loss, total
 
@@ -153,6 +167,59 @@ def cross_entropy(
         truth = truth * (1 - smoothing) + smoothing / hlo.constant(x.shape[axis], truth.dtype)
     losses = -hlo.sum(_by_class(logarithms * truth, weight), axis)
     return _reduced(losses, reduction, result_type(x, target))
+
+
+def _hinge(shortfall: Tensor, counts: Tensor) -> Tensor:
+    return hlo.where(counts & (shortfall > 0), shortfall, 0)
+
+
+def _require_scores(x: Tensor) -> None:
+    if x.ndim > 2:
+        raise hlo.ShapeError(f"the scores {x} are neither a row nor a batch of rows")
+    hlo.require_at_least(with_axis(x).shape[-1], 1, "the number of classes")
+
+
+@converter("aten::multi_margin_loss")
+def multi_margin_loss(
+    x: Tensor, target: Tensor, p: float, margin: float, weight: Tensor | None, reduction: int
+) -> Tensor:
+    _require_scores(x)
+    if p not in (1, 2) or target.ndim > 1:
+        raise hlo.ShapeError(f"there is no margin loss of the power {p} for the classes {target}")
+    count, classes = [1, 1, *x.shape][-2:]
+    rows = hlo.reshape(hlo.widen(x), [count, classes])
+    index = hlo.checked_index(hlo.reshape(target, [count, 1]), classes, wrap=False)
+    shortfalls = margin - hlo.take_along_axis(rows, index, 1) + rows
+    losses = _hinge(shortfalls, hlo.iota([classes]) != index) ** p
+    if weight is not None:
+        hlo.require_equal(weight.size, classes, "the numbers of weights and classes")
+        shares = hlo.take(with_axis(weight), index, 0).astype(losses.dtype)
+        losses = hlo.where(losses == 0, 0, losses * shares)
+    return _reduced(hlo.reshape(hlo.mean(losses, 1), target.shape), reduction, x.dtype)
+
+
+@converter("aten::multilabel_margin_loss")
+def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> Tensor:
+    return multilabel_margin_loss_forward(x, target, reduction)[0]
+
+
+@converter("aten::multilabel_margin_loss_forward")
+def multilabel_margin_loss_forward(
+    x: Tensor, target: Tensor, reduction: int
+) -> tuple[Tensor, Tensor]:
+    """Also return which classes are true. PyTorch's decomposition reads on past a row's -1."""
+    _require_scores(x)
+    rows, labels = with_axis(hlo.widen(x)), with_axis(target)
+    require_shape(labels.shape, rows.shape, "the target")
+    classes = rows.shape[-1]
+    hlo.check((labels >= -1) & (labels < classes), "the label {} is out of range", labels)
+    is_label = hlo.expand_dims(hlo.cumulative(labels, "minimum", -1) >= 0, -1)
+    is_true = hlo.amax(is_label & (hlo.expand_dims(labels, -1) == hlo.iota([classes])), -2)
+    scores = hlo.expand_dims(hlo.take_along_axis(rows, labels, -1), -1)
+    shortfalls = 1 - scores + hlo.expand_dims(rows, -2)
+    losses = hlo.sum(_hinge(shortfalls, is_label & ~hlo.expand_dims(is_true, -2)), [-2, -1])
+    marks = hlo.reshape(is_true, target.shape).astype(x.dtype)
+    return _reduced(losses / classes, reduction, x.dtype), marks
 
 
 @converter("aten::cosine_similarity")

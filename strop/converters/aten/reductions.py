@@ -14,7 +14,14 @@ from strop.mhlo_builder.kinks import flat_at_zero
 from strop.mhlo_builder.movement import ravel
 
 from .arithmetic import div
-from .conventions import axes_of, element_type, float_type, require_float, require_numeric
+from .conventions import (
+    accumulating,
+    axes_of,
+    element_type,
+    float_type,
+    require_float,
+    require_numeric,
+)
 
 Dims = int | Sequence[int] | None
 
@@ -44,8 +51,7 @@ def mean(
     return hlo.mean(x.astype(compute_type(result)), axes_of(x, dims), keepdim).astype(result)
 
 
-@converter("aten::var.default", "aten::var.dim", "aten::var.correction")
-def var(
+def _variance(
     x: Tensor, *options: Dims, correction: float | None = None, keepdim: bool = False
 ) -> Tensor:
     match options:
@@ -56,11 +62,14 @@ def var(
     return hlo.variance(x, axes_of(x, options[0]), keepdim, 1 if correction is None else correction)
 
 
+@converter("aten::var.default", "aten::var.dim", "aten::var.correction")
+def var(x: Tensor, *options: Dims, **keywords: Any) -> Tensor:
+    return _variance(accumulating(x), *options, **keywords).astype(x.dtype)
+
+
 @converter("aten::std.default", "aten::std.dim", "aten::std.correction")
-def std(
-    x: Tensor, *options: Dims, correction: float | None = None, keepdim: bool = False
-) -> Tensor:
-    variance = var(hlo.widen(x), *options, correction=correction, keepdim=keepdim)
+def std(x: Tensor, *options: Dims, **keywords: Any) -> Tensor:
+    variance = _variance(accumulating(x), *options, **keywords)
     return hlo.sqrt(flat_at_zero(variance)).astype(x.dtype)
 
 

@@ -96,9 +96,13 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 def _reduced(x: Tensor, updates: Tensor, write: Write, reduce: str, include_self: bool) -> Tensor:
     if (combine := REDUCTIONS.get(reduce)) is None:
         raise hlo.ShapeError(f"there is no reduction {reduce!r}")
-    if not include_self:
-        x = write(x, hlo.full(updates.shape, identity(combine, x.dtype), x.dtype), None)
-    y = write(x, updates, combine)
+    blanks = hlo.full(updates.shape, identity(combine, x.dtype), x.dtype)
+    base = x if include_self else write(x, blanks, None)
+    y = write(base, updates, combine)
+    if not include_self and combine in ("maximum", "minimum"):
+        # In PyTorch an element that is left out still takes its share of a tie's gradient.
+        rivals = straight_through(hlo.where(x == y, x, base), base)
+        y = straight_through(y, write(rivals, updates, combine))
     if reduce != "mean":
         return y
     start, ones = hlo.full(x.shape, include_self, hlo.int64), hlo.full(updates.shape, 1, hlo.int64)

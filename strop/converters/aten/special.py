@@ -8,13 +8,22 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.normalization import log_add_exp
-from strop.mhlo_builder.hooks import differentiated_as, straight_through
+from strop.mhlo_builder.hooks import straight_through
 from strop.mhlo_builder.special import bessel, floats, gamma, gaussian, polynomials, trigonometry
+from strop.mhlo_builder.special.series import in_float64
 
 from .arithmetic import mul, pow
 from .conventions import cast, float_type, on_floats, promoted, require_float, result_type
 
 
+@in_float64
+def _sinc_slope(angle: Tensor) -> Tensor:
+    """Near 0 the two terms cancel, and must do so before the division."""
+    square = angle * angle
+    return hlo.where(square == 0, 0, (angle * hlo.cos(angle) - hlo.sin(angle)) / square)
+
+
+@hlo.custom_vjp(lambda g, angle: g * _sinc_slope(angle))
 def _sinc(angle: Tensor) -> Tensor:
     return hlo.where(angle == 0, 1, hlo.sin(angle) / angle)
 
@@ -24,13 +33,15 @@ def _entropy(x: Tensor) -> Tensor:
     return hlo.where(x < 0, -math.inf, hlo.where(x == 0, 0, -x * hlo.log(x)))
 
 
-def _times_unless_singular(x: Tensor, y: Tensor, logarithm: Callable[[Tensor], Tensor]) -> Tensor:
-    return hlo.where((x == 0) & ~(logarithm(y) > -math.inf), 0, x * logarithm(y))
+def _times_log_backward(g: Tensor, x: Tensor, y: Tensor, *, plus_one: bool) -> list[Tensor]:
+    argument = y + 1 if plus_one else y
+    by_x = hlo.where((x == 0) & (argument <= 0), 0, _times_log(g, y, plus_one=plus_one))
+    return [by_x, hlo.where((x == 0) & (argument == 0), 0, g * x / argument)]
 
 
-@differentiated_as(_times_unless_singular)
-def _times(x: Tensor, y: Tensor, logarithm: Callable[[Tensor], Tensor]) -> Tensor:
-    return hlo.where((x == 0) & ~hlo.is_nan(y), 0, x * logarithm(y))
+@hlo.custom_vjp(_times_log_backward)
+def _times_log(x: Tensor, y: Tensor, *, plus_one: bool) -> Tensor:
+    return hlo.where((x == 0) & ~hlo.is_nan(y), 0, x * (hlo.log1p if plus_one else hlo.log)(y))
 
 
 def _hypot_backward(g: Tensor, *sides: Tensor) -> list[Tensor]:
@@ -64,11 +75,11 @@ _ON_FLOATS: dict[str, Callable[..., Tensor]] = {
     "exp2": lambda x: 2**x,
     "log2": partial(_logarithm, base=2),
     "log10": partial(_logarithm, base=10),
-    "xlogy": partial(_times, logarithm=hlo.log),
-    "special_xlog1py": partial(_times, logarithm=hlo.log1p),
+    "xlogy": partial(_times_log, plus_one=False),
+    "special_xlog1py": partial(_times_log, plus_one=True),
     "special_entr": _entropy,
     "copysign": floats.copysign,
-    "angle": lambda x: hlo.where(hlo.is_nan(x), x, (x < 0).astype(x.dtype) * math.pi),
+    "angle": lambda x: hlo.where(hlo.is_nan(x), math.nan, (x < 0).astype(x.dtype) * math.pi),
     "deg2rad": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),
     "sinc": lambda x: _sinc(x * math.pi),

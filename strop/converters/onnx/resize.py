@@ -142,6 +142,8 @@ class _Method:
         if self.antialias or (self.exclude_outside and self.mode == "cubic"):
             return self._filter(x, axis, positions)
         if self.mode == "linear":
+            # On the last element, its copy's weight of 0 would make NaN of an infinity.
+            positions = hlo.where(positions == axis.size - 1, positions + 0.5, positions)
             return sample_linear(x, positions, axis.number)
         return sample_cubic(x, positions, axis.number, self.cubic_coeff_a)
 

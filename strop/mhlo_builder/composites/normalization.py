@@ -5,7 +5,7 @@ import math
 from ..elementwise import exp, log, log1p, maximum, rsqrt, sigmoid, sqrt, where, widen
 from ..hooks import custom_vjp, stop_gradient
 from ..kinks import flat_at_zero
-from ..movement import broadcast_in_dim, reshape
+from ..movement import broadcast_in_dim, reshape, squeeze
 from ..reduction import Axes, amax, amin, mean, sum, variance
 from ..shapes import normalize_axes, require_at_least, require_equal
 from ..sizes import Dim
@@ -32,10 +32,19 @@ def log_softmax(x: Tensor, axes: Axes) -> Tensor:
 
 def log_sum_exp(x: Tensor, axes: Axes, keepdims: bool = False) -> Tensor:
     axes = normalize_axes(axes, x.ndim)
-    largest = stop_gradient(amax(widen(x), axes, keepdims=True))
+    y = _log_sum_exp(widen(x), axes).astype(x.dtype)
+    return y if keepdims else squeeze(y, axes)
+
+
+def _log_sum_exp_backward(g: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    return g * exp(x - _log_sum_exp(x, axes))
+
+
+@custom_vjp(_log_sum_exp_backward)
+def _log_sum_exp(x: Tensor, axes: Axes) -> Tensor:
+    largest = amax(x, axes, keepdims=True)
     shift = where(abs(largest) < math.inf, largest, 0)
-    y = log(sum(exp(widen(x) - shift), axes, keepdims))
-    return (y + reshape(shift, y.shape)).astype(x.dtype)
+    return log(sum(exp(x - shift), axes, keepdims=True)) + shift
 
 
 def _log_add_exp_backward(g: Tensor, x: Tensor, y: Tensor, unit: float = 1) -> list[Tensor]:

@@ -65,7 +65,8 @@ def sample_filtered(
     picked = take(widen(x), places.astype(dtypes.int64), axis)
     shares = (weights / where(total == 0, 1, total)).astype(picked.dtype)
     spread = broadcast_in_dim(shares, picked.shape, [axis, axis + 1])
-    return reduction.sum(picked * spread, axis + 1).astype(x.dtype)
+    terms = where(spread == 0, 0, picked * spread)  # no infinity from beyond the filter's reach
+    return reduction.sum(terms, axis + 1).astype(x.dtype)
 
 
 def _weighted(x: Tensor, first: Tensor, weights: Sequence[Tensor], axis: int) -> Tensor:

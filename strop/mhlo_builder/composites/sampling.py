@@ -57,8 +57,9 @@ class Sampler:
 
     def _neighbors(self, position: Tensor, size: Dim) -> list[tuple[Tensor, Tensor]]:
         """Return the places to read on one axis, with their weights. A gather clamps them."""
-        if self.padding != "reflection":  # nothing changes further out, and infinity has no floor
-            position = clamp(position, -2, size + 1)
+        if self.padding != "reflection":
+            # Nothing changes further out, and infinity has no floor. Halfway, no weight is 0.
+            position = clamp(position, -2.5, constant(size, position.dtype) + 1.5)
         if (self.mode, self.padding) == ("linear", "border"):  # an edge counts as beyond it
             position = flat_at_zero(position)
         first, t = floor(position), position - floor(position)

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from ..elementwise import cos, exp, log, rsqrt, sin, where
+from ..hooks import custom_vjp
 from ..tensor import Tensor
 from .series import fit, in_float64, polynomial
 
@@ -37,12 +38,20 @@ def _hankel(order: int) -> list[float]:
 def scaled_i(x: Tensor, order: int) -> Tensor:
     """Return `exp(-abs(x)) * I(x)`."""
     size = abs(x)
-    far = polynomial(-1 / size, _hankel(order)) * rsqrt(size * math.tau)
+    far = polynomial(-1 / size, _hankel(order)) * (rsqrt(size) / math.sqrt(math.tau))
     far = where(x < 0, -far, far) if order else far
     return where(size < _I_FAR, _power_series(x, order, 1) * exp(-size), far)
 
 
+def _bessel_i_backward(g: Tensor, x: Tensor, order: int) -> Tensor:
+    """Scale last, or else two infinities would cancel."""
+    if order == 0:
+        return g * bessel_i(x, 1)
+    return g * ((scaled_i(x, 0) - where(abs(x) < 1e-9, 0.5, scaled_i(x, 1) / x)) * exp(abs(x)))
+
+
 @in_float64
+@custom_vjp(_bessel_i_backward)
 def bessel_i(x: Tensor, order: int) -> Tensor:
     return scaled_i(x, order) * exp(abs(x))
 

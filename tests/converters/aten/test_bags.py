@@ -22,6 +22,17 @@ def test_embedding_bags():
         model(randn(5, 3), IDS, OFFSETS + 1)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_what_bags_keep_for_the_backward_pass(dtype):
+    def f(weight, ids, offsets):
+        def bags(mode, *options):
+            return torch.embedding_bag(weight, ids, offsets, False, mode, False, None, *options)
+
+        return [*bags(0, False), *bags(0, True, 4), *bags(1, False), *bags(2, False, 4)]
+
+    assert_converts(f, (randn(5, 3, dtype=dtype), IDS, tensor([0, 2, 2, 4])))
+
+
 def test_segments():
     def f(x, offsets):
         return (

@@ -78,6 +78,51 @@ def test_special_functions():
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_far_from_the_origin_and_next_to_it(dtype):
+    sizes = [0, 1e-42, 1e-30, 0.03, 30, 100, 800, 1e20, INF]
+    assert_gradients(
+        [
+            *calls("x.{}()", "erfc sinc i0"),
+            *calls("special.{}(x)", "ndtr i1"),
+            *calls("F.{}(x)", "gelu silu softplus elu hardsigmoid"),
+            *calls("x ** {}", "3 -1 -2"),
+        ],
+        x=torch.tensor([*sizes, *(-size for size in sizes)], dtype=dtype),
+    )
+
+
+def test_beside_an_infinity_or_a_nan():
+    assert_gradients(
+        [
+            *calls("x.{}(1)", "var logsumexp"),
+            *calls("F.{}(y)", "elu hardsigmoid"),
+            "y.angle()",
+            "x.clamp(max=y)",
+            "y.clamp(x, x - 1)",
+            "x.xlogy(y) * 0",
+            "F.nll_loss(y, torch.tensor([0, 2]), x[0].detach())",
+        ],
+        x=doubles([[1, INF, 0], [2, -3, 5]]),
+        y=doubles([[NAN, -1, 0], [0, NAN, 1]]),
+    )
+
+
+def test_losses_and_remainders_at_their_limits():
+    labels = "torch.tensor([[2, -1, 0], [1, 0, -1]])"
+    assert_gradients(
+        [
+            "F.binary_cross_entropy(x, y)",
+            "F.binary_cross_entropy_with_logits(x - 40, y.detach() * 0) * 1e17",
+            "F.multi_margin_loss(x, torch.tensor([2, 0]))",
+            f"F.multilabel_margin_loss(x, {labels})",
+            "x.remainder(y)",
+        ],
+        x=doubles([[0, 0.5, 1], [1, 0, 0.25]]),
+        y=doubles([[1, 0.1, 0.1], [0.1, 0.5, 1]]),
+    )
+
+
 def test_reductions_at_ties_and_zeros():
     assert_gradients(
         [
@@ -96,6 +141,7 @@ def test_reductions_at_ties_and_zeros():
             "F.cosine_similarity(x, x.flip(0), eps=4.0)",
             "x.index_fill(0, torch.tensor([1, 1]), x[2, 2])",
             "x.scatter_reduce(1, (x > 0).long(), x.flip(0), 'amax')",
+            "x.scatter_reduce(1, (x > 0).long(), x.flip(0), 'amax', include_self=False)",
             "x[:, :0].cumprod(1).sum() + x",
         ],
         x=TIES,

@@ -63,3 +63,18 @@ def test_distances():
         )
 
     assert_free(f, (randn(5, 3), randn(2, 3)), (randn(9, 4), randn(6, 4)))
+
+
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+def test_margins_between_classes(reduction):
+    def f(x, classes, labels):
+        return (
+            F.multi_margin_loss(x, classes, 2, 0.5, x[0], reduction=reduction),
+            F.multi_margin_loss(x[0], classes[0], reduction=reduction),
+            F.multilabel_margin_loss(x, labels, reduction=reduction),
+            *aten.multilabel_margin_loss_forward(x[0], labels[0], 0),
+        )
+
+    labels = tensor([[3, 0, -1, 1], [-1, 2, 2, 2], [1, 1, 2, 0]])  # each row's end at its first -1
+    assert_converts(f, (randn(3, 4), tensor([3, 0, 1]), labels))
+    assert_both_raise("torch._C._nn.multilabel_margin_loss(x, y)", randn(2), tensor([2, 0]))

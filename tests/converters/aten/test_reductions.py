@@ -137,3 +137,8 @@ def test_spread_with_mean():
         )
 
     assert_free(f, (torch.randn(3, 4),), (torch.randn(5, 2),))
+
+
+def test_a_deviation_whose_square_is_out_of_range():
+    x = tensor([[1e30, 0, -2], [3e38, 3e38, 3e38], [1e-30, 0, 2e-30]])
+    assert_converts(lambda x: (x.std(1), x.var(1)), (x,), atol=0)

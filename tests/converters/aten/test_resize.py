@@ -100,3 +100,15 @@ def test_sampling_on_an_affine_grid():
         return [F.grid_sample(x, grid, *mode, align_corners=False) for mode in modes]
 
     assert_converts(f, (torch.randn(2, 3, 4, 5), torch.randn(2, 2, 3)))
+
+
+def test_an_infinity_meets_no_weight_of_zero():
+    def f(x, grid):
+        return (
+            F.interpolate(x, (5, 4), mode="bilinear", antialias=True),
+            F.grid_sample(x[None], grid, padding_mode="border", align_corners=False),
+        )
+
+    x = randn(1, 1, 12, 11)
+    x[0, 0, [5, -1], [5, -1]] = torch.inf
+    assert_converts(f, (x, torch.full((1, 1, 1, 1, 3), 9.0)))

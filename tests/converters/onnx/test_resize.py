@@ -114,3 +114,12 @@ def test_grid_sample_in_a_volume():
 def test_grid_sample_far_outside():
     x, grid = np.float32([[[1, 2, np.inf]]]), np.float32([[[-np.inf], [1e30], [np.nan], [-1]]])
     check("GridSample", x, grid, expected=np.float32([[[0, 0, np.nan, 0.5]]]))
+
+
+def test_an_infinity_in_the_last_element():
+    x = np.full((1, 2, 2, 2), np.inf, np.float32)
+    x[:, :, 0, 0] = 1
+    model = resize(
+        sizes=[1, 2, 4, 4], mode="linear", coordinate_transformation_mode="align_corners"
+    )
+    assert (strop.compile(model)(x)[:, :, 1:, 1:] == np.inf).all()
