@@ -69,6 +69,7 @@ class Builder:
         self.seed: Tensor | None = None  # the last parameter, once random numbers are asked for
         self.draws = 0
         self.differentiates = False  # whether `hooks` leave marks
+        self.askers: dict[Tensor, set[str]] = {}  # then, the places that share each value
         self.examples: dict[Tensor, np.ndarray] = {}
         self.specialized: set[Tensor] = set()  # parameters whose example value was demanded
         self.inputs_behind: tuple[int, dict[Tensor, Any]] = 0, {}  # `evaluation`'s, by version
@@ -189,6 +190,8 @@ class Builder:
             if (values := folding.fold(made)) is not None:
                 return self.constant(values, dtype)
             self._made[key] = made
+        elif self.differentiates:
+            self.askers.setdefault(made, {made.place}).add(self.place)
         return made
 
     def once(self, op: str, operand: Tensor, make: Callable[[], Tensor]) -> Tensor:
