@@ -235,7 +235,8 @@ def _clamp_backward(
 ) -> list[Tensor]:
     """At a limit, the gradient is that of `x`."""
     bottom, top = _tensors(-np.inf if low is None else low, np.inf if high is None else high, x)[:2]
-    limits = [(low, (x < bottom) & (bottom < top)), (high, (x > top) | (bottom > top))]
+    floored = x < bottom if high is None else (x < bottom) & (bottom < top)
+    limits = [(low, floored), (high, (x > top) | (bottom > top))]
     own = where((x >= bottom) & (x <= top), g, 0)
     return [own, *(where(is_hit, g, 0) for limit, is_hit in limits if type(limit) is Tensor)]
 

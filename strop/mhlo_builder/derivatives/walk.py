@@ -133,7 +133,9 @@ def _both(a: _Support, b: _Support | None) -> _Support:
 
 
 def _passed_on(support: _Support | None, y: Tensor, operand: Tensor) -> _Support | None:
-    return support if support and (support.guards or operand.place == y.place) else None
+    """The builder makes no value twice, so one may be a step of several operators."""
+    own, other = (current().askers.get(x, {x.place}) for x in (y, operand))
+    return support if support and (support.guards or own & other) else None
 
 
 def _fitted(gradient: Tensor, x: Tensor) -> Tensor:

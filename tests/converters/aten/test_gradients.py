@@ -92,6 +92,17 @@ def test_far_from_the_origin_and_next_to_it(dtype):
     )
 
 
+def test_operators_that_share_their_steps():
+    assert_gradients(
+        [
+            "F.elu(x) + F.selu(x)",
+            "F.softplus(x) * (x.exp() > 2) + F.softplus(x, threshold=5)",
+            "special.i0e(x) + special.i1e(x)",
+        ],
+        x=doubles([0, -1, 800]),
+    )
+
+
 def test_beside_an_infinity_or_a_nan():
     assert_gradients(
         [
@@ -99,6 +110,7 @@ def test_beside_an_infinity_or_a_nan():
             *calls("F.{}(y)", "elu hardsigmoid"),
             "y.angle()",
             "x.clamp(max=y)",
+            "y.clamp(min=x)",
             "y.clamp(x, x - 1)",
             "x.xlogy(y) * 0",
             "F.nll_loss(y, torch.tensor([0, 2]), x[0].detach())",
