@@ -101,11 +101,6 @@ def require_numeric(dtype: hlo.DType) -> hlo.DType:
     return dtype
 
 
-def accumulating(x: hlo.Tensor) -> hlo.Tensor:
-    """PyTorch keeps a running total or a variance of float32 in double precision."""
-    return x.astype(hlo.float64) if x.dtype == hlo.float32 else hlo.widen(x)
-
-
 def require_same_type(*tensors: hlo.Tensor | None) -> None:
     if len(types := {str(x.dtype) for x in tensors if x is not None}) > 1:
         raise hlo.ShapeError(f"the element types {' and '.join(sorted(types))} differ")

@@ -15,7 +15,6 @@ from strop.mhlo_builder.movement import ravel
 
 from .arithmetic import div
 from .conventions import (
-    accumulating,
     axes_of,
     element_type,
     float_type,
@@ -54,6 +53,9 @@ def mean(
 def _variance(
     x: Tensor, *options: Dims, correction: float | None = None, keepdim: bool = False
 ) -> Tensor:
+    """Return it in float64, in which PyTorch's squares neither overflow nor vanish."""
+    require_float(x.dtype)
+    x = x.astype(hlo.float64)
     match options:
         case (bool(unbiased),):
             return hlo.variance(x, None, False, unbiased)
@@ -64,12 +66,12 @@ def _variance(
 
 @converter("aten::var.default", "aten::var.dim", "aten::var.correction")
 def var(x: Tensor, *options: Dims, **keywords: Any) -> Tensor:
-    return _variance(accumulating(x), *options, **keywords).astype(x.dtype)
+    return _variance(x, *options, **keywords).astype(x.dtype)
 
 
 @converter("aten::std.default", "aten::std.dim", "aten::std.correction")
 def std(x: Tensor, *options: Dims, **keywords: Any) -> Tensor:
-    variance = _variance(accumulating(x), *options, **keywords)
+    variance = _variance(x, *options, **keywords)
     return hlo.sqrt(flat_at_zero(variance)).astype(x.dtype)
 
 

@@ -12,16 +12,21 @@ from strop.mhlo_builder.hooks import differentiated_as
 from strop.mhlo_builder.movement import ravel, select
 
 from .arithmetic import lerp
-from .conventions import accumulating, cast, element_type, with_axis
+from .conventions import cast, element_type, with_axis
 from .numbers import Number
 
 Pair = tuple[Tensor, Tensor]
 
 
+def _accumulating(x: Tensor) -> Tensor:
+    """PyTorch keeps a running total of float32 in double precision."""
+    return x.astype(hlo.float64) if x.dtype == hlo.float32 else hlo.widen(x)
+
+
 def _running_total(combine: str) -> Callable[..., Tensor]:
     def convert(x: Tensor, dim: int, *, dtype: int | None = None) -> Tensor:
         x = x.astype(element_type(dtype, x.dtype if hlo.is_float(x.dtype) else hlo.int64))
-        y = hlo.cumulative(accumulating(with_axis(x)), combine, dim)
+        y = hlo.cumulative(_accumulating(with_axis(x)), combine, dim)
         return hlo.reshape(y, x.shape).astype(x.dtype)
 
     return convert
@@ -47,7 +52,7 @@ converter("aten::cummin")(_running_extreme("minimum"))
 @converter("aten::logcumsumexp", "aten::_logcumsumexp")
 def logcumsumexp(x: Tensor, dim: int) -> Tensor:
     """No one offset keeps all the exponentials of a row in range, so this goes step by step."""
-    rows = hlo.move_axes(accumulating(with_axis(x)), dim, 0)
+    rows = hlo.move_axes(_accumulating(with_axis(x)), dim, 0)
     if x.size == 0:
         return x
 
