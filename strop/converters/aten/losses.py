@@ -85,15 +85,17 @@ def binary_cross_entropy_with_logits(
     emphasis = hlo.full([], 1, truth.dtype)
     if positive is not None:
         emphasis = (positive.astype(truth.dtype) - 1) * truth + 1
-    losses = _surprise_by_logit(logits, truth=truth, emphasis=emphasis)
+    losses = _surprise_by_logit(logits, truth, emphasis)
     return _reduced(_weighted(losses, weight), reduction, target.dtype)
 
 
-@hlo.custom_vjp(
-    lambda g, x, *, truth, emphasis: g * (hlo.sigmoid(x) * emphasis - (emphasis - 1 + truth))
-)
-def _surprise_by_logit(x: Tensor, *, truth: Tensor, emphasis: Tensor) -> Tensor:
+def _by_logit_backward(g: Tensor, x: Tensor, truth: Tensor, emphasis: Tensor) -> list[Tensor]:
     """The two terms' own gradients would cancel for a confident and right guess of 0."""
+    return [g * (hlo.sigmoid(x) * emphasis - (emphasis - 1 + truth)), -g * x, -g * log_sigmoid(x)]
+
+
+@hlo.custom_vjp(_by_logit_backward)
+def _surprise_by_logit(x: Tensor, truth: Tensor, emphasis: Tensor) -> Tensor:
     return (1 - truth) * x - log_sigmoid(x) * emphasis
 
 
