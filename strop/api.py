@@ -13,7 +13,8 @@ from strop.frontends import is_onnx, open_source
 from strop.frontends.axes import parse_dynamic
 from strop.locks import fork_waits
 from strop.machine import Machine, machine_for
-from strop.model import OnnxModel
+from strop.model import CompiledModel, OnnxModel
+from strop.runtime.pool import default_threads
 from strop.variants import Variants
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from torch.export import ExportedProgram
 
     from strop.frontends.source import Source
-    from strop.torch_model import TorchModel
+    from strop.torch_model import TorchFunction, TorchModel
 
 _Axes: TypeAlias = Mapping[int, str | int] | None
 Dynamic: TypeAlias = Sequence[_Axes] | Mapping[Any, _Axes] | None
@@ -68,6 +69,9 @@ def compile(
 ) -> Any:
     """Compile a model, and return a callable that gives the same answers.
 
+    A compiled PyTorch model follows later changes to its source. To freeze one, compile a
+    `copy.deepcopy`.
+
     Args:
         source: An `nn.Module`, a TorchScript module or function, an `ExportedProgram`, an
             `onnx.ModelProto`, or the path of an ONNX, TorchScript, .pt2 or StableHLO (.mlir) file.
@@ -76,8 +80,9 @@ def compile(
         dynamic: Per input, by position or name: `{axis: name}` frees an axis, and
             `{axis: 576}` pins it.
         target: "cpu", "cuda" or "rocm".
-        arch: This machine's by default, or a name such as "x86-64-v3", "sm_90" or "gfx942".
-            With a list, it runs the best that this machine can, and saves them all.
+        arch: By default the code is tuned for this machine, and what is saved also runs on any
+            x86-64-v3 CPU. Or a name such as "x86-64-v3", "sm_90" or "gfx942". With a list, it
+            runs the best that this machine can, and saves them all.
         threads: By default the least of the CPU affinity, the container's quota and
             OMP_NUM_THREADS.
         precision: The model's own by default. "bfloat16" lets products and convolutions round
@@ -86,19 +91,31 @@ def compile(
             Operators' names keep those there too. With False, it raises `UnsupportedError`.
         outputs: For ONNX, the names of the tensors to compute, inner ones included. The model
             then takes only the inputs that they need.
-        trainable: For PyTorch, whether to keep the parameters live and support `backward()`.
-            Otherwise they are a snapshot.
+        trainable: For PyTorch, whether to compile for training: the backward pass too, and with
+            the parameters as inputs. Otherwise they are packed, and again when they change.
         cache_dir: A folder in which to keep compiled programs between processes. It holds
             machine code, so trust it as you would a program.
     """
     machine = machine_for(target, arch, threads, precision, cache_dir)
     examples = None if example_inputs is None else split_examples(example_inputs)
+    source = getattr(source, "_source", source) if isinstance(source, CompiledModel) else source
     options: dict[str, Any] = {"dynamic": dynamic, "fallback": fallback, "outputs": outputs}
     if machine.cache is None or trainable:
-        return _compile(machine, source, examples, **options, trainable=trainable)
-    from strop.caching.shortcuts import compile_or_recall
+        model = _compile(machine, source, examples, **options, trainable=trainable)
+    else:
+        from strop.caching.shortcuts import compile_or_recall
 
-    return compile_or_recall(partial(_compile, machine), source, examples, options, machine)
+        model = compile_or_recall(partial(_compile, machine), source, examples, options, machine)
+    model._options = {
+        "target": target,
+        "arch": arch,
+        "threads": machine.threads,
+        "precision": precision,
+        "dynamic": dynamic,
+        "fallback": fallback,
+        "trainable": trainable,
+    }
+    return model
 
 
 def _compile(
@@ -108,9 +125,9 @@ def _compile(
     *,
     dynamic: Dynamic,
     fallback: bool | Collection[str],
-    outputs: Sequence[str] | None,
+    outputs: Sequence[str] | None = None,
     trainable: bool = False,
-) -> "OnnxModel | TorchModel":
+) -> "OnnxModel | TorchFunction":
     kept = _kept(fallback)
     opened: Any = (
         open_source(source, dynamic, trainable) if outputs is None else _open_part(source, outputs)
@@ -118,15 +135,16 @@ def _compile(
     if opened.framework == "torch":
         from strop.captured import Captured
         from strop.segments import Settings
-        from strop.torch_model import TorchModel
-        from strop.training.module import TrainableModel
+        from strop.torch_model import wrap
 
-        parts = Captured(opened, Settings(machine, fallback is not False, kept, trainable))
-        model = (TrainableModel if trainable else TorchModel)(machine, parts)
+        follows = trainable or opened is not source  # the backend of torch.compile has looked
+        parts = Captured(opened, Settings(machine, fallback is not False, kept, trainable, follows))
+        parts.repetitions.is_private = isinstance(source, str | PathLike)
+        model = wrap(opened.original, machine, parts)
         if examples is None and (own := getattr(opened, "examples", None)) is not None:
             examples = split_examples(own)  # an exported program's
         if examples is not None:
-            parts.prepare(*examples)
+            model._prepare(examples)
         return model
     if trainable:
         raise UnsupportedError("only a PyTorch model can be trainable; strop.vjp takes any")
@@ -138,6 +156,21 @@ def _compile(
     else:
         variants.compile_for(variants.bind(*examples))
     return OnnxModel(machine, variants, [p.name for p in opened.parameters], opened.output_names)
+
+
+def restore(source: Any, options: Mapping[str, Any], programs: Any) -> "TorchFunction":
+    """Return an unpickled PyTorch model, which runs its `programs` until it needs others."""
+    from strop.stored import StoredCalls
+    from strop.torch_model import wrap
+
+    threads = min(options["threads"], default_threads())
+    machine = machine_for(options["target"], options["arch"], threads, options["precision"])
+    source = source._source if isinstance(source, CompiledModel) else source  # type: ignore[attr-defined]
+    rest = {name: options[name] for name in ("dynamic", "fallback", "trainable")}
+    make = partial(_compile, machine, examples=None, **rest)
+    model = wrap(source, machine, StoredCalls.of_pickle(programs, make, source))
+    model._options = options
+    return model
 
 
 def _kept(fallback: Any) -> tuple[str, ...]:

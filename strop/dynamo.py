@@ -6,6 +6,8 @@ from itertools import count
 from typing import Any
 
 import torch
+from torch._dynamo.guards import GuardBuilder, install_guard
+from torch._guards import TracingContext
 from torch.autograd import forward_ad
 from torch.autograd.grad_mode import _enter_inference_mode
 
@@ -18,6 +20,7 @@ from strop.report import Report
 __all__ = ["backend", "reports"]
 
 _OPTIONS = ("target", "arch", "threads", "precision", "fallback", "cache_dir")
+_AUTOGRAD = ("register_hook", "retain_grad", "requires_grad_", "grad", "backward")
 _models: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _numbers = count()
 
@@ -36,6 +39,7 @@ def backend(
     options = dict(options or {})
     if unknown := [name for name in options if name not in _OPTIONS]:
         raise StropError(f"the backend takes the options {list(_OPTIONS)}, but not {unknown}")
+    _guard_hooks()
     try:
         return _compiled(module, examples, options)
     except UnsupportedError as error:
@@ -61,11 +65,13 @@ def _compiled(
     inputs = module.graph.find_nodes(op="placeholder")
     trainable = any(map(_requires_grad, outputs)) or any(map(_is_written_with_grad, inputs))
     grad_mode = torch.is_grad_enabled()
-    if trainable and (not grad_mode or any(node.target == "register_hook" for node in calls)):
-        raise UnsupportedError("it turns gradients on, or adds a hook to one")
+    if trainable and (not grad_mode or any(map(_uses_autograd, calls))):
+        raise UnsupportedError("it turns gradients on, computes one, or adds a hook to one")
     if trainable and any(node.target is _enter_inference_mode for node in calls):
         raise UnsupportedError("it uses inference_mode, where no_grad would do")
     capture = DynamoCapture(module, examples, trainable)
+    if trainable and capture.has_own_backward:
+        raise UnsupportedError("it has an autograd function with a backward of its own")
     model = _models[next(_numbers)] = api.compile(capture, **options, trainable=trainable)
     is_refused = False
 
@@ -74,7 +80,8 @@ def _compiled(
         if is_refused:
             return module.forward(*arguments)
         try:
-            results = capture.finish(arguments, model._call(arguments, {}))
+            with capture.in_use():
+                results = capture.finish(arguments, model._call(arguments, {}))
         except NoDerivative as error:  # it comes before anything runs
             _leave_to_pytorch(error, options)
             is_refused = True
@@ -84,6 +91,14 @@ def _compiled(
         return results
 
     return call
+
+
+def _guard_hooks() -> None:
+    """By default Dynamo does not notice that a module which had no hooks has got one."""
+    context = TracingContext.try_get()
+    for guard in list(context.guards_context.dynamo_guards) if context else ():
+        if guard.create_fn is GuardBuilder.EMPTY_NN_MODULE_HOOKS_DICT:
+            install_guard(guard.originating_source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
 
 
 def _leave_to_pytorch(error: UnsupportedError, options: Mapping[str, Any]) -> None:
@@ -97,6 +112,11 @@ def _starts_autocast(node: Any) -> bool:
         return False
     given = dict(zip(["device_type", "dtype", "enabled"], node.args, strict=False))
     return given.get("enabled") is not False
+
+
+def _uses_autograd(node: Any) -> bool:
+    name = getattr(node.target, "__name__", node.target)
+    return node.op.startswith("call") and name in _AUTOGRAD
 
 
 def _requires_grad(node: Any) -> bool:

@@ -17,10 +17,8 @@ from strop.platforms import require_supported
 from strop.runtime import cpu
 from strop.runtime.gpu.driver import Devices, is_present, present_arch, real_device
 from strop.runtime.pool import checked_threads
-from strop.runtime.program import Program
 
 if TYPE_CHECKING:
-    from strop.mhlo_builder.writer import Module
     from strop.runtime.gpu.dlpack import DeviceArray
 
 
@@ -33,19 +31,6 @@ class Machine:
     devices: Devices | None
     listed: Sequence[Target] = ()  # all that it is saved for, if those are several; the best first
     cache: Folder | None = None
-
-    def program(self, module: Module, target: Target) -> tuple[Program, bool]:
-        """Return the module's program, and whether it came from the cache."""
-        if self.cache:
-            key, weights = self.cache.identify(module, target)
-            if stored := self.cache.load(key, weights):
-                return stored[0], True
-        from strop.lowering.pipeline import lower
-
-        program = lower(module, target)
-        if self.cache:
-            program = self.cache.store(key, program, self.threads)
-        return program, False
 
     def borrow(self, value: Any) -> DeviceArray | None:
         """Return a tensor that is on the GPU as the programs take it, and else None."""

@@ -17,6 +17,7 @@ from strop import limits
 from strop.errors import StropError
 from strop.locks import fork_waits
 from strop.machine import Machine
+from strop.programs import Programs
 from strop.report import Fallback, Profile, Report, record
 from strop.runtime import saved
 from strop.runtime.forms import require_feed, select_outputs
@@ -56,6 +57,9 @@ class Arity(NamedTuple):
 
 
 class _Movable(Protocol):
+    @property
+    def programs(self) -> Programs: ...
+
     def on(self, machine: Machine) -> Self: ...
 
 
@@ -70,6 +74,7 @@ class CompiledModel(ABC, Generic[Parts]):
     ) -> None:
         """A model from the cache has a shortcut instead, which makes the parts when needed."""
         self._machine, self._made, self._shortcut = machine, parts, shortcut
+        self._options: Mapping[str, Any] = {}  # those of `strop.compile` that hold on any machine
 
     def _parts(self) -> Parts:
         if self._made is None:
@@ -104,7 +109,7 @@ class CompiledModel(ABC, Generic[Parts]):
         steps = self._latest()
         return Report(
             [k for step in steps if isinstance(step, Variant) for k in step.program.kernels],
-            sum(not v.is_from_cache for each in self._all_variants() for v in each.compiled),
+            self._parts().programs.compilations,
             [step for step in steps if isinstance(step, Fallback)],
             sum(isinstance(step, Variant) for step in steps),
         )
@@ -120,7 +125,8 @@ class CompiledModel(ABC, Generic[Parts]):
             raise StropError(NOTHING_COMPILED)
         target = self._machine.target
         return "\n".join(
-            m.text() if stage == "stablehlo" else pipeline.text(m, target, stage) for m in modules
+            m.standalone_text() if stage == "stablehlo" else pipeline.text(m, target, stage)
+            for m in modules
         )
 
     def profile(self, /, *arguments: Any, **keywords: Any) -> Profile:
@@ -268,7 +274,8 @@ class OnnxModel(WholeModel):
         if names not in self._feeding:
             if len(self._feeding) >= limits.VARIANTS:
                 raise TooManyVariants("which initializers are fed")
-            self._feeding.setdefault(names, Variants(source.feeding(names), own.axes, own.machine))
+            variants = Variants(source.feeding(names), own.axes, own.machine, own.programs)
+            self._feeding.setdefault(names, variants)
         return self._feeding[names]
 
     def _all_variants(self) -> Sequence[Variants]:

@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import torch
 
+from strop import deferred
 from strop.errors import NeedsOriginal, UnsupportedError, warn
 from strop.frontends.axes import Axes, declared_shape
-from strop.frontends.pytorch.effects import Misplaced, rehearsal
+from strop.frontends.pytorch import purity
+from strop.frontends.pytorch.effects import Misplaced, cloned, rehearsal
 from strop.frontends.pytorch.interpreter import KEPT, Refused
 from strop.frontends.pytorch.ir import Graph
 from strop.frontends.pytorch.nested import found, mapped
+from strop.frontends.pytorch.partition import reused_results
 from strop.frontends.pytorch.source import RETURN, GraphSource
 from strop.frontends.source import Call, Parameter
 from strop.locks import cached_property, fork_waits, new_lock
 from strop.machine import Machine
 from strop.mhlo_builder.errors import NoDerivative
+from strop.programs import Programs
+from strop.repetitions import Repetitions
 from strop.report import Fallback
 from strop.runtime.host import CallPlan
 from strop.runtime.repeats import Repeats, key_of
 from strop.splitting import Split, in_pytorch
 from strop.tensors import views
+from strop.training.autograd import execute_attached
 from strop.training.source import TrainingSource
 from strop.variants import Execute, Variant, Variants, execute
 from strop.variety import TooManyVariants
+from strop.weights import Weight
 
 
 @dataclass(frozen=True)
@@ -37,11 +45,8 @@ class Settings:
     falls_back: bool
     kept: Collection[str] = ()  # the operators to leave in PyTorch
     trainable: bool = False
-
-    @property
-    def gradients(self) -> AbstractContextManager[Any]:
-        """The mode that PyTorch runs its share in."""
-        return nullcontext() if self.trainable else torch.no_grad()
+    follows_gradients: bool = True  # or else the caller knows that no result needs any
+    programs: Programs = field(default_factory=Programs)
 
 
 class Segment:
@@ -52,52 +57,99 @@ class Segment:
             if settings.trainable
             else GraphSource(graph, settings.kept)
         )
-        self.variants = Variants(source, graph.axes, settings.machine)
+        self.variants = Variants(source, graph.axes, settings.machine, settings.programs)
         self.split: Split | None = None  # for the calls that no variant covers
         self._lock, self._repeats = new_lock(), Repeats()
-        self._warned_of: set[type] = set()
+        self._epoch, self._warned_of = Weight.epoch, set[type]()
+        self._groups: dict[Hashable, deferred.Groups] = {}
+        if settings.trainable and graph.is_whole_model and (reused := reused_results(graph)):
+            # Autograd takes one program for one node, whose results get no share from each other.
+            self.split = Split(graph, {}, settings, Segment, reused)
 
     def prepare(self, values: Sequence[Any]) -> None:
         """Compile for a call, and change nothing."""
-        try:
-            self.variants.compile_for(self.variants.bind(values, {}))
-        except UnsupportedError as error:
-            self._give_up(error)
-            with rehearsal(self.graph), suppress(NeedsOriginal):
-                self(mapped(values, torch.Tensor, lambda x: x.detach().clone()))
-            doubled = [*map(_doubled, values, self.graph.parameters, self.variants.axes)]
-            if _shapes(doubled) != _shapes(values):
-                # Other sizes show which of the segments' axes follow the free ones.
-                # The model may reject them, and then later calls show it.
-                with rehearsal(self.graph), suppress(Exception):
-                    self(doubled)
+        if self.split is None:
+            try:
+                self.variants.prepare(self.variants.bind(values, {}))
+                return
+            except UnsupportedError as error:
+                self._give_up(error)
+        run = execute_attached if self.settings.trainable else execute
+        with rehearsal(self.graph), suppress(NeedsOriginal):
+            self(cloned(values), run)
+        doubled = [*map(_doubled, values, self.graph.parameters, self.variants.axes)]
+        if _shapes(doubled) != _shapes(values):
+            # Other sizes show which of the segments' axes follow the free ones.
+            # The model may reject them, and then later calls show it.
+            with rehearsal(self.graph), suppress(Exception):
+                self(doubled, run)
+
+    def is_repeatable(self, values: Sequence[Any]) -> bool:
+        """Return whether PyTorch could make the call again later, with the same result."""
+        if self._is_pure and not self._is_custom:
+            return True
+        if self.split is None:  # which also leaves a program to save for each kind of call
+            with suppress(TooManyVariants):
+                self.prepare(values)
+        if self.split and self.split.needs_original:
+            raise NeedsOriginal
+        return self._is_pure and not self.split and not any(v.seeds for v in self.variants.compiled)
+
+    @cached_property
+    def _is_pure(self) -> bool:
+        return purity.is_pure(self.graph)
+
+    @cached_property
+    def _is_custom(self) -> bool:
+        return purity.has_custom_operators(self.graph)
+
+    def groups(
+        self, call: deferred.Call, values: Sequence[Any], results: Sequence[Any]
+    ) -> deferred.Groups:
+        """Return how a call's results depend on each other."""
+        tensors = [*found(values, torch.Tensor), *(w.tensor for w in self.graph.watch.weights)]
+        floats = deferred.all_floats(results)
+        varies = self._is_custom or self._has_blocks  # in which results autograd follows
+        if varies and len(floats) < 2:
+            return floats
+        if (key := (len(results), *[x.requires_grad for x in tensors])) not in self._groups:
+            groups = call.groups(results)
+            rest = [group for group in floats if not any(group[0] in each for each in groups)]
+            self._groups[key] = [*groups, *rest] if varies else groups
+        return self._groups[key]
+
+    @cached_property
+    def _has_blocks(self) -> bool:
+        return any(operation.blocks for operation in self.graph.body.operations)
 
     def __call__(self, values: Sequence[Any], run: Execute = execute) -> Any:
         noting = run
+        if self._epoch is not Weight.epoch:
+            self._repeats, self._epoch = Repeats(), Weight.epoch
         if run is execute and (arrays := views(values)) and not self.graph.state:
             if repeat := self._repeats.get(key_of(arrays)):
                 return repeat(arrays)
-            noting = self._execute_and_note
+            noting = partial(_execute_and_note, self._repeats)
         call = self.variants.bind(values, {})
         if self.split is None or self.variants.find(call):
             try:
                 return self.variants.run(call, noting)
             except (Misplaced, TooManyVariants) as error:  # nothing is written yet
                 self._give_up_call(error)
-                return self._in_pytorch(values, run)
+                return self.in_pytorch(values, run)
             except UnsupportedError as error:
                 self._give_up(error)
         assert self.split is not None
         return self.split(values, run)
 
-    def _execute_and_note(self, variant: Variant, plan: CallPlan, call: Call) -> Any:
-        if variant.is_plain:
-            run, pack = variant.executable.run, variant.pack
-            self._repeats.note(call.arrays, call.arrays, lambda arrays: pack(run(plan, arrays)))
-        return execute(variant, plan, call)
+    def note(self, calls: Repetitions, values: Sequence[Any], guard: Callable[[], bool]) -> None:
+        """Say how to repeat a call that has just been made, while the guard holds."""
+        epoch, arrays = self._epoch, views(values)
+        if arrays and (run := self._repeats.get(key_of(arrays))):
+            calls.note(values, guard, self.graph.watch, epoch, run)
 
     @cached_property
-    def _in_pytorch(self) -> Split:
+    def in_pytorch(self) -> Split:
         return in_pytorch(self.graph, self.settings)
 
     def _give_up_call(self, error: UnsupportedError) -> None:
@@ -129,6 +181,13 @@ class Segment:
         for segment in self.split.segments.values() if self.split else ():
             yield from segment.walk()
 
+    def unload(self) -> None:
+        """Free the packed weights until the next call."""
+        for segment in self.walk():
+            segment._repeats = Repeats()
+            for variant in segment.variants.compiled:
+                variant.unload()
+
     def on(self, machine: Machine) -> Segment:
         """Return the same programs, to run through another driver."""
         moved = copy(self)
@@ -136,6 +195,13 @@ class Segment:
         moved.variants = self.variants.on(machine)
         moved.split = self.split and self.split.on(machine)
         return moved
+
+
+def _execute_and_note(repeats: Repeats, variant: Variant, plan: CallPlan, call: Call) -> Any:
+    if variant.is_plain:
+        run, pack = variant.executable.run, variant.pack
+        repeats.note(call.arrays, call.arrays, lambda arrays: pack(run(plan, arrays)))
+    return execute(variant, plan, call)
 
 
 def _doubled(value: Any, parameter: Parameter, axes: Axes) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass, field
@@ -11,17 +11,18 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from strop.errors import NeedsOriginal, UnsupportedError
-from strop.frontends.pytorch import containers, eager, schemas
-from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation
-from strop.frontends.pytorch.nested import found, mapped
+from strop.frontends.pytorch import containers, eager, modes, schemas
+from strop.frontends.pytorch.ir import Attribute, Block, Graph, Operation, rehearsed
+from strop.frontends.pytorch.nested import found
 from strop.frontends.pytorch.partition import Hosted, Partition, does_work
 from strop.frontends.pytorch.source import RETURN
 from strop.frontends.source import Parameter
+from strop.guards.writes import TensorWeight
 from strop.locks import cached_property
 from strop.machine import Machine
 from strop.report import Fallback
 from strop.tensors import sharing
-from strop.variants import Execute
+from strop.variants import Execute, execute
 
 if TYPE_CHECKING:
     from strop.segments import Segment, Settings
@@ -38,17 +39,21 @@ class Split:
         reasons: dict[Operation, str],
         settings: Settings,
         make: MakeSegment | None,
+        cuts: Collection[int] = (),
     ) -> None:
-        """`reasons` has the operations to leave to PyTorch. Without `make`, it gets them all."""
+        """`reasons` has the operations to leave to PyTorch. Without `make`, it gets them all.
+
+        No segment both makes and reads one of the `cuts`.
+        """
         self.graph, self._settings = graph, settings
         self.functions = {op: eager.function_of(op) for op in graph.body.walk() if not op.blocks}
-        self._needs_original = make is None or any(
+        self.needs_original = make is None or any(
             op in self.functions and self.functions[op] is None for op in reasons
         )
         why = "PyTorch has to run the whole model"
-        others = dict.fromkeys(graph.body.walk(), why) if self._needs_original else {}
+        others = dict.fromkeys(graph.body.walk(), why) if self.needs_original else {}
         partition = Partition(
-            graph, others | {op: r for op, r in reasons.items() if op is not RETURN}
+            graph, others | {op: r for op, r in reasons.items() if op is not RETURN}, cuts
         )
         self.steps, self._reasons, self._causes = partition.steps, partition.reasons, reasons
 
@@ -66,7 +71,6 @@ class Split:
             for block in _flattened(self.steps)
             if make and isinstance(block, Block)
         }
-        self._constants = {n: eager.real(graph.known[n]) for n in graph.body.reads}
 
     @cached_property
     def _in_pytorch(self) -> Split:
@@ -88,13 +92,23 @@ class Split:
                 yield Fallback(op.node.schema, op.node.place, self._reasons[op])
 
     def __call__(self, values: Sequence[Any], run: Execute) -> Any:
-        if self._needs_original and self.graph.is_whole_model:
+        if self.needs_original and self.graph.is_whole_model:
             raise NeedsOriginal
         tensors = found(values, torch.Tensor) if self.changes_inputs and self.segments else []
         if sharing(tensors):
             return self._in_pytorch(values, run)
-        frame = _Frame(self, run, _with_own_containers(self._constants))
-        with self._settings.gradients:
+        with nullcontext() if self._settings.trainable else torch.no_grad():
+            return self._run(values, run, None)
+
+    def with_gradients(
+        self, values: Sequence[Any], tensor_of: Callable[[TensorWeight], Any]
+    ) -> Any:
+        """Run a graph that has no segments under autograd, with these tensors for its weights."""
+        return self._run(values, execute, tensor_of)
+
+    def _run(self, values: Sequence[Any], run: Execute, tensor_of: Any) -> Any:
+        frame = _Frame(self, run, _Values(self.graph.known, tensor_of))
+        with torch._C._DisableAutocast():  # a graph has its conversions spelled out
             return self.graph.pack(
                 frame.block(self.graph.body, self.steps, self.graph.accept(values))
             )
@@ -104,9 +118,15 @@ def in_pytorch(graph: Graph, settings: Settings) -> Split:
     return Split(graph, {}, settings, None)
 
 
-def _with_own_containers(value: Any) -> Any:
-    """A call may append to a constant list."""
-    return mapped(value, (), lambda x: x)
+class _Values(dict[int, Any]):
+    """A call gets constants of its own, as it may append to a list among them."""
+
+    def __init__(self, known: Mapping[int, Any], tensor_of: Any) -> None:
+        self._known, self._tensor_of = known, tensor_of
+
+    def __missing__(self, number: int) -> Any:
+        value = self[number] = eager.real(self._known[number], self._tensor_of)
+        return value
 
 
 def _flattened(steps: Sequence[Hosted | Block]) -> Iterator[Hosted | Block]:
@@ -157,7 +177,10 @@ class _Frame:
             raise UnsupportedError(
                 f"{operation.node.place} can run neither in strop nor apart from its model"
             )
-        with torch.no_grad() if operation.is_detached else nullcontext():
+        with (
+            torch.no_grad() if operation.is_detached else nullcontext(),
+            nullcontext() if rehearsed.get() is None else modes.pushed(modes.Undrawn()),
+        ):
             result = function(*arguments)
         if isinstance(result, list | dict) and arguments and isinstance(arguments[0], Attribute):
             self.fetched.append((arguments[0], result))

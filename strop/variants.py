@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -19,12 +19,14 @@ from strop.errors import DeviceError, InputError, ModelError, compiling
 from strop.frontends.axes import Axes, check_declared, declared_shape
 from strop.locks import cached_property, fork_waits, new_lock
 from strop.machine import Machine
+from strop.programs import Code, Programs
 from strop.runtime.archive import Entry
 from strop.runtime.demands import Demand
 from strop.runtime.host import CallPlan, Runnable
 from strop.runtime.program import CheckFailed, Program
 from strop.runtime.runner import Runner, is_wrong_guess
 from strop.runtime.seeds import Seeds
+from strop.runtime.updates import in_place_updates
 from strop.variety import TooManyVariants, what_changes
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
 Shape = Sequence[int | None]  # None for a free axis
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Variant:
     structure: Hashable
     dtypes: list[DType]
@@ -43,17 +45,38 @@ class Variant:
     demands: Mapping[int, Demand]  # of the inputs that it is specialized on
     guesses: Collection[str]  # the places that take sizes from data not to broadcast
     seeds: Seeds | None  # if it draws random numbers
-    module: Module
-    program: Program
+    guards: Sequence[Callable[[], bool]]  # whether the source is still as it was built from
+    code: Code
     machine: Machine
     pack: Callable[[Sequence[Any]], Any]
     changes: Changes | None
-    is_from_cache: bool
+    _others: Programs = field(default_factory=Programs, init=False)  # for the other archs
+    _runner: Runner | None = field(default=None, init=False)
 
-    @cached_property
+    @property
+    def module(self) -> Module:
+        return self.code.current()[0]
+
+    @property
+    def program(self) -> Program:
+        return self.code.current()[1]
+
+    @property
     def runner(self) -> Runner:
-        machine = self.machine
-        return Runner(self.program, self.demands, self.seeds, machine.threads, machine.devices)
+        """The loaded program. Calls that are under way keep the one that they began with."""
+        runner, program, machine = self._runner, self.code.current()[1], self.machine
+        if runner is None or runner.program is not program:
+            runner = Runner(program, self.demands, self.seeds, machine.threads, machine.devices)
+            self._runner = runner
+        return runner
+
+    def unload(self) -> None:
+        """Free the packed weights until the next call."""
+        self._runner = None
+
+    @property
+    def is_current(self) -> bool:
+        return all(holds() for holds in self.guards)
 
     @property
     def executable(self) -> Runnable:
@@ -61,9 +84,9 @@ class Variant:
 
     def programs(self) -> list[Program]:
         """Return a program for each arch that was asked for, the best first."""
-        own = self.machine.target
+        own, module = self.machine.target, self.module
         return [
-            self.program if t == own else self.machine.program(self.module, t)[0]
+            self.program if t == own else self._others.get(module, t, self.machine)
             for t in self.machine.listed or [own]
         ]
 
@@ -74,9 +97,7 @@ class Variant:
 
     @cached_property
     def updates(self) -> Mapping[int, int]:
-        """The outputs that may overwrite an input. A wrong guess would repeat the call."""
-        outputs = () if self.guesses else self.program.outputs
-        return {n: x.updates for n, x in enumerate(outputs) if x.updates is not None}
+        return in_place_updates(self.program)
 
     @property
     def is_plain(self) -> bool:
@@ -103,9 +124,15 @@ def execute(variant: Variant, plan: CallPlan, call: Call) -> Any:
 
 
 class Variants:
-    def __init__(self, source: Source, axes: Sequence[Axes], machine: Machine) -> None:
+    def __init__(
+        self,
+        source: Source,
+        axes: Sequence[Axes],
+        machine: Machine,
+        programs: Programs | None = None,
+    ) -> None:
         """`axes` has an entry for each of the first parameters."""
-        self.source, self.machine = source, machine
+        self.source, self.machine, self.programs = source, machine, programs or Programs()
         self.axes = [*axes, *({} for _ in source.parameters[len(axes) :])]
         self.compiled: list[Variant] = []
         self._seeds = Seeds(getattr(source, "entropy", None))
@@ -134,6 +161,14 @@ class Variants:
         assert plan is not None, "a variant covers the call that it was compiled for"
         return variant, plan
 
+    def prepare(self, call: Call) -> None:
+        """Like `select`, also where this machine cannot run the program."""
+        with self._lock, fork_waits():
+            with suppress(DeviceError):
+                if self.find(call):
+                    return
+            self.compile_for(call)
+
     def run(self, call: Call, run: Execute) -> Any:
         """Return what the call gives, compiling again if its data proves a guess wrong."""
         while True:
@@ -152,6 +187,10 @@ class Variants:
         self._require_room()
         shapes = [self.shape_for(call, number) for number in range(len(call.arrays))]
         return self._compile(call.owners, [x.dtype for x in call.arrays], shapes, call)
+
+    def current(self) -> list[Variant]:
+        """Return those that are for the source as it is now."""
+        return [variant for variant in self.compiled if variant.is_current]
 
     def _require_room(self) -> None:
         """An outdated variant does not count, so that it can be replaced."""
@@ -179,7 +218,7 @@ class Variants:
     def find(self, call: Call) -> tuple[Variant, CallPlan] | None:
         for variant in self.compiled:
             is_outdated = variant.guesses and not self._cautious.isdisjoint(variant.guesses)
-            if is_outdated or call.structure != variant.structure:
+            if is_outdated or call.structure != variant.structure or not variant.is_current:
                 continue
             if (plan := variant.runner.plan(call.arrays)) is not None:
                 return variant, plan
@@ -230,7 +269,6 @@ class Variants:
             module = write(builder.finish(built.results))
         for x in builder.specialized:
             demands[x.attributes["position"]] = Demand(np.array(builder.examples[x]))
-        program, is_from_cache = self.machine.program(module, self.machine.target)
         variant = Variant(
             structure=structure,
             dtypes=dtypes,
@@ -238,12 +276,11 @@ class Variants:
             demands=demands,
             guesses=builder.facts.guesses - cautious,
             seeds=None if builder.seed is None else self._seeds,
-            module=module,
-            program=program,
+            guards=builder.guards,
+            code=Code(module, self.machine, self.programs),
             machine=self.machine,
             pack=built.pack,
             changes=built.changes,
-            is_from_cache=is_from_cache,
         )
         with suppress(DeviceError):  # a program for another machine fails only when it is called
             _ = variant.runner

@@ -128,7 +128,7 @@ def test_a_token_id_out_of_range():
         for token in wrong:
             with pytest.raises(strop.InputError, match=f"index {token} is out of range .* size 10"):
                 fast(torch.tensor([[3, token]]))
-            np.testing.assert_array_equal(fast(ids), embedding(ids).detach())
+            torch.testing.assert_close(torch.as_tensor(fast(ids)), embedding(ids), rtol=0, atol=0)
 
 
 def test_all_unknown_operators_are_named_at_once():

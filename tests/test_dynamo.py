@@ -56,13 +56,13 @@ def test_numbers_that_change():
         lambda layer: setattr(layer, "bias", nn.Parameter(torch.randn(40))),
     ],
 )
-def test_parameters_that_change_become_inputs(change):
+def test_parameters_that_change_are_packed_again(change):
     model, x = nn.Sequential(nn.Linear(40, 40)), torch.randn(2, 40)
     fast = compiled(model)
     for _ in range(3):
         assert_close(fast(x), model(x))
         change(model[0])
-    assert compilations() == [2]
+    assert compilations() == [1]
 
 
 @torch.no_grad()

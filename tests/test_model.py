@@ -82,19 +82,20 @@ def test_attributes_are_set_on_the_source(capture, recwarn):
     recwarn.clear()
     fast.total, fast.note = 10 * x, "ours"
     assert fast(x).tolist() == fast.total.tolist() == source.total.tolist() == [12, 12]
-    assert not hasattr(source, "note") and not recwarn
-    with pytest.warns(UserWarning, match="'scale' is set on the source.*compile again"):
-        fast.scale = 3
+    fast.scale = 3
+    assert fast(x).tolist() == [15, 15] and source.note == "ours" and not recwarn
 
 
 def test_pickles_name_only_what_stays():
     fast = strop.compose(lambda x: Pair(x, -x), (X,))
     module = strop.compile(torch.jit.trace(torch.nn.ReLU(), torch.ones(2)), (torch.ones(2),))
-    kept = fast, module, reloaded(fast)(X), strop.runtime.forms.Record()
+    function = strop.compile(lambda x: -x, (torch.ones(2),))
+    kept = fast, module, function, reloaded(fast)(X), strop.runtime.forms.Record()
     named = {x for op, x, _ in pickletools.genops(pickle.dumps(kept, 3)) if op.name == "GLOBAL"}
     assert {name for name in named if name.startswith("strop")} == {
         "strop.runtime.saved unpickled",
         "strop.saved_module SavedModule",
+        "strop.saved_module unpickled",
         "strop.runtime.forms _named",
         "strop.runtime.forms Record",
     }

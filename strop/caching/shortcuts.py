@@ -13,7 +13,7 @@ import numpy as np
 
 from strop.arrays import dense
 from strop.converters import registry
-from strop.errors import DeviceError
+from strop.errors import DeviceError, InputError
 from strop.examples import Examples
 from strop.locks import fork_waits, new_lock
 from strop.machine import Machine
@@ -26,9 +26,9 @@ from strop.runtime.repeats import Repeats
 from . import keys, snapshots
 
 if TYPE_CHECKING:
-    from strop.torch_model import TorchModel
+    from strop.torch_model import TorchFunction
 
-Model: TypeAlias = "OnnxModel | TorchModel"
+Model: TypeAlias = "OnnxModel | TorchFunction"
 Compile: TypeAlias = Callable[..., Model]  # takes a source, its examples and the options
 _ToArrays: TypeAlias = Callable[[Sequence[Any]], list[np.ndarray]]
 
@@ -60,10 +60,11 @@ def compile_or_recall(
         options = _literal(options)
         key = _key(snapshot, examples, options, machine)
     if key and (stored := machine.cache.load(key, {})):
-        original = source if snapshot.is_module else None
-        later = partial(_restore, compile, snapshot, original, _copied(examples), options)
+        later = partial(_restore, compile, _copied(examples), options)
         with suppress(DeviceError):  # it is for another machine, which is an error only in a call
-            return Shortcut(*stored, machine, later).deferred_model()
+            if snapshot.framework == "onnx":
+                return Shortcut(*stored, machine, lambda: later(snapshot.restored())).onnx_model()
+            return _torch_model(Shortcut(*stored, machine), later, source, snapshot, machine)
     model = compile(source, examples, **options)
     notes = key and _notes(model)
     # The source or the converters may have changed while it compiled.
@@ -77,7 +78,11 @@ class Shortcut:
     """Runs the calls that a model's first program covers, and makes the model for all else."""
 
     def __init__(
-        self, program: Program, notes: _Notes, machine: Machine, make: Callable[[], Model]
+        self,
+        program: Program,
+        notes: _Notes,
+        machine: Machine,
+        make: Callable[[], Model] | None = None,
     ) -> None:
         self._executable, self._notes = Executable(program, machine.threads), notes
         self._names = [x.name for x in program.inputs]
@@ -87,12 +92,8 @@ class Shortcut:
         self._to_arrays, self._to_tensor = _conversions(notes["framework"])
         self._fill = forms.filler(notes["result"])
 
-    def deferred_model(self) -> Model:
-        if self._notes["framework"] == "onnx":
-            return OnnxModel(self._machine, None, self._names, self._notes["output_names"], self)
-        from strop.torch_model import TorchModel
-
-        return TorchModel(self._machine, None, self)
+    def onnx_model(self) -> OnnxModel:
+        return OnnxModel(self._machine, None, self._names, self._notes["output_names"], self)
 
     def model(self) -> Any:
         """Return the model that compiling would have given."""
@@ -166,20 +167,31 @@ def _copied(examples: Examples | None) -> Examples | None:
     )
 
 
-def _restore(
-    compile: Compile,
+def _torch_model(
+    run: Shortcut,
+    later: Callable[[Any], Model],
+    source: Any,
     snapshot: snapshots.Snapshot,
-    original: Any,
-    examples: Examples | None,
-    options: Any,
+    machine: Machine,
 ) -> Model:
-    # Saving a module changes the lines that its nodes are said to come from.
-    is_intact = original is not None and snapshots.take(original) == snapshot
+    from strop.stored import StoredCalls
+    from strop.torch_model import TorchModel
+
+    def read() -> Any:
+        module = snapshot.restored()
+        for parameter in module.parameters():  # as those of any file are
+            parameter.requires_grad_(False)
+        return module
+
+    original = source if snapshot.is_module else None
+    return TorchModel(original, machine, StoredCalls(run, later, original, read))
+
+
+def _restore(compile: Compile, examples: Examples | None, options: Any, source: Any) -> Model:
     with registry.stock_only():  # as when the user compiled
-        model = compile(original if is_intact else snapshot.restored(), examples, **options)
-    if original is not None and not isinstance(model, OnnxModel):
-        model._capture.original = original
-    return model
+        with suppress(InputError):  # a module may have changed, so that they no longer fit
+            return compile(source, examples, **options)
+        return compile(source, None, **options)
 
 
 def _notes(model: Model) -> _Notes | None:

@@ -1,6 +1,5 @@
-"""Add the variants that let a module's free axes be 0 or 1, which torch.export may not cover."""
+"""Add the variants that let a module's free axes be 0 or 1, which its trace may not cover."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import takewhile
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from strop.frontends.pytorch import modes
 from strop.frontends.pytorch.modules import ModuleCapture
 from strop.runtime import forms
 from strop.tensors import to_tensor
@@ -26,15 +26,14 @@ def covering_small_sizes(model: Any, signature: Signature) -> Signature:
         if case.covers(chosen):
             continue
         # The model's own code may raise anything. The library then refuses such a call.
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        with suppress(Exception), modes.quiet():
             named = _arguments(case, chosen)
             positional = (name.replace(" ", "_") for name in model._capture._names(len(named)))
             leading = takewhile(named.__contains__, positional)
             given = [named.pop(name) for name in leading]
-            with torch.no_grad(), torch.random.fork_rng(devices=[]):
-                model._capture.original(*given, **named)  # it fails sooner
             wider = model._on(model._machine)
-            wider._parts().prepare(given, named)
+            with torch.no_grad():
+                wider._parts().prepare(given, named)
             signature, model = signature_of(wider), wider
     return signature
 

@@ -1,7 +1,10 @@
 """Emit a function's kernels and its host program, and describe the result."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Any, Protocol
 
 from strop.mhlo_builder import regions
@@ -85,8 +88,22 @@ def emit(function: Function, kernels: Kernels, target: Target) -> Emitted:
         checks=tuple(host.checks),
         kernels=tuple(_described(launches[kernel], layout) for kernel, layout in main.kernels()),
         slots=placement.slots,
+        names=tuple(x.attributes["name"] for x in constants),
+        serves=() if function.parameters else _served(function, main),
     )
     return Emitted(module, device, description)
+
+
+def _served(function: Function, main: Scope) -> tuple[int, ...]:
+    """Return for each launch a bit for each result that needs it, or -1 if an effect does."""
+    needs = defaultdict[Tensor, int](int, dict.fromkeys(function.effects, -1))
+    for n, x in enumerate(function.results):
+        needs[x] |= 1 << n
+    for x in reversed(function.nodes()):
+        for operand in x.operands:
+            needs[operand] |= needs[x]
+    served = ([needs[stage.root] or -1 for stage in kernel.stages] for kernel, _ in main.kernels())
+    return tuple(reduce(or_, each) for each in served)
 
 
 def _emit_kernels(

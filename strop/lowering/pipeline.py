@@ -15,7 +15,7 @@ from .cpu.kernel import CpuKernels
 from .emitting import Emitted, Kernels, emit
 from .gpu import threads
 from .gpu.kernel import GpuKernels
-from .preparing import recipes, split_preparation
+from .preparing import recipe, split_preparation
 from .reader import read
 from .target import Gpu, Target
 
@@ -28,7 +28,7 @@ def lower(module: Module, target: Target, *, linkable: bool = False) -> Program:
         if preparation.results or preparation.effects:
             with Builder(is_limited=False).active():  # it has no sizes to assume anything of
                 prepared = _compile(preparation, targets.host())
-            prepared = replace(prepared, recipes=recipes(preparation))
+            prepared = replace(prepared, recipe=recipe(preparation))
         return replace(_compile(main, target, linkable), preparation=prepared)
 
 

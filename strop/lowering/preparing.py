@@ -1,24 +1,18 @@
 """Split off the work on weights alone, so that it runs once."""
 
 import hashlib
-import weakref
 from dataclasses import replace
-from itertools import count
-
-import numpy as np
 
 from strop.mhlo_builder.builder import Function
 from strop.mhlo_builder.evaluation import attribute_sizes
-from strop.mhlo_builder.folding import SMALL
 from strop.mhlo_builder.sizes import estimate, is_static
 from strop.mhlo_builder.tensor import Tensor
+from strop.runtime.program import Recipe, Step
 
 from . import graph
 
 _FREE = {"constant", "iota", "broadcast", "reshape", "remap", "check"}  # nothing to store
 _GROWTH_FLOOR = 4096  # elements
-_serials: dict[int, int] = {}  # of the living arrays, by their `id`
-_next_serial = count()
 
 
 def split_preparation(function: Function) -> tuple[Function, Function]:
@@ -59,21 +53,15 @@ def split_preparation(function: Function) -> tuple[Function, Function]:
     return Function((), tuple(leaves), early, ()), graph.rewrite(function, rule)
 
 
-def recipes(preparation: Function) -> tuple[bytes, ...]:
-    """Return a digest of how each result is made. A weight counts by its array's identity."""
-    digests: dict[Tensor, bytes] = {}
-    for x in preparation.nodes():
-        detail: object = x.attributes
-        if x.op == "constant":
-            values = x.attributes["value"]
-            detail = values.tobytes() if values.size <= SMALL else _serial(values)
-        described = x.op, x.shape, x.dtype, detail, [digests[y] for y in x.operands]
-        digests[x] = hashlib.sha256(repr(described).encode()).digest()
-    return tuple(digests[x] for x in preparation.results)
+def recipe(preparation: Function) -> Recipe:
+    """Describe how each result is made, so that programs can share those that they both need."""
+    positions = {x: n for n, x in enumerate(preparation.nodes())}
 
+    def step(x: Tensor) -> Step:
+        name, detail = "", repr(x.attributes) if x.op != "constant" else ""
+        if x.op == "constant" and not (name := x.attributes["name"]):
+            detail = x.attributes["value"].tobytes().hex()
+        digest = hashlib.sha256(repr((x.op, x.shape, x.dtype, detail)).encode()).digest()
+        return Step(digest, tuple(positions[y] for y in x.operands), name)
 
-def _serial(array: np.ndarray) -> int:
-    """Like `id`, but never reused: what is made of an array may outlive it."""
-    if id(array) not in _serials:
-        weakref.finalize(array, _serials.pop, id(array), None)
-    return _serials.setdefault(id(array), next(_next_serial))
+    return Recipe(tuple(map(step, positions)), tuple(positions[x] for x in preparation.results))

@@ -29,6 +29,7 @@ from strop.mhlo_builder.scattering import scatter_points
 from strop.mhlo_builder.sizes import Dim
 from strop.mhlo_builder.tensor import Tensor
 from strop.mhlo_builder.writer import Module
+from strop.weights import Weight
 
 
 def read(module: Module) -> Function:
@@ -85,6 +86,8 @@ def _loop(op: Any, operands: list[Tensor], values: dict[Any, Tensor]) -> list[Te
 def _argument(builder: Builder, tensor_type: Any, attributes: Any, module: Module) -> Tensor:
     if extensions.WEIGHT in attributes:
         name = attributes[extensions.WEIGHT].value
+        if name in module.replaceable:
+            return builder.weight(Weight(name, module.weights[name]))
         return builder.constant(module.weights[name], element_type(tensor_type), name)
     shape: list[Dim] = list(tensor_type.shape)
     if extensions.SIZES in attributes:

@@ -6,6 +6,7 @@ from functools import reduce
 from operator import or_
 
 from strop import mhlo_builder as hlo
+from strop.mhlo_builder.folding import is_literal
 from strop.mhlo_builder.tensor import Tensor
 
 from .narrowing import unviewed
@@ -65,7 +66,7 @@ def _is_widened(x: Tensor, *sources: hlo.DType) -> bool:
 
 
 def _is_within(x: Tensor, limit: int) -> bool:
-    if (x := unviewed(x)[0]).op != "constant":
+    if not is_literal(x := unviewed(x)[0]):
         return False
     values = x.attributes["value"]
     return bool(values.min(initial=0) >= -limit and values.max(initial=0) <= limit)

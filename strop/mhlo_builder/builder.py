@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from strop import limits
+from strop.weights import Weight
 
 from . import dtypes, folding, sizes
 from .dtypes import DType
@@ -72,6 +73,7 @@ class Builder:
         self.askers: dict[Tensor, set[str]] = {}  # then, the places that share each value
         self.examples: dict[Tensor, np.ndarray] = {}
         self.specialized: set[Tensor] = set()  # parameters whose example value was demanded
+        self.guards: list[Callable[[], bool]] = []  # whether the source is still as it was built
         self.inputs_behind: tuple[int, dict[Tensor, Any]] = 0, {}  # `evaluation`'s, by version
         self.origins: dict[Tensor, Any] = {}  # what a frontend has found each to be made of
         self._builds, self._most_builds = Counter[str](), 0  # of deep bodies, by place
@@ -242,6 +244,23 @@ class Builder:
             self._constants[key] = made
         return made
 
+    def weight(self, weight: Weight) -> Tensor:
+        """Return a constant whose elements nothing may rely on, as they can be replaced."""
+        if (made := self._constants.get(weight)) is None:
+            values = weight.array
+            attributes = {"value": values, "name": weight.name, "weight": weight}
+            made = Tensor("constant", (), attributes, values.dtype, values.shape, self.place, self)
+            self._constants[weight] = made
+        return made
+
+    def specialize(self, weight: Weight) -> np.ndarray:
+        """Return a weight's elements, and make the program one for those alone."""
+        seen, values = weight.array, weight.array.copy()
+        self.guards.append(
+            lambda: weight.array is seen or weight.array.tobytes() == values.tobytes()
+        )
+        return values
+
     def finish(self, results: Sequence[Tensor]) -> Function:
         return Function(
             tuple(self.parameters),
@@ -261,6 +280,10 @@ def current() -> Builder:
         return _current.get()
     except LookupError:
         raise RuntimeError("mhlo_builder's functions work only inside a converter") from None
+
+
+def active_builder() -> Builder | None:
+    return _current.get(None)
 
 
 def is_differentiating() -> bool:

@@ -9,7 +9,7 @@ from .builder import current, emit
 from .creation import constant, full
 from .dtypes import DType
 from .errors import ShapeError
-from .folding import SMALL
+from .folding import SMALL, is_literal
 from .hooks import custom_vjp, stop_gradient
 from .movement import broadcast
 from .shapes import shown
@@ -63,7 +63,7 @@ def uniform_value(x: Operand) -> bool | int | float | None:
         return None if isinstance(x, Size) else x
     while x.op in ("broadcast", "reshape", "transpose"):
         x = x.operands[0]
-    if x.op != "constant" or not 0 < (values := x.attributes["value"]).size <= SMALL:
+    if not is_literal(x) or not 0 < (values := x.attributes["value"]).size <= SMALL:
         return None
     first = values.ravel()[:1]
     return first.item() if values.tobytes() == first.tobytes() * values.size else None

@@ -28,12 +28,17 @@ def known(x: Tensor) -> np.ndarray | None:
         values = [x.builder.facts.resolve(size) for size in x.attributes["sizes"]]
         symbolic = any(isinstance(value, Size) for value in values)
         return np.array(values, object if symbolic else x.dtype).reshape(_static(x.shape))
-    return x.attributes["value"] if x.op == "constant" else None
+    return x.attributes["value"] if is_literal(x) else None
+
+
+def is_literal(x: Tensor) -> bool:
+    """Return whether it is a constant, and no weight that can be replaced."""
+    return x.op == "constant" and "weight" not in x.attributes
 
 
 def fold(x: Tensor) -> np.ndarray | None:
     """Return the elements of a new tensor, where its operands' are known."""
-    if not all(operand.op in ("constant", "sizes") for operand in x.operands):
+    if not all(is_literal(operand) or operand.op == "sizes" for operand in x.operands):
         return None
     if x.op not in MOVEMENT and x.op not in _ARITHMETIC and x.op != "reduce":
         return None

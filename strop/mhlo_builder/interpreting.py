@@ -43,6 +43,8 @@ def evaluate(x: Tensor) -> np.ndarray:
                 raise NeedsExample
             outer.specialized.add(node)
             copies[node] = inner.constant(outer.examples[node], node.dtype)
+        elif weight := node.attributes.get("weight"):
+            copies[node] = inner.constant(outer.specialize(weight), node.dtype)
         elif _compares_sizes(node):
             copies[node] = inner.constant(_decided(node), node.dtype)
         elif (values := known(node)) is not None:

@@ -2,15 +2,17 @@
 
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from strop.weights import Weight
+
 from . import dtypes, extensions, ops, regions, sizes
 from .builder import Function
 from .elementwise import ELEMENTWISE
-from .folding import SMALL
+from .folding import SMALL, is_literal
 from .mlir import ir, new_context, stablehlo
 from .reduction import identity
 from .size_writer import Scalar, SizeWriter
@@ -24,14 +26,34 @@ class Module:
 
     stablehlo: Any
     weights: Mapping[str, np.ndarray]
+    replaceable: Mapping[str, Weight] = field(default_factory=dict)  # where some of them came from
 
     def text(self) -> str:
         return self.stablehlo.operation.get_asm(enable_debug_info=True, use_local_scope=True)
 
+    def standalone_text(self) -> str:
+        """Like `text`, with the small weights written in as constants."""
+        with self.stablehlo.context, ir.Location.unknown():
+            module = self.stablehlo.operation.clone()
+            main = module.regions[0].blocks[0].operations[0].operation
+            body, described = main.regions[0].blocks[0], list(main.attributes["arg_attrs"])
+            first = len(described) - len(self.weights)
+            for n, values in reversed([*enumerate(self.weights.values(), first)]):
+                if values.size <= SMALL:
+                    with ir.InsertionPoint.at_block_begin(body):
+                        body.arguments[n].replace_all_uses_with(ops.constant(values, values.dtype))
+                    body.erase_argument(n)
+                    del described[n]
+            results = main.attributes["function_type"].value.results
+            signature = ir.FunctionType.get([x.type for x in body.arguments], results)
+            main.attributes["function_type"] = ir.TypeAttr.get(signature)
+            main.attributes["arg_attrs"] = ir.ArrayAttr.get(described)
+        return Module(module, {}).text()
+
 
 def write(function: Function) -> Module:
-    nodes = function.all_nodes()
-    weights = [x for x in nodes if x.op == "constant" and x.attributes["value"].size > SMALL]
+    constants = (x for x in function.all_nodes() if x.op == "constant")
+    weights = [x for x in constants if not is_literal(x) or x.attributes["value"].size > SMALL]
     names = [f"{i}:{x.attributes['name']}" for i, x in enumerate(weights)]
     arguments = [*function.parameters, *weights]
     with new_context(), ir.Location.unknown():
@@ -57,8 +79,11 @@ def write(function: Function) -> Module:
         signature = ir.FunctionType.get(types, [result.type for result in results])
         main.attributes["function_type"] = ir.TypeAttr.get(signature)
         module.operation.verify()
+    named = dict(zip(names, weights, strict=True))
     return Module(
-        module, {name: x.attributes["value"] for name, x in zip(names, weights, strict=True)}
+        module,
+        {name: x.attributes["value"] for name, x in named.items()},
+        {name: x.attributes["weight"] for name, x in named.items() if not is_literal(x)},
     )
 
 

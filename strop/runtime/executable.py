@@ -83,24 +83,38 @@ class Executable:
         self, plan: CallPlan, inputs: Sequence[np.ndarray], spans: list[Span] | None = None
     ) -> list[float]:
         seconds = [0.0] * self._launches
-        launch = ctypes.CFUNCTYPE(None, *_LAUNCH)(pool.parallel_for())
 
-        def timed(kernel: int, arguments: Any, tasks: int, threads: int) -> None:
+        def timed(number: int, launch: Callable[[], None]) -> None:
             start = time.perf_counter()
-            launch(kernel, arguments, tasks, threads)
-            end, number = time.perf_counter(), arguments[Argument.LAUNCH]
+            launch()
+            end = time.perf_counter()
             seconds[number] += end - start
             if spans is not None:
                 spans.append((number, start, end))
 
+        self.run_through(timed, plan, inputs, [memory.empty(*kind) for kind in plan.outputs])
+        return seconds
+
+    def run_through(
+        self,
+        around: Callable[[int, Callable[[], None]], None],
+        plan: CallPlan,
+        inputs: Sequence[np.ndarray],
+        outputs: list[np.ndarray],
+    ) -> None:
+        """Like `run_into`, where `around` gets each launch's number and how to make it."""
+        launch = ctypes.CFUNCTYPE(None, *_LAUNCH)(pool.parallel_for())
+
+        def provided(kernel: int, arguments: Any, tasks: int, threads: int) -> None:
+            around(arguments[Argument.LAUNCH], partial(launch, kernel, arguments, tasks, threads))
+
         alone = copy(self)  # so that no other thread's call gets the lease
         lease = self._lease()
         alone._idle = [lease]
-        lease.provide(Table.PARALLEL_FOR, timed, *_LAUNCH)
-        alone.run(plan, inputs)
+        lease.provide(Table.PARALLEL_FOR, provided, *_LAUNCH)
+        alone.run_into(plan, inputs, outputs)
         lease.restore(Table.PARALLEL_FOR, pool.parallel_for())
         self._idle.append(lease)
-        return seconds
 
     def _lease(self) -> _Lease:
         try:

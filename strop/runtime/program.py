@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
@@ -141,6 +141,23 @@ class DeviceCode:
 
 
 @dataclass(frozen=True)
+class Step:
+    """An operation of a preparation. Equal steps on the same weights give equal results."""
+
+    digest: bytes  # of what it does
+    operands: tuple[int, ...]  # the positions of earlier steps
+    weight: str = ""  # the name of the one that it stands for
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a preparation makes its outputs."""
+
+    steps: tuple[Step, ...]
+    outputs: tuple[int, ...]  # the step that gives each
+
+
+@dataclass(frozen=True)
 class Program:
     code: bytes  # an object file, or LLVM IR if the program was lowered to be linked
     triple: str
@@ -153,4 +170,16 @@ class Program:
     slots: int
     preparation: Program | None = None  # runs once, on the CPU; its outputs precede `constants`
     device: DeviceCode | None = None
-    recipes: tuple[bytes, ...] = ()  # a preparation's; in one process, equal for equal outputs
+    names: tuple[str, ...] = ()  # of the constants that are the module's weights, and else empty
+    recipe: Recipe | None = None  # a preparation's
+    # For each launch of a preparation, a bit for each output that needs it. All are set for checks.
+    serves: tuple[int, ...] = ()
+
+    def with_weights(self, weights: Mapping[str, np.ndarray]) -> Program:
+        """Return the same code for other arrays."""
+        pairs = zip(self.names, self.constants, strict=True)
+        return replace(
+            self,
+            constants=tuple(weights.get(name, x) for name, x in pairs),
+            preparation=self.preparation and self.preparation.with_weights(weights),
+        )

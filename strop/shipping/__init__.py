@@ -14,6 +14,8 @@ from .interfaces import Description
 
 def describe(model: CompiledModel[Any]) -> Archive:
     """Return one segment, with an entry for each variant and arch, the best arch first."""
+    if hasattr(type(model), "_loaded") and (loaded := model._loaded()):  # type: ignore[attr-defined]
+        return loaded._snapshot()
     found = _description(model)
     entries = [
         entry for variant, interface in found.variants for entry in variant.entries(interface)

@@ -25,7 +25,7 @@ from strop.report import Fallback
 from strop.runtime.demands import Demand
 from strop.runtime.forms import Form, Leaf, Record, form_of
 from strop.tensors import sharing, to_array
-from strop.torch_model import TorchModel
+from strop.torch_model import TorchFunction
 from strop.variants import Variant
 
 from .interfaces import Description
@@ -33,8 +33,10 @@ from .interfaces import Description
 _BY_NAME = torch.device | torch.dtype
 
 
-def of_torch(model: TorchModel) -> Description:
-    capture, segments, described = model._capture, model._parts().segments.copy(), _Description()
+def of_torch(model: TorchFunction) -> Description:
+    parts, described = model._for_inference(), _Description()
+    capture, present = parts.capture, parts.present()
+    segments = {graph: each for graph, each in parts.segments.copy().items() if graph in present}
     if splits := [segment.split for segment in segments.values() if segment.split]:
         leaves = (leaf for split in splits for leaf in split.leaves())
         schemas = dict.fromkeys(leaf.schema for leaf in leaves if isinstance(leaf, Fallback))
@@ -42,7 +44,7 @@ def of_torch(model: TorchModel) -> Description:
     parameters: Sequence[inspect.Parameter]
     graphs: Sequence[tuple[Graph, cases.Case | None]]
     if isinstance(capture, ScriptCapture):
-        parameters, graphs = [*capture._signature.parameters.values()], [(capture.graph, None)]
+        parameters, graphs = [*capture._signature.parameters.values()], [(present[0], None)]
     elif isinstance(capture, ProgramCapture | ModuleCapture):
         parameters, exported = cases.of(capture)
         graphs = [(case.graph, case) for case in exported]
@@ -50,7 +52,7 @@ def of_torch(model: TorchModel) -> Description:
         raise UnsupportedError("a graph from torch.compile cannot be saved")
     described.declare(parameters)
     for graph, case in graphs:
-        for variant in segments[graph].variants.compiled if graph in segments else ():
+        for variant in segments[graph].variants.current() if graph in segments else ():
             described.add_variant(variant, graph, case, isinstance(capture, ProgramCapture))
     return described
 
@@ -160,7 +162,7 @@ def _rebuilt(value: Any, substitute: Any, kind: type) -> Any:
 def _limits(
     case: cases.Case, given: Sequence[cases.Leaf], state: dict[Attribute, Any]
 ) -> Iterator[list[Any]]:
-    """Yield what the export assumed of the state's sizes and integers. No program checks those."""
+    """Yield what the trace assumed of the state's sizes and integers. No program checks those."""
     positions = count(len(inputs.sizes([leaf.example for leaf in given])))
     for attribute, value in case.state.items():
         exported, own = found(value, cases.Leaf), found(state.setdefault(attribute, value), Leaf)

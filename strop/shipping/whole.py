@@ -40,7 +40,7 @@ def of_composed(model: WholeModel) -> Description:
     found = Description()
     found.declare(source._signature.parameters.values())
     declared = list(found.positional)
-    for variant in model._variants.compiled:
+    for variant in model._variants.current():
         bound = source.arguments(leaves(variant.dtypes), variant.structure)
         names = [*declared, *(f"argument_{n}" for n in range(len(declared), len(bound.args)))]
         named = dict(zip(names, bound.args, strict=True)) | bound.kwargs

@@ -1,7 +1,6 @@
 """Run a PyTorch graph eagerly, and each of its operations compiled beside it."""
 
 import re
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -12,11 +11,11 @@ import torch
 
 from strop import api
 from strop.errors import UnsupportedError
-from strop.frontends.pytorch import containers, schemas
+from strop.frontends.pytorch import containers, modes, purity, schemas
 from strop.frontends.pytorch.effects import rehearsal
 from strop.frontends.pytorch.ir import Block, Graph, Operation
 from strop.frontends.pytorch.nested import found, mapped
-from strop.frontends.pytorch.state import Snapshots
+from strop.frontends.pytorch.state import Constants
 from strop.frontends.source import Parameter
 from strop.segments import Segment
 from strop.splitting import in_pytorch
@@ -32,6 +31,7 @@ class TorchStepper:
     def __init__(self, source: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         self._model, self._call = api.compile(source), (arguments, keywords)
         self._graph, self._values = self._model._capture.select(*deepcopy(self._call))
+        self._graph.watch.refresh()
         self._settings = replace(self._model._parts().settings, falls_back=False)
         self._alone: dict[Any, Segment] = {}
 
@@ -45,9 +45,13 @@ class TorchStepper:
 
     def whole(self) -> tuple[Any, Any]:
         results = []
-        for model in (self._model, self._model._capture.original):
-            arguments, keywords = deepcopy(self._call)
-            with rehearsal(self._graph), torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        for is_compiled in (True, False):
+            model = deepcopy(self._model) if self._graph.state else self._model
+            model, (arguments, keywords) = (
+                model if is_compiled else model._source,
+                deepcopy(self._call),
+            )
+            with torch.no_grad(), modes.quiet():
                 results.append(_cloned(model(*arguments, **keywords)))
         return results[0], results[1]
 
@@ -56,9 +60,10 @@ class TorchStepper:
     ) -> Any:
         changed = [*schemas.written(operation), *(schemas.statistics(operation) or ())[:2]]
         copies = [_cloned(x) if n in changed else x for n, x in enumerate(values)]
-        generator = torch.get_rng_state()
         result = function(*values)
-        is_random = not torch.equal(generator, torch.get_rng_state())
+        is_random = schemas.draws(
+            purity.operator_of(operation), dict(zip(operation.traits.names, values, strict=False))
+        )
 
         def compute() -> Any:
             if is_random or _UNDEFINED.fullmatch(operation.kind):
@@ -81,7 +86,7 @@ class TorchStepper:
         if key not in self._alone:
             outputs = tuple(range(len(values), len(values) + len(operation.outputs)))
             alone = replace(operation, inputs=tuple(range(len(values))), outputs=outputs)
-            take = Snapshots(copy=False).take
+            take = Constants(are_watched=False).take
             known = {n: take(value, "") for n, value in enumerate(values) if n not in taken}
             graph = Graph(
                 Block(taken, (alone,), outputs), known, [Parameter(f"%{n}") for n in taken]

@@ -24,7 +24,8 @@ from .statements import PROGRAMS, Lines
 
 
 def assemble(capture: Capture, segments: Mapping[Graph, Segment]) -> torch.jit.ScriptModule:
-    used = {graph: s for graph, s in segments.items() if s.variants.compiled or s.split}
+    present = (graph for graph in capture.present() if graph in segments)
+    used = {graph: s for graph in present if (s := segments[graph]).variants.current() or s.split}
     if not used:
         raise StropError(NOTHING_COMPILED)
     scope, file = Scope(), BytesIO()
@@ -45,11 +46,13 @@ def assemble(capture: Capture, segments: Mapping[Graph, Segment]) -> torch.jit.S
 
 def _forward(capture: Capture, segments: Mapping[Graph, Segment], scope: Scope) -> Lines:
     if isinstance(capture, ScriptCapture):
+        if capture.graph not in segments:
+            raise refusal("it has hooks")
         return scripted.forward(
             capture.original, capture._signature, segments[capture.graph], scope
         )
     assert isinstance(capture, ProgramCapture | ModuleCapture)
     parameters, graphs = cases.of(capture)
     if not (graphs := [case for case in graphs if case.graph in segments]):
-        raise refusal("torch.export has captured none of its calls in its present mode")
+        raise refusal("none of its calls has been traced since it last changed")
     return exported.forward(parameters, graphs, segments, scope)

@@ -1,4 +1,4 @@
-"""The `forward` of a model from torch.export, which tries each of its graphs in turn.
+"""The `forward` of a plain module or an exported program, which tries each of its graphs in turn.
 
 Nothing is declared, so the parameters' types follow from the calls that were exported. What the
 frontend checks in Python before it runs a graph is checked here in TorchScript.

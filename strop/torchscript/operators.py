@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
+from strop.deferred import refuse_gradients, tensors_in
 from strop.errors import InputError
 from strop.locks import fork_waits, new_lock
 from strop.runtime import archive
@@ -47,7 +48,12 @@ def _load(programs: torch.Tensor) -> list[SavedSegment]:
 
 @_operator("(Tensor programs, int segment, Any[] arguments) -> (Tensor[], Scalar[], str[])")
 def run(programs: torch.Tensor, segment: int, arguments: list[Any]) -> Results:
-    return _segments(programs)[segment].run(arguments)
+    results = _segments(programs)[segment].run(arguments)
+    if torch.is_grad_enabled():
+        given = {x.untyped_storage() for x in tensors_in(arguments)}  # those are to be overwritten
+        new = [x for x in results[0] if x.untyped_storage() not in given]
+        refuse_gradients(arguments, new, "a model from to_torchscript()")
+    return results
 
 
 @_operator("(Tensor programs, int segment, Any[] arguments) -> bool")

@@ -62,7 +62,7 @@ class Statements:
         body, split = segment.graph.body, segment.split
         arguments = [*map(variable, body.inputs), *(self._state[a][0] for a in segment.graph.state)]
         given = f"torch.jit.annotate(List[Any], [{', '.join(arguments)}])"
-        if not segment.variants.compiled:
+        if not segment.variants.current():
             if split is None:
                 warn(
                     f"no call has reached {body.operations[0].node.place}, so the segment that "
@@ -86,7 +86,7 @@ class Statements:
 
     def _results(self, segment: Segment, entries: list[Entry]) -> Lines:
         variants, outputs = (
-            sorted(segment.variants.compiled, key=guess_count),
+            sorted(segment.variants.current(), key=guess_count),
             segment.graph.body.outputs,
         )
         for number, example in zip(outputs, interfaces.examples(variants[0]), strict=True):

@@ -19,6 +19,7 @@ from strop.mhlo_builder.derivatives.activity import active
 from strop.mhlo_builder.hooks import HOOKS
 from strop.mhlo_builder.tensor import Tensor, ordered
 from strop.mhlo_builder.writer import write
+from strop.programs import Programs
 from strop.runtime.gpu.driver import Devices
 from strop.runtime.host import Runnable
 from strop.runtime.program import Program
@@ -85,7 +86,7 @@ class Backward:
     def _compile(self, outputs: Sequence[int], machine: Machine) -> tuple[Program, list[int]]:
         with self._builder.active(), self._differentiating(outputs) as (function, inputs):
             module = write(self._standing_alone(function))
-        return machine.program(module, machine.target)[0], inputs
+        return Programs().get(module, machine.target, machine), inputs
 
     @contextmanager
     def _differentiating(self, outputs: Sequence[int]) -> Iterator[tuple[Function, list[int]]]:

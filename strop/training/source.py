@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import torch
-from torch.autograd import forward_ad
 
 from strop import mhlo_builder as hlo
-from strop.errors import UnsupportedError
 from strop.frontends.pytorch.effects import Effects
 from strop.frontends.pytorch.ir import Graph
 from strop.frontends.pytorch.source import GraphSource
@@ -41,8 +39,6 @@ class TrainingSource(GraphSource):
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
         call = super().bind(arguments, keywords, borrow)
-        if forward_ad._current_level >= 0 and any(map(_has_tangent, call.originals)):
-            raise UnsupportedError("a trainable model has no forward-mode gradients")
         tensors = enumerate(call.originals if torch.is_grad_enabled() else ())
         wanted = tuple([n for n, x in tensors if getattr(x, "requires_grad", False)])
         unstable = tuple([n for n, owner in enumerate(call.owners) if owner in self._unstable])
@@ -64,7 +60,3 @@ class TrainingSource(GraphSource):
         followed = sorted({*backward.reached, *overwritten})
         pack = Differentiable(built.pack, backward, followed, sorted(attached))
         return Built([*built.results, *backward.residuals], pack, built.changes)
-
-
-def _has_tangent(x: Any) -> bool:
-    return isinstance(x, torch.Tensor) and forward_ad.unpack_dual(x).tangent is not None

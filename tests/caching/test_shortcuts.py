@@ -122,20 +122,22 @@ def test_a_later_converter_changes_only_later_variants(tmp_path, own_registry):
 
 
 @pytest.mark.parametrize("is_file", [False, True])
-def test_torchscript_keeps_its_structure_and_its_old_weights(tmp_path, is_file):
+def test_torchscript_keeps_its_structure_and_follows_a_module_but_no_file(tmp_path, is_file):
     module, x, other = torch.jit.script(Pair().eval()), torch.randn(2, 64), torch.randn(5, 64)
     module.save(path := tmp_path / "m.pt")
     source = path if is_file else module
     cold, warm = both(source, x, cache_dir=tmp_path)
     assert (warm.ir(), warm.report.compilations) == (cold.ir(), 0)
     warm = strop.compile(source, (x,), cache_dir=tmp_path)
-    want, want_other = module(x), module(other)
     with torch.no_grad():
-        module.linear.weight += 1
+        assert [*map(type, warm(x))] == [torch.Tensor, dict] and not warm.eval().training
+        torch.testing.assert_close(warm(x=x), module(x))
+        assert warm._made is None
+        before = module(x), module(other)
+        module.linear.weight.data[3, 5] += 1
     module.save(path)
+    want, want_other = before if is_file else (module(x), module(other))
     torch.testing.assert_close(warm(x=x), want)
-    assert [*map(type, warm(x))] == [torch.Tensor, dict] and not warm.eval().training
-    assert warm._made is None
     torch.testing.assert_close(warm(other), want_other)
     torch.testing.assert_close(warm.to_torchscript()(other), want_other)
     assert (warm.linear is module.linear) != is_file

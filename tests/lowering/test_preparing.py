@@ -11,7 +11,7 @@ def test_a_packed_weight_that_outlives_its_source_is_not_taken_for_another():
         weight = randn(40, 40, seed=seed)
         compiled = Compiled(lambda x, weight=weight: x @ hlo.constant(weight), x)
         assert_close(compiled(x), x @ weight)
-        kept.append((compiled.program.preparation.recipes, compiled.executable._constants[0]))
+        kept.append(compiled.executable._constants[0])
         del weight, compiled
         gc.collect()
-    assert len({recipes for recipes, _ in kept}) == 12
+    assert len({packed.tobytes() for packed in kept}) == 12

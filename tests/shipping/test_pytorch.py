@@ -151,8 +151,8 @@ def test_state_is_carried(capture):
     models = [first, reloaded(first), copy.deepcopy(first), pickle.loads(pickle.dumps(first))]
     for x in X:
         assert_array_equal([model(x) for model in models], [reference(x)] * 4)
-    with pytest.raises(strop.UnsupportedError, match="share any state"):
-        copy.deepcopy(fast)
+    twin = copy.deepcopy(fast)
+    assert_array_equal([twin(x) for x in X], [fast(x) for x in X])
 
 
 def test_state_that_was_exported_as_a_constant():
@@ -180,7 +180,7 @@ def test_a_pickle_takes_and_gives_tensors():
 def test_a_deep_copy_still_compiles():
     model = torch.jit.script(nn.Linear(4, 2))
     twin = copy.deepcopy(nn.Sequential(strop.compile(model, (X,))))
-    assert_allclose(twin(X[0]), model(X[0]).detach(), rtol=1e-5)
+    assert_allclose(twin(X[0]).detach(), model(X[0]).detach(), rtol=1e-5)
 
 
 class Growing(nn.Module):

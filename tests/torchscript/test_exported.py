@@ -136,7 +136,8 @@ def test_transformers_take_keywords_and_give_a_dict():
     ("function", "reason"),
     [
         (lambda x: types.SimpleNamespace(y=x + 1), "it returns a SimpleNamespace"),
-        (lambda x: x + 1 if x.sum() > 0 else x, "torch.export cannot capture it"),
+        (lambda x: x + 1 if x.sum() > 0 else x, "depends on data"),
+        (lambda x: torch.from_numpy(x.numpy()), "cannot be traced"),
     ],
 )
 def test_refusals(function, reason):

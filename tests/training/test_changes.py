@@ -120,7 +120,7 @@ def test_a_conversion_to_the_same_type_keeps_its_gradient_under_no_grad():
     assert torch.autograd.grad(strop.compile(model, trainable=True)(x), x) == (1,)
 
 
-def test_forward_mode_is_refused():
+def test_forward_mode_is_left_to_pytorch():
     fast = strop.compile(torch.sin, (x := torch.ones(2),), trainable=True)
-    with forward_ad.dual_level(), pytest.raises(strop.UnsupportedError, match="forward-mode"):
-        fast(forward_ad.make_dual(x, x))
+    with forward_ad.dual_level(), pytest.warns(UserWarning, match="forward-mode"):
+        assert_close(forward_ad.unpack_dual(fast(forward_ad.make_dual(x, x))).tangent, x.cos())

@@ -1,4 +1,5 @@
 import copy
+import pickle
 
 import pytest
 import torch
@@ -145,16 +146,22 @@ def infers(x):
 @pytest.mark.filterwarnings("ignore:Using a non-full backward hook")
 @pytest.mark.parametrize(
     "function",
-    [
-        *(lambda x: Reversed.apply(x) * 1, lambda x: -x * outer),
-        *(hooked, hooked_module(), differentiates, infers),
-    ],
+    [lambda x: Reversed.apply(x) * 1, hooked, hooked_module(), differentiates],
 )
 def test_a_backward_that_a_trace_would_lose_stays_in_pytorch(function):
     x = torch.ones(2, requires_grad=True)
     with pytest.warns(UserWarning, match="PyTorch will run"):
         y = strop.compile(function, trainable=True)(x)
     assert torch.autograd.grad(y.sum(), x)[0].tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize("function", [lambda x: -x * outer, infers])
+def test_a_global_parameter_and_inference_mode_compile(function):
+    x = torch.ones(2, requires_grad=True)
+    ours, theirs = (
+        f(x).sum() for f in (strop.compile(function, trainable=True, fallback=False), function)
+    )
+    assert_close(*(torch.autograd.grad(y, [x, outer], allow_unused=True) for y in (ours, theirs)))
 
 
 def test_a_second_derivative_is_refused():
@@ -176,11 +183,13 @@ def test_a_loop_that_decides_when_to_stop_is_refused_with_its_place():
         strop.compile(torch.jit.script(grow), trainable=True)(torch.ones(2, requires_grad=True))
 
 
-def test_it_is_not_copied_or_saved(tmp_path):
+def test_it_is_copied_but_not_saved(tmp_path):
     fast = strop.compile(nn.Linear(2, 2), (torch.ones(2),), trainable=True)
-    for attempt in (lambda: fast.save(tmp_path / "m.strop"), lambda: copy.deepcopy(fast)):
-        with pytest.raises(strop.UnsupportedError, match="state_dict"):
-            attempt()
+    with pytest.raises(strop.UnsupportedError, match="state_dict"):
+        fast.save(tmp_path / "m.strop")
+    for twin in (copy.deepcopy(fast), pickle.loads(pickle.dumps(fast))):
+        assert twin.weight is not fast.weight
+        assert_close(gradients(twin, torch.ones(2)), gradients(fast, torch.ones(2)))
 
 
 def test_a_recurrent_layer_of_any_length():

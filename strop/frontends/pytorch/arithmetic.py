@@ -45,6 +45,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
         -_dividing(hlo.floor_divide)(lo - hi, step), 0
     ),
     "__derive_index": lambda index, start, step: start + index * step,
+    "ite": lambda condition, a, b: hlo.where(condition != 0, a, b),
     "isnan": hlo.is_nan,
     "Int": to_int,
     "Float": lambda x: x.astype(hlo.float64),

@@ -1,4 +1,4 @@
-"""The graphs that torch.export has made of a model, each with the calls that it is valid for."""
+"""The graphs that were traced of a model, each with the calls that it is valid for."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -13,8 +13,9 @@ from strop.errors import UnsupportedError
 from . import trees
 from .guards import Guards
 from .ir import Attribute, Graph
-from .modules import ModuleCapture
+from .modules import ModuleCapture, ambience
 from .programs import ProgramCapture
+from .speculation import DEPENDS
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,20 @@ def _of_program(capture: ProgramCapture) -> tuple[Sequence[inspect.Parameter], l
 
 
 def _of_module(capture: ModuleCapture) -> tuple[Sequence[inspect.Parameter], list[Case]]:
-    cases = []
-    by_kind: Any = capture._choices
-    for (form, is_training, *types), choices in by_kind.items():
-        for choice in choices if is_training == getattr(capture.original, "training", None) else ():
+    cases, setup = [], capture.setup()
+    by_kind: Any = setup.choices.copy()
+    for (form, settings, *types), choices in by_kind.items():
+        # A saved model runs as under `no_grad`, so the graphs that were traced so come first.
+        for choice in (
+            sorted(choices, key=lambda c: c.has_gradients) if settings == ambience() else ()
+        ):
             if choice.guards is None or not choice.graph.body.outputs:
+                raise UnsupportedError("the model cannot be saved, as it cannot be traced")
+            if choice.graph.speculates:
+                raise UnsupportedError(f"the model cannot be saved, as {DEPENDS}")
+            if choice.graph.commit:
                 raise UnsupportedError(
-                    "the model cannot be saved, as torch.export cannot capture it"
+                    "the model cannot be saved, as it changes an object among its arguments"
                 )
             strides = iter(choice.strides or ())
             leaves = (
@@ -66,6 +74,6 @@ def _of_module(capture: ModuleCapture) -> tuple[Sequence[inspect.Parameter], lis
             )
             named, values = trees.unflatten(form, leaves)
             named = {name.replace(" ", "_"): value for name, value in named.items()}
-            state = dict[Attribute, Any](zip(capture._state, values, strict=True))
+            state = dict[Attribute, Any](zip(setup.state, values, strict=True))
             cases.append(Case(choice.graph, named, choice.guards, state))
     return list(capture._signature.parameters.values()), cases

@@ -1,6 +1,5 @@
 """For an operator without a converter: PyTorch's own definition of it in terms of others."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -14,12 +13,12 @@ from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor, sizes
 
 from ..refusals import first_line
-from . import fakes, fx, schemas
+from . import fx, modes, schemas
 from .dtypes import torch_type
 from .guards import Guards
 from .ir import Block, Operation
 from .nested import mapped
-from .state import Snapshots
+from .state import Constants
 
 _LIKELY = 7  # the size to trace with where there is no example
 
@@ -43,14 +42,32 @@ def _definition(kind: str, overload: str) -> Callable[..., Any] | None:
     return decomposition_table.get(operator)
 
 
+@cache
+def _decomposition(kind: str, overload: str) -> Callable[..., Any]:
+    """Return the definition as a function of a value for each argument, spelled as in the `ir`."""
+    schema, definition = schemas.overload_of(kind, overload)._schema, _definition(kind, overload)
+    assert definition is not None
+
+    def call(*values: Any) -> Any:
+        positional, keywords = schemas.in_python(schema, values)
+        return definition(*positional, **keywords)
+
+    return call
+
+
 def exists(operation: Operation) -> bool:
     return (
         operation.schema is not None and _definition(operation.kind, operation.overload) is not None
     )
 
 
-def trace(operation: Operation, values: Sequence[Any]) -> tuple[Block, dict[int, Any], list[Any]]:
-    """Return the definition for these arguments, its constants, and the values for its inputs."""
+def trace(
+    operation: Operation, values: Sequence[Any], definition: Callable[..., Any] | None = None
+) -> tuple[Block, dict[int, Any], list[Any]]:
+    """Return a function's graph for these arguments, its constants, and the values for its inputs.
+
+    By default the function is the operator's decomposition.
+    """
     inputs: list[Any] = []
 
     def lift(value: Any) -> _Input:
@@ -59,7 +76,9 @@ def trace(operation: Operation, values: Sequence[Any]) -> tuple[Block, dict[int,
 
     template = mapped(mapped(values, Number, demanded), Tensor | hlo.Size, lift)
     given = [size for x in inputs for size in (x.shape if isinstance(x, Tensor) else [x])]
-    body, known, guards = _traced(operation.kind, operation.overload, _key(template, inputs))
+    body, known, guards = _traced(
+        definition or _decomposition(operation.kind, operation.overload), _key(template, inputs)
+    )
     if not guards.hold(given):
         raise UnsupportedError("its decomposition depends on a size that is not known")
     return body, known, inputs
@@ -88,15 +107,14 @@ def _key(template: Any, inputs: Sequence[Any]) -> _Key:
 
 
 @lru_cache(512)
-def _traced(kind: str, overload: str, key: _Key) -> tuple[Block, dict[int, Any], Guards]:
-    from torch._dispatch.python import enable_python_dispatcher
+def _traced(definition: Callable[..., Any], key: _Key) -> tuple[Block, dict[int, Any], Guards]:
     from torch._dynamo.source import ConstantSource
     from torch._subclasses import FakeTensorMode
-    from torch.fx.experimental.proxy_tensor import make_fx
     from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
-    env, schema = ShapeEnv(), schemas.overload_of(kind, overload)._schema
-    definition: Any = _definition(kind, overload)
+    from .recording import Recording  # which is slow to import
+
+    mode = FakeTensorMode(shape_env=(env := ShapeEnv()), allow_non_fake_inputs=True)
 
     @cache
     def symbolic(size: hlo.Dim) -> Any:
@@ -110,22 +128,19 @@ def _traced(kind: str, overload: str, key: _Key) -> tuple[Block, dict[int, Any],
         return env.create_symintnode(symbol, hint=hint, source=source)
 
     def call(*inputs: Any) -> Any:
-        arguments = mapped(key.template, _Input, lambda each: inputs[each.number])
-        positional, keywords = schemas.in_python(schema, arguments)
-        return definition(*positional, **keywords)
+        return definition(*mapped(key.template, _Input, lambda each: inputs[each.number]))
 
     shapes = [[symbolic(size) for size in shape] for shape, _ in key.inputs]
     try:
-        with FakeTensorMode(shape_env=env, allow_non_fake_inputs=True), enable_python_dispatcher():
+        with modes.plain(), modes.quiet(), mode:
             inputs = [
                 shape[0] if dtype is None else torch.empty(shape, dtype=torch_type(dtype))
                 for shape, (_, dtype) in zip(shapes, key.inputs, strict=True)
             ]
-            with torch.no_grad(), fakes.quiet(), warnings.catch_warnings(action="ignore"):
-                module = make_fx(call, tracing_mode="symbolic")(*inputs)
+            module = Recording(mode, decomposes=True).record(call, *inputs)
     except Exception as error:  # of any kind: it is PyTorch's code, or a user's
         raise UnsupportedError(f"its decomposition cannot be traced: {first_line(error)}") from None
-    reader = fx.Reader(Snapshots(copy=True))
+    reader = fx.Reader(Constants(are_watched=False))
     return (
         reader.read(module),
         reader.known,

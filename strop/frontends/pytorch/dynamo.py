@@ -1,35 +1,35 @@
 """One of Dynamo's graphs as a model to compile."""
 
 import re
-import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from operator import is_
 from typing import Any, cast
 
 import torch
-from torch._dispatch.python import enable_python_dispatcher
 from torch._guards import TracingContext, detect_fake_mode
-from torch.fx.experimental.proxy_tensor import make_fx
-from torch.fx.traceback import preserve_node_meta
+from torch.utils.weak import WeakIdKeyDictionary
 
 from strop.errors import Refusal, UnsupportedError
-from strop.locks import cached_property
+from strop.guards.writes import TensorWeight, is_ordinary
+from strop.locks import cached_property, new_lock
 
 from ..refusals import first_line
 from ..source import Parameter
-from . import fakes, fx, inputs, tracing, views
+from . import fx, inputs, modes, views
 from .aliases import Aliases
 from .interpreter import census
 from .ir import Graph
-from .live import LiveWeight, can_be_live
-from .state import Snapshots
+from .recording import Recording
+from .state import Constants
 
 _OF_A_MODULE = re.compile(r"\._(parameters|buffers)\[")
 
 
 class DynamoCapture:
-    """Its weights are constants, until a call brings others. For such calls they are inputs."""
+    """Its weights follow the module's tensors. If it serves several modules, they are inputs."""
 
     framework = "torch"
     parameters: Sequence[Parameter]
@@ -39,6 +39,7 @@ class DynamoCapture:
     ) -> None:
         self.original: Any = module
         traced, self.grad_mode = _traced(module, examples)
+        self.has_own_backward = any(node.meta.get("is_custom") for node in traced.graph.nodes)
         self._view = views.split_off(traced.graph)
         placeholders = traced.graph.find_nodes(op="placeholder")
         _measure_sizes(traced.graph)
@@ -47,29 +48,75 @@ class DynamoCapture:
             inputs.parameter(_short(source), node.meta.get("val"))
             for source, node in zip(sources, placeholders, strict=True)
         ]
-        reader = fx.Reader(Snapshots(copy=True))
+        reader = fx.Reader(Constants(are_watched=False))
         self._body, self._known = reader.read(traced), reader.known
         self._used = [n for n, node in enumerate(placeholders) if node.users]
         aliases = Aliases(self._body, self._known)
         self._weights = {
-            n: LiveWeight.of(x, self.parameters[n].name)
+            n: TensorWeight(self.parameters[n].name, x)
             for n in self._used
             if not is_live
             and isinstance(x := examples[n], torch.Tensor)
             and (isinstance(x, torch.nn.Parameter) or _OF_A_MODULE.search(sources[n]))
             and not aliases.is_changed(self._body.inputs[n])
             and None not in (self.parameters[n].shape or ())
-            and can_be_live(x)
+            and is_ordinary(x)
         }
         self._others = [n for n in self._used if n not in self._weights]
         self._with_constants = self._graph(self._others)
+        self._former, self._is_shared, self._lock = WeakIdKeyDictionary(), False, new_lock()
+        self._calls: list[None] = []
+        self._tensors: list[Any] = [weight.tensor for weight in self._weights.values()]
 
     def select(
-        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any], refuted: Collection[Graph] = ()
     ) -> tuple[Graph, Sequence[Any]]:
-        if all(weight.equals(arguments[n]) for n, weight in self._weights.items()):
+        """Dynamo's guards have compared the tensors' shapes, strides and types."""
+        tensors = [arguments[n] for n in self._weights]
+        if all(map(is_, tensors, self._tensors)) or self._follow(tensors):
             return self._with_constants, [arguments[n] for n in self._others]
         return self._without_constants, [arguments[n] for n in self._used]
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keep the weights from following another module while the block runs a call."""
+        self._calls.append(None)
+        try:
+            yield
+        finally:
+            self._calls.pop()
+
+    def _follow(self, tensors: list[Any]) -> bool:
+        """Take others for the weights, unless they are those of another module that is in use."""
+        with self._lock:
+            pairs = [
+                pair
+                for pair in zip(self._weights.values(), tensors, strict=True)
+                if pair[0].tensor is not pair[1]
+            ]
+            before, self._tensors = self._tensors, [None] * len(tensors)  # later calls wait here
+            self._is_shared |= bool(pairs) and (
+                len(self._calls) > 1 or any(x in self._former for _, x in pairs)
+            )
+            if self._is_shared and pairs:
+                self._tensors = before
+                return False
+            for weight, x in pairs:
+                self._former[weight.tensor] = None
+                weight.follow(x)
+            self._tensors = tensors
+            return True
+
+    def guard(self) -> Callable[[], bool]:
+        return lambda: not self._weights
+
+    def present(self) -> list[Graph]:
+        return [self._with_constants, self._without_constants]
+
+    kept = present
+
+    def like(self, model: Any, is_live: bool) -> "DynamoCapture":
+        raise UnsupportedError("a graph from torch.compile cannot be copied")
 
     def finish(self, arguments: Sequence[Any], results: Any) -> Sequence[Any]:
         """Return what Dynamo's graph would, given what ours or the original has returned."""
@@ -84,7 +131,7 @@ class DynamoCapture:
 
     def _graph(self, given: Sequence[int]) -> Graph:
         numbers = self._body.inputs
-        constants = {numbers[n]: x.weight for n, x in self._weights.items() if n not in given}
+        constants = {numbers[n]: x for n, x in self._weights.items() if n not in given}
         return Graph(
             replace(self._body, inputs=tuple(numbers[n] for n in given)),
             {**self._known, **constants},
@@ -99,6 +146,19 @@ class _Bases(list[Any]):
 
 
 class _Interpreter(torch.fx.Interpreter):
+    place: Mapping[str, Any] = {}
+
+    def describe(self) -> Mapping[str, Any]:
+        """An autograd function runs its `forward` with forward-mode gradients off."""
+        is_custom = not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+        return {**self.place, "is_custom": is_custom}
+
+    def run_node(self, node: torch.fx.Node) -> Any:
+        self.place = {
+            key: node.meta[key] for key in ("nn_module_stack", "stack_trace") if key in node.meta
+        }
+        return super().run_node(node)
+
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         """A trace would take `x.data` for a constant."""
         is_data = target is torch._C._autograd._get_data_attr  # type: ignore[attr-defined]
@@ -118,25 +178,17 @@ def _traced(module: torch.fx.GraphModule, examples: Sequence[Any]) -> tuple[Any,
         source = getattr(symbols, "tensor_source", None)
         return mode.from_tensor(x, symbolic_context=symbols, source=source)
 
-    grad_modes = []
+    interpreter, grad_modes = _Interpreter(module), []
 
     def run(*values: Any) -> Any:
-        results = _Interpreter(module).run(*values)
+        results = interpreter.run(*values)
         grad_modes.append(torch.is_grad_enabled())
-        tracing.require_plain_gradients([results, *values])
         return results
 
     try:
         given = [fake(x) if isinstance(x, torch.Tensor) else x for x in examples]
-        with (
-            torch.set_grad_enabled(torch.is_grad_enabled()),
-            mode,
-            enable_python_dispatcher(),
-            preserve_node_meta(),
-            fakes.quiet(),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            return make_fx(run, pre_dispatch=True)(*given), grad_modes[0]
+        with modes.quiet():
+            return Recording(mode, interpreter.describe).record(run, *given), grad_modes[0]
     except Exception as error:  # of any kind: it is PyTorch's code, or a user's
         reason = f"it cannot be traced to aten's operators: {first_line(error)}"
         raise UnsupportedError(reason) from error

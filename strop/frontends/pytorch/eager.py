@@ -5,19 +5,24 @@ from typing import Any
 
 import torch
 
+from strop.guards.writes import TensorWeight
 from strop.tensors import to_tensor
+from strop.weights import Weight
 
 from . import containers, schemas
-from .ir import Attribute, Opaque, Operation, Weight
+from .ir import Attribute, Opaque, Operation
 from .nested import mapped
 
 
-def real(constant: Any) -> Any:
-    return mapped(
-        constant,
-        Weight | Opaque,
-        lambda x: to_tensor(x.array) if isinstance(x, Weight) else x.value,
-    )
+def real(constant: Any, tensor_of: Callable[[TensorWeight], Any] | None = None) -> Any:
+    """Return a constant as PyTorch takes it, in containers of its own."""
+
+    def value(x: Weight | Opaque) -> Any:
+        if isinstance(x, TensorWeight):
+            return tensor_of(x) if tensor_of else x.tensor.detach()
+        return to_tensor(x.array) if isinstance(x, Weight) else x.value
+
+    return mapped(constant, Weight | Opaque, value)
 
 
 def function_of(operation: Operation) -> Callable[..., Any] | None:

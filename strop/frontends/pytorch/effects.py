@@ -13,8 +13,8 @@ from strop.tensors import sharing
 
 from ..source import Call
 from .boundary import Output, picker
-from .ir import Attribute, Graph
-from .nested import copied, found
+from .ir import Attribute, Graph, rehearsed
+from .nested import found, mapped
 
 
 class Misplaced(UnsupportedError):
@@ -58,15 +58,14 @@ class Effects:
 
 @contextmanager
 def rehearsal(graph: Graph) -> Iterator[None]:
-    """Undo what the block does to the graph's state and to PyTorch's random numbers."""
-    values = [attribute.get() for attribute in graph.state]
-    copies = [(x, x.detach().clone()) for x in found(values, torch.Tensor)]
-    values = copied(values)
+    """Have this thread work on a copy of the graph's state, and draw no random numbers."""
+    token = rehearsed.set({attribute: cloned(attribute.get()) for attribute in graph.state})
     try:
-        with torch.random.fork_rng(devices=[]):
-            yield
+        yield
     finally:
-        for attribute, value in zip(graph.state, values, strict=True):
-            attribute.set(value)
-        for x, old in copies:
-            x.detach().copy_(old)
+        rehearsed.reset(token)
+
+
+def cloned(value: Any) -> Any:
+    """Return it with new tensors, which need gradients as the old ones do."""
+    return mapped(value, torch.Tensor, lambda x: x.detach().requires_grad_(x.requires_grad).clone())

@@ -1,8 +1,6 @@
 """Tensors with a shape and a type but no data, as PyTorch knows them."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -16,6 +14,7 @@ from . import containers, schemas
 from .dtypes import builder_type, torch_type
 from .ir import Opaque, Operation
 from .memory import Reference, Storage
+from .modes import quiet
 from .nested import mapped
 
 
@@ -55,17 +54,6 @@ def results(operation: Operation, arguments: Sequence[Any]) -> Any:
         if is_typed
         else UNKNOWN
     )
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Fake tensors log each error that they raise."""
-    logger = logging.getLogger("torch._subclasses.fake_tensor")
-    before, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = before
 
 
 def _stand_in(x: torch.Tensor) -> Reference | Opaque:

@@ -14,9 +14,10 @@ from strop import limits
 from strop.converters.registry import Node
 
 from . import schemas
-from .ir import Attribute, Block, Opaque, Operation
+from .ir import Attribute, Block, Opaque, Operation, TensorType
+from .nested import found
 from .script import own_line
-from .state import Snapshots
+from .state import Constants
 from .traits import traits_of
 
 # Python's functions of numbers, by TorchScript's names.
@@ -58,9 +59,9 @@ def schema_text(node: torch.fx.Node) -> str:
 
 
 class Reader:
-    def __init__(self, snapshots: Snapshots) -> None:
+    def __init__(self, constants: Constants) -> None:
         self.known: dict[int, Any] = {}
-        self._snapshots, self._numbers = snapshots, count()
+        self._constants, self._numbers = constants, count()
         self._attributes: dict[Attribute, int] = {}
         self.is_detached = False  # the operations that are being read
 
@@ -95,7 +96,7 @@ class Reader:
             value = schemas.code_of(value)
         elif isinstance(value, complex | torch.Generator | torch.ScriptObject):
             value = Opaque(value, f"a {type(value).__name__} is not supported")
-        self.known[number := self.number()] = self._snapshots.take(value, name)
+        self.known[number := self.number()] = self._constants.take(value, name)
         return number
 
 
@@ -159,7 +160,7 @@ class _Block:
                 schema,
                 tuple(inputs),
                 (output,) if outputs is None else tuple(outputs),
-                is_detached=self.reader.is_detached,
+                is_detached=self.reader.is_detached or node.meta.get("is_detached", False),
                 **more,
             )
         )
@@ -196,7 +197,8 @@ class _Block:
                 result = self.add(pure.name, node, inputs[:-1], pure.overload_name, schema=pure)
                 inputs = [inputs[-1], result, self.reader.constant(False)]
                 schema = torch.ops.aten.copy_.default._schema
-            return self.add(schema.name, node, inputs, schema.overload_name, schema=schema)
+            traced = (), _types(node.meta.get("val"))
+            return self.add(schema.name, node, inputs, schema.overload_name, schema, traced=traced)
         if (
             isinstance(target, torch._ops.HigherOrderOperator)
             and (output := self._nested(node)) is not None
@@ -279,6 +281,14 @@ class _Block:
         return inner.fill()
 
 
+def _types(results: Any) -> list[TensorType | None]:
+    return [
+        (x.dtype, tuple(size if isinstance(size, int) else None for size in x.shape))
+        for x in found(results, torch.Tensor)
+        if not x.is_nested
+    ]
+
+
 def _without_out(node: Any) -> Any:
     """Return the pure schema of an element-wise operator that writes to an `out` that fits."""
     out, target = node.kwargs.get("out"), node.target
@@ -314,6 +324,6 @@ def _argument(node: torch.fx.Node, position: int, declared: Any) -> Any:
 def _place(node: torch.fx.Node, kind: str) -> str:
     """Name the operator, the submodule and the line that a node came from."""
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-    scope = re.sub(r"^(L\['self'\]|_exported)\.?", "", paths[-1]) if paths else ""
+    scope = re.sub(r"^(L\['self'\]|self\b)\.?", "", paths[-1]) if paths else ""
     lines = re.findall(r'File "(.+?)", line (\d+)', node.meta.get("stack_trace") or "")
     return kind + (f" in {scope}" if scope else "") + own_line(lines[::-1])

@@ -1,7 +1,7 @@
 """Run a graph on symbolic tensors, calling a converter for each operator."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,13 +9,16 @@ from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number, as_tensor, demanded, is_data
 from strop.converters.registry import Incomplete, parse_key
 from strop.errors import InputError, Refusal, UnsupportedError
+from strop.guards.writes import TensorWeight
 from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.folding import SMALL
+from strop.weights import Weight
 
 from ..refusals import NO_CONVERTER, UNKNOWN, Refusals, converting, is_unknown
-from . import containers, decompositions, fakes, lists, operators, schemas
+from . import containers, custom, decompositions, fakes, lists, operators, schemas
 from .arithmetic import calculate
 from .branching import branch
-from .ir import Attribute, Block, Opaque, Operation, Weight
+from .ir import Attribute, Block, Opaque, Operation
 from .lengths import UNROLLED, Lengths
 from .looping import Loop
 from .memory import Cell, Inseparable, Memory, Reference, Storage
@@ -155,7 +158,10 @@ class Interpreter:
         forms = _forms(operation)
         for form in forms:
             if converter := operators.find_converter(form):
-                return operators.as_pure(form, converter)
+                function = operators.as_pure(form, converter)
+                return (
+                    function if converter.built_in else custom.checked(form, function, self._traced)
+                )
         return partial(self._decomposed, next(filter(decompositions.exists, forms)))
 
     def _decomposed(self, operation: Operation, values: Sequence[Any]) -> Any:
@@ -163,7 +169,13 @@ class Interpreter:
             (operation.kind, operation.overload)
         ) > 1:
             raise UnsupportedError(NO_CONVERTER)
-        body, known, inputs = decompositions.trace(operation, values)
+        return decompositions.finished(operation, self._traced(operation, values, None))
+
+    def _traced(
+        self, operation: Operation, values: Sequence[Any], definition: Callable[..., Any] | None
+    ) -> Any:
+        """Convert a function of PyTorch's tensors, or else the operator's decomposition."""
+        body, known, inputs = decompositions.trace(operation, values, definition)
         inner = Interpreter(known, within=[*self._within, operation])
         given = mapped(inputs, hlo.Tensor, lambda x: Reference(Storage(x, is_weight=True)))
         (result,) = inner.run(body, given)
@@ -171,7 +183,7 @@ class Interpreter:
             if reason.startswith(_NEEDS):
                 raise UnsupportedError(reason)
             raise UnsupportedError(f"{_NEEDS} {step.kind}.{step.overload or 'default'}: {reason}")
-        return decompositions.finished(operation, mapped(result, Reference, Reference.read))
+        return mapped(result, Reference, Reference.read)
 
     def _complete(self, block: Block, *arguments: Any) -> list[Any]:
         before = len(self.refusals)
@@ -239,5 +251,11 @@ class Interpreter:
 
 
 def _reference(weight: Weight) -> Reference:
-    value = current().constant(weight.array, weight.array.dtype, weight.name)
+    builder, array = current(), weight.array
+    if not isinstance(weight, TensorWeight):
+        value = builder.constant(array, array.dtype, weight.name)
+    elif weight.is_literal and (array.size <= SMALL or builder.differentiates):
+        value = builder.constant(builder.specialize(weight), array.dtype, weight.name)
+    else:
+        value = builder.weight(weight)
     return Reference(Storage(value, 0, is_weight=True))

@@ -7,23 +7,20 @@ and a device is text.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from strop.converters.registry import Node
+from strop.guards.writes import TensorWeight, WeightWatch
 
 from ..axes import Axes
 from ..source import Parameter
+from .nested import found
 from .traits import Traits, traits_of
 
-
-@dataclass(frozen=True, eq=False)
-class Weight:
-    name: str
-    array: np.ndarray
+TensorType = tuple[Any, tuple[int | None, ...]]  # PyTorch's element type, and a shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +39,23 @@ class Attribute:
     name: str
 
     def get(self) -> Any:
-        return getattr(self.owner, self.name)
+        return self.read() if (copies := rehearsed.get()) is None else copies[self]
 
     def set(self, value: Any) -> None:
+        if (copies := rehearsed.get()) is None:
+            self.write(value)
+        else:
+            copies[self] = value
+
+    def read(self) -> Any:
+        return getattr(self.owner, self.name)
+
+    def write(self, value: Any) -> None:
         setattr(self.owner, self.name, value)
+
+
+# What stands in for the state while this thread runs a model only to compile it.
+rehearsed: ContextVar[dict[Attribute, Any] | None] = ContextVar("rehearsed", default=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +70,8 @@ class Operation:
     function: Callable[..., Any] | None = None  # what it does, if that is plain Python
     is_detached: bool = False  # it runs under `torch.no_grad()`
     number_type: str = ""  # "int" or "float", where it has no schema and a trace has shown that
+    # The types of its arguments and results where a trace has them, with None for a free size.
+    traced: tuple[Sequence[TensorType | None], Sequence[TensorType | None]] | None = None
 
     @cached_property
     def traits(self) -> Traits:
@@ -104,6 +116,25 @@ class Graph:
     pack: Callable[[Sequence[Any]], Any] = list  # from the body's outputs to what a call returns
     axes: Sequence[Axes] = ()  # what the `dynamic` option says of the parameters
     is_whole_model: bool = False  # so that the capture's original can stand in for it
+    own_backward: str = ""  # why its gradients would not be the model's, if they would not
+    speculates: bool = False  # it is for one way through Python that data decides, and checks that
+    # Takes what `pack` gives and the call's arguments, changes those, and returns the result.
+    commit: Callable[[Any, Sequence[Any], Mapping[str, Any]], Any] | None = None
+
+    @cached_property
+    def modes(self) -> set[bool]:
+        """Whether it is in training, for each dropout or normalization that is told so."""
+        flags = (
+            self.known.get(number)
+            for operation in self.body.walk()
+            for name, number in zip(operation.traits.names, operation.inputs, strict=False)
+            if name in ("train", "training")
+        )
+        return {flag for flag in flags if isinstance(flag, bool)}
+
+    @cached_property
+    def watch(self) -> WeightWatch:
+        return WeightWatch(found([self.known[n] for n in self.body.reads], TensorWeight))
 
     @cached_property
     def state(self) -> list[Attribute]:

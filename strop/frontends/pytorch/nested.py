@@ -28,11 +28,6 @@ def mapped(value: Any, kind: Any, function: Callable[[Any], Any], depth: int = 0
     return like(value, [mapped(item, kind, function, depth + 1) for item in value])
 
 
-def copied(value: Any) -> Any:
-    """Return new containers with the same items."""
-    return mapped(value, (), lambda item: item)
-
-
 def found(value: Any, kind: Any, depth: int = 0) -> list[Any]:
     """Return each `kind` in the value."""
     if isinstance(value, kind):

@@ -12,7 +12,7 @@ from .scripted import ScriptCapture
 
 
 def capture(source: Any, dynamic: Any, is_live: bool = False) -> Capture:
-    """If it `is_live`, its parameters are inputs of the programs, and no snapshot."""
+    """If it `is_live`, its parameters are inputs of the programs, and are not packed."""
     if isinstance(source, torch.export.ExportedProgram) or _is_exported_file(source):
         from .programs import ProgramCapture
 

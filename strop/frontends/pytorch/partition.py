@@ -42,12 +42,42 @@ def does_work(operation: Operation) -> bool:
     )
 
 
+def reused_results(graph: Graph) -> set[int]:
+    """Return the tensors that the model gives out, and that it also computes more tensors from."""
+    working = [op for op in graph.body.walk() if op.kind != "prim::GetAttr" and not _packs(op)]
+    on_tensors = (op for op in working if any("Tensor" in name for name in op.traits.returns))
+    read = {number for op in on_tensors for number in op.inputs}
+    return _given_out(graph)[0] & read & {number for op in working for number in op.outputs}
+
+
+def _given_out(graph: Graph) -> tuple[set[int], set[Operation]]:
+    """Return the values that the caller can get at, and the operations that hand them on."""
+    given, givers = set(graph.body.outputs), set[Operation]()
+    for op in reversed([*graph.body.walk()]):
+        holders = op.inputs[:1] if schemas.written(op) else op.outputs
+        if op.kind == "prim::SetAttr" or (_packs(op) and not given.isdisjoint(holders)):
+            given.update(op.inputs)
+            givers.add(op)
+        for block in op.blocks if op.kind == "prim::If" else ():
+            given.update(n for n, m in zip(block.outputs, op.outputs, strict=True) if m in given)
+    return given, givers
+
+
+def _packs(operation: Operation) -> bool:
+    is_container = containers.container_function(operation) is not None
+    return is_container and bool(operation.kind.endswith("Construct") or schemas.written(operation))
+
+
 class Partition:
-    def __init__(self, graph: Graph, reasons: Mapping[Operation, str]) -> None:
-        self._graph, self.reasons = graph, dict(reasons)
+    def __init__(
+        self, graph: Graph, reasons: Mapping[Operation, str], cuts: Collection[int] = ()
+    ) -> None:
+        """No segment both makes and reads one of the `cuts`."""
+        self._graph, self.reasons, self._cuts = graph, dict(reasons), set(cuts)
         self.aliases, self._strided = Aliases(graph.body, graph.known), set[Operation]()
         self._order = {operation: n for n, operation in enumerate(graph.body.walk())}
         self._makers = {number: op for op in self._order for number in op.outputs}
+        self._givers = _given_out(graph)[1] if cuts else set()
         for operation in reasons:
             if schemas.SEES_STRIDES.fullmatch(operation.kind):
                 self._keep_strides(operation)
@@ -67,7 +97,16 @@ class Partition:
                         self.reasons.setdefault(each, _STRIDES)
 
     def _is_hosted(self, operation: Operation) -> bool:
-        return any(each in self.reasons for each in operation.walk())
+        """A segment would give a copy of a cut, where the caller must get the very tensor."""
+        inner = (n for block in operation.blocks for op in block.walk() for n in op.outputs)
+        is_kept = any(each in self.reasons or each in self._givers for each in operation.walk())
+        return is_kept or not self._cuts.isdisjoint(inner)
+
+    def _gap(self, maker: Operation, reader: Operation) -> int:
+        """Return how many levels must lie between the two."""
+        return int(
+            bool(self._cuts) and any(n in self._cuts and n in reader.reads for n in maker.outputs)
+        )
 
     def _steps(self, block: Block, in_loop: bool) -> list[Hosted | Block]:
         steps: list[Hosted | Block] = []
@@ -92,7 +131,10 @@ class Partition:
         """Segments have even levels. Each starts as early as it can, and ends as late."""
         needs, levels = self._dependencies(operations), dict[Operation, int]()
         for operation in operations:
-            level = max((levels[other] for other in needs[operation]), default=0)
+            level = max(
+                (levels[other] + self._gap(other, operation) for other in needs[operation]),
+                default=0,
+            )
             levels[operation] = level + (level % 2 != self._is_hosted(operation))
         working = sorted(
             level
@@ -104,7 +146,7 @@ class Partition:
             if levels[operation] % 2 == 0 and (count := bisect(working, latest[operation])):
                 levels[operation] = max(levels[operation], working[count - 1])
             for other in needs[operation]:
-                latest[other] = min(latest[other], levels[operation])
+                latest[other] = min(latest[other], levels[operation] - self._gap(other, operation))
         return levels
 
     def _dependencies(self, operations: Sequence[Operation]) -> dict[Operation, set[Operation]]:

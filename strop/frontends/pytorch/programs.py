@@ -1,49 +1,58 @@
 """An `ExportedProgram` or a .pt2 file as a model to compile."""
 
 import reprlib
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, reduce
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from torch.export.graph_signature import OutputKind
+from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from strop.errors import InputError, ModelError, Refusal
+from strop.errors import InputError, ModelError
 
 from ..axes import check_declared, parse_dynamic
 from ..source import Parameter
-from . import inputs
-from .exported import lifted, read, user_inputs
+from . import fx, inputs
+from .fixed import FixedCapture, loaded
 from .guards import Guards
-from .interpreter import census
-from .ir import Graph
+from .ir import Attribute, Graph
 from .nested import CONTAINER
-from .state import Snapshots
+from .state import Constants, settle
 
 
-class ProgramCapture:
+class ProgramCapture(FixedCapture):
     """It has one graph. A call that the program does not allow is an error."""
 
-    framework = "torch"
-    parameters: Sequence[Parameter]
-
-    def __init__(self, source: ExportedProgram | Path, dynamic: Any, is_live: bool = False) -> None:
-        program = _load(source) if isinstance(source, Path) else source
-        self.original: Any = program.module()
-        self.original.register_forward_pre_hook(
-            lambda _, *call: self._arranged(*call), prepend=True, with_kwargs=True
-        )
+    def __init__(
+        self,
+        source: ExportedProgram | Path,
+        dynamic: Any,
+        is_live: bool = False,
+        module: Any = None,
+    ) -> None:
+        """`module` is one that was made of the program before."""
+        self._program = program = _load(source) if isinstance(source, Path) else source
+        self._is_live = is_live
+        if module is None:
+            module = (
+                loaded(program.module(), is_live) if isinstance(source, Path) else program.module()
+            )
+            module.register_forward_pre_hook(
+                lambda _, *call: self._arranged(*call), prepend=True, with_kwargs=True
+            )
+            module._strop_hooks = len(module._forward_pre_hooks), len(module._forward_hooks)
+        super().__init__(module, module._strop_hooks)
         self._spec, self.conditions = program.call_spec.in_spec, program._guards_code
         positional, self._keywords = self._spec.child(0).num_children, self._spec.child(1).context
         signature = program.module_call_graph[0].signature
         names = (signature and signature.forward_arg_names) or []
         self._names = [*names, *(f"argument_{n}" for n in range(len(names), positional))]
         del self._names[positional:]
-        nodes = user_inputs(program)
+        nodes = _user_inputs(program)
         self._examples = [node.meta.get("val") for node in nodes]
         self._leaves = [
             inputs.parameter(node.name, x) for node, x in zip(nodes, self._examples, strict=True)
@@ -58,20 +67,33 @@ class ProgramCapture:
             self._check_as_pytorch(self._examples)
         self._guards = Guards.of(inputs.sizes(self._examples), _checked(program.range_constraints))
         self._allows = lru_cache(4096)(self._guards.hold)
-        # Nobody else holds a program that came from a file, so its weights need no copy.
-        snapshots = Snapshots(copy=not isinstance(source, Path))
-        body, known = read(
-            _with_writes(program), lifted(program), snapshots, self.original if is_live else None
-        )
-        results = program.call_spec.out_spec
-        self.graph = Graph(
-            body,
-            known,
+        self.present()
+
+    def like(self, model: Any, is_live: bool) -> "ProgramCapture":
+        return ProgramCapture(self._program, None, is_live, model)
+
+    def read(self, constants: Constants) -> Graph:
+        program, reader = self._program, fx.Reader(constants)
+        module, results = _with_writes(program), program.call_spec.out_spec
+        used = {node.name for node in module.graph.find_nodes(op="placeholder") if node.users}
+        given = {
+            name: self._attribute(target, constants) if name in used else None
+            for name, target in _lifted(program).items()
+        }
+        return Graph(
+            *settle(reader.read(module, given), reader.known, constants, lambda _: self._is_live),
             self._leaves,
             inputs.acceptance(self._guards),
             lambda outputs: pytree.tree_unflatten(outputs[0], results),
             is_whole_model=True,
         )
+
+    def _attribute(self, path: str, constants: Constants) -> Attribute:
+        *parents, name = path.split(".")
+        owner = reduce(constants.attributes.add, parents, self.original)
+        if isinstance(owner, torch.nn.Module) and hasattr(owner, name):
+            return Attribute(owner, name)
+        return Attribute(_Lifted(self._program.constants[path]), "value")
 
     def _by_argument(self) -> list[Parameter]:
         positional, keywords = pytree.tree_unflatten(self._leaves, self._spec)
@@ -81,9 +103,7 @@ class ProgramCapture:
             for name, x in named.items()
         ]
 
-    def select(
-        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
-    ) -> tuple[Graph, Sequence[Any]]:
+    def values(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[Any]:
         positional, by_name = self._arranged(arguments, keywords)
         try:
             leaves = self._spec.flatten_up_to((positional, by_name))
@@ -97,7 +117,7 @@ class ProgramCapture:
                 f"the sizes {list(given)} break the exported program's constraints: {self._guards}"
             )
         self._check_as_pytorch(leaves)
-        return self.graph, leaves
+        return leaves
 
     def _arranged(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any]
@@ -122,8 +142,25 @@ class ProgramCapture:
         except AssertionError as error:
             raise InputError(f"the call breaks a constraint of the program. {error}") from None
 
-    def census(self) -> tuple[Counter[str], list[Refusal]]:
-        return census(self.graph.body)
+
+@dataclass(eq=False)
+class _Lifted:
+    """Holds a constant that the program's module has no attribute for."""
+
+    value: Any
+
+
+def _user_inputs(program: ExportedProgram) -> list[torch.fx.Node]:
+    pairs = zip(
+        program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs, strict=True
+    )
+    return [node for node, spec in pairs if spec.kind == InputKind.USER_INPUT]
+
+
+def _lifted(program: ExportedProgram) -> dict[str, str]:
+    """Return the model's name for each placeholder that the caller does not fill."""
+    specs = program.graph_signature.input_specs
+    return {spec.arg.name: spec.target or "" for spec in specs if spec.kind != InputKind.USER_INPUT}
 
 
 def _load(path: Path) -> ExportedProgram:

@@ -1,7 +1,7 @@
 """What an operator's schema says, and the little that it leaves out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -140,3 +140,11 @@ def in_python(schema: Any, values: Sequence[Any]) -> tuple[list[Any], dict[str, 
                 torch.device(value) if name == "Device" else _by_code(_KINDS[name])[value]
             )
     return split_arguments(traits_of(schema), converted)
+
+
+def draws(operator: Any, arguments: Mapping[str, Any]) -> bool:
+    """Return whether it may draw random numbers, given those arguments that are known, by name."""
+    switches = (arguments.get(name) for name in ("train", "training", "dropout", "dropout_p"))
+    is_off = any(type(x) in (bool, int, float) and not x for x in switches)
+    is_off |= "dropout" in str(operator) and arguments.get("p") == 0
+    return torch.Tag.nondeterministic_seeded in getattr(operator, "tags", ()) and not is_off

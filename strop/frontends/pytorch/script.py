@@ -13,9 +13,9 @@ import torch
 from strop import limits
 from strop.converters.registry import Node
 
-from .ir import Attribute, Block, Operation
+from .ir import Attribute, Block, Operation, TensorType
 from .nested import found
-from .state import Snapshots, settle
+from .state import Constants, settle
 
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")
 _GRADIENT_MODE = re.compile(r"^__torch__\.torch\.autograd\.grad_mode\b")
@@ -26,12 +26,12 @@ def schema_text(node: torch.Node) -> str:
     return node.kind() if schema == "(no schema)" else schema
 
 
-def read(script: Any, *, copy: bool, is_live: bool = False) -> tuple[Block, dict[int, Any]]:
+def read(script: Any, constants: Constants, is_live: bool = False) -> tuple[Block, dict[int, Any]]:
     """Return the body of a module's `forward` or of a function, and the values known up front.
 
     If it `is_live`, its attributes are read in each call.
     """
-    graph, reader = script.inlined_graph, _Reader(Snapshots(copy=copy), is_live)
+    graph, reader = script.inlined_graph, _Reader(constants, is_live)
     limits.require(_count(graph, 0), limits.NODES, "a graph of {} nodes")
     inputs, assigned = list(graph.inputs()), set[tuple[str, str]]()
     if isinstance(script, torch.jit.ScriptModule):
@@ -41,7 +41,7 @@ def read(script: Any, *, copy: bool, is_live: bool = False) -> tuple[Block, dict
     return settle(
         body,
         reader.known,
-        reader.snapshots,
+        constants,
         lambda a: (is_live and _is_trained(a)) or (str(a.owner._type()), a.name) in assigned,
     )
 
@@ -57,10 +57,10 @@ def _count(block: Any, depth: int) -> int:
 
 
 class _GradientMode(Attribute):
-    def get(self) -> bool:
+    def read(self) -> bool:
         return torch.is_grad_enabled()
 
-    def set(self, value: bool) -> None:
+    def write(self, value: bool) -> None:
         """A graph only reads it."""
 
 
@@ -79,8 +79,8 @@ def _assignments(script: Any) -> Iterator[tuple[str, str]]:
 
 
 class _Reader:
-    def __init__(self, snapshots: Snapshots, is_live: bool) -> None:
-        self.snapshots, self._is_live = snapshots, is_live
+    def __init__(self, constants: Constants, is_live: bool) -> None:
+        self._constants, self._is_live = constants, is_live
         self._detached = [False]  # outside, and in each open `torch.no_grad()`
         self.known: dict[int, Any] = {}
         self._same: dict[int, int] = {}  # the outputs of a branch that is decided already
@@ -102,7 +102,7 @@ class _Reader:
             if kind == "prim::Constant":
                 is_code = node.output().type().kind() == "FunctionType"
                 self.known[outputs[0]] = (
-                    None if is_code else self.snapshots.take(node.output().toIValue(), "")
+                    None if is_code else self._constants.take(node.output().toIValue(), "")
                 )
             elif kind == "prim::If" and isinstance(first, bool):
                 taken = list(node.blocks())[not first]
@@ -114,7 +114,7 @@ class _Reader:
                 self.known[name := next(self._numbers)] = node.s("name")
                 yield self._operation(node, (inputs[0], name, *inputs[1:]))
             elif outputs and self._is_fixed(first, node.s("name")):
-                self.known[outputs[0]] = getattr(first, node.s("name"))
+                self.known[outputs[0]] = self._constants.read(Attribute(first, node.s("name")))
             else:
                 yield self._operation(node, (self._attribute(first, node.s("name")), *inputs[1:]))
 
@@ -152,7 +152,17 @@ class _Reader:
             tuple(self.block(block, block.inputs()) for block in node.blocks()),
             named_tuple(node.output().type()) if kind == "prim::TupleConstruct" else None,
             self._detached[-1],
+            traced=None if kind.startswith(("aten::", "prim::")) else _types(node),
         )
+
+
+def _types(node: Any) -> Any:
+    def of(value: Any) -> TensorType | None:
+        kind = value.type()
+        is_complete = kind.kind() == "TensorType" and kind.dtype() and kind.sizes() is not None
+        return (kind.dtype(), tuple(kind.sizes())) if is_complete else None
+
+    return [*map(of, node.inputs())], [*map(of, node.outputs())]
 
 
 def named_tuple(tuple_type: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,25 +10,24 @@ import torch
 
 from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number
-from strop.errors import InputError, ModelError, Refusal, warn
+from strop.errors import InputError, ModelError, warn
 
 from ..axes import parse_dynamic
 from ..source import Parameter
-from . import script
-from .interpreter import census
+from . import modes, script
+from .fixed import FixedCapture, loaded
 from .ir import Graph, Opaque
 from .memory import Reference
 from .nested import mapped
+from .state import Constants
 
 _TRAINS = re.compile("dropout|batch_norm|rrelu")
 
 
-class ScriptCapture:
-    framework = "torch"
-    parameters: Sequence[Parameter]
-
+class ScriptCapture(FixedCapture):
     def __init__(self, source: Any, dynamic: Any, is_live: bool = False) -> None:
-        self.original: Any = _load(source) if isinstance(source, Path) else source
+        super().__init__(loaded(_load(source), is_live) if isinstance(source, Path) else source)
+        self._dynamic, self._is_live = dynamic, is_live
         if isinstance(self.original, torch.jit.ScriptFunction):
             arguments = self.original.schema.arguments  # type: ignore[attr-defined]
         elif self.original._c._has_method("forward"):
@@ -39,29 +37,33 @@ class ScriptCapture:
         names = _distinct([argument.name for argument in arguments])
         self.parameters = [Parameter(name) for name in names]
         self._signature = inspect.Signature(list(map(_python_parameter, names, arguments)))
-        # Nobody else holds a module that came from a file, so its weights need no copy.
-        body, known = script.read(self.original, copy=not isinstance(source, Path), is_live=is_live)
+        self._arguments, self._axes = arguments, parse_dynamic(dynamic, self.parameters)
+        body = self.graph.body
         is_affected = isinstance(source, Path) or any(_TRAINS.search(op.kind) for op in body.walk())
         if is_affected and not is_live and getattr(self.original, "training", False):
             warn(
                 "the model is in training mode, and is compiled as it would run: dropout is random "
                 "and batch norm uses each batch's statistics. Call .eval() for inference"
             )
-        self.graph = Graph(
-            body,
-            known,
+
+    def like(self, model: Any, is_live: bool) -> "ScriptCapture":
+        with modes.quiet():
+            return ScriptCapture(model, self._dynamic, is_live)
+
+    def read(self, constants: Constants) -> Graph:
+        arguments = self._arguments
+        return Graph(
+            *script.read(self.original, constants, self._is_live),
             self.parameters,
             lambda values: [
                 _as_declared(x, a.type, a.name) for x, a in zip(values, arguments, strict=True)
             ],
             lambda outputs: outputs[0] if len(outputs) == 1 else tuple(outputs),
-            parse_dynamic(dynamic, self.parameters),
+            self._axes,
             is_whole_model=True,
         )
 
-    def select(
-        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
-    ) -> tuple[Graph, Sequence[Any]]:
+    def values(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[Any]:
         if keywords or len(arguments) != len(self.parameters):
             try:
                 bound = self._signature.bind(*arguments, **keywords)
@@ -69,10 +71,7 @@ class ScriptCapture:
                 raise InputError(f"the model takes {self._signature}: {error}") from None
             bound.apply_defaults()
             arguments = list(bound.arguments.values())
-        return self.graph, arguments
-
-    def census(self) -> tuple[Counter[str], list[Refusal]]:
-        return census(self.graph.body)
+        return arguments
 
 
 def _load(path: Path) -> Any:

@@ -24,7 +24,7 @@ from .boundary import Given, Results, picker
 from .dtypes import builder_type
 from .effects import Effects
 from .interpreter import Interpreter, Refused, census
-from .ir import Attribute, Graph, Operation
+from .ir import Attribute, Graph, Operation, rehearsed
 from .memory import Cell, Reference
 from .nested import TOO_DEEP, found
 from .structure import Constant, Entries, Items, Leaf, Part, Unusable, filled
@@ -38,12 +38,15 @@ class GraphSource:
 
     framework = "torch"
     parameters: Sequence[Parameter]
-    entropy = staticmethod(torch_entropy)
 
     def __init__(self, graph: Graph, kept: Collection[str] = ()) -> None:
         self.graph, self._kept = graph, kept
         state = [Parameter(attribute.name) for attribute in graph.state]
         self.parameters = [*graph.parameters, *state, Parameter(NUMBER_INPUT)]
+
+    @staticmethod
+    def entropy() -> int:
+        return torch_entropy() if rehearsed.get() is None else 0
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
         call = Call([], [], None, [])
@@ -62,6 +65,8 @@ class GraphSource:
                     f"{self._named(owner)} is on {value.device}, which is not the target"
                 )
             try:
+                if type(value) not in (torch.Tensor, torch.nn.Parameter):
+                    raise TypeError(f"a {type(value).__name__} may have operators of its own")
                 array = to_array(value)
             except (TypeError, RuntimeError, ValueError) as error:
                 limits.require(value.ndim, limits.RANK, "an input of rank {}")

@@ -1,30 +1,64 @@
-"""Tell a module's state from its weights, and take a snapshot of the weights."""
+"""Tell a module's state from its constants, which a graph holds as they are when it is read."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
 
-from strop.errors import UnsupportedError
+from strop.guards.attributes import Attributes
+from strop.guards.objects import ABSENT
+from strop.guards.snapshot import TABLES
+from strop.guards.writes import TensorWeight, is_ordinary
 from strop.tensors import to_array
+from strop.weights import Weight
 
 from . import schemas
 from .aliases import Aliases
-from .ir import Attribute, Block, Opaque, Weight
+from .ir import Attribute, Block, Opaque
 from .nested import found, mapped
 
 
-class Snapshots:
-    """Gives one `Weight` for each tensor, however many names or graphs it has."""
+@dataclass(frozen=True)
+class Slot(Attribute):
+    """A module's buffer, parameter or plain attribute, which need not exist yet."""
 
-    def __init__(self, *, copy: bool) -> None:
-        self._copy = copy
-        self._weights: dict[Any, tuple[torch.Tensor, Weight]] = {}
+    def read(self) -> Any:
+        return self.table().get(self.name, ABSENT)
+
+    def write(self, value: Any) -> None:
+        self.table()[self.name] = value
+        if isinstance(value, str) and value == ABSENT:
+            del self.table()[self.name]
+
+    def table(self) -> dict[str, Any]:
+        own = vars(self.owner)
+        return next((own[name] for name in TABLES if self.name in own[name]), own)
+
+
+class Held(Attribute):
+    """The tensor of its owner, a `TensorWeight`. A graph may change its elements."""
+
+    def read(self) -> Any:
+        return self.owner.tensor
+
+
+class Constants:
+    """Spells constants as the `ir` does, and notes which attributes they came from."""
+
+    def __init__(self, *, are_watched: bool = True) -> None:
+        """Tensors that are not watched are copied."""
+        self.attributes, self._are_watched = Attributes(), are_watched
+
+    def read(self, attribute: Attribute) -> Any:
+        """Return the attribute's value, for a graph that is valid while that stays."""
+        if isinstance(attribute, Held):
+            return self._weight(attribute.owner)
+        value = self.attributes.add(attribute.owner, attribute.name)
+        return mapped(mapped(value, TensorWeight, self._weight), torch.device, str)
 
     def take(self, value: Any, name: str) -> Any:
-        """Return a constant as the `ir` spells it."""
+        """Return a value that is written into a graph."""
         return mapped(value, torch.Tensor | torch.device, lambda x: self._take(x, name))
 
     def _take(self, x: torch.Tensor | torch.device, name: str) -> Any:
@@ -32,13 +66,16 @@ class Snapshots:
             return str(x)
         if _is_python_number(x):
             return x.item()
-        try:
-            key = x.data_ptr(), x.shape, x.stride(), x.dtype
-            if key not in self._weights:  # the tensor is kept, so that its address stays its own
-                self._weights[key] = x, Weight(name, np.array(to_array(x), copy=self._copy))
-        except (TypeError, RuntimeError, UnsupportedError) as error:
-            return Opaque(x, f"cannot take the model's tensor {name!r}: {error}")
-        return self._weights[key][1]
+        if self._are_watched or not is_ordinary(x):  # a trace shares memory with what it has seen
+            return self._weight(self.attributes.add_literal(x, name))
+        return Weight(name, to_array(x).copy())
+
+    @staticmethod
+    def _weight(weight: TensorWeight) -> Weight | Opaque:
+        if is_ordinary(x := weight.tensor):
+            return weight
+        kind = f"a {type(x).__name__} of {x.dtype} and {x.layout} on {x.device}"
+        return Opaque(x, f"cannot take the model's tensor {weight.name!r}, which is {kind}")
 
 
 def _is_python_number(tensor: torch.Tensor) -> bool:
@@ -52,7 +89,7 @@ def _is_python_number(tensor: torch.Tensor) -> bool:
 def settle(
     body: Block,
     known: Mapping[int, Any],
-    snapshots: Snapshots,
+    constants: Constants,
     is_set_elsewhere: Callable[[Attribute], bool],
 ) -> tuple[Block, dict[int, Any]]:
     """Make constants of the attributes that nothing sets or changes in place."""
@@ -65,18 +102,17 @@ def settle(
     mutable = {n for n in attributes if aliases.is_changed(n) and _is_mutable(attributes[n].get())}
     memory = {address for n in mutable for address in _addresses(attributes[n])}
     state |= mutable | {n for n, a in attributes.items() if memory & _addresses(a)}
-    constants = {
-        output: snapshots.take(attributes[n].get(), attributes[n].name)
-        for output, n in reads.items()
-        if n not in state
+    values = {
+        n: constants.read(attributes[n]) for n in dict.fromkeys(reads.values()) if n not in state
     }
+    settled = {output: values[n] for output, n in reads.items() if n in values}
 
     def without_reads(block: Block) -> Block:
-        kept = (op for op in block.operations if constants.keys().isdisjoint(op.outputs))
+        kept = (op for op in block.operations if settled.keys().isdisjoint(op.outputs))
         operations = (replace(op, blocks=tuple(map(without_reads, op.blocks))) for op in kept)
         return replace(block, operations=tuple(operations))
 
-    return without_reads(body), {**known, **constants}
+    return without_reads(body), {**known, **settled}
 
 
 def _likely_flags(body: Block, owners: Mapping[int, Any]) -> dict[int, bool]:
@@ -99,4 +135,4 @@ def _is_mutable(value: Any) -> bool:
 
 def _addresses(attribute: Attribute) -> set[int]:
     dense = (x for x in found(attribute.get(), torch.Tensor) if x.layout == torch.strided)
-    return {x.untyped_storage().data_ptr() for x in dense if x.numel()}
+    return {x.untyped_storage()._cdata for x in dense if x.numel()}

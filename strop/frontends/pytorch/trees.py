@@ -3,9 +3,9 @@
 import enum
 import logging
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch.utils import _pytree as pytree
@@ -32,8 +32,24 @@ class _Unhashed:
     value: Any = field(hash=False)
 
 
-def flatten(value: Any, leaves: list[Any], within: tuple[int, ...] = ()) -> Form:
-    """Add the tensors, the integers and whatever cannot be looked into to `leaves`."""
+class Given(NamedTuple):
+    """Stands for one of the objects in a call's arguments, by its position in `members`."""
+
+    position: int
+
+
+def flatten(
+    value: Any,
+    leaves: list[Any],
+    visit: Callable[[Any], Any] | None = None,
+    within: tuple[int, ...] = (),
+) -> Form:
+    """Add the tensors, the integers and whatever cannot be looked into to `leaves`.
+
+    `visit` gets each part, and may return a constant to take its place.
+    """
+    if visit and (replacement := visit(value)) is not None:
+        return type(replacement), replacement, None
     kind: Any = type(value)
     context: Any = None
     if isinstance(value, TENSOR) or kind is int or id(value) in within:
@@ -55,16 +71,22 @@ def flatten(value: Any, leaves: list[Any], within: tuple[int, ...] = ()) -> Form
     if len(within) >= _DEEPEST:
         return leaves.append(value)
     within = (*within, id(value))
-    return kind, context, tuple([flatten(part, leaves, within) for part in parts])
+    return kind, context, tuple([flatten(part, leaves, visit, within) for part in parts])
 
 
-def unflatten(form: Form, leaves: Iterator[Any]) -> Any:
+def members(value: Any) -> list[Any]:
+    """Return the value and all its parts, in an order that depends only on its form."""
+    flatten(value, [], (found := list[Any]()).append)
+    return found
+
+
+def unflatten(form: Form, leaves: Iterator[Any], given: Sequence[Any] = ()) -> Any:
     if form is None:
         return next(leaves)
     kind, context, inner = form
     if inner is None:
-        return float(context) if kind is float else context
-    parts = [unflatten(part, leaves) for part in inner]
+        return float(context) if kind is float else given[context[0]] if kind is Given else context
+    parts = [unflatten(part, leaves, given) for part in inner]
     if context is None:
         return getattr(kind, "_make", kind)(parts)
     if isinstance(context, _Unhashed):
@@ -115,6 +137,12 @@ def is_builtin(form: Form) -> bool:
     return kind in (tuple, list, dict, type(None), bool, float, str) and all(
         map(is_builtin, parts or ())
     )
+
+
+def constants(form: Form, kind: type) -> Iterator[Any]:
+    if form is not None:
+        yield from [form[1]] if form[0] is kind else ()
+        yield from (x for part in form[2] or () for x in constants(part, kind))
 
 
 def paths(form: Form) -> Iterator[tuple[Any, ...]]:

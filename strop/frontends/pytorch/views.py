@@ -16,7 +16,7 @@ from strop.errors import UnsupportedError
 aten = torch.ops.aten
 
 
-def _memory(node: Any) -> Any:
+def storage_of(node: Any) -> Any:
     value: Any = node.meta.get("val") if isinstance(node, Node) else None
     is_dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
     return value.untyped_storage() if is_dense else None
@@ -25,8 +25,8 @@ def _memory(node: Any) -> Any:
 def shared_results(graph: torch.fx.Graph) -> set[Node]:
     """Return the results that share memory with an input or with another result."""
     results: Any = graph.output_node().args[0]
-    holders = Counter(map(_memory, [*graph.find_nodes(op="placeholder"), *results]))
-    return {x for x in results if _memory(x) is not None and holders[_memory(x)] > 1}
+    holders = Counter(map(storage_of, [*graph.find_nodes(op="placeholder"), *results]))
+    return {x for x in results if storage_of(x) is not None and holders[storage_of(x)] > 1}
 
 
 def split_off(graph: torch.fx.Graph) -> Callable[..., Sequence[Any]]:
@@ -37,7 +37,7 @@ def split_off(graph: torch.fx.Graph) -> Callable[..., Sequence[Any]]:
     results: list[Node] = []
     made: dict[Node, Node] = {}
     positions = {node: n for n, node in enumerate(placeholders)}
-    bases = {_memory(node): node for node in placeholders}
+    bases = {storage_of(node): node for node in placeholders}
 
     def returned(node: Node) -> Node:
         if node.op == "placeholder":
@@ -58,8 +58,8 @@ def split_off(graph: torch.fx.Graph) -> Callable[..., Sequence[Any]]:
             if node in made:
                 continue
             if not (is_shared and _is_view(node)):
-                is_base = is_shared and node.op != "placeholder" and _memory(node) is not None
-                if is_base and bases.setdefault(_memory(node), node) is not node:
+                is_base = is_shared and node.op != "placeholder" and storage_of(node) is not None
+                if is_base and bases.setdefault(storage_of(node), node) is not node:
                     raise UnsupportedError(f"it returns a view that {node.target} has made")
                 made[node] = returned(node)
                 continue
@@ -86,11 +86,11 @@ def _is_view(node: Node) -> bool:
     if first is None:
         return False
     if isinstance(first.meta.get("val"), list | tuple):
-        return _memory(node) is not None and _is_view(first)
+        return storage_of(node) is not None and _is_view(first)
     parts = node.meta.get("val")
     parts = parts if isinstance(parts, list | tuple) else [parts]
-    return _memory(first) is not None and all(
-        isinstance(x, torch.Tensor) and x.untyped_storage() is _memory(first) for x in parts
+    return storage_of(first) is not None and all(
+        isinstance(x, torch.Tensor) and x.untyped_storage() is storage_of(first) for x in parts
     )
 
 
@@ -101,7 +101,7 @@ def _only_writes(node: Node) -> bool:
 
 def _order(node: Node) -> list[int] | None:
     """Return the axes from the slowest to the fastest, unless they are in order."""
-    if _memory(node) is None:
+    if storage_of(node) is None:
         return None
     x = node.meta["val"]
     try:

@@ -1,6 +1,7 @@
-"""Plain modules and functions, which are exported as their calls require."""
+"""Plain modules and functions, which are traced as their calls require."""
 
 import copy
+import math
 import random
 from collections import namedtuple
 from dataclasses import dataclass
@@ -123,15 +124,6 @@ def test_a_transformers_model_gives_its_output_object_and_cache():
     assert_close(got.past_key_values.layers[0].keys, wanted.past_key_values.layers[0].keys)
 
 
-def test_parameters_are_one_snapshot():
-    model, x = nn.Linear(3, 2), torch.randn(4, 3)
-    wanted, fast = model(x), strop.compile(model)
-    with torch.no_grad():
-        model.weight.zero_()
-    model.bias = nn.Parameter(torch.ones(2))
-    assert_close((fast(x), fast(x[0])), (wanted, wanted[0]))
-
-
 @pytest.mark.filterwarnings("ignore:PyTorch runs this call")
 def test_an_input_changed_in_place_may_be_strided():
     def function(x):
@@ -193,7 +185,7 @@ def test_state_that_only_some_calls_change_or_that_is_reset():
     assert_close(fast(torch.tensor(1.0)), torch.ones(3))
 
 
-def test_exporting_leaves_the_state_as_it_was():
+def test_tracing_leaves_the_state_as_it_was():
     agree(Calling(lambda m, x: x * m.steps.add_(1), steps=torch.tensor(0)), randn(2, 2))
 
 
@@ -219,14 +211,14 @@ def replaces_data(self, x):
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda _, x: x + 1 if x.sum() > 0 else x * 2, "depends on data"),
+        (lambda _, x: x + math.floor(float(x.sum())), "depends on data"),
         (lambda _, x: torch.from_numpy(x.numpy() + 1), "numpy"),
         (lambda _, x: x + int(random.random()), "random numbers"),
         (appends, "changes self.history"),
-        (replaces_data, "changes self.total"),
+        (replaces_data, "assigns to a tensor's data"),
     ],
 )
-def test_what_cannot_be_exported_runs_in_pytorch(function, reason):
+def test_what_cannot_be_traced_runs_in_pytorch(function, reason):
     model = Calling(function, ["total"], history=[], total=torch.ones(2))
     with pytest.raises(strop.UnsupportedError, match=reason):
         strop.compile(model, torch.ones(2), fallback=False)
@@ -245,11 +237,10 @@ def test_hooks_run_and_keep_what_they_record():
     assert_close(seen, {"y": x.relu()})
 
 
-def test_a_list_among_the_inputs_is_changed_by_pytorch():
-    items = [torch.ones(1)]
-    with pytest.warns(UserWarning, match="changes an argument"):
-        strop.compile(lambda items: items.append(items[0] + 1))(items)
-    assert items == [1, 2]
+def test_a_list_among_the_inputs_is_changed():
+    items = [first := torch.ones(1)]
+    strop.compile(lambda items: items.append(items[0] + 1), fallback=False)(items)
+    assert items == [1, 2] and items[0] is first
 
 
 def test_wrong_calls():

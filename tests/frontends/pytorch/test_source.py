@@ -1,3 +1,4 @@
+import copy
 from typing import NamedTuple
 
 import pytest
@@ -44,9 +45,9 @@ def test_forms_of_a_module(script, frozen, saved, tmp_path):
     torch.testing.assert_close(model(x[:1]), module(x[:1]))
 
 
-def test_weights_are_a_snapshot():
+def test_a_copy_is_a_snapshot():
     layer, x = nn.Linear(3, 2), randn(4, 3)
-    expected, model = layer(x).detach(), strop.compile(torch.jit.script(layer))
+    expected, model = layer(x).detach(), strop.compile(torch.jit.script(copy.deepcopy(layer)))
     nn.init.zeros_(layer.weight)
     torch.testing.assert_close(model(x), expected)
 

@@ -1,0 +1,1 @@
+"""Notice whether a PyTorch model is still as it was compiled. This needs no compiler."""
