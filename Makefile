@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-emulated test-onnx test-torch fuzz fuzz-files lint demo bench
+.PHONY: test test-slow test-emulated test-onnx test-torch fuzz fuzz-files fuzz-modules lint demo bench
 
 test: .venv/dev
 	$(BIN)/pytest -n auto
@@ -24,6 +24,9 @@ fuzz: .venv/dev
 
 fuzz-files: .venv/dev
 	$(BIN)/python -m fuzzing.mutations $(ARGS)
+
+fuzz-modules: .venv/dev
+	$(BIN)/python -m fuzzing.histories $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
