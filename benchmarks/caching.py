@@ -14,7 +14,7 @@ import torch
 import typer
 
 from benchmarks.workloads import WORKLOADS, onnx_path, traced
-from strop.report import table
+from strop.runtime.report import table
 
 _MODELS = Path(__file__).parent.parent / "build" / "benchmarks"
 # The clock starts when the user has the source and its inputs, and before strop is imported.

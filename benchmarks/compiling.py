@@ -13,7 +13,7 @@ import typer
 from onnx import helper, numpy_helper
 
 import strop
-from strop.report import table
+from strop.runtime.report import table
 
 _WIDTH = 16
 

@@ -139,7 +139,7 @@ ENGINES = {
     "strop-torchscript": Engine(
         lambda job: _strop(job, _tensors(job)),
         "torchscript",
-        ("torch", "strop.api", "strop.frontends.pytorch.opening"),
+        ("torch", "strop.api", "strop.frontends.pytorch.capture.loader"),
     ),
     "strop-onnx": Engine(
         lambda job: _strop(job, job.inputs if job.target == "cpu" else _tensors(job)),

@@ -13,7 +13,7 @@ import typer
 
 import strop
 from benchmarks.workloads import WORKLOADS, Workload
-from strop.report import table
+from strop.runtime.report import table
 
 
 def _seconds(call: Callable[[], object]) -> float:

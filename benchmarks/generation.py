@@ -14,7 +14,7 @@ import typer
 from typer import Option
 
 from benchmarks import machine
-from strop.report import table
+from strop.runtime.report import table
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _PROMPT_TOKENS = 8

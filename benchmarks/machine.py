@@ -12,8 +12,8 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 from strop.lowering.target import host
-from strop.runtime.loader import Library, initialize
-from strop.runtime.memory import aligned
+from strop.runtime.native.loader import Library, initialize
+from strop.runtime.native.memory import aligned
 
 _STEPS = 20_000_000  # some 50 ms, beside which starting a thread is nothing
 _ATTEMPTS = 10

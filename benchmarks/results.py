@@ -61,7 +61,9 @@ class Comparison:
         return replace(self, results=list(map(rate, self.results)))
 
     def __str__(self) -> str:
-        from strop.report import table  # not above: the engines' processes import this module
+        from strop.runtime.report import (
+            table,  # not above: the engines' processes import this module
+        )
 
         sizes = ", ".join(f"{axis} {size}" for axis, size in self.sizes.items())
         title = (

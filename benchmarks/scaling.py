@@ -14,7 +14,7 @@ import typer
 
 import strop
 from benchmarks.workloads import WORKLOADS, Workload, onnx_path
-from strop.report import table
+from strop.runtime.report import table
 
 _MODELS = Path(__file__).parent.parent / "build" / "benchmarks"
 _TIMES = 10

@@ -13,7 +13,7 @@ import typer
 
 import strop
 from benchmarks.workloads import WORKLOADS, onnx_path
-from strop.cli.measuring import median_seconds
+from strop.cli.measurements import median_seconds
 
 _MODELS = Path(__file__).parent.parent / "build" / "benchmarks"
 

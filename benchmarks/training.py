@@ -19,8 +19,8 @@ import strop
 from benchmarks import machine
 from benchmarks.worker import memory, reset_peak
 from benchmarks.workloads import WORKLOADS
-from strop.cli.measuring import median_seconds
-from strop.report import table
+from strop.cli.measurements import median_seconds
+from strop.runtime.report import table
 
 _ENGINES: dict[str, Callable[[Any], Any]] = {
     "eager": lambda model: model,

@@ -19,7 +19,7 @@ import numpy as np
 
 from benchmarks.engines import ENGINES, Job, Run, on_host, switch_off_telemetry, waiting
 from benchmarks.results import Result
-from strop.cli.measuring import difference, median_seconds
+from strop.cli.measurements import difference, median_seconds
 from strop.errors import UnsupportedError
 
 _TOLERANCES = {None: 1e-4, "bfloat16": 5e-2}

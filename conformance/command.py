@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
 
-from strop.runtime.pool import default_threads
+from strop.runtime.native.pool import default_threads
 
 Case = TypeVar("Case")
 

@@ -12,11 +12,12 @@ from unittest.mock import patch
 import numpy as np
 
 from strop.errors import OutOfMemory
-from strop.lowering import emitting, memory, placement
-from strop.lowering.placement import Home, Placement
-from strop.runtime import constants, executable
-from strop.runtime.executable import Executable
-from strop.runtime.host import CallPlan
+from strop.lowering.host import module
+from strop.lowering.schedule import buffer_assignment, memory_plan
+from strop.lowering.schedule.buffer_assignment import Home, Placement
+from strop.runtime.native import constants, executable
+from strop.runtime.native.executable import Executable
+from strop.runtime.native.host import CallPlan
 from strop.runtime.program import Program
 
 _POISON = 0xFF  # NaN in every common float, and -1 in the integers
@@ -70,8 +71,8 @@ def guarded(*, apart: bool = False, seed: int = 0) -> Iterator[None]:
         stack.enter_context(patch.object(Executable, "run_into", run_guarded))
         stack.enter_context(patch.object(executable, "load_constants", load_constants))
         if apart:
-            stack.enter_context(patch.object(placement, "plan_memory", _plan_apart))
-            stack.enter_context(patch.object(emitting, "place", _place_in_slots))
+            stack.enter_context(patch.object(buffer_assignment, "plan_memory", _plan_apart))
+            stack.enter_context(patch.object(module, "place", _place_in_slots))
         yield
 
 
@@ -107,12 +108,12 @@ def _poisoned(shared: Executable) -> Iterator[Executable]:
     shared._idle += alone._idle
 
 
-def _plan_apart(steps: Any, nbytes: Mapping[Any, Any], overwrites: Any) -> memory.MemoryPlan:
-    return memory.plan_memory([list(nbytes)], nbytes, {})  # as if all were alive at once
+def _plan_apart(steps: Any, nbytes: Mapping[Any, Any], overwrites: Any) -> memory_plan.MemoryPlan:
+    return memory_plan.plan_memory([list(nbytes)], nbytes, {})  # as if all were alive at once
 
 
 def _place_in_slots(*arguments: Any) -> Placement:
-    placed = placement.place(*arguments)
+    placed = buffer_assignment.place(*arguments)
     moved = {Home("arena", number): placed.new_slot() for number in range(len(placed.arena))}
     for homes in placed.homes.values():
         homes.update({x: moved.get(home, home) for x, home in homes.items()})

@@ -9,16 +9,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from strop.errors import DeviceError, InputError, ModelError, StropError, UnsupportedError
-from strop.locks import fork_waits
-from strop.platforms import require_supported
+from strop.support.locks import fork_waits
+from strop.support.platforms import require_supported
 
 if TYPE_CHECKING:
     from strop import mhlo_builder, testing
     from strop.api import compile
-    from strop.composing import compose
-    from strop.composing.gradients import vjp
     from strop.converters.registry import converter, current_node
     from strop.frontends import node_schema_str
+    from strop.models.composed import compose
+    from strop.models.composed.gradients import vjp
     from strop.runtime.saved import load
 
 __all__ = [
@@ -43,12 +43,12 @@ _IMPORTED_AT = time.time_ns()  # a cache distrusts the code that changes later
 # Loaded on first use, so that the runtime can be imported without the compiler.
 _HOMES = {
     "compile": "strop.api",
-    "compose": "strop.composing",
+    "compose": "strop.models.composed",
     "converter": "strop.converters.registry",
     "current_node": "strop.converters.registry",
     "load": "strop.runtime.saved",
     "node_schema_str": "strop.frontends",
-    "vjp": "strop.composing.gradients",
+    "vjp": "strop.models.composed.gradients",
 }
 
 

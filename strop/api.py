@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, overload
 
 from strop.converters.registry import parse_key
 from strop.errors import InputError, StropError, UnsupportedError, compiling
-from strop.examples import Examples, split_examples
 from strop.frontends import is_onnx, open_source
 from strop.frontends.axes import parse_dynamic
-from strop.locks import fork_waits
-from strop.machine import Machine, machine_for
-from strop.model import CompiledModel, OnnxModel
-from strop.runtime.pool import default_threads
-from strop.variants import Variants
+from strop.jit.examples import Examples, split_examples
+from strop.jit.options import Machine, machine_for
+from strop.jit.variants import Variants
+from strop.models.base import CompiledModel, OnnxModel
+from strop.runtime.native.pool import default_threads
+from strop.support.locks import fork_waits
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from torch.export import ExportedProgram
 
     from strop.frontends.source import Source
-    from strop.torch_model import TorchFunction, TorchModel
+    from strop.models.pytorch import TorchFunction, TorchModel
 
 _Axes: TypeAlias = Mapping[int, str | int] | None
 Dynamic: TypeAlias = Sequence[_Axes] | Mapping[Any, _Axes] | None
@@ -103,7 +103,7 @@ def compile(
     if machine.cache is None or trainable:
         model = _compile(machine, source, examples, **options, trainable=trainable)
     else:
-        from strop.caching.shortcuts import compile_or_recall
+        from strop.models.cached import compile_or_recall
 
         model = compile_or_recall(partial(_compile, machine), source, examples, options, machine)
     model._options = {
@@ -133,9 +133,9 @@ def _compile(
         open_source(source, dynamic, trainable) if outputs is None else _open_part(source, outputs)
     )
     if opened.framework == "torch":
-        from strop.captured import Captured
-        from strop.segments import Settings
-        from strop.torch_model import wrap
+        from strop.jit.torch.graphs import Captured
+        from strop.jit.torch.segments import Settings
+        from strop.models.pytorch import wrap
 
         follows = trainable or opened is not source  # the backend of torch.compile has looked
         parts = Captured(opened, Settings(machine, fallback is not False, kept, trainable, follows))
@@ -160,8 +160,8 @@ def _compile(
 
 def restore(source: Any, options: Mapping[str, Any], programs: Any) -> "TorchFunction":
     """Return an unpickled PyTorch model, which runs its `programs` until it needs others."""
-    from strop.stored import StoredCalls
-    from strop.torch_model import wrap
+    from strop.models.pytorch import wrap
+    from strop.models.stored import StoredCalls
 
     threads = min(options["threads"], default_threads())
     machine = machine_for(options["target"], options["arch"], threads, options["precision"])

@@ -13,9 +13,9 @@ from torch.autograd.grad_mode import _enter_inference_mode
 
 from strop import api
 from strop.errors import StropError, UnsupportedError, warn
-from strop.frontends.pytorch.dynamo import DynamoCapture
-from strop.mhlo_builder.errors import NoDerivative
-from strop.report import Report
+from strop.frontends.pytorch.capture.dynamo import DynamoCapture
+from strop.mhlo_builder.core.errors import NoDerivative
+from strop.runtime.report import Report
 
 __all__ = ["backend", "reports"]
 

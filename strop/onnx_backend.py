@@ -10,10 +10,10 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from strop import api
 from strop.errors import DeviceError, InputError, StropError
-from strop.examples import split_examples
 from strop.frontends.onnx import OnnxSource
 from strop.frontends.onnx.graph import domain_of
-from strop.model import OnnxModel
+from strop.jit.examples import split_examples
+from strop.models.base import OnnxModel
 from strop.runtime.gpu.driver import present_arch
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]

@@ -9,10 +9,10 @@ from typing import Any, NoReturn, Self
 
 import torch
 
-from strop.deferred import refuse_gradients
 from strop.errors import UnsupportedError
+from strop.jit.torch.deferred_gradients import refuse_gradients
 from strop.runtime import saved
-from strop.tensors import as_tensors, torch_entropy
+from strop.support.tensors import as_tensors, torch_entropy
 
 
 class SavedModule(torch.nn.Module):

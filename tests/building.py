@@ -3,11 +3,11 @@
 import numpy as np
 
 from strop.lowering import pipeline, target
-from strop.mhlo_builder import sizes
-from strop.mhlo_builder.builder import Builder
-from strop.mhlo_builder.writer import write
-from strop.runtime.executable import Executable
+from strop.mhlo_builder.core import sizes
+from strop.mhlo_builder.core.builder import Builder
+from strop.mhlo_builder.stablehlo.writer import write
 from strop.runtime.gpu.executable import GpuExecutable
+from strop.runtime.native.executable import Executable
 from strop.testing.emulator.device import emulated
 
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import strop
-from strop.mhlo_builder.dtypes import MLIR_NAMES
+from strop.mhlo_builder.core.dtypes import MLIR_NAMES
 from strop.testing import assert_converts
 
 FROM_JAX = Path(__file__).parent / "from_jax"

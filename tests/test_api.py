@@ -208,7 +208,7 @@ def test_a_program_for_another_machine_cannot_be_called():
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
-        ("import strop, strop.runtime.executable", ["torch", "onnx", "torch_mlir"]),
+        ("import strop, strop.runtime.native.executable", ["torch", "onnx", "torch_mlir"]),
         (
             "import strop; assert strop.compile('sum.onnx')([[1., 2, 3]], [[1., 1, 1]]).sum() == 9",
             ["torch"],

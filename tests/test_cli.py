@@ -18,14 +18,14 @@ import torch
 
 import strop
 from strop.cli import main
-from strop.cli.measuring import difference, median_seconds
+from strop.cli.measurements import difference, median_seconds
 
 
 @pytest.fixture
 def run(capsys, monkeypatch, tmp_path):
     """Run a command in a folder of its own. Return its exit code and all that it printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("strop.cli.benchmarking.median_seconds", lambda f: median_seconds(f, 0))
+    monkeypatch.setattr("strop.cli.bench.median_seconds", lambda f: median_seconds(f, 0))
 
     def run(command):
         with pytest.raises(SystemExit) as stop:

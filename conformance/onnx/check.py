@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 
 from strop import onnx_backend
-from strop.model import OnnxModel
+from strop.models.base import OnnxModel
 from strop.testing import emulate
 
 from ..outcomes import Outcome, Status, difference

@@ -16,7 +16,7 @@ from rich.table import Table
 
 from conformance.outcomes import Outcome, Status
 from conformance.runner import run_cases
-from strop.runtime.pool import default_threads
+from strop.runtime.native.pool import default_threads
 
 from .checking import FAULTS, build, check
 from .recipes import FORMS, TARGETS, Recipe, drawn, recipes

@@ -9,7 +9,7 @@ from functools import cache
 from typing import NoReturn
 
 from strop.errors import StropError
-from strop.platforms import require_supported
+from strop.support.platforms import require_supported
 
 _INTERRUPTED = 130  # as a shell reports SIGINT
 

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from strop.errors import StropError
-from strop.stages import Stage
+from strop.jit.stages import Stage
 
 from .options import (
     Arch,
@@ -104,15 +104,15 @@ def compile(
     as_json: Json = False,
 ) -> None:
     """Compile a model to a .strop file, which runs without the compiler."""
-    from . import building
+    from . import build
 
     request = Request(
         model, inputs_file, specs, dynamic, target, arch, precision, cache_dir, threads
     )
     if emit:
-        building.emit(request, emit.value, output, as_json)
+        build.emit(request, emit.value, output, as_json)
     elif output:
-        building.save(request, output, as_json)
+        build.save(request, output, as_json)
     else:
         raise typer.BadParameter("give -o FILE.strop to save the model, or --emit STAGE")
 
@@ -139,7 +139,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a model on the arrays in a file."""
-    from .running import run
+    from .run import run
 
     request = Request(
         model,
@@ -177,7 +177,7 @@ def bench(
     as_json: Json = False,
 ) -> None:
     """Time a model and each of its kernels, and compare with the source's own runtime."""
-    from .benchmarking import bench
+    from .bench import bench
 
     request = Request(
         model, inputs_file, specs, dynamic, target, arch, precision, cache_dir, threads
@@ -205,7 +205,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Export a model for C and C++: a header, an object file, the weights and an example."""
-    from .building import export
+    from .build import export
 
     request = Request(
         model, inputs_file, specs, dynamic, target, arch, precision, cache_dir, threads
@@ -222,7 +222,7 @@ def ops(
 ) -> None:
     """List the operators that have a converter."""
     from strop.converters.registry import registered
-    from strop.report import table
+    from strop.runtime.report import table
 
     from .terminal import print_json
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from strop.errors import InputError
-from strop.runtime.files import replacing
+from strop.support.files import replacing
 
 from .options import Request
 

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from strop.arrays import dtype_named
 from strop.errors import InputError
 from strop.runtime.program import Input
+from strop.support.arrays import dtype_named
 
 from .files import read_arrays, stored
 from .options import Request

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from strop.errors import Refusal, StropError, UnsupportedError
-from strop.report import table
 from strop.runtime.archive import Entry
-from strop.runtime.cpu import needed_features
+from strop.runtime.native.cpu_features import needed_features
+from strop.runtime.report import table
 
 from .inputs import Parameter, describe
 from .models import SavedFile, SourceFile, open_model

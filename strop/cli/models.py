@@ -10,9 +10,9 @@ import numpy as np
 
 import strop
 from strop.errors import InputError, StropError
-from strop.filetypes import FileType, identify
 from strop.runtime import archive, forms, saved
 from strop.runtime.program import Program
+from strop.support.filetypes import FileType, identify
 
 from . import inputs
 from .inputs import Parameter
@@ -100,7 +100,7 @@ class SourceFile(ModelFile):
             elif p.is_number and array.ndim == 0:
                 values[p.name] = array.item()
             else:
-                from strop.tensors import to_tensor
+                from strop.support.tensors import to_tensor
 
                 values[p.name] = to_tensor(array)
         return values

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from strop.report import Profile
-from strop.runtime.files import replacing
+from strop.runtime.report import Profile
+from strop.support.files import replacing
 
 _TRACK = {"pid": 1, "tid": 1}
 _MICROSECONDS = 1e6

@@ -13,7 +13,7 @@ from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
 from strop.errors import StropError, UnsupportedError, warn
-from strop.locks import new_lock
+from strop.support.locks import new_lock
 
 F = TypeVar("F", bound=Callable[..., Any])
 

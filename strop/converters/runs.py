@@ -5,17 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from strop.errors import UnsupportedError
-from strop.mhlo_builder.errors import ShapeError
-from strop.mhlo_builder.movement import (
-    concatenate,
-    expand_dims,
-    merge_axes,
-    move_axes,
-    unstack,
-)
-from strop.mhlo_builder.shapes import is_zero, normalize_axis
-from strop.mhlo_builder.sizes import Dim
-from strop.mhlo_builder.tensor import Tensor
+from strop.mhlo_builder.core.errors import ShapeError
+from strop.mhlo_builder.core.shapes import is_zero, normalize_axis
+from strop.mhlo_builder.core.sizes import Dim
+from strop.mhlo_builder.core.tensor import Tensor
+from strop.mhlo_builder.ops.movement import concatenate, expand_dims, merge_axes, move_axes, unstack
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from strop import filetypes
 from strop.errors import ModelError, UnsupportedError
-from strop.filetypes import FileType
+from strop.support import filetypes
+from strop.support.filetypes import FileType
 
 _MODELS = ("nn.Module", "jit.ScriptFunction", "export.ExportedProgram")
 _PYTORCH_FILES = FileType.TORCHSCRIPT, FileType.EXPORTED_PROGRAM
@@ -54,7 +54,7 @@ def open_source(source: Any, dynamic: Any = None, trainable: bool = False) -> An
 
         return StablehloSource(source)
     try:
-        from .pytorch.opening import capture
+        from .pytorch.capture.loader import capture
     except ModuleNotFoundError as error:
         raise UnsupportedError(
             f"the model needs PyTorch, strop's extra 'torch': {error}"
@@ -69,11 +69,11 @@ def node_schema_str(node: Any) -> str:
 
         return operator_key(node)
     if _is_instance(node, "torch", "Node"):
-        from .pytorch.script import schema_text
+        from .pytorch.importers.torchscript import schema_text
 
         return schema_text(node)
     if _is_instance(node, "torch", "fx.Node"):
-        from .pytorch import fx
+        from .pytorch.importers import fx
 
         return fx.schema_text(node)
     raise ModelError(f"a {type(node).__name__} is not a TorchScript, FX or ONNX node")

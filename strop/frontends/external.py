@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from strop import filetypes
 from strop.errors import ModelError
+from strop.support import filetypes
 
 
 def external_file(model: Path, location: str) -> Path:

@@ -8,7 +8,7 @@ from typing import Any
 from strop.converters.registry import Node
 from strop.errors import InputError, Refusal, StropError
 from strop.mhlo_builder import ShapeError
-from strop.mhlo_builder.builder import current
+from strop.mhlo_builder.core.builder import current
 
 
 class _Unknown:

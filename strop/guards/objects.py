@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from strop.forwarding import Wrapper
+from strop.models.proxy import Wrapper
 
 from .writes import is_ordinary
 

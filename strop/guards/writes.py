@@ -20,10 +20,10 @@ import numpy as np
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from strop.arrays import dtype_named
-from strop.locks import new_lock
-from strop.tensors import to_array
-from strop.weights import UNREAD, Weight
+from strop.support.arrays import dtype_named
+from strop.support.locks import new_lock
+from strop.support.tensors import to_array
+from strop.support.weights import UNREAD, Weight
 
 _TYPES = {
     *(torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64),

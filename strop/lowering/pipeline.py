@@ -3,20 +3,20 @@
 from dataclasses import replace
 
 from strop.errors import UnsupportedError
-from strop.mhlo_builder import dtypes
-from strop.mhlo_builder.builder import Builder, Function, current
-from strop.mhlo_builder.writer import Module
+from strop.mhlo_builder.core import dtypes
+from strop.mhlo_builder.core.builder import Builder, Function, current
+from strop.mhlo_builder.stablehlo.writer import Module
 from strop.runtime.program import DeviceCode, Program
 
-from . import backend
 from . import target as targets
-from .canonical import canonicalize
 from .cpu.kernel import CpuKernels
-from .emitting import Emitted, Kernels, emit
 from .gpu import threads
 from .gpu.kernel import GpuKernels
-from .preparing import recipe, split_preparation
-from .reader import read
+from .host.module import Emitted, Kernels, emit
+from .ir.reader import read
+from .llvm import backend
+from .passes.canonicalize import canonicalize
+from .passes.weight_prepacking import recipe, split_preparation
 from .target import Gpu, Target
 
 

@@ -1,14 +1,10 @@
 """Build StableHLO from Python, with symbolic sizes. The names in `__all__` are public."""
 
-from .branches import cond
-from .checks import check
 from .composites.activations import gelu
 from .composites.attention import attention
+from .composites.images.transposed_convolution import transposed_convolution
 from .composites.normalization import batch_norm, group_norm, layer_norm, log_softmax, softmax
-from .composites.transposed_convolution import transposed_convolution
-from .contraction import dot_general, einsum, matmul
-from .creation import arange, constant, full, iota
-from .dtypes import (
+from .core.dtypes import (
     DType,
     bfloat16,
     bool_,
@@ -26,7 +22,25 @@ from .dtypes import (
     uint32,
     uint64,
 )
-from .elementwise import (
+from .core.errors import ShapeError
+from .core.shapes import (
+    broadcast_shapes,
+    fixed,
+    normalize_axes,
+    normalize_axis,
+    require_at_least,
+    require_equal,
+    same_size,
+)
+from .core.sizes import Dim, Size, ceil_divide, max_size, min_size
+from .core.tensor import Operand, Scalar, Tensor
+from .ops.checks import check
+from .ops.contraction import dot_general, einsum, matmul
+from .ops.control.branches import cond
+from .ops.control.loops import loop, scan
+from .ops.creation import arange, constant, full, iota
+from .ops.custom_gradients import custom_vjp, stop_gradient
+from .ops.elementwise import (
     abs,
     add,
     atan2,
@@ -76,12 +90,9 @@ from .elementwise import (
     where,
     widen,
 )
-from .errors import ShapeError
-from .evaluation import size_from, value
-from .hooks import custom_vjp, stop_gradient
-from .indexing import checked_index, gather, take, take_along_axis
-from .loops import loop, scan
-from .movement import (
+from .ops.evaluation import size_from, value
+from .ops.indexing import checked_index, gather, take, take_along_axis
+from .ops.movement import (
     broadcast,
     broadcast_in_dim,
     broadcast_to,
@@ -99,29 +110,12 @@ from .movement import (
     tile,
     transpose,
 )
-from .ordering import argsort, cumulative, nonzero, top_k
-from .padding import pad
-from .random import random_normal, random_uniform
-from .reduction import amax, amin, argmax, argmin, mean, prod, sum, variance
-from .scattering import scatter
-from .shapes import (
-    broadcast_shapes,
-    fixed,
-    normalize_axes,
-    normalize_axis,
-    require_at_least,
-    require_equal,
-    same_size,
-)
-from .sizes import Dim, Size, ceil_divide, max_size, min_size
-from .tensor import Operand, Scalar, Tensor
-from .windows import (
-    Window,
-    average_pool,
-    convolution,
-    max_pool,
-    reduce_window,
-)
+from .ops.padding import pad
+from .ops.random import random_normal, random_uniform
+from .ops.reduction import amax, amin, argmax, argmin, mean, prod, sum, variance
+from .ops.scatter import scatter
+from .ops.sort import argsort, cumulative, nonzero, top_k
+from .ops.windows import Window, average_pool, convolution, max_pool, reduce_window
 
 __all__ = [
     "DType",

@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 import onnx
 
-from strop import api, filetypes
+from strop import api
 from strop.errors import InputError, StropError, UnsupportedError, warn
 from strop.frontends import open_source
-from strop.frontends.onnx.parsing import parse
-from strop.locks import cached_property
+from strop.frontends.onnx.parser import parse
 from strop.ort import signature
 from strop.ort.options import RunOptions, SessionOptions
 from strop.ort.providers import CPU, TARGETS, ProviderOptions, Providers, usable
 from strop.ort.signature import ModelMetadata, NodeArg
 from strop.ort.values import IOBinding, OrtValue
-from strop.platforms import require_supported
-from strop.runtime.pool import MOST_THREADS
+from strop.runtime.native.pool import MOST_THREADS
+from strop.support import filetypes
+from strop.support.locks import cached_property
+from strop.support.platforms import require_supported
 
 Names = Sequence[str] | None
 

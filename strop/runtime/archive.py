@@ -13,14 +13,14 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from strop.arrays import dtype_named
 from strop.errors import ModelError
+from strop.support.arrays import dtype_named
 
-from .constants import load_constants
-from .demands import Demand
 from .manifest import check
-from .memory import aligned
+from .native.constants import load_constants
+from .native.memory import aligned
 from .program import ALIGNMENT, Check, DeviceCode, Input, Kernel, Output, Program
+from .value_guards import ValueGuard
 
 VERSION = 1
 MANIFEST = "strop.json"
@@ -36,7 +36,7 @@ class Entry:
     """A program, with what it takes to call it."""
 
     program: Program
-    demands: Mapping[int, Demand]  # by the position of the input
+    demands: Mapping[int, ValueGuard]  # by the position of the input
     is_random: bool  # then its last input is a seed
     interface: Any  # JSON: how a call's values become its inputs, and its outputs the result
 
@@ -224,7 +224,9 @@ class _Reader:
         return self.member(x["values"]).view(dtype_named(x["dtype"])).reshape(x["shape"])
 
     def entry(self, entry: Mapping[str, Any]) -> Entry:
-        demands = {d["input"]: Demand(self.array(d), tuple(d["free"])) for d in entry["demands"]}
+        demands = {
+            d["input"]: ValueGuard(self.array(d), tuple(d["free"])) for d in entry["demands"]
+        }
         return Entry(self._program(entry["program"]), demands, entry["random"], entry["interface"])
 
     def _program(self, program: Mapping[str, Any]) -> Program:

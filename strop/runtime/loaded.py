@@ -7,8 +7,8 @@ from typing import Any
 from strop.errors import DeviceError, ModelError
 
 from .archive import Archive, Entry
-from .cpu import check_machine
 from .gpu.driver import Devices, present_arch, real_device, require_runs_on
+from .native.cpu_features import check_machine
 from .program import Program
 from .runner import Runner
 from .seeds import Seeds

@@ -6,7 +6,7 @@ length, a tuple for a list of just those items, or a dict of fields, with "?" af
 
 from typing import Any
 
-from strop import limits
+from strop.support import limits
 
 from .forms import parts
 

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from .demands import Demand
-from .executable import Executable
 from .gpu.driver import Devices
-from .host import CallPlan, Runnable
+from .native.executable import Executable
+from .native.host import CallPlan, Runnable
 from .program import MISFIT, CheckFailed, Program
 from .seeds import Seeds
+from .value_guards import ValueGuard
 
 
 def load_program(program: Program, threads: int, devices: Devices | None) -> Runnable:
@@ -23,7 +23,7 @@ class Runner:
     def __init__(
         self,
         program: Program,
-        demands: Mapping[int, Demand],
+        demands: Mapping[int, ValueGuard],
         seeds: Seeds | None,
         threads: int,
         devices: Devices | None,

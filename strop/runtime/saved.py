@@ -10,21 +10,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from strop import filetypes
 from strop.errors import InputError, ModelError
-from strop.locks import fork_waits, new_lock
-from strop.platforms import require_supported
-from strop.report import Profile, Report, record
+from strop.runtime.report import Profile, Report, record
+from strop.support import filetypes
+from strop.support.files import replacing
+from strop.support.locks import fork_waits, new_lock
+from strop.support.platforms import require_supported
 
 from . import archive, forms
-from .calling import Bound, SavedVariant
-from .files import replacing
+from .archive_reader import read_archive
 from .gpu.driver import Devices
+from .interface import Bound, SavedVariant
 from .loaded import LoadedProgram, best_arch, require_kind
 from .manifest import ARRAYS
-from .pool import checked_threads, default_threads
+from .native.pool import checked_threads, default_threads
 from .program import CheckFailed
-from .reading import read_archive
 from .repeats import Repeats, key_of
 from .runner import is_wrong_guess
 from .seeds import Seeds

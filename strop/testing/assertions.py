@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from strop import api
-from strop.examples import split_examples
-from strop.filetypes import FileType, identify
 from strop.frontends import is_onnx, is_stablehlo
-from strop.mhlo_builder import dtypes
+from strop.jit.examples import split_examples
+from strop.mhlo_builder.core import dtypes
 from strop.runtime.gpu.driver import is_present
+from strop.support.filetypes import FileType, identify
 
 from .differences import TOLERANCES, feeds, leaves
 from .emulator import emulate

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from strop.arrays import to_numpy
-from strop.mhlo_builder import dtypes
+from strop.mhlo_builder.core import dtypes
+from strop.support.arrays import to_numpy
 
 TOLERANCES = {  # relative and absolute
     dtypes.bfloat16: (2e-2, 1e-2),

@@ -17,7 +17,7 @@ from strop.frontends.onnx import OnnxSource
 from strop.frontends.onnx.functions import all_nodes
 from strop.frontends.onnx.graph import Operation
 
-from .comparing import RANDOM, Check
+from .comparison import RANDOM, Check
 from .differences import feeds
 
 _DRAWS = re.compile(r"Random.*|Bernoulli|Multinomial")

@@ -11,18 +11,20 @@ import torch
 
 from strop import api
 from strop.errors import UnsupportedError
-from strop.frontends.pytorch import containers, modes, purity, schemas
-from strop.frontends.pytorch.effects import rehearsal
-from strop.frontends.pytorch.ir import Block, Graph, Operation
-from strop.frontends.pytorch.nested import found, mapped
-from strop.frontends.pytorch.state import Constants
+from strop.frontends.pytorch.call.effects import rehearsal
+from strop.frontends.pytorch.interpret import containers
+from strop.frontends.pytorch.ir import modes, schemas
+from strop.frontends.pytorch.ir.graph import Block, Graph, Operation
+from strop.frontends.pytorch.ir.nested import found, mapped
+from strop.frontends.pytorch.ir.state import Constants
 from strop.frontends.source import Parameter
-from strop.segments import Segment
-from strop.splitting import in_pytorch
-from strop.tensors import to_array
-from strop.variants import execute
+from strop.jit.torch import purity
+from strop.jit.torch.segments import Segment
+from strop.jit.torch.split import in_pytorch
+from strop.jit.variants import execute
+from strop.support.tensors import to_array
 
-from .comparing import RANDOM, Check
+from .comparison import RANDOM, Check
 
 _UNDEFINED = re.compile(r"aten::(new_)?empty.*")
 

@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from strop.deferred import refuse_gradients, tensors_in
 from strop.errors import InputError
-from strop.locks import fork_waits, new_lock
+from strop.jit.torch.deferred_gradients import refuse_gradients, tensors_in
 from strop.runtime import archive
 from strop.runtime.loaded import require_kind
-from strop.runtime.pool import default_threads
-from strop.tensors import sharing
+from strop.runtime.native.pool import default_threads
+from strop.support.locks import fork_waits, new_lock
+from strop.support.tensors import sharing
 
-from .running import KIND, Results, SavedSegment, take_apart
+from .segment import KIND, Results, SavedSegment, take_apart
 
 _library = torch.library.Library("strop", "FRAGMENT")
 _loaded, _lock = WeakIdKeyDictionary(), new_lock()

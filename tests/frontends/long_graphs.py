@@ -6,10 +6,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 import strop
 from strop.frontends import open_source
-from strop.frontends.pytorch.interpreter import Refused
-from strop.frontends.pytorch.partition import Partition
-from strop.frontends.pytorch.source import GraphSource
-from strop.mhlo_builder.builder import Builder
+from strop.frontends.pytorch.call.source import GraphSource
+from strop.frontends.pytorch.interpret.interpreter import Refused
+from strop.jit.torch.partition import Partition
+from strop.mhlo_builder.core.builder import Builder
 from tests.converters.aten.checks import scripted
 
 X = torch.arange(4.0).reshape(2, 2)

@@ -5,7 +5,7 @@ import torch
 from torch import randn
 
 import strop
-from strop import limits
+from strop.support import limits
 from strop.testing import assert_converts
 from tests.converters.aten.checks import exported, scripted
 from tests.frontends.long_graphs import X, program, script

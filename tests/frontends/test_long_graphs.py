@@ -8,7 +8,7 @@ from inspect import stack
 import pytest
 import torch
 
-from strop.frontends.pytorch import views
+from strop.frontends.pytorch.capture.trace import views
 from strop.testing import assert_converts
 from tests.converters.aten.checks import scripted
 from tests.frontends import long_graphs

@@ -94,7 +94,7 @@ def test_an_attribute_that_it_never_reads_costs_no_trace(monkeypatch):
     model = nn.Linear(3, 3)
     model.losses, model.steps_taken = [], 0
     fast = strop.compile(model, (X,))
-    monkeypatch.delattr("strop.frontends.pytorch.tracing.trace")
+    monkeypatch.delattr("strop.frontends.pytorch.capture.trace.tracer.trace")
     for step in range(3):
         model.losses.append(step)
         model.steps_taken = model.note = step

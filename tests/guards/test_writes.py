@@ -12,7 +12,7 @@ from torch.testing import assert_close
 import strop
 from fuzzing.histories import WRITES
 from strop.guards.writes import TensorWeight, WeightWatch
-from strop.runtime.executable import Executable
+from strop.runtime.native.executable import Executable
 
 X = torch.randn(3, 12)
 

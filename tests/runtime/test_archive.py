@@ -9,8 +9,8 @@ import pytest
 
 import strop
 from strop.runtime import archive
-from strop.runtime.demands import Demand
-from strop.runtime.executable import Executable
+from strop.runtime.native.executable import Executable
+from strop.runtime.value_guards import ValueGuard
 
 WEIGHT = np.arange(4096, dtype=np.float32).reshape(64, 64) / 4096
 
@@ -22,7 +22,9 @@ def entry():
         main (float[N, 64] x) => (float[N, 64] y) { y = MatMul (x, w) }""")
     model.graph.initializer.append(onnx.numpy_helper.from_array(WEIGHT, "w"))
     (variant,) = strop.compile(model)._variants.compiled
-    return archive.Entry(variant.program, {3: Demand(np.array([5, -1]), (0,))}, True, {"a": [None]})
+    return archive.Entry(
+        variant.program, {3: ValueGuard(np.array([5, -1]), (0,))}, True, {"a": [None]}
+    )
 
 
 def written(*entries):

@@ -14,13 +14,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import strop
+from strop.export.archive import describe
 from strop.lowering.target import host, named
 from strop.runtime import archive
 from strop.runtime.saved import save
-from strop.shipping import describe
 from strop.testing import emulate
+from tests.export.reloading import reloaded
 from tests.onnx_models import parse, randn
-from tests.shipping.reloading import reloaded
 
 WEIGHT, X = randn(16, 24), randn(5, 16)
 MODEL = parse("(float[N, 16] x) => (float[N, 24] y) { y = MatMul(x, w) }", w=WEIGHT)

@@ -6,7 +6,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Scalar, Tensor
 from strop.mhlo_builder.composites import activations
-from strop.mhlo_builder.hooks import differentiated_as
+from strop.mhlo_builder.ops.custom_gradients import differentiated_as
 
 from .conventions import (
     axes_of,

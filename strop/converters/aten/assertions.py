@@ -6,7 +6,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
-from strop.mhlo_builder.shapes import require_shape
+from strop.mhlo_builder.core.shapes import require_shape
 
 from .conventions import element_type
 from .numbers import as_tensor

@@ -7,12 +7,12 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
-from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.composites.searching import search_sorted
-from strop.mhlo_builder.hooks import straight_through
-from strop.mhlo_builder.reduction import identity
-from strop.mhlo_builder.scattering import scatter_along_axis
-from strop.mhlo_builder.shapes import from_front
+from strop.mhlo_builder.composites.search import search_sorted
+from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.shapes import from_front
+from strop.mhlo_builder.ops.custom_gradients import straight_through
+from strop.mhlo_builder.ops.reduction import identity
+from strop.mhlo_builder.ops.scatter import scatter_along_axis
 
 from .conventions import require_same_type, result_type
 from .indexing import embedding

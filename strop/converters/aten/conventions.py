@@ -9,7 +9,7 @@ import numpy as np
 
 from strop import mhlo_builder as hlo
 from strop.errors import UnsupportedError
-from strop.mhlo_builder.dtypes import compute_type, extremes
+from strop.mhlo_builder.core.dtypes import compute_type, extremes
 
 from .numbers import Number
 

@@ -7,11 +7,11 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Tensor
-from strop.mhlo_builder.composites.searching import search_sorted
-from strop.mhlo_builder.hooks import no_derivative
-from strop.mhlo_builder.movement import ravel
-from strop.mhlo_builder.ordering import Distinct, distinct, runs
-from strop.mhlo_builder.shapes import require_rank, require_shape
+from strop.mhlo_builder.composites.search import search_sorted
+from strop.mhlo_builder.core.shapes import require_rank, require_shape
+from strop.mhlo_builder.ops.custom_gradients import no_derivative
+from strop.mhlo_builder.ops.movement import ravel
+from strop.mhlo_builder.ops.sort import Distinct, distinct, runs
 
 from .conventions import cast, promoted, require_same_type
 from .ranges import spaced

@@ -9,7 +9,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Scalar, Tensor
-from strop.mhlo_builder.shapes import require_rank
+from strop.mhlo_builder.core.shapes import require_rank
 
 from .conventions import DEFAULT_FLOAT, cast, element_type, factory_type, fitting, result_type
 

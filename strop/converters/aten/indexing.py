@@ -7,9 +7,9 @@ from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites.normalization import p_norm
-from strop.mhlo_builder.movement import ravel, unstack
-from strop.mhlo_builder.ordering import flat_nonzero
-from strop.mhlo_builder.shapes import require_rank, require_shape
+from strop.mhlo_builder.core.shapes import require_rank, require_shape
+from strop.mhlo_builder.ops.movement import ravel, unstack
+from strop.mhlo_builder.ops.sort import flat_nonzero
 
 from .conventions import with_axis
 

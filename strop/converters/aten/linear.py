@@ -6,9 +6,9 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
 from strop.mhlo_builder.composites.attention import repeat_heads
-from strop.mhlo_builder.dtypes import compute_type
-from strop.mhlo_builder.movement import merge_axes
-from strop.mhlo_builder.shapes import require_rank
+from strop.mhlo_builder.core.dtypes import compute_type
+from strop.mhlo_builder.core.shapes import require_rank
+from strop.mhlo_builder.ops.movement import merge_axes
 
 from .conventions import cast, fitting, promoted, require_same_type
 

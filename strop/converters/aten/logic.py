@@ -8,9 +8,9 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
-from strop.mhlo_builder.creation import above_diagonal
-from strop.mhlo_builder.hooks import no_derivative
-from strop.mhlo_builder.shapes import require_rank
+from strop.mhlo_builder.core.shapes import require_rank
+from strop.mhlo_builder.ops.creation import above_diagonal
+from strop.mhlo_builder.ops.custom_gradients import no_derivative
 
 from .arithmetic import add, mul
 from .conventions import cast, fitting, float_type, promoted, result_type

@@ -5,8 +5,8 @@ import math
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.hooks import straight_through
-from strop.mhlo_builder.shapes import is_zero, require_rank, require_shape
+from strop.mhlo_builder.core.shapes import is_zero, require_rank, require_shape
+from strop.mhlo_builder.ops.custom_gradients import straight_through
 
 from .activations import log_sigmoid
 from .arithmetic import add, sub

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.composites.pixels import depth_to_space, space_to_depth
-from strop.mhlo_builder.movement import merge_axes, ravel, split_every, unstack
-from strop.mhlo_builder.padding import pad_from_edges
-from strop.mhlo_builder.run_time import signed_size
-from strop.mhlo_builder.shapes import from_front
+from strop.mhlo_builder.composites.dynamic_integers import signed_size
+from strop.mhlo_builder.composites.images.pixels import depth_to_space, space_to_depth
+from strop.mhlo_builder.core.shapes import from_front
+from strop.mhlo_builder.ops.movement import merge_axes, ravel, split_every, unstack
+from strop.mhlo_builder.ops.padding import pad_from_edges
 
 from .conventions import axes_of, fitting, promoted, with_axis
 from .scalars import to_int

@@ -8,8 +8,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites.normalization import inverse_rms, moments, p_norm
-from strop.mhlo_builder.shapes import is_zero, require_shape
-from strop.mhlo_builder.sizes import product
+from strop.mhlo_builder.core.shapes import is_zero, require_shape
+from strop.mhlo_builder.core.sizes import product
 
 
 @converter("aten::layer_norm")

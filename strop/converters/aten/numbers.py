@@ -9,9 +9,9 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.evaluation import needs_data
-from strop.mhlo_builder.tensor import ordered
+from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.tensor import ordered
+from strop.mhlo_builder.ops.evaluation import needs_data
 
 NUMBER_INPUT = "a number"  # the name of each input that is a Python number
 

@@ -6,14 +6,14 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.creation import iota_along
-from strop.mhlo_builder.hooks import straight_through
-from strop.mhlo_builder.movement import merge_axes
-from strop.mhlo_builder.reduction import identity
-from strop.mhlo_builder.scattering import scatter_along_axis
-from strop.mhlo_builder.shapes import require_shape
-from strop.mhlo_builder.sizes import product
-from strop.mhlo_builder.windows import flat_places
+from strop.mhlo_builder.core.shapes import require_shape
+from strop.mhlo_builder.core.sizes import product
+from strop.mhlo_builder.ops.creation import iota_along
+from strop.mhlo_builder.ops.custom_gradients import straight_through
+from strop.mhlo_builder.ops.movement import merge_axes
+from strop.mhlo_builder.ops.reduction import identity
+from strop.mhlo_builder.ops.scatter import scatter_along_axis
+from strop.mhlo_builder.ops.windows import flat_places
 
 from .windows import Ints, per_axis, window_of
 

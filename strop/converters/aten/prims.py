@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.movement import merge_axes
+from strop.mhlo_builder.ops.movement import merge_axes
 
 from .conventions import element_type, with_axis
 

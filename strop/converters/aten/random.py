@@ -11,7 +11,7 @@ from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Tensor
 from strop.mhlo_builder.composites.distributions import categorical, uniform_between
-from strop.mhlo_builder.dtypes import compute_type, extremes
+from strop.mhlo_builder.core.dtypes import compute_type, extremes
 
 from .activations import leaky_relu
 from .conventions import DEFAULT_FLOAT, cast, factory_type, require_float

@@ -7,9 +7,9 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
-from strop.mhlo_builder.creation import above_diagonal
-from strop.mhlo_builder.dtypes import compute_type
-from strop.mhlo_builder.movement import ravel
+from strop.mhlo_builder.core.dtypes import compute_type
+from strop.mhlo_builder.ops.creation import above_diagonal
+from strop.mhlo_builder.ops.movement import ravel
 
 from .conventions import DEFAULT_FLOAT, cast, factory_type, require_same_type, result_type
 from .indexing import nonzero_static

@@ -7,11 +7,11 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.composites.kinks import flat_at_zero
 from strop.mhlo_builder.composites.normalization import log_sum_exp, p_norm
-from strop.mhlo_builder.dtypes import compute_type
-from strop.mhlo_builder.hooks import differentiated_as
-from strop.mhlo_builder.kinks import flat_at_zero
-from strop.mhlo_builder.movement import ravel
+from strop.mhlo_builder.core.dtypes import compute_type
+from strop.mhlo_builder.ops.custom_gradients import differentiated_as
+from strop.mhlo_builder.ops.movement import ravel
 
 from .arithmetic import div
 from .conventions import (

@@ -9,17 +9,17 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.composites.resize import (
+from strop.mhlo_builder.composites.images.grid_sample import Sampler, grid_sample
+from strop.mhlo_builder.composites.images.resize import (
     cubic_filter,
     linear_filter,
     sample_cubic,
     sample_filtered,
     sample_linear,
 )
-from strop.mhlo_builder.composites.sampling import Sampler, grid_sample
-from strop.mhlo_builder.dtypes import compute_type
-from strop.mhlo_builder.hooks import straight_through
-from strop.mhlo_builder.shapes import require_rank
+from strop.mhlo_builder.core.dtypes import compute_type
+from strop.mhlo_builder.core.shapes import require_rank
+from strop.mhlo_builder.ops.custom_gradients import straight_through
 
 from .conventions import require_same_type
 from .movement import repeat_interleave

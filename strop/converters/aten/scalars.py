@@ -8,7 +8,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
-from strop.mhlo_builder.shapes import is_zero
+from strop.mhlo_builder.core.shapes import is_zero
 
 from .conventions import SCALAR_TYPES
 from .numbers import Number, as_tensor, number

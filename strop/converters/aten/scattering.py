@@ -6,11 +6,11 @@ from typing import TypeAlias
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
-from strop.mhlo_builder.hooks import straight_through
-from strop.mhlo_builder.movement import ravel
-from strop.mhlo_builder.reduction import identity
-from strop.mhlo_builder.scattering import scatter_along_axis
-from strop.mhlo_builder.shapes import require_shape
+from strop.mhlo_builder.core.shapes import require_shape
+from strop.mhlo_builder.ops.custom_gradients import straight_through
+from strop.mhlo_builder.ops.movement import ravel
+from strop.mhlo_builder.ops.reduction import identity
+from strop.mhlo_builder.ops.scatter import scatter_along_axis
 
 from .conventions import cast, fitting, require_same_type, with_axis
 from .creation import fill

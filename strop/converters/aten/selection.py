@@ -8,8 +8,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
 from strop.mhlo_builder.composites.normalization import log_add_exp
-from strop.mhlo_builder.hooks import differentiated_as
-from strop.mhlo_builder.movement import ravel, select
+from strop.mhlo_builder.ops.custom_gradients import differentiated_as
+from strop.mhlo_builder.ops.movement import ravel, select
 
 from .arithmetic import lerp
 from .conventions import cast, element_type, with_axis

@@ -7,7 +7,7 @@ from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites import linear_systems as systems
-from strop.mhlo_builder.hooks import straight_through
+from strop.mhlo_builder.ops.custom_gradients import straight_through
 
 from .conventions import require_same_type
 from .creation import identity

@@ -8,7 +8,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.normalization import log_add_exp
-from strop.mhlo_builder.hooks import straight_through
+from strop.mhlo_builder.ops.custom_gradients import straight_through
 from strop.mhlo_builder.special import bessel, floats, gamma, gaussian, polynomials, trigonometry
 from strop.mhlo_builder.special.series import in_float64
 

@@ -9,12 +9,12 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.composites.bit_fields import regroup_bits
-from strop.mhlo_builder.creation import above_diagonal
-from strop.mhlo_builder.indexing import frames
-from strop.mhlo_builder.movement import select
-from strop.mhlo_builder.shapes import require_shape
-from strop.mhlo_builder.updating import updated
+from strop.mhlo_builder.composites.quantized.bit_fields import regroup_bits
+from strop.mhlo_builder.composites.view_updates import updated
+from strop.mhlo_builder.core.shapes import require_shape
+from strop.mhlo_builder.ops.creation import above_diagonal
+from strop.mhlo_builder.ops.indexing import frames
+from strop.mhlo_builder.ops.movement import select
 
 from . import movement
 from .conventions import cast, element_type, with_axis

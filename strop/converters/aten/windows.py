@@ -7,9 +7,9 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.composites.patches import fold
-from strop.mhlo_builder.sizes import product
-from strop.mhlo_builder.windows import same_padding
+from strop.mhlo_builder.composites.images.patches import fold
+from strop.mhlo_builder.core.sizes import product
+from strop.mhlo_builder.ops.windows import same_padding
 
 Ints = Sequence[int]
 

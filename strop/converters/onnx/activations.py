@@ -7,9 +7,9 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.activations import gelu_with_tail, hardtanh, softplus
-from strop.mhlo_builder.hooks import differentiated_as
-from strop.mhlo_builder.movement import merge_axes
-from strop.mhlo_builder.shapes import is_zero
+from strop.mhlo_builder.core.shapes import is_zero
+from strop.mhlo_builder.ops.custom_gradients import differentiated_as
+from strop.mhlo_builder.ops.movement import merge_axes
 
 from .conventions import as_real, one_of
 

@@ -5,11 +5,11 @@ from functools import reduce
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.checks import checked_divisor
-from strop.mhlo_builder.dtypes import compute_type
-from strop.mhlo_builder.elementwise import uniform_value
-from strop.mhlo_builder.hooks import straight_through
-from strop.mhlo_builder.kinks import fair_maximum, fair_minimum
+from strop.mhlo_builder.composites.kinks import fair_maximum, fair_minimum
+from strop.mhlo_builder.core.dtypes import compute_type
+from strop.mhlo_builder.ops.checks import checked_divisor
+from strop.mhlo_builder.ops.custom_gradients import straight_through
+from strop.mhlo_builder.ops.elementwise import uniform_value
 from strop.mhlo_builder.special import trigonometry
 
 from .conventions import one_of

@@ -21,7 +21,7 @@ from strop.mhlo_builder.composites.attention import (
     windowed,
     with_heads,
 )
-from strop.mhlo_builder.shapes import require_rank
+from strop.mhlo_builder.core.shapes import require_rank
 
 from .conventions import element_type, one_of
 

@@ -3,8 +3,9 @@
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import ModelError
-from strop.mhlo_builder import Tensor, dtypes
-from strop.mhlo_builder.composites.bit_fields import regroup_bits
+from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.composites.quantized.bit_fields import regroup_bits
+from strop.mhlo_builder.core import dtypes
 
 from .conventions import element_type, one_of, scalar
 

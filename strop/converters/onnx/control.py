@@ -12,11 +12,11 @@ from strop.converters import runs
 from strop.converters.registry import Incomplete, converter, current_node
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.branches import Mismatch
-from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.evaluation import needs_data
-from strop.mhlo_builder.folding import known
-from strop.mhlo_builder.movement import select
+from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.folding import known
+from strop.mhlo_builder.ops.control.branches import Mismatch
+from strop.mhlo_builder.ops.evaluation import needs_data
+from strop.mhlo_builder.ops.movement import select
 
 from .conventions import Value, one_of, scalar, takes_runs
 

@@ -8,7 +8,7 @@ import onnx
 
 from strop import mhlo_builder as hlo
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder.movement import ravel
+from strop.mhlo_builder.ops.movement import ravel
 
 # A sequence is a list, and an optional is its content or None. Both are known while compiling.
 # A converter returns either inside a list of its outputs, even where that is the only one.

@@ -7,10 +7,11 @@ import numpy as np
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import Tensor, dtypes
-from strop.mhlo_builder.composites import quantization
-from strop.mhlo_builder.creation import above_diagonal
-from strop.mhlo_builder.shapes import is_zero, require_rank
+from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.composites.quantized import quantization
+from strop.mhlo_builder.core import dtypes
+from strop.mhlo_builder.core.shapes import is_zero, require_rank
+from strop.mhlo_builder.ops.creation import above_diagonal
 
 from .conventions import NO_STRINGS, element_type, listed, one_of, scalar
 

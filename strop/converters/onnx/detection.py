@@ -6,11 +6,11 @@ from functools import reduce
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.composites.boxes import choose_boxes
-from strop.mhlo_builder.composites.sampling import Sampler
-from strop.mhlo_builder.creation import iota_along
-from strop.mhlo_builder.movement import unstack
-from strop.mhlo_builder.shapes import require_rank, require_shape
+from strop.mhlo_builder.composites.images.boxes import choose_boxes
+from strop.mhlo_builder.composites.images.grid_sample import Sampler
+from strop.mhlo_builder.core.shapes import require_rank, require_shape
+from strop.mhlo_builder.ops.creation import iota_along
+from strop.mhlo_builder.ops.movement import unstack
 
 from .conventions import one_of
 

@@ -10,7 +10,7 @@ from strop.converters.registry import converter
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.normalization import p_norm
-from strop.mhlo_builder.movement import ravel, unstack
+from strop.mhlo_builder.ops.movement import ravel, unstack
 
 from .conventions import NO_STRINGS, as_real, one_of
 

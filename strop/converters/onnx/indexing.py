@@ -3,7 +3,7 @@
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.movement import unstack
+from strop.mhlo_builder.ops.movement import unstack
 
 from .conventions import one_of
 

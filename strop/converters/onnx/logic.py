@@ -5,8 +5,8 @@ import math
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.creation import above_diagonal
-from strop.mhlo_builder.elementwise import guarding_where
+from strop.mhlo_builder.ops.creation import above_diagonal
+from strop.mhlo_builder.ops.elementwise import guarding_where
 
 for _name, _since, _function in (
     ("Equal", 7, hlo.equal),

@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.composites.pixels import depth_to_space, space_to_depth
-from strop.mhlo_builder.padding import pad_from_edges
-from strop.mhlo_builder.run_time import (
+from strop.mhlo_builder.composites.dynamic_integers import (
     entries,
     follows_counter,
     guess_at_least,
     signed_size,
     vanish_together,
 )
-from strop.mhlo_builder.shapes import is_zero, require_rank
-from strop.mhlo_builder.sizes import product
+from strop.mhlo_builder.composites.images.pixels import depth_to_space, space_to_depth
+from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.shapes import is_zero, require_rank
+from strop.mhlo_builder.core.sizes import product
+from strop.mhlo_builder.ops.padding import pad_from_edges
 
 from .conventions import listed, one_of
 

@@ -6,9 +6,9 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import Tensor, dtypes
-from strop.mhlo_builder.composites import gguf
-from strop.mhlo_builder.composites.quantization import (
+from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.composites.quantized import gguf
+from strop.mhlo_builder.composites.quantized.quantization import (
     centered,
     centered_matmul,
     dequantize,
@@ -16,9 +16,10 @@ from strop.mhlo_builder.composites.quantization import (
     repeat_blocks,
     to_codes,
 )
-from strop.mhlo_builder.hooks import no_derivative
-from strop.mhlo_builder.shapes import require_rank
-from strop.mhlo_builder.sizes import product
+from strop.mhlo_builder.core import dtypes
+from strop.mhlo_builder.core.shapes import require_rank
+from strop.mhlo_builder.core.sizes import product
+from strop.mhlo_builder.ops.custom_gradients import no_derivative
 
 from .conventions import element_type, one_of
 from .windows import conv

@@ -10,8 +10,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites.distributions import categorical, uniform_between
-from strop.mhlo_builder.dtypes import compute_type
-from strop.mhlo_builder.shapes import require_rank
+from strop.mhlo_builder.core.dtypes import compute_type
+from strop.mhlo_builder.core.shapes import require_rank
 
 from .conventions import element_type, scalar
 

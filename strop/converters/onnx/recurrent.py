@@ -17,8 +17,8 @@ from strop.mhlo_builder.composites.recurrent import (
     recur,
     rnn_cell,
 )
-from strop.mhlo_builder.movement import unstack
-from strop.mhlo_builder.shapes import require_rank, require_shape
+from strop.mhlo_builder.core.shapes import require_rank, require_shape
+from strop.mhlo_builder.ops.movement import unstack
 
 from .activations import BY_NAME, Named
 from .conventions import one_of

@@ -11,16 +11,16 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.composites.resize import (
+from strop.mhlo_builder.composites.images.grid_sample import Sampler, grid_sample
+from strop.mhlo_builder.composites.images.resize import (
     cubic_filter,
     linear_filter,
     sample_cubic,
     sample_filtered,
     sample_linear,
 )
-from strop.mhlo_builder.composites.sampling import Sampler, grid_sample
-from strop.mhlo_builder.elementwise import uniform_value
-from strop.mhlo_builder.movement import unstack
+from strop.mhlo_builder.ops.elementwise import uniform_value
+from strop.mhlo_builder.ops.movement import unstack
 
 from .conventions import as_real, listed, one_of
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.movement import select
-from strop.mhlo_builder.scattering import scatter_along_axis
-from strop.mhlo_builder.shapes import require_rank
+from strop.mhlo_builder.core.shapes import require_rank
+from strop.mhlo_builder.ops.movement import select
+from strop.mhlo_builder.ops.scatter import scatter_along_axis
 
 from .conventions import one_of
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.movement import ravel
-from strop.mhlo_builder.ordering import distinct, flat_nonzero
-from strop.mhlo_builder.shapes import require_rank
+from strop.mhlo_builder.core.shapes import require_rank
+from strop.mhlo_builder.ops.movement import ravel
+from strop.mhlo_builder.ops.sort import distinct, flat_nonzero
 
 from .conventions import scalar
 

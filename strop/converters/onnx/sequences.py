@@ -8,9 +8,9 @@ from strop.converters import runs
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.folding import known
-from strop.mhlo_builder.movement import split_every
-from strop.mhlo_builder.shapes import require_rank
+from strop.mhlo_builder.core.folding import known
+from strop.mhlo_builder.core.shapes import require_rank
+from strop.mhlo_builder.ops.movement import split_every
 
 from .conventions import Value, listed, one_of, scalar, takes_runs
 

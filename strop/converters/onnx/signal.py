@@ -4,8 +4,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites import fourier
-from strop.mhlo_builder.indexing import frames
-from strop.mhlo_builder.shapes import require_rank
+from strop.mhlo_builder.core.shapes import require_rank
+from strop.mhlo_builder.ops.indexing import frames
 
 from .conventions import element_type, scalar
 

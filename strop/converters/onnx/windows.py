@@ -9,11 +9,11 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.composites import patches
+from strop.mhlo_builder.composites.images import patches
 from strop.mhlo_builder.composites.normalization import p_norm, root
-from strop.mhlo_builder.shapes import require_shape
-from strop.mhlo_builder.sizes import product
-from strop.mhlo_builder.windows import flat_places, same_padding
+from strop.mhlo_builder.core.shapes import require_shape
+from strop.mhlo_builder.core.sizes import product
+from strop.mhlo_builder.ops.windows import flat_places, same_padding
 
 from .conventions import listed, one_of, with_options_of
 

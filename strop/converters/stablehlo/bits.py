@@ -7,8 +7,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import DType, Tensor
-from strop.mhlo_builder.dtypes import NARROW, bit_width
-from strop.mhlo_builder.hooks import straight_through
+from strop.mhlo_builder.core.dtypes import NARROW, bit_width
+from strop.mhlo_builder.ops.custom_gradients import straight_through
 
 
 def _integer(kind: str, like: DType) -> DType:

@@ -8,9 +8,10 @@ import numpy as np
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
-from strop.mhlo_builder import DType, Tensor, dtypes
-from strop.mhlo_builder.builder import is_differentiating
-from strop.mhlo_builder.elementwise import uniform_value
+from strop.mhlo_builder import DType, Tensor
+from strop.mhlo_builder.core import dtypes
+from strop.mhlo_builder.core.builder import is_differentiating
+from strop.mhlo_builder.ops.elementwise import uniform_value
 from strop.mhlo_builder.special.floats import signbit
 
 from .idioms import as_log_add_exp, as_logistic

@@ -6,9 +6,9 @@ from typing import Protocol
 from strop import mhlo_builder as hlo
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, DType, Tensor
-from strop.mhlo_builder.builder import current, emit
-from strop.mhlo_builder.elementwise import ELEMENTWISE
-from strop.mhlo_builder.tensor import ordered
+from strop.mhlo_builder.core.builder import current, emit
+from strop.mhlo_builder.core.tensor import ordered
+from strop.mhlo_builder.ops.elementwise import ELEMENTWISE
 
 from .elementwise import maximum, minimum
 

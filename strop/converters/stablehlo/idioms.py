@@ -5,7 +5,7 @@ JAX has a rule for each whole function, of which a module holds no trace.
 
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.elementwise import uniform_value
+from strop.mhlo_builder.ops.elementwise import uniform_value
 
 
 def _behind(x: Tensor, *ops: str) -> tuple[Tensor, ...]:

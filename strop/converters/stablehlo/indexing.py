@@ -7,8 +7,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.folding import known
-from strop.mhlo_builder.movement import unstack
+from strop.mhlo_builder.core.folding import known
+from strop.mhlo_builder.ops.movement import unstack
 
 from .conventions import Dims, Ints, others
 from .formulas import Formula

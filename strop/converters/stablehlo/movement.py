@@ -5,14 +5,15 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
-from strop.mhlo_builder import DType, Tensor, reading
-from strop.mhlo_builder.movement import strided_slice
+from strop.mhlo_builder import DType, Tensor
+from strop.mhlo_builder.ops.movement import strided_slice
+from strop.mhlo_builder.stablehlo import reader
 
 from .conventions import Dims, Ints, Stated, custom_call
 from .indexing import window_at
 from .shapes import sizes_of
 
-for _name, _function in reading.OPERATIONS.items():
+for _name, _function in reader.OPERATIONS.items():
     converter(f"stablehlo::{_name}")(_function)
 
 _PLACEMENTS = "Sharding", "LayoutConstraint", "annotate_device_placement"

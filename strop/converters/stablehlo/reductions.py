@@ -6,9 +6,9 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder import reduction as builder
-from strop.mhlo_builder.elementwise import apply, uniform_value
-from strop.mhlo_builder.sizes import product
+from strop.mhlo_builder.core.sizes import product
+from strop.mhlo_builder.ops import reduction as builder
+from strop.mhlo_builder.ops.elementwise import apply, uniform_value
 
 from .conventions import Ints, others
 from .formulas import Formula, Region, folded

@@ -14,15 +14,17 @@ import numpy as np
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import InputError
-from strop.mhlo_builder import Dim, Tensor, extensions, reading, sizes
-from strop.mhlo_builder.builder import current, emit
-from strop.mhlo_builder.folding import MOVEMENT, SMALL, known
-from strop.mhlo_builder.shapes import shown
-from strop.mhlo_builder.tensor import ordered
+from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.core import extensions, sizes
+from strop.mhlo_builder.core.builder import current, emit
+from strop.mhlo_builder.core.folding import MOVEMENT, SMALL, known
+from strop.mhlo_builder.core.shapes import shown
+from strop.mhlo_builder.core.tensor import ordered
+from strop.mhlo_builder.stablehlo import reader
 
 from .conventions import custom_call
 
-for _target, _function in reading.CUSTOM_CALLS.items():
+for _target, _function in reader.CUSTOM_CALLS.items():
     converter(custom_call(_target))(_function)
 
 

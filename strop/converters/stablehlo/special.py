@@ -6,7 +6,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.elementwise import uniform_value
+from strop.mhlo_builder.ops.elementwise import uniform_value
 from strop.mhlo_builder.special import bessel, floats, gamma, gaussian, trigonometry
 
 from .conventions import custom_call

@@ -6,8 +6,8 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor, Window
-from strop.mhlo_builder.movement import strided_slice
-from strop.mhlo_builder.sizes import product
+from strop.mhlo_builder.core.sizes import product
+from strop.mhlo_builder.ops.movement import strided_slice
 
 from .conventions import Dims, Ints, Stated, custom_call, or_ones, pairs
 from .formulas import Formula, Region, folded

@@ -19,7 +19,7 @@ from ..source import Borrow, Built, Call
 from .graph import pruned
 from .inputs import declared_input, to_arrays
 from .outline import outline
-from .parsing import TOO_DEEP, parse
+from .parser import TOO_DEEP, parse
 from .reader import read_graph
 from .walk import Walk, census
 

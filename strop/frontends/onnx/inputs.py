@@ -5,10 +5,10 @@ from typing import Any
 
 import onnx
 
-from strop.arrays import as_input
 from strop.converters.onnx.conventions import element_type
 from strop.errors import InputError, UnsupportedError
-from strop.mhlo_builder.dtypes import supported
+from strop.mhlo_builder.core.dtypes import supported
+from strop.support.arrays import as_input
 
 from ..source import Borrow, Parameter
 from .validity import check_size

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import onnx
 from onnx import AttributeProto, FunctionProto, NodeProto
 
-from strop import limits
 from strop.converters.registry import Node
 from strop.errors import InputError, ModelError, UnsupportedError
+from strop.support import limits
 
 from .functions import all_nodes, has_body, instantiate, standard_function
 from .graph import Graph, Operation, domain_of, in_order, operator_key, pruned

@@ -10,12 +10,12 @@ import onnx
 from onnx import AttributeProto, TensorProto
 from onnx.defs import OpSchema
 
-from strop import limits
 from strop.converters import registry
 from strop.converters.onnx.conventions import Value
 from strop.converters.registry import Converter, Node
 from strop.errors import ModelError
 from strop.mhlo_builder import DType, Tensor
+from strop.support import limits
 
 _PLACEHOLDERS = {
     AttributeProto.TENSOR: onnx.helper.make_tensor("", TensorProto.FLOAT, [], [0]),

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import onnx
 
-from strop import limits
 from strop.converters import registry, runs
 from strop.converters.onnx.conventions import NO_STRINGS, TAKE_RUNS, Value
 from strop.converters.registry import Converter, Incomplete, Node
 from strop.errors import ModelError, Refusal, UnsupportedError
 from strop.mhlo_builder import Dim, Tensor, fixed
-from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.dtypes import supported
+from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.dtypes import supported
+from strop.support import limits
 
 from ..refusals import NO_CONVERTER, UNKNOWN, Refusals, converting, is_unknown
 from .graph import Graph, Operation, StandardBody

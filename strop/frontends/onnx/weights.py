@@ -11,7 +11,7 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from strop.converters.onnx.conventions import element_type
 from strop.errors import ModelError
-from strop.mhlo_builder.dtypes import bit_width
+from strop.mhlo_builder.core.dtypes import bit_width
 
 from ..external import external_file
 from .validity import check_size

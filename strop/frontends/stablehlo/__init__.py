@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import strop.converters.stablehlo  # noqa: F401
-from strop.arrays import as_input
 from strop.errors import InputError, ModelError, Refusal
 from strop.mhlo_builder import ShapeError, Tensor
+from strop.support.arrays import as_input
 
 from ..isolation import Crashed, isolated
 from ..source import Borrow, Built, Call, Parameter
 from . import signature
 from .graph import Block
-from .parsing import parse
+from .parser import parse
 from .reader import Reader
 from .walk import Walk, every_operation, require_shape
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from strop import mhlo_builder as hlo
 from strop.converters.stablehlo.shapes import sizes_of
 from strop.mhlo_builder import Dim, DType, Tensor
-from strop.mhlo_builder.elementwise import uniform_value
-from strop.mhlo_builder.evaluation import needs_data
-from strop.mhlo_builder.loops import ENDLESS, repeat
+from strop.mhlo_builder.ops.control.loops import ENDLESS, repeat
+from strop.mhlo_builder.ops.elementwise import uniform_value
+from strop.mhlo_builder.ops.evaluation import needs_data
 
 from .graph import Block
 

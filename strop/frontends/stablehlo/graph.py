@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from strop.converters.registry import Node
-from strop.mhlo_builder.reading import Type
+from strop.mhlo_builder.stablehlo.reader import Type
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from strop import limits
 from strop.converters.registry import Node
 from strop.converters.stablehlo.conventions import custom_call
 from strop.errors import ModelError, UnsupportedError
-from strop.mhlo_builder import reading
-from strop.mhlo_builder.mlir import ir
-from strop.mhlo_builder.reading import Type
+from strop.mhlo_builder.stablehlo import reader
+from strop.mhlo_builder.stablehlo.mlir import ir
+from strop.mhlo_builder.stablehlo.reader import Type
+from strop.support import limits
 
 from .graph import Block, Operation
-from .parsing import resources
+from .parser import resources
 
 _DIALECTS = ("stablehlo", "chlo", "mhlo", "sdy", "func")
 # How XLA would make a custom call, which says nothing of what it computes.
@@ -50,7 +50,7 @@ class Reader:
         public = [
             name
             for name, op in self.functions.items()
-            if reading.attributes(op).get("sym_visibility", "public") == "public"
+            if reader.attributes(op).get("sym_visibility", "public") == "public"
         ]
         if "main" not in self.functions and len(public) != 1:
             raise ModelError(f"the module has no @main, and {len(public)} public functions")
@@ -94,10 +94,10 @@ class Reader:
         bare = Operation(node, self._numbered(op.operands), self._numbered(op.results), types)
         try:
             for x in (*op.operands, *op.results):
-                reading.element_type(x.type)
+                reader.element_type(x.type)
             if not is_known or any(len(region.blocks) != 1 for region in op.regions):
                 raise UnsupportedError("it is not an operation of StableHLO")
-            attributes = reading.attributes(op)
+            attributes = reader.attributes(op)
         except UnsupportedError as error:
             return replace(bare, problem=str(error))
         regions, callee = [self._block(region.blocks[0], level) for region in op.regions], None
@@ -136,13 +136,13 @@ class Reader:
         data = self._resources.get(text.partition("<")[2].rpartition("> :")[0], b"")
         if len(data) != math.prod(stated.shape) * stated.dtype.itemsize:
             raise ModelError(f"the file has {len(data)} bytes for {text}, at {node.place}")
-        return reading.from_bytes(data, stated.dtype).reshape(stated.shape)
+        return reader.from_bytes(data, stated.dtype).reshape(stated.shape)
 
 
 def _type(given: Any) -> Type | None:
     found = None
     with suppress(UnsupportedError):
-        found = reading.tensor_type(given)
+        found = reader.tensor_type(given)
     if found:
         size = math.prod(filter(None, found.shape)) * found.dtype.itemsize
         limits.require(len(found.shape), limits.RANK, "a tensor of rank {}")

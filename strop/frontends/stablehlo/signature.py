@@ -5,15 +5,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from strop.errors import UnsupportedError
-from strop.mhlo_builder import extensions, reading
-from strop.mhlo_builder.mlir import ir
+from strop.mhlo_builder.core import extensions
+from strop.mhlo_builder.stablehlo import reader
+from strop.mhlo_builder.stablehlo.mlir import ir
 
 from ..source import Parameter
 
 
 def inputs(function: Any, functions: Mapping[str, Any]) -> list[Parameter]:
     arguments = function.regions[0].blocks[0].arguments
-    notes = reading.attributes(function).get("arg_attrs", [{}] * len(arguments))
+    notes = reader.attributes(function).get("arg_attrs", [{}] * len(arguments))
     names = [
         note.get(extensions.NAME) or note.get(extensions.WEIGHT) or _name(argument, functions)
         for argument, note in zip(arguments, notes, strict=True)
@@ -23,7 +24,7 @@ def inputs(function: Any, functions: Mapping[str, Any]) -> list[Parameter]:
 
 def outputs(function: Any) -> list[Parameter]:
     types = function.attributes["function_type"].value.results
-    notes = reading.attributes(function).get("res_attrs", [{}] * len(types))
+    notes = reader.attributes(function).get("res_attrs", [{}] * len(types))
     return _parameters([note.get("jax.result_info") for note in notes], types, "result")
 
 
@@ -45,7 +46,7 @@ def _parameters(given: Sequence[Any], types: Sequence[Any], stem: str) -> list[P
     parameters = []
     for name, stated in zip(names, types, strict=True):
         try:
-            shape, dtype = reading.tensor_type(stated)
+            shape, dtype = reader.tensor_type(stated)
         except UnsupportedError as error:
             raise UnsupportedError(f"{error}, at the module's {name!r}") from None
         parameters.append(Parameter(name, dtype, shape))

@@ -8,9 +8,9 @@ from strop.converters import registry
 from strop.converters.registry import Converter
 from strop.errors import ModelError, StropError, UnsupportedError
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.errors import NeedsExample
-from strop.mhlo_builder.reading import Type
+from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.errors import NeedsExample
+from strop.mhlo_builder.stablehlo.reader import Type
 
 from ..refusals import NO_CONVERTER, UNKNOWN, Refusals, converting, is_unknown
 from .control import CONTROL, Region

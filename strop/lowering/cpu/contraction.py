@@ -8,14 +8,14 @@ a short depth runs on the registers, where its stores then overlap with the next
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from strop.mhlo_builder.dtypes import bool_, uint8
-from strop.mhlo_builder.sizes import Dim, max_size, product, symbols
+from strop.mhlo_builder.core.dtypes import bool_, uint8
+from strop.mhlo_builder.core.sizes import Dim, max_size, product, symbols
 
-from ..code import Value, Variable, constant, least, loop, select, when
-from ..grid import Block, Nest
-from ..indices import flatten
-from ..point import Point
-from ..pointer import Pointer
+from ..codegen.code import Value, Variable, constant, least, loop, select, when
+from ..codegen.elemental_emitter import Point
+from ..codegen.grid import Block, Nest
+from ..codegen.pointer import Pointer
+from ..ir.index_maps import flatten
 from .loops import vectors
 from .multipliers import MultiplyAdd, multiplier
 from .tiles import Blocks

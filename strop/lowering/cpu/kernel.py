@@ -4,26 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from strop.mhlo_builder.dtypes import DType, int64
-from strop.mhlo_builder.sizes import Dim
+from strop.mhlo_builder.core.dtypes import DType, int64
+from strop.mhlo_builder.core.sizes import Dim
 
-from ..arguments import ADDRESS, WORD, Signature
-from ..code import Value, function, when
-from ..grid import Grid, stage_blocks
-from ..layout import Layout
-from ..narrowing import rounded_weights
-from ..packing import Packing
-from ..pointer import Pointer
-from ..serial import Line
-from ..stage import Stage
-from ..stitching import Kernel
+from ..codegen.arguments import ADDRESS, WORD, Signature
+from ..codegen.code import Value, function, when
+from ..codegen.grid import Grid, stage_blocks
+from ..codegen.pointer import Pointer
+from ..codegen.serial import Line
+from ..passes.narrow_operands import rounded_weights
+from ..passes.operand_layout import Packing
+from ..schedule.layout import Layout
+from ..schedule.loop_nest import Stage
+from ..schedule.stitching import Kernel
 from ..target import Tiling
 from . import schedule
 from .contraction import emit_contraction
 from .loops import elements
 from .multipliers import supported_words
 from .reduction import emit_reduction
-from .sorting import emit_sort
+from .sort import emit_sort
 from .tiles import ROW_MULTIPLE, choose_blocks, choose_tile
 
 

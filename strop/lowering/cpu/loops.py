@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from strop.mhlo_builder.dtypes import int32
-from strop.mhlo_builder.sizes import Dim, product, symbol
+from strop.mhlo_builder.core.dtypes import int32
+from strop.mhlo_builder.core.sizes import Dim, product, symbol
 
-from ..code import Number, Value, constant, loop
-from ..grid import Block, Nest, with_position
-from ..indices import Index
-from ..layout import Order
-from ..point import Point
-from ..stage import Stage
+from ..codegen.code import Number, Value, constant, loop
+from ..codegen.elemental_emitter import Point
+from ..codegen.grid import Block, Nest, with_position
+from ..ir.index_maps import Index
+from ..schedule.layout import Order
+from ..schedule.loop_nest import Stage
 
 
 def vectors(

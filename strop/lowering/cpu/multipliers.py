@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
-from strop.mhlo_builder.dtypes import DType, bfloat16, float32, int8, int16
+from strop.mhlo_builder.core.dtypes import DType, bfloat16, float32, int8, int16
 
-from ..code import Value, constant, intrinsic, operation, type_of
-from ..words import Word
+from ..codegen.code import Value, constant, intrinsic, operation, type_of
+from ..passes.packed_operands import Word
 
 MultiplyAdd: TypeAlias = Callable[[Value, Value, Value], Value]  # (a, b, total)
 

@@ -1,8 +1,8 @@
 """Emit a stage that reduces: along rows with the vectors inside the sum, or over a window."""
 
-from ..code import Value, Variable, select
-from ..grid import Block, Nest
-from ..reduction import Reduction, Span
+from ..codegen.code import Value, Variable, select
+from ..codegen.grid import Block, Nest
+from ..codegen.reduction import Reduction, Span
 from .loops import elements, vectors
 
 _VECTORS = 4  # independent sums, to hide the latency of an addition

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from strop.mhlo_builder.sizes import (
+from strop.mhlo_builder.core.sizes import (
     Dim,
     ceil_divide,
     estimate,
@@ -14,11 +14,11 @@ from strop.mhlo_builder.sizes import (
     product,
 )
 
-from ..grid import Grid, nest_loops, plan_local
-from ..layout import Layout
-from ..memory import aligned
-from ..stage import Stage, weight_bytes
-from ..stitching import Kernel
+from ..codegen.grid import Grid, nest_loops, plan_local
+from ..schedule.layout import Layout
+from ..schedule.loop_nest import Stage, weight_bytes
+from ..schedule.memory_plan import aligned
+from ..schedule.stitching import Kernel
 from ..target import Tiling
 from .tiles import FEW_ROWS, ROW_MULTIPLE, choose_blocks
 

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 
-from strop.mhlo_builder.dtypes import DType, is_integer
-from strop.mhlo_builder.sizes import Dim, ceil_divide, estimate, max_size, min_size, product
+from strop.mhlo_builder.core.dtypes import DType, is_integer
+from strop.mhlo_builder.core.sizes import Dim, ceil_divide, estimate, max_size, min_size, product
 
-from ..graph import CHEAP, VIEWS
-from ..stage import Stage
-from ..stitching import Kernel
+from ..ir.graph import CHEAP, VIEWS
+from ..schedule.loop_nest import Stage
+from ..schedule.stitching import Kernel
 from ..target import Tiling
 
 ROW_MULTIPLE = 24  # every tile's rows divide it

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from strop.mhlo_builder.sizes import Dim, max_size, polynomial, product, symbol, symbols, terms
-from strop.mhlo_builder.tensor import Tensor
+from strop.mhlo_builder.core.sizes import Dim, max_size, polynomial, product, symbol, symbols, terms
+from strop.mhlo_builder.core.tensor import Tensor
 
-from ..grid import Block, Nest, with_position
-from ..indices import Index
+from ..codegen.grid import Block, Nest, with_position
+from ..ir.index_maps import Index
 from .tiles import Blocks
 
 

@@ -6,13 +6,13 @@ and its stores are coalesced.
 
 from dataclasses import replace
 
-from strop.mhlo_builder.dtypes import uint16
-from strop.mhlo_builder.sizes import product, symbol
+from strop.mhlo_builder.core.dtypes import uint16
+from strop.mhlo_builder.core.sizes import product, symbol
 
-from ..code import Value, constant, least, loop, select
-from ..grid import Block, Nest
-from ..indices import unflatten
-from ..pointer import Pointer
+from ..codegen.code import Value, constant, least, loop, select
+from ..codegen.grid import Block, Nest
+from ..codegen.pointer import Pointer
+from ..ir.index_maps import unflatten
 from ..target import Gpu
 from . import threads
 from .loops import Elements

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from strop.errors import UnsupportedError
-from strop.mhlo_builder.dtypes import DType
-from strop.mhlo_builder.sizes import Dim
+from strop.mhlo_builder.core.dtypes import DType
+from strop.mhlo_builder.core.sizes import Dim
 from strop.runtime.program import DEVICE_ALIGNMENT
 
-from ..arguments import Signature
-from ..grid import Grid, stage_blocks
-from ..layout import Layout
-from ..narrowing import narrowed
-from ..packing import Packing
-from ..stage import Stage
-from ..stitching import Kernel
+from ..codegen.arguments import Signature
+from ..codegen.grid import Grid, stage_blocks
+from ..passes.narrow_operands import narrowed
+from ..passes.operand_layout import Packing
+from ..schedule.layout import Layout
+from ..schedule.loop_nest import Stage
+from ..schedule.stitching import Kernel
 from ..target import Gpu
 from . import schedule, threads
 from .contraction import emit_contraction

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from strop.mhlo_builder.sizes import Dim, substitute, symbol
+from strop.mhlo_builder.core.sizes import Dim, substitute, symbol
 
-from ..code import Value, constant, loop
-from ..grid import Block, Nest, with_position
-from ..indices import Index
-from ..point import Point
+from ..codegen.code import Value, constant, loop
+from ..codegen.elemental_emitter import Point
+from ..codegen.grid import Block, Nest, with_position
+from ..ir.index_maps import Index
 from . import threads
 from .schedule import LANES
 

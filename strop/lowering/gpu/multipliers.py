@@ -2,11 +2,20 @@
 
 from typing import Any, Protocol
 
-from strop.mhlo_builder.dtypes import DType, bfloat16, float16, float32, int16, int32
-from strop.mhlo_builder.mlir import ir
+from strop.mhlo_builder.core.dtypes import DType, bfloat16, float16, float32, int16, int32
+from strop.mhlo_builder.stablehlo.mlir import ir
 
-from ..code import Value, Variable, constant, from_lanes, intrinsic, operation, parsed, type_of
-from ..pointer import Pointer
+from ..codegen.code import (
+    Value,
+    Variable,
+    constant,
+    from_lanes,
+    intrinsic,
+    operation,
+    parsed,
+    type_of,
+)
+from ..codegen.pointer import Pointer
 from ..target import Gpu
 from . import threads
 from .schedule import LANES, PADDING, Tile

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from strop.mhlo_builder.sizes import Dim, estimate
+from strop.mhlo_builder.core.sizes import Dim, estimate
 
-from ..arguments import Received
-from ..code import Value, Variable, least, loop, select, when
-from ..grid import Block, Nest
-from ..pointer import Pointer
-from ..reduction import Reduction
+from ..codegen.arguments import Received
+from ..codegen.code import Value, Variable, least, loop, select, when
+from ..codegen.grid import Block, Nest
+from ..codegen.pointer import Pointer
+from ..codegen.reduction import Reduction
 from ..target import Gpu
 from . import threads
 from .loops import Elements

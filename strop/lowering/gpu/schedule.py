@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from strop.mhlo_builder.builder import current
-from strop.mhlo_builder.sizes import (
+from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.sizes import (
     Dim,
     estimate,
     is_static,
@@ -15,11 +15,11 @@ from strop.mhlo_builder.sizes import (
 )
 from strop.runtime.program import ALIGNMENT
 
-from ..grid import Grid, Nest, nest_loops, plan_local
-from ..layout import Layout
-from ..memory import aligned
-from ..stage import Stage, weight_bytes
-from ..stitching import Kernel
+from ..codegen.grid import Grid, Nest, nest_loops, plan_local
+from ..schedule.layout import Layout
+from ..schedule.loop_nest import Stage, weight_bytes
+from ..schedule.memory_plan import aligned
+from ..schedule.stitching import Kernel
 from ..target import Gpu
 from . import threads
 

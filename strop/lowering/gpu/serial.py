@@ -1,9 +1,9 @@
 """Emit scans, scatters and sorts: a thread per line, or the whole block on one line at a time."""
 
-from ..code import Value, Variable, least, loop, select, while_
-from ..grid import Block, Nest
-from ..pointer import Pointer
-from ..serial import Line, MergePass, merge_passes, sorted_line
+from ..codegen.code import Value, Variable, least, loop, select, while_
+from ..codegen.grid import Block, Nest
+from ..codegen.pointer import Pointer
+from ..codegen.serial import Line, MergePass, merge_passes, sorted_line
 from . import threads
 from .loops import Elements
 

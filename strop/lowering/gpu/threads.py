@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from strop.mhlo_builder.dtypes import bool_, int32, int64, uint8, uint32, uint64
-from strop.mhlo_builder.mlir import ir
+from strop.mhlo_builder.core.dtypes import bool_, int32, int64, uint8, uint32, uint64
+from strop.mhlo_builder.stablehlo.mlir import ir
 from strop.runtime.program import DEVICE_ALIGNMENT
 
-from ..code import Value, address_of, constant, function_body, operation, parsed, type_of
-from ..pointer import Pointer
+from ..codegen.code import Value, address_of, constant, function_body, operation, parsed, type_of
+from ..codegen.pointer import Pointer
 
 COUNT = 256  # threads in a block
 _SHARED = "strop_shared"

@@ -2,11 +2,11 @@
 
 import math
 
-from .. import dtypes
-from ..elementwise import clamp, erf, exp, log1p, maximum, sigmoid, where, widen
-from ..hooks import custom_vjp, differentiated_as
+from ..core import dtypes
+from ..core.tensor import Operand, Tensor
+from ..ops.custom_gradients import custom_vjp, differentiated_as
+from ..ops.elementwise import clamp, erf, exp, log1p, maximum, sigmoid, where, widen
 from ..special.series import polynomial
-from ..tensor import Operand, Tensor
 
 # log(erfc(x / sqrt(2))) / x: a weighted minimax fit for x from 0 to 7.
 _LOG_TAIL = [

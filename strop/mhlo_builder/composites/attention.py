@@ -4,13 +4,16 @@ import math
 
 from strop.errors import ModelError
 
-from .. import dtypes
-from ..creation import constant, iota
-from ..elementwise import exp, maximum, rsqrt, tanh, where, widen
-from ..errors import ShapeError
-from ..hooks import stop_gradient
-from ..indexing import checked_index, take, take_along_axis
-from ..movement import (
+from ..core import dtypes
+from ..core.errors import ShapeError
+from ..core.shapes import require_at_least, require_equal, require_rank
+from ..core.sizes import Dim
+from ..core.tensor import Operand, Tensor
+from ..ops.creation import constant, iota
+from ..ops.custom_gradients import stop_gradient
+from ..ops.elementwise import exp, maximum, rsqrt, tanh, where, widen
+from ..ops.indexing import checked_index, take, take_along_axis
+from ..ops.movement import (
     broadcast_in_dim,
     broadcast_to,
     concatenate,
@@ -20,10 +23,7 @@ from ..movement import (
     split,
     swap_axes,
 )
-from ..reduction import amax, sum
-from ..shapes import require_at_least, require_equal, require_rank
-from ..sizes import Dim
-from ..tensor import Operand, Tensor
+from ..ops.reduction import amax, sum
 from .distributions import drop_out
 
 

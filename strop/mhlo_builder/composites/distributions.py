@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from .. import dtypes
-from ..dtypes import DType
-from ..elementwise import where, widen
-from ..movement import expand_dims, slice_axis
-from ..ordering import cumulative
-from ..random import random_uniform
-from ..reduction import sum
-from ..sizes import Dim
-from ..tensor import Tensor
+from ..core import dtypes
+from ..core.dtypes import DType
+from ..core.sizes import Dim
+from ..core.tensor import Tensor
+from ..ops.elementwise import where, widen
+from ..ops.movement import expand_dims, slice_axis
+from ..ops.random import random_uniform
+from ..ops.reduction import sum
+from ..ops.sort import cumulative
 
 
 def uniform_between(

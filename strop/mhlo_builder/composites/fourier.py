@@ -5,16 +5,16 @@ A signal is (..., length, parts): one part if it is real, else the real and the 
 
 import math
 
-from .. import dtypes
-from ..contraction import dot_general
-from ..creation import constant, iota
-from ..dtypes import DType
-from ..elementwise import cos, minimum, sin, where
-from ..indexing import take
-from ..movement import expand_dims, narrow, reshape, stack, swap_axes, unstack
-from ..padding import pad
-from ..sizes import Dim, ceil_divide
-from ..tensor import Tensor
+from ..core import dtypes
+from ..core.dtypes import DType
+from ..core.sizes import Dim, ceil_divide
+from ..core.tensor import Tensor
+from ..ops.contraction import dot_general
+from ..ops.creation import constant, iota
+from ..ops.elementwise import cos, minimum, sin, where
+from ..ops.indexing import take
+from ..ops.movement import expand_dims, narrow, reshape, stack, swap_axes, unstack
+from ..ops.padding import pad
 
 _SHORT = 128  # up to this length, one product is faster than two and the step between them
 _LONGEST_MATRIX = 1024  # for lengths with no known factors

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .. import dtypes, loops
-from ..creation import full, iota
-from ..elementwise import sqrt, where, widen
-from ..indexing import take_along_axis
-from ..kinks import flat_at_zero
-from ..movement import broadcast_to, flip, narrow, reshape, swap_axes
-from ..ordering import argsort
-from ..reduction import argmax
-from ..shapes import broadcast_shapes, is_zero, require_at_least, require_equal
-from ..sizes import Dim, min_size
-from ..tensor import Tensor
+from ..core import dtypes
+from ..core.shapes import broadcast_shapes, is_zero, require_at_least, require_equal
+from ..core.sizes import Dim, min_size
+from ..core.tensor import Tensor
+from ..ops.control import loops
+from ..ops.creation import full, iota
+from ..ops.elementwise import sqrt, where, widen
+from ..ops.indexing import take_along_axis
+from ..ops.movement import broadcast_to, flip, narrow, reshape, swap_axes
+from ..ops.reduction import argmax
+from ..ops.sort import argsort
+from .kinks import flat_at_zero
 
 
 def square_size(x: Tensor) -> Dim:

@@ -2,14 +2,14 @@
 
 import math
 
-from ..elementwise import exp, log, log1p, maximum, rsqrt, sigmoid, sqrt, where, widen
-from ..hooks import custom_vjp, stop_gradient
-from ..kinks import flat_at_zero
-from ..movement import broadcast_in_dim, reshape, squeeze
-from ..reduction import Axes, amax, amin, mean, sum, variance
-from ..shapes import normalize_axes, require_at_least, require_equal
-from ..sizes import Dim
-from ..tensor import Tensor
+from ..core.shapes import normalize_axes, require_at_least, require_equal
+from ..core.sizes import Dim
+from ..core.tensor import Tensor
+from ..ops.custom_gradients import custom_vjp, stop_gradient
+from ..ops.elementwise import exp, log, log1p, maximum, rsqrt, sigmoid, sqrt, where, widen
+from ..ops.movement import broadcast_in_dim, reshape, squeeze
+from ..ops.reduction import Axes, amax, amin, mean, sum, variance
+from .kinks import flat_at_zero
 
 
 def _shifted(x: Tensor, axes: Axes) -> Tensor:

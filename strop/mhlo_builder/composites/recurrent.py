@@ -6,12 +6,12 @@ Each weight matrix has a row per output, and its gates lie one after another in 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from ..contraction import dot_general
-from ..elementwise import sigmoid, tanh, where
-from ..loops import scan
-from ..movement import expand_dims, flip, narrow, select
-from ..sizes import Dim
-from ..tensor import Tensor
+from ..core.sizes import Dim
+from ..core.tensor import Tensor
+from ..ops.contraction import dot_general
+from ..ops.control.loops import scan
+from ..ops.elementwise import sigmoid, tanh, where
+from ..ops.movement import expand_dims, flip, narrow, select
 
 Activation: TypeAlias = Callable[[Tensor], Tensor]
 # From a step's weighted input and the states to the next states, of which the first is the output.

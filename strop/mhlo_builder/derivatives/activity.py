@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
-from .. import dtypes
-from ..tensor import Tensor, ordered
+from ..core import dtypes
+from ..core.tensor import Tensor, ordered
 from .elementwise import FLAT
 
 _BLIND = {"detach", "sort", "size", *FLAT}  # no small change shows in these

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TypeAlias
 
-from .. import regions
-from ..branches import cond
-from ..builder import Function, current
-from ..creation import zeros_like
-from ..errors import NoDerivative
-from ..folding import known
-from ..hooks import variable
-from ..loops import scan
-from ..movement import reshape, select
-from ..sizes import Dim
-from ..tensor import Tensor
+from ..core import regions
+from ..core.builder import Function, current
+from ..core.errors import NoDerivative
+from ..core.folding import known
+from ..core.sizes import Dim
+from ..core.tensor import Tensor
+from ..ops.control.branches import cond
+from ..ops.control.loops import scan
+from ..ops.creation import zeros_like
+from ..ops.custom_gradients import variable
+from ..ops.movement import reshape, select
 from .activity import active
 from .replay import replay
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable
 
-from ..elementwise import cos, exp, log, power, sin, trunc, uniform_value, where
-from ..kinks import share_of
-from ..tensor import Tensor
+from ..composites.kinks import share_of
+from ..core.tensor import Tensor
+from ..ops.elementwise import cos, exp, log, power, sin, trunc, uniform_value, where
 
 # For each operand, its gradient from the result's gradient `g`, the result `y` and the operands.
 Rule = Callable[..., Tensor]

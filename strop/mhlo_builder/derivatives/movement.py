@@ -6,18 +6,26 @@ Each takes the result's gradient `g`, the result `y` and an operand's position.
 from collections.abc import Callable
 from typing import TypeAlias
 
-from .. import dtypes
-from ..builder import current
-from ..creation import constant, full, iota
-from ..elementwise import clamp, where
-from ..hooks import no_derivative
-from ..indexing import gather
-from ..movement import broadcast_in_dim, flip, move_axes, narrow, reshape, strided_slice, unstack
-from ..padding import pad
-from ..reduction import amin, sum
-from ..scattering import scatter, scatter_points
-from ..sizes import Dim, max_size, min_size
-from ..tensor import Tensor
+from ..core import dtypes
+from ..core.builder import current
+from ..core.sizes import Dim, max_size, min_size
+from ..core.tensor import Tensor
+from ..ops.creation import constant, full, iota
+from ..ops.custom_gradients import no_derivative
+from ..ops.elementwise import clamp, where
+from ..ops.indexing import gather
+from ..ops.movement import (
+    broadcast_in_dim,
+    flip,
+    move_axes,
+    narrow,
+    reshape,
+    strided_slice,
+    unstack,
+)
+from ..ops.padding import pad
+from ..ops.reduction import amin, sum
+from ..ops.scatter import scatter, scatter_points
 from .products import transposed
 
 # Adds a gradient to the total so far, which is cheaper where it has few elements of the whole.

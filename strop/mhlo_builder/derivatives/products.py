@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ..composites.transposed_convolution import transposed_convolution
-from ..contraction import dot_general
-from ..movement import narrow, reshape, swap_axes, transpose
-from ..tensor import Tensor
-from ..windows import Window, convolution
+from ..composites.images.transposed_convolution import transposed_convolution
+from ..core.tensor import Tensor
+from ..ops.contraction import dot_general
+from ..ops.movement import narrow, reshape, swap_axes, transpose
+from ..ops.windows import Window, convolution
 
 
 def transposed(x: Tensor, order: Sequence[int]) -> Tensor:

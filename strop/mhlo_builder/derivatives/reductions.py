@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
-from ..creation import full, iota
-from ..elementwise import is_nan, where
-from ..errors import NoDerivative
-from ..indexing import gather
-from ..loops import scan
-from ..movement import broadcast_in_dim, flip, move_axes, narrow, reshape, select
-from ..ordering import cumulative
-from ..padding import pad
-from ..reduction import argmax, argmin, sum
-from ..scattering import scatter_along_axis
-from ..shapes import is_zero
-from ..sizes import Dim, product
-from ..tensor import Tensor
-from ..windows import Window, reduce_window
+from ..core.errors import NoDerivative
+from ..core.shapes import is_zero
+from ..core.sizes import Dim, product
+from ..core.tensor import Tensor
+from ..ops.control.loops import scan
+from ..ops.creation import full, iota
+from ..ops.elementwise import is_nan, where
+from ..ops.indexing import gather
+from ..ops.movement import broadcast_in_dim, flip, move_axes, narrow, reshape, select
+from ..ops.padding import pad
+from ..ops.reduction import argmax, argmin, sum
+from ..ops.scatter import scatter_along_axis
+from ..ops.sort import cumulative
+from ..ops.windows import Window, reduce_window
 
 
 def _reduce(g: Tensor, y: Tensor, _: int) -> Tensor:

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from .. import sizes
-from ..branches import cond
-from ..builder import Function, current, emit
-from ..creation import constant
-from ..evaluation import size_from
-from ..loops import repeat
-from ..sizes import Dim
-from ..tensor import Tensor
+from ..core import sizes
+from ..core.builder import Function, current, emit
+from ..core.sizes import Dim
+from ..core.tensor import Tensor
+from ..ops.control.branches import cond
+from ..ops.control.loops import repeat
+from ..ops.creation import constant
+from ..ops.evaluation import size_from
 
 
 def replay(

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .. import dtypes
-from ..builder import current
-from ..creation import zeros_like
-from ..elementwise import where
-from ..errors import NoDerivative, ShapeError
-from ..movement import reshape
-from ..reduction import sum
-from ..shapes import require_equal
-from ..tensor import Tensor
+from ..core import dtypes
+from ..core.builder import current
+from ..core.errors import NoDerivative, ShapeError
+from ..core.shapes import require_equal
+from ..core.tensor import Tensor
+from ..ops.creation import zeros_like
+from ..ops.elementwise import where
+from ..ops.movement import reshape
+from ..ops.reduction import sum
 from . import control, elementwise, movement, products, reductions
 from .activity import active, differentiable
 

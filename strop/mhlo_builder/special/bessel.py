@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from ..elementwise import cos, exp, log, rsqrt, sin, where
-from ..hooks import custom_vjp
-from ..tensor import Tensor
+from ..core.tensor import Tensor
+from ..ops.custom_gradients import custom_vjp
+from ..ops.elementwise import cos, exp, log, rsqrt, sin, where
 from .series import fit, in_float64, polynomial
 
 _TERMS = 36

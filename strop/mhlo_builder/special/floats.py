@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..dtypes import DType, float64, int32, int64
-from ..elementwise import bitcast, clamp, is_nan, shift_left, shift_right, where, widen
-from ..hooks import stop_gradient
-from ..tensor import Tensor
+from ..core.dtypes import DType, float64, int32, int64
+from ..core.tensor import Tensor
+from ..ops.custom_gradients import stop_gradient
+from ..ops.elementwise import bitcast, clamp, is_nan, shift_left, shift_right, where, widen
 
 _FRACTION_BITS, _BIAS = 52, 1023  # of float64
 

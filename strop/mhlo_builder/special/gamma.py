@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from ..creation import constant
-from ..dtypes import float64
-from ..elementwise import exp, floor, log, round_even, sin, tan, where
-from ..hooks import custom_vjp, no_derivative
-from ..sizes import Dim
-from ..tensor import Tensor
+from ..core.dtypes import float64
+from ..core.sizes import Dim
+from ..core.tensor import Tensor
+from ..ops.creation import constant
+from ..ops.custom_gradients import custom_vjp, no_derivative
+from ..ops.elementwise import exp, floor, log, round_even, sin, tan, where
 from .series import in_float64, iterate, polynomial
 
 _LARGE = 10  # from here on, the asymptotic series have all of float64's digits

@@ -3,9 +3,9 @@
 import math
 from functools import cache
 
-from ..elementwise import erf, exp, log, log1p, minimum, sqrt, where
-from ..hooks import custom_vjp
-from ..tensor import Tensor
+from ..core.tensor import Tensor
+from ..ops.custom_gradients import custom_vjp
+from ..ops.elementwise import erf, exp, log, log1p, minimum, sqrt, where
 from .series import fit, in_float64, polynomial
 
 _ROOT_PI, _ROOT_HALF = math.sqrt(math.pi), math.sqrt(0.5)

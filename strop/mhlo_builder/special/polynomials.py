@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..creation import constant
-from ..elementwise import is_nan, where
-from ..sizes import Dim
-from ..tensor import Tensor
+from ..core.sizes import Dim
+from ..core.tensor import Tensor
+from ..ops.creation import constant
+from ..ops.elementwise import is_nan, where
 from .series import iterate
 
 

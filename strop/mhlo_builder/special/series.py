@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ..dtypes import float64
-from ..loops import ENDLESS, repeat
-from ..movement import broadcast
-from ..reduction import amax
-from ..sizes import Dim
-from ..tensor import Tensor
+from ..core.dtypes import float64
+from ..core.sizes import Dim
+from ..core.tensor import Tensor
+from ..ops.control.loops import ENDLESS, repeat
+from ..ops.movement import broadcast
+from ..ops.reduction import amax
 
 
 def in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

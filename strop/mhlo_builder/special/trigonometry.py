@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from functools import wraps
 
-from ..elementwise import atan2, exp, expm1, log, log1p, rsqrt, sqrt, where, widen
-from ..hooks import custom_vjp
-from ..tensor import Tensor
+from ..core.tensor import Tensor
+from ..ops.custom_gradients import custom_vjp
+from ..ops.elementwise import atan2, exp, expm1, log, log1p, rsqrt, sqrt, where, widen
 
 Function = Callable[[Tensor], Tensor]
 

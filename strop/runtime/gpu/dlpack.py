@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from strop.arrays import dtype_named
 from strop.errors import InputError
+from strop.support.arrays import dtype_named
 
 from .driver import Device, Devices, Stream
 

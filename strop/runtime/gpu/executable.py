@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from strop.errors import DeviceError, InputError
-from strop.locks import new_lock
+from strop.support.locks import new_lock
 
-from ..constants import load_constants
-from ..host import CallPlan, CallState, HostProgram, Word, words
+from ..native.constants import load_constants
+from ..native.host import CallPlan, CallState, HostProgram, Word, words
+from ..native.slots import Slots
 from ..program import (
     DEVICE_ALIGNMENT,
     FAILURE_WORDS,
@@ -22,7 +23,6 @@ from ..program import (
     Span,
     Table,
 )
-from ..slots import Slots
 from .dlpack import DeviceArray
 from .driver import Device, Devices, Memory, Stream, release_with
 

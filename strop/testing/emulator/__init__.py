@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from strop.errors import StropError
 from strop.lowering.target import with_gpu
-from strop.model import CompiledModel
+from strop.models.base import CompiledModel
 from strop.runtime.saved import SavedModel
 
 Model = TypeVar("Model", bound=CompiledModel[Any] | SavedModel)

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from strop.lowering import backend, target
+from strop.lowering import target
+from strop.lowering.llvm import backend
 from strop.runtime.gpu.driver import Stream
-from strop.runtime.loader import Library
+from strop.runtime.native.loader import Library
 from strop.runtime.program import DeviceCode
 
 from .collectives import COLLECTIVES

@@ -10,10 +10,11 @@ from string import Template
 import numpy as np
 
 from strop.errors import DeviceError
-from strop.locks import new_lock
-from strop.lowering import backend, target
+from strop.lowering import target
 from strop.lowering.gpu.threads import COUNT
-from strop.runtime.loader import Library
+from strop.lowering.llvm import backend
+from strop.runtime.native.loader import Library
+from strop.support.locks import new_lock
 
 from .collectives import Collective
 

@@ -4,7 +4,7 @@ import pytest
 from onnx import TensorProto
 
 import strop
-from strop.mhlo_builder.composites import gguf
+from strop.mhlo_builder.composites.quantized import gguf
 from strop.testing import assert_converts
 from tests.converters.onnx.codes import codes
 from tests.onnx_models import SPECIAL, check, check_calls, one_node, randn

@@ -6,10 +6,10 @@ import pytest
 from onnx import TensorProto, helper
 
 import strop
-from strop import limits
 from strop.errors import OutOfMemory
 from strop.frontends.onnx import weights
 from strop.lowering import pipeline
+from strop.support import limits
 from strop.testing import assert_converts
 from tests.onnx_models import parse, randn
 

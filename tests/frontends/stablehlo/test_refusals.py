@@ -5,8 +5,9 @@ from random import Random
 import numpy as np
 import pytest
 
-from strop import ModelError, UnsupportedError, limits
+from strop import ModelError, UnsupportedError
 from strop.frontends import open_source
+from strop.support import limits
 from tests.stablehlo_modules import FROM_JAX, compiled, function
 
 X = np.ones((2, 2), np.float32)

@@ -9,7 +9,7 @@ import strop
 from strop import InputError
 from strop import mhlo_builder as hlo
 from strop.cli import main
-from strop.mhlo_builder.mlir import ir, new_context
+from strop.mhlo_builder.stablehlo.mlir import ir, new_context
 from tests.stablehlo_modules import FROM_JAX, assert_gives, calls, check, compiled
 
 X = np.float32([[1, 2], [3, 4], [5, 6]])

@@ -12,8 +12,8 @@ from ml_dtypes import bfloat16
 from strop import mhlo_builder as hlo
 from strop.lowering import pipeline, target
 from strop.lowering.cpu import kernel
-from strop.lowering.words import Word
-from strop.runtime.executable import Executable
+from strop.lowering.passes.packed_operands import Word
+from strop.runtime.native.executable import Executable
 from tests.building import assert_close, build, randn, run
 
 pick = np.random.default_rng(0).choice

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from strop import InputError
 from strop import mhlo_builder as hlo
-from strop.mhlo_builder.folding import SMALL
+from strop.mhlo_builder.core.folding import SMALL
 from strop.testing import assert_converts
 from tests.building import Compiled, assert_close, randn, run
 

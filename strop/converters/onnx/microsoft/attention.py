@@ -21,7 +21,7 @@ from strop.mhlo_builder.composites.attention import (
     with_heads,
     write_cache,
 )
-from strop.mhlo_builder.shapes import require_rank
+from strop.mhlo_builder.core.shapes import require_rank
 
 from ..attention import rotary_embedding
 from ..conventions import with_options_of

@@ -5,7 +5,7 @@ from strop.converters.registry import converter
 from strop.errors import ModelError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.normalization import inverse_rms
-from strop.mhlo_builder.shapes import require_rank
+from strop.mhlo_builder.core.shapes import require_rank
 
 from ..conventions import element_type
 from ..normalization import layer_normalization

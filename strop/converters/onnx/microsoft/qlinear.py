@@ -8,7 +8,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.composites.quantization import dequantize, to_codes
+from strop.mhlo_builder.composites.quantized.quantization import dequantize, to_codes
 
 from .. import activations, windows
 from ..conventions import with_options_of

@@ -4,15 +4,15 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.composites.bit_fields import regroup_bits
-from strop.mhlo_builder.composites.quantization import (
+from strop.mhlo_builder.composites.quantized.bit_fields import regroup_bits
+from strop.mhlo_builder.composites.quantized.quantization import (
     centered_matmul,
     dequantize,
     quantize_to_fit,
     repeat_blocks,
     to_codes,
 )
-from strop.mhlo_builder.shapes import is_zero
+from strop.mhlo_builder.core.shapes import is_zero
 
 from ..conventions import one_of
 from ..quantization import dequantize_linear, matmul_integer, product_scale, quantize_linear

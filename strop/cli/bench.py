@@ -1,0 +1,145 @@
+"""`strop bench`."""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import asdict, dataclass
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from strop.runtime.native.pool import default_threads
+from strop.runtime.report import Profile, table
+
+from .files import check_output
+from .inputs import describe, spell
+from .measurements import difference, median_seconds
+from .models import ModelFile, open_model
+from .options import Request
+from .terminal import print_json, progress
+from .timeline import write_timeline
+
+Run = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """How the source's own runtime did."""
+
+    runtime: str
+    seconds: float
+    difference: float | None  # None if the shapes, or the values that are not finite, differ
+
+
+def bench(request: Request, trace: Path | None, as_json: bool) -> None:
+    if trace:
+        check_output(trace, request)
+    threads = request.threads or default_threads()
+    file = open_model(request)
+    arrays = file.gather()
+    inputs = file.arguments(arrays)
+    start = perf_counter()
+    fast = file.ready(inputs)
+    ready_seconds = perf_counter() - start
+    # All of strop's timing comes first: the other runtime's idle threads would spin beside it.
+    with progress("Timing strop", is_timed=True):
+        result = deepcopy(fast(**inputs))  # it may be a part of the state
+        seconds, profile = median_seconds(partial(fast, **inputs)), fast.profile(**inputs)
+    if trace:
+        write_timeline(trace, profile, request.path.name)
+    reference = _reference(file, file.arguments(file.gather()), threads, result)
+
+    if as_json:
+        is_compared = isinstance(reference, Reference)
+        print_json(
+            {
+                "inputs": [describe(name, x) for name, x in arrays.items()],
+                "threads": threads,
+                "ready_seconds": ready_seconds,
+                "seconds": seconds,
+                "reference": asdict(reference) if isinstance(reference, Reference) else None,
+                "remark": None if is_compared else reference,
+                "kernels": _kernels(profile),
+            }
+        )
+        return
+    types = dict.fromkeys(file.own_examples, "as exported")
+    types |= {name: spell(x.dtype, x.shape) for name, x in arrays.items()}
+    print(table(["input", "type"], types.items()))
+    done = "Loaded" if file.kind == "saved" else "Compiled"
+    print(
+        f"\n{done} in {ready_seconds:.2f} s. Threads: {threads}.", profile, sep="\n\n", end="\n\n"
+    )
+    _print_comparison(seconds, reference)
+
+
+def _kernels(profile: Profile) -> list[dict[str, Any]]:
+    return [
+        {"kind": k.kind, "result": k.result, "nodes": k.places, "seconds": seconds}
+        for k, seconds in zip(profile.kernels, profile.seconds, strict=True)
+    ]
+
+
+def _print_comparison(seconds: float, reference: Reference | str) -> None:
+    rows = [("strop", f"{seconds * 1e3:.4g}")]
+    if isinstance(reference, Reference):
+        rows.append((reference.runtime, f"{reference.seconds * 1e3:.4g}"))
+        agreement = (
+            "in shape, or in which values are finite"
+            if reference.difference is None
+            else f"by {reference.difference:.1e} of their largest magnitude"
+        )
+        ratio = reference.seconds / seconds
+        reference = f"strop is {ratio:.2f} times as fast. The outputs differ {agreement}."
+    print(table(["runtime", "ms per call"], rows), reference, sep="\n\n")
+
+
+def _reference(
+    file: ModelFile, inputs: Mapping[str, Any], threads: int, result: Any
+) -> Reference | str:
+    """Time the source's own runtime, or say why not."""
+    if file.kind == "saved":
+        return "A saved file has no source, so there is nothing to compare with."
+    if file.kind == "stablehlo":
+        return "A StableHLO module has no runtime of its own, so there is nothing to compare with."
+    if file.kind == "onnx" and find_spec("onnxruntime") is None:
+        return "onnxruntime is not installed, so there is nothing to compare with."
+    name, runtime = _RUNTIMES[file.kind]
+    try:
+        with (
+            progress(f"Timing {name}", is_timed=True),
+            runtime(file.request.path, inputs, threads) as run,
+        ):
+            apart = difference(result, run())
+            return Reference(name, median_seconds(run), apart if math.isfinite(apart) else None)
+    except Exception as error:  # neither runtime's errors share a narrower base
+        return f"{name} cannot run this model, so there is nothing to compare with: {error}"
+
+
+@contextmanager
+def _onnxruntime(model: Path, inputs: Mapping[str, Any], threads: int) -> Iterator[Run]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    yield partial(session.run, None, inputs)
+
+
+@contextmanager
+def _pytorch(model: Path, inputs: Mapping[str, Any], threads: int) -> Iterator[Run]:
+    import torch
+
+    from strop.frontends import open_source
+
+    torch.set_num_threads(threads)
+    with torch.no_grad():
+        yield partial(open_source(model).original, **inputs)
+
+
+_RUNTIMES = {"onnx": ("onnxruntime", _onnxruntime), "torch": ("PyTorch", _pytorch)}

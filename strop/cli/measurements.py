@@ -1,0 +1,50 @@
+"""How long a call takes, and how far its result is from another's."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterator, Mapping
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from strop.support.arrays import to_numpy
+
+
+def median_seconds(call: Callable[[], object], budget: float = 1.0) -> float:
+    """Return the median time of a warm call, over at least five calls and `budget` seconds."""
+    _times(call, calls=3, budget=budget / 4)  # TorchScript optimizes during its first calls
+    return statistics.median(_times(call, calls=5, budget=budget))
+
+
+def _times(call: Callable[[], object], calls: int, budget: float) -> list[float]:
+    times: list[float] = []
+    end = perf_counter() + budget
+    while (start := perf_counter()) < end or len(times) < calls:
+        call()
+        times.append(perf_counter() - start)
+    return times
+
+
+def difference(actual: Any, expected: Any) -> float:
+    """Return the largest difference over the largest magnitude, in the worst of the outputs."""
+    got, wanted = list(_leaves(actual)), list(_leaves(expected))
+    if [x.shape for x in got] != [x.shape for x in wanted]:
+        return math.inf
+    return max(map(_difference, got, wanted), default=0.0)
+
+
+def _difference(got: np.ndarray, wanted: np.ndarray) -> float:
+    finite = np.isfinite(got) & np.isfinite(wanted)
+    if not np.array_equal(got[~finite], wanted[~finite], equal_nan=True):
+        return math.inf
+    got, wanted = got[finite], wanted[finite]
+    return float(np.abs(got - wanted).max(initial=0) / (np.abs(wanted).max(initial=0) or 1))
+
+
+def _leaves(value: Any) -> Iterator[np.ndarray]:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(item)
+    elif value is not None and not isinstance(value, str):
+        yield to_numpy(value).astype(np.float64)

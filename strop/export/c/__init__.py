@@ -1,0 +1,66 @@
+"""Export a compiled model as a C library: a header, an object file, the weights and an example."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from strop.errors import UnsupportedError
+from strop.jit.options import Machine
+from strop.lowering import target as targets
+from strop.lowering.pipeline import lower
+from strop.models.base import CompiledModel
+from strop.runtime.native.constants import load_constants
+from strop.support.files import replacing
+
+from . import linker, names, sources
+from .codegen.library import Library
+from .codegen.records import Build
+from .codegen.weights import Weights
+from .signature import signature_of
+
+
+def export(model: CompiledModel[Any], directory: str | PathLike[str], name: str = "net") -> None:
+    """Write `name`.h, `name`.o, `name`.weights and example.c. None changes until all are whole."""
+    header, code, packed, example = export_paths(directory, name)
+    signature, archs = signature_of(model), _archs(model._machine)
+    if hasattr(model, "_capture"):  # it is from PyTorch
+        from .small_sizes import covering_small_sizes
+
+        signature = covering_small_sizes(model, signature)
+    weights, builds = Weights(), list[Build]()
+    for case in signature.cases:
+        for target in archs:
+            program = lower(case.variant.module, target, linkable=True)
+            offsets = weights.add(load_constants(program, model._machine.threads))
+            builds.append(Build(len(builds), case, target, program, offsets))
+    Path(directory).mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        file = stack.enter_context(replacing(packed))
+        library = Library(signature, builds, weights.write(file))
+        file.flush()
+        for path, content in {
+            code: linker.object_code(library, builds, name),
+            header: sources.header(signature, name, archs).encode(),
+            example: sources.example(signature, name).encode(),
+        }.items():
+            file = stack.enter_context(replacing(path))
+            file.write(content)
+            file.flush()  # so that a full disk shows before the first file takes its place
+
+
+def export_paths(directory: str | PathLike[str], name: str) -> list[Path]:
+    """Check the name, and return the header, the object file, the weights and the example."""
+    names.check_prefix(name)
+    return [Path(directory, x) for x in (f"{name}.h", f"{name}.o", f"{name}.weights", "example.c")]
+
+
+def _archs(machine: Machine) -> Sequence[targets.Target]:
+    archs = machine.listed or [machine.target]
+    if len({target.triple for target in archs}) > 1:
+        listed = ", ".join(target.cpu for target in archs)
+        raise UnsupportedError(f"one object file cannot hold code for all of {listed}")
+    if archs[0].is_x86 and not targets.host().is_x86:
+        raise UnsupportedError("a C library for x86-64 can be exported only on x86-64")
+    return archs

@@ -1,0 +1,1 @@
+"""Emit the machine code of a C library's own functions."""

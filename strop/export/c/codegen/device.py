@@ -1,0 +1,41 @@
+"""What differs between a library for a CPU and one for a GPU."""
+
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from strop.lowering.codegen.code import Value
+from strop.lowering.codegen.pointer import Pointer
+
+from .calls import Outcome
+from .records import Build
+
+
+class Device(Protocol):
+    """Where the kernels run. Closing and stopping also undo what was only half done."""
+
+    def open(self, model: Pointer, outcome: Outcome) -> Value:
+        """Return the address at which the kernels find the weights."""
+
+    def load(self, model: Pointer, build: Build, outcome: Outcome) -> None:
+        """Make the build ready to run, or fail."""
+
+    def close(self, model: Pointer) -> None: ...
+
+    def current(self, model: Pointer, outcome: Outcome) -> AbstractContextManager[None]:
+        """Make this the calling thread's device. All that takes a session happens in there."""
+
+    def start(self, session: Pointer, threads: Value) -> None: ...
+
+    def stop(self, session: Pointer) -> None: ...
+
+    def run(self, session: Pointer, build: Build) -> None: ...
+
+    def allocate(self, session: Pointer, nbytes: Value) -> Value:
+        """Return the address of a multiple of ALIGNMENT bytes, or 0."""
+
+    def free(self, session: Pointer, memory: Value) -> None: ...
+
+    def copy(self, session: Pointer, destination: Value, source: Value, nbytes: Value) -> None:
+        """Queue a copy between any two memories."""
+
+    def wait(self, session: Pointer) -> None: ...

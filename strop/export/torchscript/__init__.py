@@ -1,0 +1,1 @@
+"""Make a ScriptModule that calls a model's compiled programs."""

@@ -1,0 +1,134 @@
+"""A variant's arguments and results as data, and the TorchScript that puts the results together.
+
+Variants of one segment may differ in the lengths of lists, in which optionals are None and in which
+numbers are constants. So each lists its results flat, and the text takes them as the types direct.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from strop.export.pytorch import effects_of, template_of
+from strop.frontends.pytorch.call.boundary import Output
+from strop.frontends.pytorch.call.structure import Constant, Entries, Items, Leaf, Part, Unusable
+from strop.frontends.pytorch.interpret.containers import UNINITIALIZED
+from strop.frontends.pytorch.ir.graph import Attribute
+from strop.frontends.pytorch.ir.nested import mapped
+from strop.jit.variants import Variant
+from strop.runtime.archive import Entry
+
+from .syntax import UNUSED, Scope, Type, placeholder, refusal
+
+TENSOR, COUNT, FLAG = "_tensors.pop()", "int(_numbers.pop())", "(int(_numbers.pop()) != 0)"
+_NUMBERS = {
+    "IntType": COUNT,
+    "FloatType": "float(_numbers.pop())",
+    "NumberType": "_numbers.pop()",
+    "BoolType": FLAG,
+}
+_TEXTS = {"StringType": "_texts.pop()", "DeviceObjType": "torch.device(_texts.pop())"}
+
+
+def examples(variant: Variant) -> Sequence[Any]:
+    """Return a value like each of the segment's outputs."""
+
+    def example(output: Output) -> Any:
+        number = variant.program.outputs[output.position].dtype.type(0)
+        return torch.empty(0) if output.is_tensor else number.item()
+
+    return mapped(template_of(variant), Output, example)
+
+
+def entries(
+    variant: Variant, types: Sequence[Type], assigned: dict[Attribute, Type]
+) -> list[Entry]:
+    """List the tensors to overwrite, then the attributes to set, and then the outputs."""
+    effects = effects_of(variant)
+    results: list[Any] = [("int", len(effects.writes))]
+    for position, output in effects.writes.items():
+        results += [("input", position), ("tensor", output.position)]
+    for attribute, kind in assigned.items():
+        results.append(("int", int(attribute in effects.assignments)))
+        if attribute in effects.assignments:
+            results += _flat(effects.assignments[attribute], kind)
+    for value, kind in zip(template_of(variant), types, strict=True):
+        results += _flat(value, kind)
+    structure: Any = variant.structure
+    interface = {
+        "arguments": [_argument(part) for part in structure],
+        "contiguous": effects.needs_contiguous,
+        "results": results,
+    }
+    return variant.entries(interface)
+
+
+def _argument(part: Part) -> Any:
+    match part:
+        case Leaf():
+            return part.value
+        case Items(_, items):
+            return [_argument(item) for item in items]
+        case Entries(items):
+            return {"items": [[key, _argument(item)] for key, item in items]}
+        case Constant(value):
+            return {"constant": value}
+        case Unusable(kind) if kind is type(UNINITIALIZED):
+            return "unused"
+    raise refusal(part.reason)
+
+
+def _flat(value: Any, kind: Type) -> Iterator[tuple[str, Any]]:
+    inner = kind.containedTypes()
+    match kind.kind(), value:
+        case _ if value is UNINITIALIZED:
+            yield from _flat(placeholder(kind), kind)
+        case "NoneType", None:
+            pass
+        case "OptionalType", _:
+            yield "int", int(value is not None)
+            yield from () if value is None else _flat(value, inner[0])
+        case "TensorType", Output(position, True):
+            yield "tensor", position
+        case "TensorType", _ if value is UNUSED:
+            yield "tensor", None
+        case name, Output(position, False) if name in _NUMBERS:
+            yield "number", position
+        case name, int() | float() if name in _NUMBERS:
+            yield ("float", value.hex()) if isinstance(value, float) else ("int", int(value))
+        case name, str() if name in _TEXTS:
+            yield "text", value
+        case "TupleType", tuple() | list() if len(value) == len(inner):
+            for item, element in zip(value, inner, strict=True):
+                yield from _flat(item, element)
+        case "ListType", tuple() | list():
+            yield "int", len(value)
+            for item in value:
+                yield from _flat(item, inner[0])
+        case "DictType", dict():
+            yield "int", len(value)
+            for key, item in value.items():
+                yield from (*_flat(key, inner[0]), *_flat(item, inner[1]))
+        case _:
+            raise refusal(f"a segment gives {value!r} for the type {kind.annotation_str}")
+
+
+def taken(kind: Type, scope: Scope) -> str:
+    """Return the expression that takes a value of this type from the results."""
+    inner = [taken(each, scope) for each in kind.containedTypes()]
+    match kind.kind():
+        case "NoneType":
+            return "None"
+        case "TensorType":
+            return TENSOR
+        case name if name in _NUMBERS | _TEXTS:
+            return (_NUMBERS | _TEXTS)[name]
+        case "OptionalType":
+            return scope.annotated(f"{inner[0]} if {FLAG} else None", kind)
+        case "TupleType":
+            return scope.tuple_of(inner, kind)
+        case "ListType":
+            return scope.annotated(f"[{inner[0]} for _ in range({COUNT})]", kind)
+        case "DictType":
+            return scope.annotated(f"{{{inner[0]}: {inner[1]} for _ in range({COUNT})}}", kind)
+    raise refusal(f"a segment gives a value of the type {kind.annotation_str}")

@@ -1,0 +1,1 @@
+"""A call's values on their way into a graph's program, and back out."""

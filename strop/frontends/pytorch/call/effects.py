@@ -1,0 +1,71 @@
+"""What a call changes beside giving its result: carry that out, or undo it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.autograd.graph import increment_version
+
+from strop.errors import UnsupportedError
+from strop.frontends.source import Call
+from strop.support.tensors import sharing
+
+from ..ir.graph import Attribute, Graph, rehearsed
+from ..ir.nested import found, mapped
+from .boundary import Output, picker
+
+
+class Misplaced(UnsupportedError):
+    """A program would be wrong for the way that a call's tensors lie in memory."""
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What a call changes: tensors, by their position among the inputs, and attributes."""
+
+    writes: Mapping[int, Output]
+    assignments: Mapping[Attribute, Any]
+    needs_contiguous: bool
+
+    def begin(self, call: Call, updates: Mapping[int, int]) -> dict[int, int]:
+        values = call.originals
+        if self.writes and not sharing(values).isdisjoint(self.writes):
+            raise Misplaced("the model changes an input that shares memory with another")
+        if self.needs_contiguous and not all(
+            x.is_contiguous() for x in found(values, torch.Tensor)
+        ):
+            raise Misplaced("what the model changes in place depends on an input's strides")
+        in_place = {
+            output.position: n
+            for n, output in self.writes.items()
+            if updates.get(output.position) == n
+            and values[n].data_ptr() == call.arrays[n].ctypes.data
+        }
+        increment_version([values[n] for n in in_place.values()])
+        return in_place
+
+    def commit(self, call: Call, arrays: Sequence[Any]) -> None:
+        for position, output in self.writes.items():
+            if arrays[output.position] is not call.arrays[position]:
+                target, new = call.originals[position], output.pick(arrays)
+                is_followed = new.requires_grad and not (target.is_leaf and target.requires_grad)
+                target.copy_(new) if is_followed else target.detach().copy_(new.detach())
+        for attribute, value in self.assignments.items():
+            attribute.set(picker(value)(arrays))
+
+
+@contextmanager
+def rehearsal(graph: Graph) -> Iterator[None]:
+    """Have this thread work on a copy of the graph's state, and draw no random numbers."""
+    token = rehearsed.set({attribute: cloned(attribute.get()) for attribute in graph.state})
+    try:
+        yield
+    finally:
+        rehearsed.reset(token)
+
+
+def cloned(value: Any) -> Any:
+    """Return it with new tensors, which need gradients as the old ones do."""
+    return mapped(value, torch.Tensor, lambda x: x.detach().requires_grad_(x.requires_grad).clone())

@@ -1,0 +1,170 @@
+"""A graph as a source of programs: from a call's values to arrays, and back."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from strop import mhlo_builder as hlo
+from strop.converters.aten.conventions import DEFAULT_FLOAT
+from strop.converters.aten.numbers import NUMBER_INPUT
+from strop.converters.registry import Node
+from strop.errors import InputError, Refusal, UnsupportedError
+from strop.frontends.refusals import Refusals
+from strop.frontends.source import Borrow, Built, Call, Parameter
+from strop.support import limits
+from strop.support.locks import cached_property
+from strop.support.tensors import to_array, torch_entropy
+
+from ..interpret.functionalize.memory import Cell, Reference
+from ..interpret.interpreter import Interpreter, Refused, census
+from ..ir.aliases import Aliases
+from ..ir.dtypes import builder_type
+from ..ir.graph import Attribute, Graph, Operation, rehearsed
+from ..ir.nested import TOO_DEEP, found
+from .boundary import Given, Results, picker
+from .effects import Effects
+from .structure import Constant, Entries, Items, Leaf, Part, Unusable, filled
+
+RETURN = Operation(Node("prim::Return", "the model's result", 0), "prim::Return", "", None, (), ())
+_TENSOR, _NUMBER = Leaf.TENSOR, Leaf.NUMBER  # an enum is slow to look into
+
+
+class GraphSource:
+    """Its programs take the arguments' and the state's tensors, and their integers and floats."""
+
+    framework = "torch"
+    parameters: Sequence[Parameter]
+
+    def __init__(self, graph: Graph, kept: Collection[str] = ()) -> None:
+        self.graph, self._kept = graph, kept
+        state = [Parameter(attribute.name) for attribute in graph.state]
+        self.parameters = [*graph.parameters, *state, Parameter(NUMBER_INPUT)]
+
+    @staticmethod
+    def entropy() -> int:
+        return torch_entropy() if rehearsed.get() is None else 0
+
+    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
+        call = Call([], [], None, [])
+        values = [*arguments, *[attribute.get() for attribute in self.graph.state]]
+        structure = tuple([self._take_apart(x, n, call, borrow) for n, x in enumerate(values)])
+        return Call(call.arrays, call.owners, structure, call.originals)
+
+    def _take_apart(
+        self, value: Any, owner: int, call: Any, borrow: Borrow, depth: int = 1
+    ) -> Part:
+        """Add the tensors and numbers to the call, and describe the rest."""
+        kind, array = _TENSOR, borrow(value)
+        if array is None and isinstance(value, torch.Tensor):
+            if not value.is_cpu:
+                raise InputError(
+                    f"{self._named(owner)} is on {value.device}, which is not the target"
+                )
+            try:
+                if type(value) not in (torch.Tensor, torch.nn.Parameter):
+                    raise TypeError(f"a {type(value).__name__} may have operators of its own")
+                array = to_array(value)
+            except (TypeError, RuntimeError, ValueError) as error:
+                limits.require(value.ndim, limits.RANK, "an input of rank {}")
+                return Unusable(torch.Tensor, f"cannot take {self._named(owner)}: {error}")
+        elif isinstance(value, float) or (type(value) is int and abs(value) < 2**63):
+            kind, array, owner = _NUMBER, np.array(value), len(self.parameters) - 1
+        elif array is None:
+            return self._container(value, owner, call, borrow, depth)
+        call.arrays.append(array)
+        call.owners.append(owner)
+        call.originals.append(value)
+        return kind
+
+    def _container(self, value: Any, owner: int, call: Any, borrow: Borrow, depth: int) -> Part:
+        if value is None or isinstance(value, (bool, str)):
+            return Constant(value)
+        if depth > limits.NESTING:
+            raise UnsupportedError(f"{self._named(owner)} {TOO_DEEP}")
+        if isinstance(value, (list, tuple)):
+            plain = list if isinstance(value, list) else tuple
+            parts = [self._take_apart(x, owner, call, borrow, depth + 1) for x in value]
+            return Items(type(value) if hasattr(value, "_make") else plain, tuple(parts))
+        if isinstance(value, Mapping):
+            parts = [self._take_apart(x, owner, call, borrow, depth + 1) for x in value.values()]
+            return Entries(tuple(zip(value, parts, strict=True)))
+        if isinstance(value, torch.device):
+            return Constant(str(value))
+        return Unusable(type(value), f"{self._named(owner)} holds a {type(value).__name__}")
+
+    def _named(self, owner: int) -> str:
+        return f"the input {self.parameters[owner].name!r}"
+
+    def build(self, inputs: Sequence[hlo.Tensor], structure: Any) -> Built:
+        DEFAULT_FLOAT.set(builder_type(torch.get_default_dtype()) or hlo.float32)
+        graph, interpreter = self.graph, Interpreter(self.graph.known, self._kept)
+        given = Given(inputs, interpreter.memory)
+        values = [filled(part, given.value_of) for part in structure]
+        arguments, state = values[: len(graph.parameters)], values[len(graph.parameters) :]
+        arguments = list(graph.accept(arguments))
+        interpreter.cells = {a: Cell(value) for a, value in zip(graph.state, state, strict=True)}
+        given.watch(arguments, state)
+        returned = interpreter.run(graph.body, arguments)
+        interpreter.finish()
+        results = Results()
+        try:
+            self._require_apart(
+                {a: cell.content for a, cell in interpreter.cells.items()}, arguments
+            )
+            template, writes = results.of(returned), given.writes(results)
+            assignments = {
+                attribute: results.of(cell.content)
+                for (attribute, cell), old in zip(interpreter.cells.items(), state, strict=True)
+                if cell.content is not old or given.has_changed(old)
+            }
+        except UnsupportedError as error:
+            (refusals := Refusals()).add(RETURN, RETURN.node, str(error))
+            raise Refused(refusals, is_inseparable=True) from None
+        needs_contiguous = interpreter.memory.assumes_contiguous_inputs
+        is_pure = not (writes or assignments or needs_contiguous)
+        return Built(
+            results.tensors,
+            Packing(graph, template),
+            None if is_pure else Effects(writes, assignments, needs_contiguous),
+        )
+
+    def _require_apart(self, state: Mapping[Attribute, Any], arguments: Sequence[Any]) -> None:
+        """An attribute is assigned a copy, which a later call's write would show."""
+        if not state:
+            return
+        aliases, known = Aliases(self.graph.body, self.graph.known), self.graph.known
+        written = {
+            known[n]
+            for n in self.graph.body.reads
+            if isinstance(known[n], Attribute) and aliases.is_changed(n)
+        }
+        holders = Counter(
+            id(x.storage.group) for x in found([*state.values(), *arguments], Reference)
+        )
+        for attribute in written:
+            if any(holders[id(x.storage.group)] > 1 for x in found(state[attribute], Reference)):
+                raise UnsupportedError(
+                    f"the model changes {attribute.name!r} in place, and lets it share memory"
+                )
+
+    def census(self) -> tuple[Counter[str], list[Refusal]]:
+        return census(self.graph.body)
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Makes what a call returns of the program's results."""
+
+    graph: Graph
+    template: Sequence[Any]  # for each of the body's outputs
+
+    def __call__(self, arrays: Sequence[Any]) -> Any:
+        return self.graph.pack(self._pick(arrays))
+
+    @cached_property
+    def _pick(self) -> Callable[[Sequence[Any]], Any]:
+        return picker(self.template)

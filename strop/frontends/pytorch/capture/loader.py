@@ -1,0 +1,28 @@
+"""Choose the frontend for a PyTorch model or file."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from strop.support.filetypes import FileType, identify
+
+from .base import Capture
+from .torchscript import ScriptCapture
+
+
+def capture(source: Any, dynamic: Any, is_live: bool = False) -> Capture:
+    """If it `is_live`, its parameters are inputs of the programs, and are not packed."""
+    if isinstance(source, torch.export.ExportedProgram) or _is_exported_file(source):
+        from .exported import ProgramCapture
+
+        return ProgramCapture(source, dynamic, is_live)
+    if isinstance(source, Path | torch.jit.ScriptModule | torch.jit.ScriptFunction):
+        return ScriptCapture(source, dynamic, is_live)
+    from .modules import ModuleCapture
+
+    return ModuleCapture(source, dynamic, is_live)
+
+
+def _is_exported_file(source: Any) -> bool:
+    return isinstance(source, Path) and identify(source) is FileType.EXPORTED_PROGRAM

@@ -1,0 +1,86 @@
+"""What the models share that come with a graph: TorchScript, and exported programs."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from strop.errors import Refusal
+from strop.frontends.source import Parameter
+from strop.guards.attributes import Attributes, Children, has_hooks
+from strop.support.locks import fork_waits, new_lock
+
+from ..interpret.interpreter import census
+from ..ir.graph import Graph
+from ..ir.state import Constants
+from .base import refusal
+
+_MOST_KEPT = 8
+
+
+class FixedCapture(ABC):
+    """The graph is read again when an attribute that it has taken for a constant changes."""
+
+    framework = "torch"
+    parameters: Sequence[Parameter]
+
+    def __init__(self, original: Any, own_hooks: tuple[int, int] = (0, 0)) -> None:
+        """`own_hooks` has how many hooks before and after `forward` are not the user's."""
+        self.original, self._own_hooks, self._lock = original, own_hooks, new_lock()
+        self._readings: list[tuple[Children, Attributes, Graph]] = []  # the latest first
+        self._autocast = refusal("It runs under autocast")
+        self._hooked = refusal("It has hooks, which are no part of its graph")
+
+    @abstractmethod
+    def read(self, constants: Constants) -> Graph: ...
+
+    @abstractmethod
+    def values(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[Any]:
+        """Return a value for each of the graph's parameters."""
+
+    @property
+    def graph(self) -> Graph:
+        for children, attributes, graph in self._readings[:1]:
+            if attributes.hold() and children.hold():
+                return graph
+        with fork_waits(), self._lock:
+            kept = [reading for reading in self._readings if reading[0].hold()]
+            if (found := next((reading for reading in kept if reading[1].hold()), None)) is None:
+                children, constants = Children(self.original), Constants()
+                found = children, constants.attributes, self.read(constants)
+            others = [reading for reading in kept if reading is not found]
+            others = [each for each in others if not any(w.has_moved for w in each[1].weights)]
+            self._readings = [found, *others][:_MOST_KEPT]
+            return found[2]
+
+    def select(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any], refuted: Collection[Graph] = ()
+    ) -> tuple[Graph, Sequence[Any]]:
+        if torch._C._is_any_autocast_enabled():
+            return self._autocast, []
+        if has_hooks(self.original, self._own_hooks):
+            return self._hooked, []
+        return self.graph, self.values(arguments, keywords)
+
+    def guard(self) -> Callable[[], bool]:
+        (children, attributes, _), original, own = self._readings[0], self.original, self._own_hooks
+        is_same = attributes.is_same
+        return lambda: is_same() and children.hold() and not has_hooks(original, own)
+
+    def present(self) -> list[Graph]:
+        return [self._hooked if has_hooks(self.original, self._own_hooks) else self.graph]
+
+    def kept(self) -> list[Graph]:
+        return [self._autocast, self._hooked, *(graph for _, _, graph in self._readings)]
+
+    def census(self) -> tuple[Counter[str], list[Refusal]]:
+        return census(self.graph.body)
+
+
+def loaded(module: Any, is_live: bool) -> Any:
+    """Return a module from a file, with its parameters frozen unless it is to be trained."""
+    for parameter in () if is_live else module.parameters():
+        parameter.requires_grad_(False)
+    return module

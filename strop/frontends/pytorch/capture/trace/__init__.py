@@ -1,0 +1,1 @@
+"""Trace a plain module on a copy of itself."""

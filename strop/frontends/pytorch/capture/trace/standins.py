@@ -1,0 +1,211 @@
+"""Run a call on a copy of the model, so that nothing that another thread sees is touched."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from strop.frontends.pytorch.call import trees
+from strop.frontends.pytorch.ir import modes
+from strop.frontends.pytorch.ir.state import Slot
+from strop.guards import objects
+from strop.guards.objects import ABSENT
+from strop.guards.observer import Observer, Reads, Shared, Untraceable
+from strop.guards.snapshot import Node, Snapshot, same
+
+from . import encoders
+
+_DERIVED = ("_flat_weights", "_flat_weight_refs")  # a recurrent layer's list of its parameters
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call. Its form is that of a pair: the arguments by name, and the values of the state."""
+
+    model: Any
+    count: int  # of the arguments that go by position
+    state: Sequence[Slot]
+    form: trees.Form
+    leaves: Sequence[Any]
+    real: Snapshot  # of the model, and of all else that it is known to read
+    reads: Reads
+
+    @property
+    def argument_form(self) -> trees.Form:
+        return trees.parts_of(self.form)[0]
+
+    @property
+    def state_forms(self) -> Sequence[trees.Form]:
+        return trees.parts_of(trees.parts_of(self.form)[1])
+
+
+class Again(Exception):
+    """The call has shown something that another try has to know."""
+
+    def __init__(self, state: Sequence[Slot] = ()) -> None:
+        """`state` has more attributes that the model assigns."""
+        self.state = state
+
+
+@dataclass(frozen=True)
+class Update:
+    """What a call does to one of the lists, dicts and objects in its arguments."""
+
+    position: int  # among their `trees.members`
+    parts: trees.Form | None
+    fields: dict[str, trees.Form]
+
+
+@dataclass
+class Outcome:
+    """What a call gives and changes. The leaves of all its forms are the `outputs`, in order."""
+
+    outputs: list[Any] = field(default_factory=list)
+    result: trees.Form = None
+    updates: list[Update] = field(default_factory=list)
+    assigned: dict[Slot, trees.Form] = field(default_factory=dict)
+
+    def commit(self, outputs: Sequence[Any], arguments: Any) -> Any:
+        """Change the real arguments, and return the result."""
+        given, leaves = trees.members(arguments), iter(outputs)
+        result = trees.unflatten(self.result, leaves, given)
+        for update in self.updates:
+            if update.parts is not None:
+                objects.fill(given[update.position], trees.unflatten(update.parts, leaves, given))
+            for name, form in update.fields.items():
+                objects.set_field(
+                    given[update.position], name, trees.unflatten(form, leaves, given)
+                )
+        return result
+
+
+class StandIn:
+    """The model and the arguments of one call, made again around other tensors."""
+
+    def __init__(
+        self, request: Request, leaves: Sequence[Any], tensor_for: Callable[[torch.Tensor], Any]
+    ) -> None:
+        self._request, self._shared = request, self._reached_by_name(request)
+        self._made = request.real.copy(tensor_for, self._shared)
+        self._originals = {id(new): request.real.nodes[n].value for n, new in self._made.items()}
+        self._model = self._made.get(id(request.model), request.model)
+        self._arguments, values = trees.unflatten(request.form, iter(leaves))
+        for slot, value in zip(request.state, values, strict=True):
+            if id(slot.owner) not in self._made:
+                raise Untraceable(f"it changes {slot.name!r} of a module that a global holds")
+            Slot(self._made[id(slot.owner)], slot.name).write(value)
+        has_encoder = encoders.zero_padding(x for n, x in self._made.items() if id(x) != n)
+        self._members = trees.members(self._arguments)
+        self.objects = Snapshot([("self", self._model), ("an argument", self._arguments)])
+        self.observer = Observer(request.real, request.reads, modes.suspended)
+        self.observer.sees_gradients = has_encoder
+
+    @staticmethod
+    def _reached_by_name(request: Request) -> Snapshot:
+        """Code gets these from its globals, and may compare them with what the model holds."""
+        return Snapshot(request.reads.roots(), request.reads.include, request.real)
+
+    def run(self) -> Any:
+        items, count = list(self._arguments.items()), self._request.count
+        try:
+            with self.observer.observing(self.objects):
+                return self._model(*(x for _, x in items[:count]), **dict(items[count:]))
+        finally:
+            for number, node in self._reached_by_name(self._request).nodes.items():
+                is_copied = self._made.get(number, node.value) is not node.value
+                if is_copied and not isinstance(node.value, torch.Tensor | tuple):
+                    raise Again
+
+    def outcome(self, result: Any) -> Outcome:
+        positions = {id(x): n for n, x in enumerate(self._members) if x in self.objects}
+        changes = [
+            pair for pair in self.objects.changes() if pair[0].value not in self._request.real
+        ]
+        updated = [pair for pair in changes if id(pair[0].value) in positions]
+        assigned = self._assigned([pair for pair in changes if id(pair[0].value) not in positions])
+        outcome = Outcome()
+
+        def form_of(value: Any) -> trees.Form:
+            def given(x: Any) -> trees.Given | None:
+                return trees.Given(positions[id(x)]) if id(x) in positions else None
+
+            return trees.flatten(value, outcome.outputs, given if updated else None)
+
+        outcome.result = form_of(result)
+        for then, now in updated:
+            parts = None if same(then.parts, now.parts) else form_of(list(now.parts))
+            fields = {name: form_of(x) for name, x in _changed(then.fields, now.fields)}
+            outcome.updates.append(Update(positions[id(now.value)], parts, fields))
+        for slot, value in assigned.items():
+            outcome.assigned[slot] = form = trees.flatten(value, outcome.outputs)
+            if not trees.is_builtin(form):
+                raise Untraceable(f"it assigns an object to the attribute {slot.name!r}")
+        return outcome
+
+    def _assigned(self, changes: Sequence[tuple[Node, Node]]) -> dict[Slot, Any]:
+        """Return the modules' attributes that have new values. Other changes cannot be recorded."""
+        assigned, others = dict[Slot, Any](), list[tuple[Node, Node]]()
+        for then, now in changes:
+            owner = self.objects.owner_of(now.value)
+            if isinstance(now.value, torch.nn.Module):
+                owner, items = now.value, dict(_changed(then.fields, now.fields))
+            elif owner is not None and now.value is owner._buffers:
+                items = dict(_changed(_as_dict(then), _as_dict(now)))
+            else:
+                others += [] if self.objects.path(now.value).endswith(_DERIVED) else [(then, now)]
+                continue
+            real = self._originals[id(owner)]
+            assigned |= {Slot(real, name): x for name, x in items.items() if name not in _DERIVED}
+        if (
+            others
+            and all(x is True for x in assigned.values())
+            and all(self._is_setup(*pair, bool(assigned)) for pair in others)
+        ):
+            self._set_up(others, assigned)
+        if others:
+            raise Shared(f"it changes {self.objects.path(others[0][1].value)}")
+        if new := [slot for slot in assigned if slot not in self._request.state]:
+            raise Again(new)
+        return assigned
+
+    def _is_setup(self, then: Node, now: Node, is_flagged: bool) -> bool:
+        """Return whether only a first call does this: add hooks and say so, or choose a setting."""
+        if self.objects.path(now.value).endswith("_hooks"):
+            added = Snapshot([("", now.parts[len(then.parts) :])])
+            is_free = not any(
+                node.kind.base and x in self._originals for x, node in added.nodes.items()
+            )
+            return (
+                is_flagged
+                and len(now.parts) > len(then.parts)
+                and is_free
+                and not added.instances(torch.Tensor)
+            )
+        chosen = _changed(then.fields, now.fields)
+        is_choice = all(
+            then.fields.get(name, ABSENT) is None and type(x) is str for name, x in chosen
+        )
+        return is_choice and same(then.parts, now.parts) and then.detail == now.detail
+
+    def _set_up(self, changes: Sequence[tuple[Node, Node]], flags: dict[Slot, Any]) -> None:
+        """Do to the model what its first call would."""
+        for then, now in changes:
+            real, added = self._originals[id(now.value)], now.parts[len(then.parts) :]
+            for key, hook in zip(added[::2], added[1::2], strict=True):
+                real[key] = hook
+            for name, value in _changed(then.fields, now.fields):
+                objects.set_field(real, name, value)
+        for slot, value in flags.items():
+            slot.write(value)
+        raise Again
+
+
+def _as_dict(node: Node) -> dict[str, Any]:
+    return dict(zip(node.parts[::2], node.parts[1::2], strict=True))
+
+
+def _changed(then: dict[str, Any], now: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name in {**then, **now}:
+        if then.get(name, ABSENT) is not (value := now.get(name, ABSENT)):
+            yield name, value

@@ -1,0 +1,1 @@
+"""Read TorchScript and FX graphs, and trace functions into the latter."""

@@ -1,0 +1,174 @@
+"""Record the operators that a function applies to fake tensors, as an FX graph.
+
+`torch.export` and `make_fx` patch `nn.Module`, builtins and flags for the whole process. This uses
+their machinery with only the state that each thread has to itself.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+import torch._dynamo  # importing it later, under the modes, fails
+from torch._dispatch.python import enable_python_dispatcher
+from torch._inductor.fx_passes.dedupe_symint_uses import dedupe_symints
+from torch._subclasses import FakeTensor, FakeTensorMode
+from torch.fx.experimental import proxy_tensor as proxies
+from torch.fx.experimental.symbolic_shapes import is_accessor_node
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+from strop.guards.observer import unobserved
+from strop.support.locks import new_lock
+
+from ..ir import modes
+from . import meta_kernels
+
+aten = torch.ops.aten
+_SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
+_SUBGRAPHS = new_lock()  # PyTorch finds the recorder for a branch or a loop in a global
+
+
+class _Tracer(proxies.PythonKeyTracer):
+    def __init__(self, describe: Callable[[], Mapping[str, Any]]) -> None:
+        super().__init__()
+        self.root, self.graph, self.tensor_attrs = torch.nn.Module(), torch.fx.Graph(), {}
+        self._describe = describe
+
+    def create_node(self, kind: str, *arguments: Any, **keywords: Any) -> torch.fx.Node:
+        node = super().create_node(kind, *arguments, **keywords)
+        node.meta.update(self._describe())
+        return node
+
+
+class Recording:
+    def __init__(
+        self,
+        mode: FakeTensorMode,
+        describe: Callable[[], Mapping[str, Any]] = dict,
+        *,
+        decomposes: bool = False,
+    ) -> None:
+        """`describe` gives each node's `meta`. Unless it `decomposes`, `linear` stays `linear`."""
+        self.mode, self.tracer, self._describe = mode, _Tracer(self._meta), describe
+        self.graph, self._decomposes = self.tracer.graph, decomposes
+        self.adopt: Callable[[torch.Tensor], torch.Tensor] = lambda x: x  # gets each real tensor
+        table = {aten.sym_numel.default: torch._decomp.decompositions.sym_numel}
+        self._proxies = proxies.ProxyTorchDispatchMode(
+            self.tracer, "real", _error_on_data_dependent_ops=False, decomposition_table=table
+        )
+        self._proxies.pre_dispatch = not decomposes  # without the global stack that it asks for
+
+    def _meta(self) -> Mapping[str, Any]:
+        """A decomposition has the gradient of its steps, whatever mode it is recorded in."""
+        return {
+            **self._describe(),
+            "is_detached": not (self._decomposes or torch.is_grad_enabled()),
+        }
+
+    def input(self, value: Any) -> torch.fx.Node:
+        """Add a placeholder after the others, at any time."""
+        first = next((node for node in self.graph.nodes if node.op != "placeholder"), None)
+        with self.graph.inserting_before(first or self.graph._root), self._unrecorded():
+            proxy = self.tracer.create_proxy("placeholder", f"input{len(self.graph.nodes)}", (), {})
+            proxies.track_tensor_tree(value, proxy, constant=None, tracer=self.tracer)
+        return proxy.node
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(self.mode)
+            stack.enter_context(enable_python_dispatcher())
+            stack.enter_context(proxies.disable_autocast_cache())
+            stack.enter_context(torch.set_grad_enabled(torch.is_grad_enabled()))
+            stack.enter_context(proxies.disable_proxy_modes_tracing())
+            stack.enter_context(modes.pushed(self._proxies))
+            if not self._decomposes:  # which autograd would do, before any mode sees the operator
+                stack.enter_context(torch._C._AutoDispatchBelowADInplaceOrView())
+                stack.enter_context(modes.pushed(_Operators(self)))
+            yield
+
+    def finish(self, results: Any) -> torch.fx.GraphModule:
+        self.graph.output(self.tracer.create_arg(tree_map(self.tracer.unwrap_proxy, results)))
+        self.graph.eliminate_dead_code(_is_needed)
+        dedupe_symints(self.graph)
+        return torch.fx._lazy_graph_module._LazyGraphModule(self.tracer.root, self.graph)
+
+    def record(self, function: Callable[..., Any], *inputs: Any) -> torch.fx.GraphModule:
+        for value in inputs:
+            self.input(value)
+        with self.active():
+            results = function(*inputs)
+        with self._unrecorded():
+            return self.finish(results)
+
+    def trace_subgraph(self, function: Callable[..., Any], *inputs: Any) -> torch.fx.GraphModule:
+        """PyTorch calls this for a branch or a loop's body."""
+        with torch._C._PreserveDispatchKeyGuard():
+            return Recording(self.mode, self._describe).record(function, *inputs)
+
+    def add(self, operator: Any, arguments: Any, keywords: Any, typed: Callable[..., Any]) -> Any:
+        """Record an operator, with the results that `typed` makes in the place of PyTorch."""
+        with self._unrecorded():
+            results = typed(*arguments, **keywords)
+        given = tree_map(self.tracer.unwrap_proxy, (arguments, keywords))
+        proxy = self.tracer.create_proxy("call_function", operator, *given)
+        return proxies.track_tensor_tree(results, proxy, constant=None, tracer=self.tracer)
+
+    @contextmanager
+    def _unrecorded(self) -> Iterator[None]:
+        with modes.suspended(), self.mode, enable_python_dispatcher():
+            yield
+
+
+class _Operators(modes.PassiveMode):
+    """Sees each operator before it is recorded."""
+
+    def __init__(self, recording: Recording) -> None:
+        super().__init__()
+        self._recording = recording
+
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if operator is torch.ops.prim.device.default:
+            return operator(*args)
+        if not {FakeTensor, torch.Tensor, torch.nn.Parameter}.issuperset(types):
+            return NotImplemented  # a subclass goes first, and works on its plain tensors
+        if operator not in (aten.lift_fresh.default, aten.lift_fresh_copy.default):
+            args, kwargs = tree_map_only(torch.Tensor, self._recording.adopt, (args, kwargs or {}))
+        with unobserved():
+            results = self._apply(operator, args, kwargs or {})
+            if torch.is_grad_enabled() and not _cuts_gradients(operator):
+                _follow(tree_leaves((args, kwargs)), tree_leaves(results))
+        return results
+
+    def _apply(self, operator: Any, args: Any, kwargs: Any) -> Any:
+        if isinstance(operator, torch._ops.HigherOrderOperator):
+            with _SUBGRAPHS, proxies._set_make_fx_tracer(self._recording):  # type: ignore[arg-type]
+                return operator(*args, **kwargs)
+        if rewrite := meta_kernels.REWRITES.get(operator):
+            return rewrite(*args, **kwargs)
+        if typed := meta_kernels.result_types(operator):
+            return self._recording.add(operator, args, kwargs, typed)
+        return operator(*args, **kwargs)
+
+
+def _cuts_gradients(operator: Any) -> bool:
+    name = operator.name().partition("::")[2].partition(".")[0]
+    return name.startswith(("detach", "new_")) or name.endswith("_like")
+
+
+def _follow(arguments: Sequence[Any], results: Sequence[Any]) -> None:
+    """Autograd does not run, but the model may ask whether it would follow a tensor."""
+    if any(isinstance(x, torch.Tensor) and x.requires_grad for x in arguments):
+        with torch._C.DisableTorchFunction():
+            for y in results:
+                if isinstance(y, torch.Tensor) and y.is_floating_point():
+                    y.requires_grad_()
+
+
+def _is_needed(node: torch.fx.Node) -> bool:
+    """Arithmetic on sizes is dropped if nothing uses it. An operator may raise, and so stays."""
+    values = [each.meta.get("val") for each in (node, *node.all_input_nodes)]
+    is_arithmetic = all(isinstance(value, _SYMBOLIC) for value in values)
+    return node.is_impure() or not (is_arithmetic or is_accessor_node(node))

@@ -1,0 +1,1 @@
+"""Run a graph on symbolic tensors, calling a converter for each operator."""

@@ -1,0 +1,64 @@
+"""Tensors with a shape and a type but no data, as PyTorch knows them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from strop import mhlo_builder as hlo
+from strop.frontends.refusals import UNKNOWN, is_unknown
+from strop.mhlo_builder.core import sizes
+from strop.mhlo_builder.core.builder import current
+
+from ..ir import schemas
+from ..ir.dtypes import builder_type, torch_type
+from ..ir.graph import Opaque, Operation
+from ..ir.modes import quiet
+from ..ir.nested import mapped
+from . import containers
+from .functionalize.memory import Reference, Storage
+
+
+def _example(size: hlo.Dim) -> int:
+    if (value := sizes.example(size)) is None:
+        raise ValueError("data decides the size")
+    return value
+
+
+def results(operation: Operation, arguments: Sequence[Any]) -> Any:
+    """Return stand-ins for a refused operation's results, so that what follows can be judged."""
+    if operation.schema is None or is_unknown(arguments):
+        return UNKNOWN
+    if schemas.written(operation)[:1] == [0] and len(operation.outputs) == 1:
+        return UNKNOWN if torch.Tag.inplace_view in schemas.tags(operation) else arguments[:1]
+    from torch._subclasses import FakeTensorMode
+
+    def fake(value: Any) -> Any:
+        if isinstance(value, hlo.Size):
+            return _example(value)
+        x = value.value if isinstance(value, Opaque) else value.read()
+        dtype = x.dtype if isinstance(value, Opaque) else torch_type(x.dtype)
+        return torch.empty([_example(size) for size in x.shape], dtype=dtype)
+
+    try:
+        with FakeTensorMode(allow_fallback_kernels=False), quiet():
+            given = mapped(arguments, Reference | Opaque | hlo.Size, fake)
+            positional, keywords = schemas.in_python(operation.schema, given)
+            result = schemas.overload_of(operation.kind, operation.overload)(
+                *positional, **keywords
+            )
+    except Exception:  # of any kind: it is PyTorch's operator, or a user's
+        return UNKNOWN
+    is_typed = all("Tensor" in str(value.type) for value in operation.schema.returns)
+    return (
+        containers.spread(operation, mapped(result, torch.Tensor, _stand_in))
+        if is_typed
+        else UNKNOWN
+    )
+
+
+def _stand_in(x: torch.Tensor) -> Reference | Opaque:
+    dtype = builder_type(x.dtype)
+    if dtype is None or x.layout != torch.strided:
+        return Opaque(x, f"tensors of {x.dtype} and {x.layout} are not supported")
+    return Reference(Storage(current().opaque("argument", (), tuple(x.shape), dtype)))

@@ -1,0 +1,222 @@
+"""Tensors, lists and attributes can change and be shared. Converters see only pure values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from enum import IntEnum
+from functools import reduce
+from typing import Any
+
+from strop.errors import UnsupportedError
+from strop.frontends.pytorch.ir.nested import CONTAINER, items_of
+from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.composites.view_updates import updated
+from strop.mhlo_builder.core.builder import current
+
+from .view_primitives import probe_like, retraced
+
+_LONG_CHAIN = 8  # of views
+
+
+class Inseparable(UnsupportedError):
+    """The model is right only if PyTorch runs all of it."""
+
+
+class Contiguous(IntEnum):
+    """Whether PyTorch would have a tensor's elements in row-major order."""
+
+    UNKNOWN = 0
+    IF_INPUTS_ARE = 1
+    SURELY = 2
+
+
+class Cell:
+    """Anything that a model can assign to."""
+
+    def __init__(self, content: Any, depth: int | None = None) -> None:
+        self.content, self.depth = content, current().depth if depth is None else depth
+
+
+class Group:
+    """Storages that may or may not be the same."""
+
+    def __init__(self, storage: Storage, has_weight: bool) -> None:
+        self.members, self.has_weight = [storage], has_weight
+        self.fresh: dict[Storage, None] = {}  # those that are not stale
+
+
+class Storage(Cell):
+    def __init__(self, value: Tensor, depth: int | None = None, *, is_weight: bool = False) -> None:
+        self.group = Group(self, is_weight)
+        super().__init__(value, depth)
+        self.assumes_contiguous_inputs = False  # else one of its views would be a copy
+
+    @property
+    def content(self) -> Any:
+        """A tensor, or `Stale`."""
+        return self._content
+
+    @content.setter
+    def content(self, content: Any) -> None:
+        self._content = content
+        if isinstance(content, Stale):
+            self.group.fresh.pop(self, None)
+        else:
+            self.group.fresh[self] = None
+
+    def may_be(self, other: Storage) -> None:
+        if other.group is not self.group:
+            small, large = sorted([self.group, other.group], key=lambda group: len(group.members))
+            large.members += small.members
+            large.fresh |= small.fresh
+            large.has_weight |= small.has_weight
+            for member in small.members:
+                member.group = large
+
+
+class Stale:
+    """What is in a storage after a write to another that may be the same."""
+
+    def __init__(self, place: str) -> None:
+        self.place = place
+
+    def error(self) -> Inseparable:
+        return Inseparable(
+            f"what it reads may or may not share memory with what {self.place} changes, "
+            "depending on strides or on data"
+        )
+
+
+class Box(Cell):
+    """A list or a dict, whose content is a tuple of its items."""
+
+    def __init__(self, container: list[Any] | dict[Any, Any], depth: int | None = None) -> None:
+        self.container, self.depth = container, current().depth if depth is None else depth
+        self.is_shared = False  # with a list that we cannot see
+
+    @property
+    def content(self) -> tuple[Any, ...]:
+        return tuple(self.container.items() if isinstance(self.container, dict) else self.container)
+
+    @content.setter
+    def content(self, items: tuple[Any, ...]) -> None:
+        self.container.clear()
+        (self.container.update if isinstance(self.container, dict) else self.container.extend)(
+            items
+        )
+
+
+class Reference:
+    """A PyTorch tensor: a storage, and a chain of views."""
+
+    def __init__(self, storage: Storage, contiguous: Contiguous = Contiguous.UNKNOWN) -> None:
+        self.storage, self.contiguous, self.depth = storage, contiguous, storage.depth
+        self.parent: Reference | None = None
+        self.view: Callable[[Tensor], Tensor] = lambda x: x
+        self._latest: tuple[Tensor, Tensor] | None = None  # the storage's value, and this one's
+
+    def viewed(
+        self, view: Callable[[Tensor], Tensor], value: Tensor, contiguous: Contiguous
+    ) -> Reference:
+        """Return a view of this tensor, which is `value` for now."""
+        child = Reference(self.storage, contiguous)
+        child.parent, child.view, child.depth = copy(self), view, current().depth
+        child._latest = self.storage.content, value
+        return child
+
+    def read(self) -> Tensor:
+        if isinstance(content := self.storage.content, Stale):
+            raise content.error()
+        outdated, value = [], content
+        for link in self.chain():
+            if link._latest and link._latest[0] is content:
+                value = link._latest[1]
+                break
+            outdated.append(link)
+        for link in reversed(outdated):
+            value = link.view(value)
+            if current().depth == link.depth:  # else the value ends with the branch or the loop
+                link._latest = content, value
+        return value
+
+    def chain(self) -> Iterator[Reference]:
+        """Yield the views from this one back to the storage."""
+        link = self
+        while link.parent is not None:
+            yield link
+            link = link.parent
+
+    def become(self, view: Reference) -> None:
+        vars(self).update(vars(view))
+
+    def shorten(self) -> None:
+        """Make one view of a long chain, without those that undo each other."""
+        links = list(self.chain())[::-1]
+        if len(links) > _LONG_CHAIN and current().depth == self.depth:
+            probe = probe_like(self.storage.content)
+            if view := retraced(reduce(lambda x, link: link.view(x), links, probe), probe):
+                self.parent, self.view = links[0].parent, view
+
+
+class Memory:
+    """Makes every change, so that those in a branch or a loop can be found and undone."""
+
+    def __init__(self) -> None:
+        self.has_runs = False  # whether any list may hold a `Run`
+        self._written: list[Storage] = []
+        self._journals: list[dict[Cell, Any]] = []
+        self._boxes: dict[int, Box] = {}
+
+    def track(self, value: Any, depth: int | None = None) -> None:
+        """Note where the lists and dicts in a value were made."""
+        if isinstance(value, list | dict):
+            if id(value) in self._boxes:
+                return
+            self._boxes[id(value)] = Box(value, depth)
+        for item in items_of(value) if isinstance(value, CONTAINER) else ():
+            self.track(item, depth)
+
+    def box(self, container: list[Any] | dict[Any, Any]) -> Box:
+        self.track(container)
+        return self._boxes[id(container)]
+
+    def touch(self, cell: Cell) -> None:
+        """Announce a change."""
+        if isinstance(cell, Box) and cell.is_shared:
+            raise Inseparable("it changes a list or a dict that may be in use elsewhere")
+        if self._journals and cell.depth < current().depth and cell not in self._journals[-1]:
+            self._journals[-1][cell] = cell.content
+
+    def set(self, cell: Cell, content: Any) -> None:
+        self.touch(cell)
+        cell.content = content
+
+    def write(self, reference: Reference, value: Tensor) -> None:
+        storage = reference.storage
+        if value is reference.read():
+            return
+        if storage.group.has_weight:
+            raise Inseparable("it changes a constant of the model in place")
+        reference.shorten()
+        while (parent := reference.parent) is not None:
+            value, reference = updated(parent.read(), reference.view, value), parent
+        for member in list(storage.group.fresh):
+            self.set(member, value if member is storage else Stale(current().place))
+        self._written.append(storage)
+
+    @property
+    def assumes_contiguous_inputs(self) -> bool:
+        return any(storage.assumes_contiguous_inputs for storage in self._written)
+
+    @contextmanager
+    def tentative(self) -> Iterator[dict[Cell, Any]]:
+        """Give the outer cells that the block changes, and restore them afterwards."""
+        journal: dict[Cell, Any] = {}
+        self._journals.append(journal)
+        try:
+            yield journal
+        finally:
+            for cell, content in self._journals.pop().items():
+                cell.content = content

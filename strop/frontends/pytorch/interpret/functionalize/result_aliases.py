@@ -1,0 +1,84 @@
+"""PyTorch's rules for when a result shares memory with an argument."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from strop import mhlo_builder as hlo
+from strop.frontends.pytorch.ir import schemas
+from strop.frontends.pytorch.ir.graph import Operation
+from strop.frontends.pytorch.ir.nested import found
+from strop.mhlo_builder import Tensor
+
+from .memory import Contiguous, Reference, Storage
+
+
+def as_reference(
+    operation: Operation, x: Tensor, view: Callable[[Tensor], Tensor], arguments: Sequence[Any]
+) -> Reference:
+    """Return a result as a view of the first argument, as a new tensor, or as perhaps either."""
+    kind = operation.kind
+    if operation.schema is None:
+        return Reference(Storage(x))
+    options = dict(zip(operation.traits.names, arguments, strict=False))
+    keeps_order = options.get("memory_format") in (None, 1)  # torch.preserve_format
+    first = arguments[0] if arguments and isinstance(arguments[0], Reference) else None
+    if first is None or not schemas.returns_alias(operation):
+        tensors = found(arguments, Reference)
+        new = Reference(
+            Storage(x), _new_order(operation, tensors) if keeps_order else Contiguous.UNKNOWN
+        )
+        for argument in tensors if schemas.is_composite(kind, operation.overload) else ():
+            if _may_be_view(x, argument.read()):
+                new.storage.may_be(argument.storage)
+        return new
+    old = first.read()
+    if kind in schemas.MAY_PASS_ON:
+        if x is not old or options.get("copy"):
+            return Reference(Storage(x), first.contiguous if keeps_order else Contiguous.UNKNOWN)
+        is_sure = keeps_order
+    elif kind in schemas.NEEDS_CONTIGUOUS:
+        may_be_trivial = kind not in ("aten::contiguous", "aten::ravel")
+        is_trivial = may_be_trivial and _extents(x) == _extents(old)
+        is_sure = is_trivial or bool(first.contiguous and not options.get("memory_format"))
+        if is_sure and not is_trivial and first.contiguous == Contiguous.IF_INPUTS_ARE:
+            first.storage.assumes_contiguous_inputs = True
+    else:
+        is_sure = True
+    if not is_sure:
+        new = Reference(Storage(x))
+        new.storage.may_be(first.storage)
+        return new
+    is_reshape = x is old or (x.op == "reshape" and _unreshaped(x) is _unreshaped(old))
+    return first.viewed(view, x, first.contiguous if is_reshape else Contiguous.UNKNOWN)
+
+
+def _new_order(operation: Operation, tensors: Sequence[Reference]) -> Contiguous:
+    name = operation.kind.partition("::")[2]
+    follows = (
+        name == "clone" or name.endswith("_like") or torch.Tag.pointwise in schemas.tags(operation)
+    )
+    if follows or (not tensors and "strided" not in name and "permuted" not in name):
+        return min((x.contiguous for x in tensors), default=Contiguous.SURELY)
+    return Contiguous.UNKNOWN
+
+
+def _extents(x: Tensor) -> list[hlo.Dim]:
+    return [size for size in x.shape if size != 1]
+
+
+def _unreshaped(x: Tensor) -> Tensor:
+    return x.operands[0] if x.op == "reshape" else x
+
+
+def _may_be_view(x: Tensor, of: Tensor) -> bool:
+    """Small constants fold, which hides that one is a view of another."""
+    is_folded = {x.op, of.op} <= {"constant", "sizes"} and x.dtype == of.dtype
+    return is_folded or _origin(x) is _origin(of)
+
+
+def _origin(x: Tensor) -> Tensor:
+    while x.op in ("reshape", "transpose", "slice", "broadcast"):
+        x = x.operands[0]
+    return x

@@ -1,0 +1,56 @@
+"""Refuse a model more variants, and say what has made it need so many."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from strop.errors import UnsupportedError
+from strop.support import limits
+
+if TYPE_CHECKING:
+    from strop.frontends.source import Source
+    from strop.jit.variants import Variant
+
+_CAUSES_SHOWN = 3
+
+
+class TooManyVariants(UnsupportedError):
+    """Its argument says what keeps changing."""
+
+    def __str__(self) -> str:
+        return (
+            f"the model has reached strop's limit of {limits.VARIANTS} compiled variants, and this "
+            f"call needs another. What keeps changing is {self.args[0]}"
+        )
+
+
+def what_changes(variants: Sequence[Variant], source: Source) -> str:
+    traits = [_traits(variant, source) for variant in variants]
+    values = defaultdict[str, set[Hashable]](set)
+    for name, value in (trait for each in traits for trait in each):
+        values[name].add(value)
+    if 2 * len(set(map(tuple, traits))) > len(variants):
+        ranked = sorted(values, key=lambda name: -len(values[name]))[:_CAUSES_SHOWN]
+        causes = [name for name in ranked if len(values[name]) > 1]
+    else:  # they look alike, and differ in what they assume of their free sizes
+        inputs = (each for v in variants for each in zip(v.program.inputs, v.shapes, strict=False))
+        causes = [f"a size of {x.name!r} that it must know" for x, shape in inputs if None in shape]
+    return ", and ".join(dict.fromkeys(causes)) or "the form of its arguments"
+
+
+def _traits(variant: Variant, source: Source) -> list[tuple[str, Hashable]]:
+    """Return all that it is specialized on, but for sizes."""
+    structure: Any = variant.structure
+    parts = structure if source.framework == "onnx" else enumerate(structure)  # with positions
+    traits: list[tuple[str, Hashable]] = [
+        (f"the value or structure of {source.parameters[n].name!r}", part) for n, part in parts
+    ]
+    inputs = variant.program.inputs
+    for x, shape in zip(inputs, variant.shapes, strict=False):
+        traits.append((f"the type or rank of {x.name!r}", (x.dtype, len(shape))))
+    for n, demand in variant.demands.items():
+        what = f"the value of {inputs[n].name!r}, which decides a shape, an axis or a mode"
+        traits.append((what, demand.example.tobytes()))
+    return traits

@@ -1,0 +1,56 @@
+"""Run one operation on real values, as PyTorch would."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from strop.frontends.pytorch.interpret import containers
+from strop.frontends.pytorch.ir import schemas
+from strop.frontends.pytorch.ir.graph import Attribute, Opaque, Operation
+from strop.frontends.pytorch.ir.nested import mapped
+from strop.guards.writes import TensorWeight
+from strop.support.tensors import to_tensor
+from strop.support.weights import Weight
+
+
+def real(constant: Any, tensor_of: Callable[[TensorWeight], Any] | None = None) -> Any:
+    """Return a constant as PyTorch takes it, in containers of its own."""
+
+    def value(x: Weight | Opaque) -> Any:
+        if isinstance(x, TensorWeight):
+            return tensor_of(x) if tensor_of else x.tensor.detach()
+        return to_tensor(x.array) if isinstance(x, Weight) else x.value
+
+    return mapped(constant, Weight | Opaque, value)
+
+
+def function_of(operation: Operation) -> Callable[..., Any] | None:
+    """Return None if only the model's own interpreter can run it."""
+    if operation.kind in ("prim::GetAttr", "prim::SetAttr"):
+        return _access
+    if operation.kind == "prim::Print":
+        return print
+    if function := containers.container_function(operation) or operation.function:
+        return function
+    if (
+        operation.schema is None
+        or "..." in str(operation.schema)
+        or not (overload := schemas.overload_of(operation.kind, operation.overload))
+    ):
+        return None
+
+    def call(*values: Any) -> Any:
+        positional, keywords = schemas.in_python(operation.schema, values)
+        return mapped(overload(*positional, **keywords), torch.device, str)
+
+    return call
+
+
+def _access(owner: Any, *rest: Any) -> Any:
+    if isinstance(owner, Attribute):
+        return owner.set(*rest) if rest else owner.get()
+    name, *value = rest
+    if isinstance(owner, dict):
+        return owner.update({name: value[0]}) if value else owner[name]
+    return setattr(owner, name, *value) if value else getattr(owner, name)

@@ -1,0 +1,228 @@
+"""A PyTorch model's graphs so far, each with its segment."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from strop.errors import NeedsOriginal, UnsupportedError
+from strop.frontends.pytorch.capture.base import Capture, refusal
+from strop.frontends.pytorch.ir.graph import Graph
+from strop.frontends.pytorch.ir.nested import found, mapped
+from strop.guards.snapshot import same
+from strop.jit.options import Machine
+from strop.jit.programs import Programs
+from strop.jit.torch import deferred_gradients
+from strop.jit.torch.call_cache import Repetitions
+from strop.jit.torch.segments import Segment, Settings
+from strop.jit.torch.training.autograd import execute_attached
+from strop.jit.variants import Execute, Variant, Variants, execute
+from strop.mhlo_builder.core.builder import active_builder, is_differentiating
+from strop.mhlo_builder.core.errors import NoDerivative
+from strop.models.base import Arity, redirection
+from strop.runtime.report import Fallback
+from strop.support.locks import cached_property, fork_waits
+
+
+class Captured:
+    def __init__(self, capture: Capture, settings: Settings) -> None:
+        self.capture, self.settings = capture, settings
+        self.segments: dict[Graph, Segment] = {}
+        # The model may take `*inputs`. A call says more.
+        self.arity = Arity(1, len(capture.parameters) or sys.maxsize)
+        self._refusals: dict[str, Graph] = {}
+        self._has_no_derivative = False
+        self.repetitions = Repetitions()
+
+    @property
+    def programs(self) -> Programs:
+        return self.settings.programs
+
+    def like(self, source: Any, trainable: bool) -> Captured:
+        """Return the same for the source or a copy of it. It compiles only what is new."""
+        settings = replace(self.settings, trainable=trainable, programs=self.programs.for_copy())
+        return Captured(self.capture.like(source, trainable), settings)
+
+    def prepare(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        """Compile for a call, and change nothing."""
+        graph, values = self.capture.select(arguments, keywords)
+        self._segment(graph, arguments, keywords).prepare(values)
+
+    def call(self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute) -> Any:
+        result = self._call(arguments, keywords, run, ())
+        if self.repetitions.is_private and not self.repetitions.find(arguments):
+            self.repetitions.is_private = False  # PyTorch may have run it, and returned a weight
+        return result
+
+    def _call(
+        self,
+        arguments: Sequence[Any],
+        keywords: Mapping[str, Any],
+        run: Execute,
+        refuted: Collection[Graph],
+    ) -> Any:
+        is_unchanged = self.capture.guard()
+        graph, values = self.capture.select(arguments, keywords, refuted)
+        if graph in refuted:  # it is this call's graph, so the model has its own reason to fail
+            return self.capture.original(*arguments, **keywords)
+        if redirection():
+            return self._as_part(graph, values)
+        segment = self._segment(graph, arguments, keywords)
+        try:
+            if (
+                torch.is_grad_enabled()
+                and self.settings.follows_gradients
+                and (run is execute or self.settings.trainable)
+                and _wants_gradients(graph, values)
+            ):
+                if graph.own_backward:
+                    reason = f"Its gradients cannot be compiled: {graph.own_backward}"
+                    return self.leave_to_pytorch(reason, arguments, keywords)
+                if not (self.settings.trainable or segment.is_repeatable(values)):
+                    return self._as_trainable(arguments, keywords, run)
+                result = self._with_gradients(segment, values, run)
+            else:
+                result = segment(values, run)
+                is_plain = not (keywords or graph.commit or graph.speculates)
+                if is_plain and run is execute and same(values, arguments) and is_unchanged():
+                    segment.note(self.repetitions, values, is_unchanged)
+        except NeedsOriginal:
+            return self.capture.original(*arguments, **keywords)
+        except Exception as error:
+            if not graph.speculates or isinstance(error, UnsupportedError | MemoryError):
+                raise
+        else:
+            return graph.commit(result, arguments, keywords) if graph.commit else result
+        return self._call(arguments, keywords, run, [*refuted, graph])
+
+    def leave_to_pytorch(
+        self, reason: str, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Any:
+        """Have the source make the call, with a warning, if `fallback` allows it."""
+        graph = self._refusals.setdefault(reason, refusal(reason))
+        self._segment(graph, arguments, keywords).prepare([])
+        return self.capture.original(*arguments, **keywords)
+
+    def _with_gradients(self, segment: Segment, values: Sequence[Any], run: Execute) -> Any:
+        if self.settings.trainable:
+            return segment(values, execute_attached if run is execute else run)
+        call = deferred_gradients.Call(*self._repetition(segment, values))
+        result = segment(mapped(values, torch.Tensor, torch.Tensor.detach), run)
+        results = [*deferred_gradients.tensors_in(result)]
+        call.attach(results, segment.groups(call, values, results))
+        return result
+
+    def repeat(self, arguments: Sequence[Any], keywords: Mapping[str, Any], other: Any) -> Any:
+        """Make a call as `deferred.Rerun` does."""
+        graph, values = self.capture.select(arguments, keywords)
+        if graph.own_backward or not graph.body.outputs:
+            raise UnsupportedError("the gradients of this call need the model compiled anew")
+        return self._repetition(self._segment(graph, arguments, keywords), values)[1](other)
+
+    @staticmethod
+    def _repetition(
+        segment: Segment, values: Sequence[Any]
+    ) -> tuple[list[torch.Tensor], deferred_gradients.Rerun]:
+        """Return the tensors that a call reads, and how to make it again whatever changes."""
+        weights = {weight: weight.tensor for weight in segment.graph.watch.weights}
+
+        def rerun(other: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+            given = mapped(values, torch.Tensor, other)
+            return segment.in_pytorch.with_gradients(given, lambda weight: other(weights[weight]))
+
+        return [*found(values, torch.Tensor), *weights.values()], rerun
+
+    @cached_property
+    def _trainable(self) -> Captured:
+        return self.like(self.capture.original, trainable=True)
+
+    def _as_trainable(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute
+    ) -> Any:
+        """A call that changes something or draws random numbers cannot be made again later."""
+        try:
+            if not self._has_no_derivative:
+                return self._trainable.call(arguments, keywords, run)
+        except NoDerivative:  # it comes before anything runs
+            self._has_no_derivative = True
+        return self.leave_to_pytorch(
+            "It needs gradients that strop has no rule for", arguments, keywords
+        )
+
+    def _as_part(self, graph: Graph, values: Sequence[Any]) -> Any:
+        """Build the graph into a composed model, which then follows this one's source too."""
+        if self.settings.trainable:
+            raise UnsupportedError(NOT_FOR_INFERENCE)
+        if graph.commit:
+            raise UnsupportedError("a part cannot change its inputs or its state")
+        if graph.own_backward and is_differentiating():
+            raise UnsupportedError(
+                f"the model's gradients cannot be compiled: {graph.own_backward}"
+            )
+        graph.watch.refresh()
+        redirect: Any = redirection()
+        if builder := active_builder():
+            builder.guards.insert(0, lambda: graph in self.present())
+        return redirect(Segment(graph, self.settings).variants, values, {})
+
+    def present(self) -> list[Graph]:
+        """Return the graphs for the source as it is now, with their weights up to date."""
+        for graph in (graphs := self.capture.present()):
+            graph.watch.refresh()
+        return graphs
+
+    def _segment(
+        self, graph: Graph, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Segment:
+        graph.watch.refresh()
+        return self.segments.get(graph) or self._add(graph, arguments, keywords)
+
+    @fork_waits()
+    def _add(self, graph: Graph, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Segment:
+        """Take in a new graph, and the form of the call that it is for. Free what it outdates."""
+        self.arity = Arity(len(arguments), len(arguments), list(keywords))
+        self.repetitions.clear()
+        kept = {*self.capture.kept(), *self._refusals.values(), graph}
+        present = self.capture.present()
+        for other, segment in list(self.segments.items()):
+            if other not in kept:
+                self.segments.pop(other, None)
+            elif other not in present:
+                segment.unload()
+        return self.segments.setdefault(graph, Segment(graph, self.settings))
+
+    def on(self, machine: Machine) -> Captured:
+        """Return the same programs, to run through another driver."""
+        moved = copy(self)
+        vars(moved).pop("_trainable", None)
+        moved.settings, moved.repetitions = replace(self.settings, machine=machine), Repetitions()
+        moved.segments = {graph: each.on(machine) for graph, each in self.segments.copy().items()}
+        return moved
+
+    def all_variants(self) -> list[Variants]:
+        return [each.variants for top in list(self.segments.values()) for each in top.walk()]
+
+    def latest(self) -> list[Variant | Fallback]:
+        leaves = (leaf for top in list(self.segments.values())[-1:] for leaf in top.leaves())
+        return [
+            step
+            for leaf in leaves
+            for step in ([leaf] if isinstance(leaf, Fallback) else leaf.variants.compiled[-1:])
+        ]
+
+
+NOT_FOR_INFERENCE = (
+    "a trainable model cannot be saved, exported, composed or passed to strop.vjp. "
+    "Use its state_dict(), or compile the source again without trainable=True"
+)
+
+
+def _wants_gradients(graph: Graph, values: Sequence[Any]) -> bool:
+    return any(weight.tensor.requires_grad for weight in graph.watch.weights) or any(
+        x.requires_grad for x in found([values, [a.get() for a in graph.state]], torch.Tensor)
+    )

@@ -1,0 +1,78 @@
+"""What the host program passes to a kernel, and how a kernel reports a failed check."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from strop.mhlo_builder.core import sizes
+from strop.mhlo_builder.core.dtypes import int64, uint8
+from strop.mhlo_builder.core.sizes import Dim
+from strop.mhlo_builder.core.tensor import Tensor
+from strop.runtime.program import Argument
+
+from ..ir.index_maps import Index
+from ..schedule.layout import Layout
+from ..schedule.stitching import Kernel
+from .code import Value, when
+from .elemental_emitter import Point
+from .pointer import Pointer
+
+WORD, ADDRESS = "i64", "!llvm.ptr"
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A kernel's words: those of `Argument`, then the sizes that it needs, then its buffers."""
+
+    symbols: tuple[str, ...]
+    kernel: Kernel
+
+    @property
+    def types(self) -> list[str]:
+        addresses = (Argument.FAILURE, Argument.TASK_MEMORY)
+        fixed = [ADDRESS if word in addresses else WORD for word in range(Argument.SIZES)]
+        return [*fixed, *[WORD] * len(self.symbols), *[ADDRESS] * len(self.kernel.buffers)]
+
+    def receive(self, word: Callable[[int], Any], layout: Layout) -> "Received":
+        """Name the words, which `word` gives by their position."""
+        values = {
+            name: Value(word(n), int64) for n, name in enumerate(self.symbols, Argument.SIZES)
+        }
+        first = Argument.SIZES + len(self.symbols)
+        buffers = {x: Pointer(word(n), x.dtype) for n, x in enumerate(self.kernel.buffers, first)}
+        return Received(
+            Point(values, layout, buffers),
+            Pointer(word(Argument.TASK_MEMORY), uint8),
+            Value(word(Argument.CHECK), int64),
+            Pointer(word(Argument.FAILURE), int64),
+        )
+
+
+def signature_of(kernel: Kernel, symbols: Mapping[str, int]) -> Signature:
+    """`symbols` numbers those of the whole program."""
+    found: set[str] = set()
+
+    def note(size: Dim) -> Dim:
+        found.update(sizes.symbols(size))
+        return size
+
+    for stage in kernel.stages if symbols else ():
+        shapes = [x.shape for x in (*stage.body, *stage.inputs, stage.output)]
+        attributes = [value for x in stage.body for value in x.attributes.values()]
+        sizes.map_sizes((*shapes, *attributes, stage.home[1]), note)
+    return Signature(tuple(sorted(filter(symbols.__contains__, found))), kernel)
+
+
+@dataclass(frozen=True)
+class Received:
+    point: Point
+    task_memory: Pointer
+    check_number: Value
+    failure: Pointer
+
+    def report(self, check: Tensor, point: Point, index: Index) -> None:
+        """Record that the check failed at this index, unless something failed before."""
+        with when(self.failure.load().equals(0)):
+            self.failure.store(self.check_number)
+            for position, value in enumerate(check.operands[1:], 1):
+                (self.failure + position).store(point.element(value, index))

@@ -1,0 +1,402 @@
+"""The emitters' vocabulary: values with operators, pointers, variables, `for` and `if`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from strop.mhlo_builder.core import dtypes
+from strop.mhlo_builder.core.dtypes import DType, bool_, int64
+from strop.mhlo_builder.stablehlo.mlir import ir
+
+
+@dataclass
+class _Function:
+    """The function being written. Constants and variables go to the top of its entry block."""
+
+    entry: Any
+    on_gpu: bool
+    constants: dict[Any, Value] = field(default_factory=dict)
+    parsed: dict[str, Any] = field(default_factory=dict)
+    scopes: list[object] = field(default_factory=lambda: [object()])  # one per open block
+
+
+_function: ContextVar[_Function] = ContextVar("function")
+
+
+def parsed(text: str) -> Any:
+    """Return the attribute, if the text starts with `#`, or else the type."""
+    known = _function.get().parsed
+    if text not in known:
+        known[text] = (ir.Attribute if text[0] == "#" else ir.Type).parse(text)
+    return known[text]
+
+
+def _type_name(dtype: DType, lanes: int = 1) -> str:
+    name = dtypes.MLIR_NAMES[dtype].removeprefix("u")  # arith's integers have no sign
+    return name if lanes == 1 else f"vector<{lanes}x{name}>"
+
+
+def type_of(dtype: DType, lanes: int = 1) -> Any:
+    return parsed(_type_name(dtype, lanes))
+
+
+def integer(value: int, dtype: DType = int64) -> Any:
+    return ir.IntegerAttr.get(type_of(dtype), value)
+
+
+def operation(name: str, result: Any, *operands: Any, **attributes: Any) -> Any:
+    """Create an operation with one result type, or none, and return its result."""
+    op = ir.Operation.create(name, [] if result is None else [result], operands, attributes)
+    return None if result is None else op.result
+
+
+def _arithmetic(
+    on_floats: str, signed: str, unsigned: str = ""
+) -> Callable[[Value, Number], Value]:
+    def apply(a: Number, b: Number) -> Value:
+        x, y = alike(a, b)
+        if x.dtype.kind == "f":  # a multiplication may fuse with an addition
+            return x.apply(f"arith.{on_floats}", y, fastmath=parsed("#arith.fastmath<contract>"))
+        return x.apply(f"arith.{signed if x.dtype.kind == 'i' else unsigned or signed}", y)
+
+    return apply
+
+
+def _comparison(on_floats: int, signed: int, unsigned: int) -> Callable[[Value, Number], Value]:
+    """The numbers are the cases of arith's CmpFPredicate and CmpIPredicate."""
+
+    def apply(a: Number, b: Number) -> Value:
+        x, y = alike(a, b)
+        name = "arith.cmpf" if x.dtype.kind == "f" else "arith.cmpi"
+        predicate = {"f": on_floats, "i": signed}.get(x.dtype.kind, unsigned)
+        return x.apply(name, y, dtype=bool_, predicate=integer(predicate))
+
+    return apply
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A scalar or a vector. A scalar or a Python number combines with a vector in every lane."""
+
+    raw: Any
+    dtype: DType
+    lanes: int = 1
+
+    __add__ = __radd__ = _arithmetic("addf", "addi")
+    __mul__ = __rmul__ = _arithmetic("mulf", "muli")
+    __sub__ = _arithmetic("subf", "subi")
+    __truediv__ = _arithmetic("divf", "divsi", "divui")
+    __mod__ = _arithmetic("remf", "remsi", "remui")
+    __and__, __or__ = _arithmetic("", "andi"), _arithmetic("", "ori")
+    __xor__ = _arithmetic("", "xori")
+    __lshift__, __rshift__ = _arithmetic("", "shli"), _arithmetic("", "shrsi", "shrui")
+    __lt__, __le__ = _comparison(4, 2, 6), _comparison(5, 3, 7)
+    __gt__, __ge__ = _comparison(2, 4, 8), _comparison(3, 5, 9)
+    equals = _comparison(1, 0, 0)
+
+    def __rsub__(self, other: float) -> Value:
+        return constant(other, self.dtype) - self
+
+    def __rtruediv__(self, other: float) -> Value:
+        return constant(other, self.dtype) / self
+
+    def __neg__(self) -> Value:
+        return self.apply("arith.negf") if self.dtype.kind == "f" else 0 - self
+
+    def __invert__(self) -> Value:
+        return self ^ constant(~np.zeros((), self.dtype), self.dtype)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a value is not known until the code runs; use when() or select()")
+
+    def apply(
+        self, name: str, *others: Value, dtype: DType | None = None, **attributes: Any
+    ) -> Value:
+        """Apply an operation that works lane by lane."""
+        dtype = self.dtype if dtype is None else dtype
+        operands = (x.raw for x in (self, *others))
+        return Value(
+            operation(name, type_of(dtype, self.lanes), *operands, **attributes), dtype, self.lanes
+        )
+
+    def instruction(self, name: str) -> Value:
+        """Apply an LLVM intrinsic that every target has, such as "sqrt" or "floor"."""
+        # Not the math dialect's: on the way to a GPU those become calls to a vendor's library.
+        return Value(intrinsic(name, self.raw.type, self.raw), self.dtype, self.lanes)
+
+    def __abs__(self) -> Value:
+        return self.instruction("fabs") if self.dtype.kind == "f" else greatest(self, -self)
+
+    def spread(self, lanes: int) -> Value:
+        if lanes == self.lanes:
+            return self
+        return Value(
+            operation("vector.broadcast", type_of(self.dtype, lanes), self.raw), self.dtype, lanes
+        )
+
+    def bits_as(self, dtype: DType) -> Value:
+        if _type_name(dtype) == _type_name(self.dtype):
+            return Value(self.raw, dtype, self.lanes)
+        return self.apply("arith.bitcast", dtype=dtype)
+
+    def to(self, dtype: DType) -> Value:
+        """Convert as C does. A float that is out of an integer's range gives some fixed value."""
+        old = self.dtype
+        if dtype == old:
+            return self
+        if dtype == bool_:
+            return ~self.equals(0)
+        wider = dtype.itemsize > old.itemsize or old == bool_
+        if old.kind == "f" and dtype.kind == "f":
+            return self.apply("arith.extf" if wider else "arith.truncf", dtype=dtype)
+        if dtype.kind == "f":
+            return self.apply("arith.sitofp" if old.kind == "i" else "arith.uitofp", dtype=dtype)
+        if old.kind == "f":
+            if dtype.itemsize < 4 or dtype == dtypes.uint32:  # so that it wraps, as on hardware
+                return self.to(dtypes.int32 if dtype.itemsize < 4 else int64).to(dtype)
+            name = "arith.fptosi" if dtype.kind == "i" else "arith.fptoui"
+            return self.apply(name, dtype=dtype).apply("llvm.freeze")
+        if wider:
+            return self.apply("arith.extsi" if old.kind == "i" else "arith.extui", dtype=dtype)
+        return (
+            self.bits_as(dtype)
+            if dtype.itemsize == old.itemsize
+            else self.apply("arith.trunci", dtype=dtype)
+        )
+
+    def lane(self, number: int) -> Value:
+        if self.lanes == 1:
+            return self
+        position = ir.DenseI64ArrayAttr.get([number])
+        return Value(
+            operation("vector.extract", type_of(self.dtype), self.raw, static_position=position),
+            self.dtype,
+        )
+
+    def part(self, start: int, lanes: int) -> Value:
+        if lanes == 1:
+            return self.lane(start)
+        picked = ir.DenseI64ArrayAttr.get(list(range(start, start + lanes)))
+        raw = operation(
+            "vector.shuffle", type_of(self.dtype, lanes), self.raw, self.raw, mask=picked
+        )
+        return Value(raw, self.dtype, lanes)
+
+    def any(self) -> Value:
+        if self.lanes == 1:
+            return self
+        raw = operation(
+            "vector.reduction", type_of(bool_), self.raw, kind=parsed("#vector.kind<or>")
+        )
+        return Value(raw, bool_)
+
+
+Number: TypeAlias = Value | float
+
+
+def constant(value: Any, dtype: DType = int64) -> Value:
+    """Return a number as a scalar, or a sequence of them as a vector."""
+    if dtype == int64 and isinstance(value, int):
+        value = (value + 2**63) % 2**64 - 2**63
+    array, function = np.asarray(value, dtype), _function.get()
+    if (key := (dtype, array.tobytes())) not in function.constants:
+        result = type_of(dtype, array.size)
+        if array.size > 1:
+            attribute = ir.DenseElementsAttr.get(array.view(f"u{dtype.itemsize}"), type=result)
+        elif dtype.kind == "f":
+            attribute = ir.FloatAttr.get(result, array.item())
+        else:
+            attribute = ir.IntegerAttr.get(result, array.view(f"i{dtype.itemsize}").item())
+        with ir.InsertionPoint.at_block_begin(function.entry):
+            raw = operation("arith.constant", result, value=attribute)
+        function.constants[key] = Value(raw, dtype, array.size)
+    return function.constants[key]
+
+
+def alike(*numbers: Number) -> list[Value]:
+    """Return the numbers as values of one type and one number of lanes."""
+    values = [x for x in numbers if isinstance(x, Value)]
+    dtype, lanes = values[0].dtype if values else int64, max((x.lanes for x in values), default=1)
+    return [(x if isinstance(x, Value) else constant(x, dtype)).spread(lanes) for x in numbers]
+
+
+def from_lanes(scalars: Sequence[Value]) -> Value:
+    if len(scalars) == 1:
+        return scalars[0]
+    dtype, lanes = scalars[0].dtype, len(scalars)
+    raw = operation("vector.from_elements", type_of(dtype, lanes), *(x.raw for x in scalars))
+    return Value(raw, dtype, lanes)
+
+
+def select(condition: Value, a: Number, b: Number) -> Value:
+    x, y = alike(a, b)
+    lanes = max(x.lanes, condition.lanes)
+    operands = condition.raw, x.spread(lanes).raw, y.spread(lanes).raw
+    return Value(operation("arith.select", type_of(x.dtype, lanes), *operands), x.dtype, lanes)
+
+
+def least(a: Value, b: Number) -> Value:
+    """Return the smaller number, and `a` if either is NaN. That is one instruction."""
+    return select(a > b, b, a)
+
+
+def greatest(a: Value, b: Number) -> Value:
+    """Return the larger number, and `a` if either is NaN."""
+    return select(a < b, b, a)
+
+
+class Variable:
+    """A value that loops and branches may change. LLVM keeps it in a register."""
+
+    def __init__(self, initial: Value) -> None:
+        self._like = initial
+        self._slot = _allocate(initial.raw.type, 1)
+        self.set(initial)
+
+    def get(self) -> Value:
+        like = self._like
+        return Value(operation("llvm.load", like.raw.type, self._slot), like.dtype, like.lanes)
+
+    def set(self, value: Value) -> None:
+        operation("llvm.store", None, value.spread(self._like.lanes).raw, self._slot)
+
+
+def _allocate(element: Any, count: int) -> Any:
+    with ir.InsertionPoint.at_block_begin(_function.get().entry):
+        amount = operation("arith.constant", type_of(int64), value=integer(count))
+        return operation(
+            "llvm.alloca", parsed("!llvm.ptr"), amount, elem_type=ir.TypeAttr.get(element)
+        )
+
+
+def stack_words(count: int) -> Any:
+    """Return the address of so many 64-bit words that live until the function returns."""
+    return _allocate(type_of(int64), count)
+
+
+class Cache:
+    """Values by key. One that was made inside a loop or a branch is forgotten when that ends."""
+
+    def __init__(self) -> None:
+        self._entries: dict[object, tuple[Value, object]] = {}
+
+    def get(self, key: object, make: Callable[[], Value]) -> Value:
+        scopes = _function.get().scopes
+        if (entry := self._entries.get(key)) is None or entry[1] not in scopes:
+            entry = self._entries[key] = make(), scopes[-1]
+        return entry[0]
+
+
+@contextmanager
+def _inside(block: Any, end: str | None = "scf.yield") -> Iterator[None]:
+    scopes = _function.get().scopes
+    scopes.append(object())
+    with ir.InsertionPoint(block):
+        yield
+        if end:
+            operation(end, None)
+    scopes.pop()
+
+
+def loop(start: Number, stop: Number, step: Number = 1) -> Iterator[Value]:
+    """Emit a `for` loop around what the Python loop's body emits."""
+    operands = [x.raw for x in alike(start, stop, step)]
+    body = (
+        ir.Operation.create("scf.for", [], operands, regions=1)
+        .regions[0]
+        .blocks.append(type_of(int64))
+    )
+    with _inside(body):
+        yield Value(body.arguments[0], int64)
+
+
+@contextmanager
+def while_(condition: Callable[[], Value]) -> Iterator[None]:
+    """Emit a `while` loop around what the block emits."""
+    test, body = (r.blocks.append() for r in ir.Operation.create("scf.while", regions=2).regions)
+    with _inside(test, end=None):
+        operation("scf.condition", None, condition().raw)
+    with _inside(body):
+        yield
+
+
+@contextmanager
+def when(condition: Value) -> Iterator[None]:
+    """Emit an `if` around what the block emits."""
+    branch = ir.Operation.create("scf.if", [], [condition.raw], regions=2)
+    with _inside(branch.regions[0].blocks.append()):
+        yield
+
+
+@contextmanager
+def function_body(op: Any, parameters: Sequence[str], end: str | None) -> Iterator[Sequence[Any]]:
+    """Emit the body of a function operation, and give its raw arguments."""
+    entry = op.regions[0].blocks.append(*map(ir.Type.parse, parameters))
+    token = _function.set(_Function(entry, on_gpu=op.name == "gpu.func"))
+    try:
+        with ir.InsertionPoint(entry):
+            yield entry.arguments
+            if end:
+                operation(end, None)
+    finally:
+        _function.reset(token)
+
+
+def function(
+    name: str, parameters: Sequence[str], *, exported: bool = False, result: str = "void"
+) -> AbstractContextManager[Sequence[Any]]:
+    """Emit a CPU function. The body of one with a result ends with its own `llvm.return`."""
+    attributes = {
+        "sym_name": ir.StringAttr.get(name),
+        "function_type": ir.TypeAttr.get(
+            ir.Type.parse(f"!llvm.func<{result} ({', '.join(parameters)})>")
+        ),
+        "linkage": ir.Attribute.parse(f"#llvm.linkage<{'external' if exported else 'internal'}>"),
+        "no_unwind": ir.UnitAttr.get(),
+        "no_inline": ir.UnitAttr.get(),
+    }
+    return function_body(
+        ir.Operation.create("llvm.func", attributes=attributes, regions=1),
+        parameters,
+        "llvm.return" if result == "void" else None,
+    )
+
+
+def declare(name: str) -> None:
+    """Let the module take the address of a function that is defined elsewhere."""
+    kind = ir.TypeAttr.get(ir.Type.parse("!llvm.func<void (...)>"))
+    attributes = {"sym_name": ir.StringAttr.get(name), "function_type": kind}
+    ir.Operation.create("llvm.func", attributes=attributes, regions=1)
+
+
+def has_c_library() -> bool:
+    return not _function.get().on_gpu
+
+
+def call(address: Any, *arguments: Any, result: Any = None, **attributes: Any) -> Any:
+    attributes |= _call_attributes(1 + len(arguments))
+    return operation("llvm.call", result, address, *arguments, **attributes)
+
+
+def intrinsic(name: str, result: Any, *arguments: Any) -> Any:
+    attributes = {"intrin": ir.StringAttr.get(f"llvm.{name}"), **_call_attributes(len(arguments))}
+    return operation("llvm.call_intrinsic", result, *arguments, **attributes)
+
+
+def _call_attributes(operands: int) -> dict[str, Any]:
+    return {
+        "operandSegmentSizes": ir.DenseI32ArrayAttr.get([operands, 0]),
+        "op_bundle_sizes": ir.DenseI32ArrayAttr.get([]),
+    }
+
+
+def address_of(name: str, kind: str = "!llvm.ptr") -> Any:
+    return operation(
+        "llvm.mlir.addressof", parsed(kind), global_name=ir.FlatSymbolRefAttr.get(name)
+    )

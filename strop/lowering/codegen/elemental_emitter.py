@@ -1,0 +1,267 @@
+"""Evaluate indices and a stage's elements at one point of a loop nest, for one lane or many."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from operator import and_
+
+from strop.mhlo_builder.core import sizes
+from strop.mhlo_builder.core.dtypes import compute_type, int64, uint64
+from strop.mhlo_builder.core.sizes import Atom, Dim, is_static
+from strop.mhlo_builder.core.tensor import Tensor
+from strop.mhlo_builder.ops.elementwise import uniform_value
+
+from ..ir import graph, index_maps
+from ..ir.index_maps import Index
+from ..schedule.layout import Layout
+from ..schedule.loop_nest import Access, Stage
+from .code import (
+    Cache,
+    Value,
+    Variable,
+    alike,
+    constant,
+    from_lanes,
+    greatest,
+    least,
+    select,
+    when,
+    while_,
+)
+from .elementwise import element
+from .pointer import Pointer
+
+
+@dataclass(frozen=True)
+class Point:
+    """The values of the symbols, and which lanes count.
+
+    One symbol may run along the lanes. Its value here is the first lane's, a multiple of `lanes`.
+    At least one lane is always inside the mask, so an index that all lanes share is valid.
+    """
+
+    values: Mapping[str, Value]
+    layout: Layout = field(default_factory=Layout)
+    buffers: Mapping[Tensor, Pointer] = field(default_factory=dict)  # what is loaded, not computed
+    given: Mapping[Tensor, Value] = field(default_factory=dict)  # the dominant operation's element
+    along: str | None = None
+    lanes: int = 1
+    mask: Value | None = None
+    alignment: int = 1  # bytes that every buffer's address is a multiple of, where that matters
+    _done: Cache = field(default_factory=Cache)
+
+    def at(self, variable: Dim, value: Value, lanes: int = 1, mask: Value | None = None) -> Point:
+        """Give a symbol its value. With `lanes`, it is the one that runs along them."""
+        point = replace(self, values={**self.values, str(variable): value}, _done=Cache())
+        return point if lanes == 1 else replace(point, along=str(variable), lanes=lanes, mask=mask)
+
+    def reading(self, buffers: Mapping[Tensor, Pointer]) -> Point:
+        return replace(self, buffers=buffers, _done=Cache())
+
+    def number(self, size: Dim, *, every_lane: bool = False) -> Value:
+        """Return an index's value in the first lane, or in every lane."""
+        every_lane = every_lane and self.step(size) != 0
+        if isinstance(size, int):
+            return constant(size)
+        value_of = partial(self._atom, every_lane=every_lane)
+        return self._done.get((size, every_lane), lambda: sizes.interpret(size, value_of))
+
+    def _atom(self, atom: Atom, every_lane: bool) -> Value:
+        if atom.kind == "symbol":
+            value = self.values[atom]
+            return (
+                value + constant(range(self.lanes)) if every_lane and atom == self.along else value
+            )
+        operands = (self.number(operand, every_lane=every_lane) for operand in atom.operands)
+        return self._done.get((atom, every_lane), lambda: _integer_operation(atom, *operands))
+
+    def step(self, size: Dim) -> Dim | None:
+        """Return by how much an index grows from lane to lane, or None if that varies."""
+        if self.lanes == 1:
+            return 0
+        total: Dim = 0
+        for monomial, factor in sizes.terms(size).items():
+            varying = [atom for atom in monomial if not self._is_shared(atom)]
+            if varying == [self.along]:
+                total += sizes.polynomial([(tuple(a for a in monomial if a != self.along), factor)])
+            elif varying:
+                return None
+        return total
+
+    def _is_shared(self, atom: Atom) -> bool:
+        if all(name != self.along and self.values[name].lanes == 1 for name in atom.symbols):
+            return True
+        if atom.kind == "symbol":
+            return False
+        a, b = atom.operands
+        steps = self.step(a), self.step(b)
+        if atom.kind == "div" and steps == (1, 0):  # no vector straddles a multiple of the divisor
+            return b % self.lanes == 0 and self._starts_aligned(a)
+        return steps == (0, 0)
+
+    def _starts_aligned(self, size: Dim) -> bool:
+        """Return whether an index that steps by 1 is a multiple of `lanes` in the first lane."""
+        rest = sizes.polynomial(t for t in sizes.terms(size).items() if t[0] != (self.along,))
+        return rest % self.lanes == 0
+
+    def address(self, access: Access) -> Pointer:
+        """Return where the first lane's element is."""
+        return self.buffers[access.buffer] + self.number(self.layout.offset(access))
+
+    def load(self, access: Access) -> Value:
+        base, offset = self.buffers[access.buffer], self.layout.offset(access)
+        step = self.step(offset)
+        if step == 0:
+            return (base + self.number(offset)).load()
+        if step == 1:
+            return self._first(base, offset).load(self.lanes, self.mask)
+        if step is not None and self.mask is None:
+            return from_lanes([address.load() for address in self._strided(base, offset, step)])
+        return (base + self.number(offset, every_lane=True)).load(self.lanes, self.mask)
+
+    def store(self, access: Access, value: Value) -> None:
+        base, offset = self.buffers[access.buffer], self.layout.offset(access)
+        step = self.step(offset)
+        if self.lanes == 1 or step == 1:
+            self._first(base, offset).store(value.spread(self.lanes), self.mask)
+        elif step is not None and self.mask is None:
+            for lane, address in enumerate(self._strided(base, offset, step)):
+                address.store(value.lane(lane))
+        else:
+            addresses = base + self.number(offset, every_lane=True).spread(self.lanes)
+            addresses.store(value.spread(self.lanes), self.mask)
+
+    def _first(self, base: Pointer, offset: Dim) -> Pointer:
+        """Return the address of a contiguous vector, with what is known of its alignment."""
+        address = base + self.number(offset)
+        if self.alignment == 1 or not self._starts_aligned(offset):
+            return address
+        return address.aligned(min(self.alignment, self.lanes * base.dtype.itemsize))
+
+    def _strided(self, base: Pointer, offset: Dim, step: Dim) -> list[Pointer]:
+        addresses = [base + self.number(offset)]
+        for _ in range(self.lanes - 1):
+            addresses.append(addresses[-1] + self.number(step))
+        return addresses
+
+    def element(self, x: Tensor, index: Index) -> Value:
+        """Return `x[index]`: a scalar if all lanes share it."""
+        key = Access(x, index)
+        return self._done.get(
+            key, lambda: self.load(key) if x in self.buffers else self.compute(*key)
+        )
+
+    def produce(self, stage: Stage, index: Index) -> None:
+        """Compute and store the stage's element for this point of its loops."""
+        self.store(stage.destination(index), self.compute(stage.root, stage.root_index(index)))
+
+    def finish(self, stage: Stage, index: Index, total: Value) -> None:
+        """Like `produce`, given the dominant operation's element."""
+        replace(self, given={stage.leader: total}, _done=Cache()).produce(stage, index)
+
+    def compute(self, x: Tensor, index: Index) -> Value:
+        if x in self.given:
+            return self.given[x]
+        if x.op in graph.VIEWS:
+            return self.element(x.operands[0], index_maps.operand_index(x, index))
+        match x.op:
+            case "constant":
+                return constant(uniform_value(x), compute_type(x.dtype))
+            case "iota":
+                return self.number(index[x.attributes["axis"]], every_lane=True)
+            case "sizes":
+                position = self.number(index_maps.flatten(index, x.shape), every_lane=True)
+                result, *others = map(self.number, x.attributes["sizes"])
+                for number, size in enumerate(others, 1):
+                    result = select(position.equals(number), size, result)
+                return result.to(x.dtype)
+            case "pad" | "concatenate":
+                return self._first_case(x, index_maps.cases(x, index))
+            case "gather":
+                return self._gather(x, index)
+            case "fallback":
+                return self._fallback(x, index)
+        return element(x, [self.element(operand, index) for operand in x.operands])
+
+    def _first_case(self, x: Tensor, cases: Sequence[index_maps.Case]) -> Value:
+        if len(cases) == 1:
+            return self.element(cases[0].operand, cases[0].index)
+        result = Variable(constant(0, compute_type(x.dtype)).spread(self.lanes))
+        open_lanes: list[Value] = []
+        for conditions, operand, index in cases:
+            holds = [self.number(condition, every_lane=True) >= 0 for condition in conditions]
+            self._assign(result, reduce(and_, open_lanes + holds), Access(operand, index))
+            open_lanes += [~reduce(and_, holds)] if holds else []
+        return result.get()
+
+    def _assign(self, result: Variable, condition: Value, source: Access) -> None:
+        """Set the lanes in which the condition holds, touching no memory for the others."""
+        with self.where(condition) as inside:
+            result.set(select(condition, inside.element(*source), result.get()))
+
+    @contextmanager
+    def where(self, condition: Value) -> Iterator[Point]:
+        """Emit the block for the lanes in which the condition holds, if there are any."""
+        mask = self.mask
+        if condition.lanes > 1:
+            mask = condition = condition if mask is None else condition & mask
+        with when(condition.any()):
+            yield replace(self, mask=mask)
+
+    def _gather(self, x: Tensor, index: Index) -> Value:
+        source, points = x.operands
+        lengths = [source.shape[axis] for axis in x.attributes["axes"]]
+        values, positions = dict(self.values), []
+        for length, at in zip(lengths, index_maps.point_indices(x, index), strict=True):
+            positions.append(sizes.symbol(f"data{len(values)}", limit=length))
+            position = self.element(points, at).to(int64)
+            values[str(positions[-1])] = greatest(least(position, self.number(length - 1)), 0)
+        point = replace(self, values=values, _done=Cache())
+        at = index_maps.gathered_index(x, index, positions)
+        if is_static(*lengths):
+            return point.element(source, at)
+        result = Variable(constant(0, compute_type(x.dtype)).spread(self.lanes))
+        point._assign(result, self.number(sizes.product(lengths)) > 0, Access(source, at))
+        return result.get()
+
+    def _fallback(self, x: Tensor, index: Index) -> Value:
+        fast, windows, weight = x.operands
+        value, taps = self.element(fast, index).spread(self.lanes), weight.shape[1:]
+        result, is_lost = Variable(value), ~(abs(value) < math.inf)
+        is_lost = is_lost if self.mask is None else is_lost & self.mask
+        with when(is_lost.any()):
+            total, done = Variable(alike(0, value)[0]), Variable(constant(0))
+            tap = sizes.symbol("tap", limit=sizes.product(taps))
+            in_windows, in_weight = index_maps.factor_indices(
+                index, index_maps.unflatten(tap, taps)
+            )
+
+            def is_undecided() -> Value:
+                """A NaN is final, so the layers that one has flooded take little time."""
+                is_open = is_lost & total.get().equals(total.get())
+                return is_open.any() & (done.get() < self.number(sizes.product(taps)))
+
+            with while_(is_undecided):
+                point = self.at(tap, done.get())
+                term = point.element(windows, in_windows) * point.element(weight, in_weight)
+                total.set(total.get() + term)
+                done.set(done.get() + 1)
+            result.set(select(is_lost, total.get(), value))
+        return result.get()
+
+
+def _integer_operation(atom: Atom, a: Value, b: Value) -> Value:
+    if atom.kind in ("min", "max"):
+        return least(a, b) if atom.kind == "min" else greatest(a, b)
+    if not isinstance(atom.operands[1], int):
+        b = greatest(b, 1)
+    a, b = alike(a, b)
+    if sizes.nonnegative(atom.operands[0]):
+        quotient = (a.bits_as(uint64) / b.bits_as(uint64)).bits_as(int64)
+    else:
+        quotient = select(a < 0, a - b + 1, a) / b
+    return quotient if atom.kind == "div" else a - quotient * b

@@ -1,0 +1,128 @@
+"""Loads and stores. In registers a bool is one bit, and any other type its compute type."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from strop.mhlo_builder.core import dtypes
+from strop.mhlo_builder.core.dtypes import (
+    DType,
+    bfloat16,
+    bool_,
+    float32,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+)
+from strop.mhlo_builder.stablehlo.mlir import ir
+
+from . import narrow_types
+from .code import Number, Value, alike, constant, integer, operation, parsed, select, type_of
+
+_RUN_TIME_INDEX = -(2**31)  # how llvm.getelementptr marks an index that is an operand
+
+
+def _storage(dtype: DType) -> DType:
+    return uint8 if dtype in dtypes.NARROW else {bool_: uint8, bfloat16: uint16}.get(dtype, dtype)
+
+
+def _packed(x: Value, dtype: DType) -> Value:
+    """Return the value in the form that an element of this type has in memory."""
+    if dtype in dtypes.NARROW:
+        return narrow_types.encode(x, dtype)
+    if dtype != bfloat16:
+        return (x.to(float32) if dtype == dtypes.float16 else x).to(_storage(dtype))
+    x = x.to(float32)
+    bits = x.bits_as(uint32)
+    nearest_even = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
+    return select(x.equals(x), nearest_even, 0x7FC0).to(uint16)
+
+
+def _unpacked(x: Value, dtype: DType) -> Value:
+    if dtype in dtypes.NARROW:
+        return narrow_types.decode(x, dtype)
+    return (
+        (x.to(uint32) << 16).bits_as(float32)
+        if dtype == bfloat16
+        else x.to(dtypes.compute_type(dtype))
+    )
+
+
+def rounded(x: Value, dtype: DType) -> Value:
+    """Return the value as it would be after a store and a load with this type."""
+    return (
+        x.to(dtype) if dtypes.compute_type(dtype) == dtype else _unpacked(_packed(x, dtype), dtype)
+    )
+
+
+def reinterpreted(x: Value, old: DType, new: DType) -> Value:
+    """Return the value as it would be after a store with one type and a load with another."""
+    return _unpacked(_packed(x, old).bits_as(_storage(new)), new)
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """The address of an element. Adding a vector gives an address per lane."""
+
+    raw: Any
+    dtype: DType
+    lanes: int = 1
+    alignment: int = 1  # bytes, where it is more than an element's size
+
+    def __add__(self, elements: Number) -> Pointer:
+        (count,) = alike(elements)
+        result = parsed("!llvm.ptr" if count.lanes == 1 else f"vector<{count.lanes}x!llvm.ptr>")
+        attributes = {
+            "elem_type": ir.TypeAttr.get(type_of(_storage(self.dtype))),
+            "rawConstantIndices": ir.DenseI32ArrayAttr.get([_RUN_TIME_INDEX]),
+        }
+        raw = operation("llvm.getelementptr", result, self.raw, count.raw, **attributes)
+        return Pointer(raw, self.dtype, count.lanes)
+
+    def of(self, dtype: DType) -> Pointer:
+        return Pointer(self.raw, dtype)
+
+    def aligned(self, alignment: int) -> Pointer:
+        return Pointer(self.raw, self.dtype, self.lanes, alignment)
+
+    def load(self, lanes: int = 1, mask: Value | None = None) -> Value:
+        """Load consecutive elements, or one per address. Lanes outside the mask are 0."""
+        stored = _storage(self.dtype)
+        result = type_of(stored, lanes)
+        if mask is None and self.lanes == 1:
+            raw = operation("llvm.load", result, self.raw, **self._alignment(int64))
+        else:
+            others = constant(0, stored).spread(lanes).raw
+            name = "llvm.intr.masked.load" if self.lanes == 1 else "llvm.intr.masked.gather"
+            raw = operation(
+                name, result, self.raw, self._mask(mask), others, **self._alignment(int32)
+            )
+        return _unpacked(Value(raw, stored, lanes), self.dtype)
+
+    def store(self, value: Value, mask: Value | None = None) -> None:
+        raw = _packed(value, self.dtype).raw
+        if mask is None and self.lanes == 1:
+            operation("llvm.store", None, raw, self.raw, **self._alignment(int64))
+        else:
+            name = "llvm.intr.masked.store" if self.lanes == 1 else "llvm.intr.masked.scatter"
+            operation(name, None, raw, self.raw, self._mask(mask), **self._alignment(int32))
+
+    def load_address(self, dtype: DType = int64) -> Pointer:
+        return Pointer(operation("llvm.load", parsed("!llvm.ptr"), self.raw), dtype)
+
+    def store_address(self, address: Pointer) -> None:
+        operation("llvm.store", None, address.raw, self.raw)
+
+    def prefetch(self) -> None:
+        """Ask for the line in the second-level cache. The address need not be valid."""
+        hints = {"rw": integer(0, int32), "hint": integer(2, int32), "cache": integer(1, int32)}
+        operation("llvm.intr.prefetch", None, self.raw, **hints)
+
+    def _mask(self, mask: Value | None) -> Any:
+        return (constant(True, bool_).spread(self.lanes) if mask is None else mask).raw
+
+    def _alignment(self, kind: DType) -> dict[str, Any]:
+        return {"alignment": integer(max(self.dtype.itemsize, self.alignment), kind)}

@@ -1,0 +1,1 @@
+"""Emit the host program, which plans a call and launches its kernels."""

@@ -1,0 +1,167 @@
+"""Emit what the host program does around one kernel: find its memory, and launch it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
+
+from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.dtypes import int64, uint8
+from strop.mhlo_builder.core.sizes import Dim
+from strop.mhlo_builder.core.tensor import Tensor
+from strop.runtime.program import TOO_MANY_BYTES, Argument, Check, Frame, Table
+
+from ..codegen import code
+from ..codegen.arguments import Signature
+from ..codegen.code import Value, constant, select, when
+from ..codegen.elemental_emitter import Point
+from ..codegen.grid import Grid
+from ..codegen.pointer import Pointer
+from ..schedule.buffer_assignment import Home, Placement, nbytes
+from ..schedule.stitching import Kernel
+from . import slots
+from .plan_function import fits
+
+
+@dataclass(frozen=True)
+class Launch:
+    number: int
+    function: str
+    signature: Signature
+    grid: Grid
+
+
+@dataclass(frozen=True)
+class Host:
+    """What all functions of the host program have in common."""
+
+    free: Sequence[str]  # the inputs' sizes
+    symbols: Mapping[str, int]  # those, and then the ones that are set at run time, numbered
+    launches: Mapping[Kernel, Launch]
+    placement: Placement
+    on_gpu: bool
+    checks: list[Check] = field(default_factory=list)  # the ways in which a call can fail, so far
+
+    @cached_property
+    def offsets(self) -> list[Dim]:
+        """Where each part of the arena starts, and then the threads' own memory."""
+        return [*accumulate(self.placement.arena, initial=0)]
+
+    @cached_property
+    def has_check_kernels(self) -> bool:
+        return any(kernel.stages[0].kind == "check" for kernel in self.launches)
+
+    def number(self, message: str, place: str) -> Value:
+        """Add a check, and return the number that it fails with."""
+        self.checks.append(Check(message, place))
+        return constant(len(self.checks))
+
+
+class _Loaded(Mapping[str, Value]):
+    """The symbols' values, which are loaded where they are needed."""
+
+    def __init__(self, numbers: Mapping[str, int], words: Pointer) -> None:
+        self._numbers, self._words = numbers, words
+
+    def __getitem__(self, name: str) -> Value:
+        return (self._words + self._numbers[name]).load()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+
+class Launcher:
+    """For one function. Once the call has stopped, launches have no tasks."""
+
+    def __init__(self, host: Host, frame: Pointer, symbols: Pointer) -> None:
+        """`symbols` has a word for each. A kernel's arguments are put together after those."""
+        self.host, self.frame, self.symbols = host, frame, symbols
+        self.point = Point(_Loaded(host.symbols, symbols))
+        self.given = frame + (Frame.SIZES + len(host.free))
+        self.table = (frame + Frame.TABLE).load_address()
+        self._arena = (frame + Frame.ARENA).load_address(uint8)
+        self._threads = (frame + Frame.THREADS).load()
+        self._failure = (frame + Frame.FAILURE).load_address()
+        self._arguments = symbols + len(host.symbols)
+
+    def start(self) -> None:
+        """Fill in what all launches share."""
+        for n in code.loop(0, len(self.host.free)):
+            (self.symbols + n).store((self.frame + Frame.SIZES + n).load())
+        (self._arguments + Argument.CHECK).store(constant(0))
+        (self._arguments + Argument.FAILURE).store_address(self._failure)
+
+    def going(self) -> Value:
+        return (self.frame + Frame.STOPPED).load().equals(0)
+
+    def address(self, home: Home) -> Pointer:
+        match home.kind:
+            case "arena":
+                return self._arena + self.point.number(self.host.offsets[home.number])
+            case "slot":
+                return slots.address(self.frame, home.number)
+            case "given":
+                return (self.given + home.number).load_address()
+        return ((self.frame + Frame.CONSTANTS).load_address() + home.number).load_address()
+
+    def launch(self, kernel: Kernel, homes: Mapping[Tensor, Home]) -> None:
+        launch, point, root = self.host.launches[kernel], self.point, kernel.stages[0].root
+        for x in dict.fromkeys(stage.output for stage in kernel.stages if stage.output in homes):
+            self._reserve(homes[x], nbytes(x))
+        addresses = self._pass_arguments(launch, [homes[x] for x in kernel.buffers])
+        tasks, arguments = select(self.going(), point.number(launch.grid.tasks), 0), self._arguments
+        if self.host.on_gpu:  # it goes on after a failure, with safe indices, so as not to wait
+            shared = point.number(launch.grid.task_bytes)
+            self.call(Table.LAUNCH, arguments.raw, tasks.raw, shared.raw)
+            return
+        if root.op == "copy" and [homes[x].kind for x in kernel.buffers] == ["given"] * 2:
+            is_in_place = addresses.load().equals((addresses + 1).load())
+            tasks = select(is_in_place, 0, tasks)
+        workers = select(point.number(launch.grid.spare_work) >= 0, self._threads, 1)
+        function = code.address_of(launch.function)
+        self.call(Table.PARALLEL_FOR, function, arguments.raw, tasks.raw, workers.raw)
+        if root.op == "check":
+            self.stop_on_failure()
+
+    def call(self, entry: Table, *arguments: object, result: object = None) -> object:
+        return code.call((self.table + entry).load_address().raw, *arguments, result=result)
+
+    def stop_on_failure(self) -> None:
+        with when(~self.load(self._failure).equals(0)):
+            (self.frame + Frame.STOPPED).store(constant(-1))
+
+    def load(self, address: Pointer) -> Value:
+        """Return an integer or a bool that a kernel has written."""
+        if not self.host.on_gpu:
+            return address.load().to(int64)
+        count, word = constant(address.dtype.itemsize), code.type_of(int64)
+        return Value(self.call(Table.READ, address.raw, count.raw, result=word), int64)
+
+    def _pass_arguments(self, launch: Launch, buffers: Sequence[Home]) -> Pointer:
+        """Return the word with the first buffer's address."""
+        arguments, signature = self._arguments, launch.signature
+        (arguments + Argument.TASK_MEMORY).store_address(self._task_memory(launch.grid.task_bytes))
+        (arguments + Argument.LAUNCH).store(constant(launch.number))
+        if (root := signature.kernel.stages[0].root).op == "check":
+            number = self.host.number(root.attributes["message"], root.place)
+            (arguments + Argument.CHECK).store(number)
+        for position, name in enumerate(signature.symbols, Argument.SIZES):
+            (arguments + position).store(self.point.values[name])
+        addresses = arguments + (Argument.SIZES + len(signature.symbols))
+        for position, home in enumerate(buffers):
+            (addresses + position).store_address(self.address(home))
+        return addresses
+
+    def _task_memory(self, size: Dim) -> Pointer:
+        if self.host.on_gpu or not current().facts.needs_data(size):
+            return self.address(Home("arena", len(self.host.placement.arena)))
+        self._reserve(self.host.placement.task_memory, size, self._threads)
+        return self.address(self.host.placement.task_memory)
+
+    def _reserve(self, home: Home, size: Dim, copies: Value | int = 1) -> None:
+        if home.kind == "slot":
+            need = select(fits(size, self.point), self.point.number(size) * copies, TOO_MANY_BYTES)
+            slots.reserve(self.frame, home.number, need)

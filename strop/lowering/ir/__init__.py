@@ -1,0 +1,1 @@
+"""The graph that lowering works on, and its index maps."""

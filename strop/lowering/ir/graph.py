@@ -1,0 +1,126 @@
+"""The operations that lowering adds to the builder's primitives, and helpers for its passes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from strop.mhlo_builder.core import sizes
+from strop.mhlo_builder.core.builder import Function, current, emit
+from strop.mhlo_builder.core.dtypes import DType
+from strop.mhlo_builder.core.sizes import Dim
+from strop.mhlo_builder.core.tensor import Tensor
+
+# Operations whose element is one element of their operand, at an index that needs no data.
+VIEWS = {"broadcast", "reshape", "transpose", "slice", "reverse", "remap"}
+# Operations that take about one instruction.
+CHEAP = {
+    "add",
+    "subtract",
+    "multiply",
+    "negate",
+    "compare",
+    "select",
+    "convert",
+    "and",
+    "or",
+    "not",
+}
+# Operations that decide the shape of a loop nest.
+SERIAL = {"scan", "sort", "scatter"}  # each line of these is worked through in order
+DOMINANT = {"contract", "reduce", *SERIAL}
+# What the host program does itself, between launches.
+CONTROL = {"size", "branch", "loop"}
+# Values that are in memory before anything reads them.
+GIVEN = {"parameter", "prepared", "argument", "result"}
+
+
+def remap(x: Tensor, shape: Sequence[Dim], where: Callable[..., Sequence[Dim]]) -> Tensor:
+    """Return a view whose element at an index is `x[where(*index)]`."""
+    variables = tuple(sizes.symbol(f"v{axis}") for axis in range(len(shape)))
+    return emit("remap", [x], shape, x.dtype, variables=variables, at=tuple(where(*variables)))
+
+
+def unfold(
+    x: Tensor, lengths: Sequence[Dim], strides: Sequence[int], dilations: Sequence[int]
+) -> Tensor:
+    """View the last axes as windows: (*others, *positions, *window)."""
+    lead = x.ndim - len(lengths)
+    counts = [
+        (size - (length - 1) * gap - 1) // stride + 1
+        for size, length, stride, gap in zip(
+            x.shape[lead:], lengths, strides, dilations, strict=True
+        )
+    ]
+
+    def where(*index: Dim) -> Sequence[Dim]:
+        steps = zip(index[lead : x.ndim], strides, index[x.ndim :], dilations, strict=True)
+        return (*index[:lead], *(i * stride + k * gap for i, stride, k, gap in steps))
+
+    return remap(x, [*x.shape[:lead], *counts, *lengths], where)
+
+
+def contract(
+    x: Tensor, panels: Tensor, depth_axes: int, columns: Dim, dtype: DType, word: object
+) -> Tensor:
+    """Multiply (*groups, *rows, *depth) by (*groups, panel, depth, width).
+
+    The result is (*groups, *rows, columns). Where the panels are narrower than `x`, a target may
+    round `x` to their type. With a `word`, each element packs several of the depth.
+    """
+    return emit(
+        "contract", [x, panels], [*x.shape[: x.ndim - depth_axes], columns], dtype, word=word
+    )
+
+
+def fallback(fast: Tensor, windows: Tensor, weight: Tensor) -> Tensor:
+    """Return `fast` where it is finite, and convolve anew for each other element.
+
+    The windows are (batch, inputs, *positions, *window), and the weight (outputs, inputs, *window).
+    """
+    return emit("fallback", [fast, windows, weight], fast.shape, fast.dtype)
+
+
+def copy(x: Tensor, row_major: bool = False) -> Tensor:
+    """Return a value of its own with the same elements, to store where `x` cannot be."""
+    attributes, place = {"row_major": row_major}, x.place or current().place
+    return replace(
+        x, op="copy", operands=(x,), attributes=attributes, stated_shape=x.shape, place=place
+    )
+
+
+def assemble(whole: Tensor, pieces: Sequence[tuple[Tensor, Sequence[Dim]]]) -> Tensor:
+    """Return a buffer like `whole`, into which each piece is computed at its origin."""
+    origins = tuple(tuple(origin) for _, origin in pieces)
+    copies = [copy(piece) for piece, _ in pieces]
+    return emit("assemble", copies, whole.shape, whole.dtype, origins=origins)
+
+
+def rebuild(function: Function, rule: Callable[[Tensor], Tensor]) -> Function:
+    """Replace each node, after its operands and regions, by what the rule makes of it."""
+    return rewrite(function, lambda _, x: rule(x))
+
+
+def rewrite(function: Function, rule: Callable[[Tensor, Tensor], Tensor]) -> Function:
+    """Like `rebuild`, for a rule that takes the original node too."""
+    builder, new = current(), dict[Tensor, Tensor]()
+
+    def rebuilt(function: Function) -> Function:
+        results, effects = (
+            tuple(new[x] for x in xs) for xs in (function.results, function.effects)
+        )
+        return replace(function, results=results, effects=effects)
+
+    for x in function.all_nodes():
+        builder.place = x.place
+        operands = tuple(new[operand] for operand in x.operands)
+        same = all(a is b for a, b in zip(operands, x.operands, strict=True))
+        y = x if same else replace(x, operands=operands)
+        new[x] = rule(x, with_regions(y, map(rebuilt, regions(x))) if regions(x) else y)
+    return rebuilt(function)
+
+
+def regions(x: Tensor) -> tuple[Function, ...]:
+    return x.attributes.get("regions", ())
+
+
+def with_regions(x: Tensor, functions: Iterable[Function]) -> Tensor:
+    return replace(x, attributes={**x.attributes, "regions": tuple(functions)})

@@ -1,0 +1,35 @@
+"""Find the exponentials that cannot overflow, which are cheaper: those of a softmax."""
+
+import math
+from dataclasses import replace
+
+from strop.mhlo_builder.core.tensor import Tensor
+from strop.mhlo_builder.ops.elementwise import uniform_value
+
+from ..ir import graph, index_maps
+from ..ir.index_maps import Index
+
+
+def bounded(exponential: Tensor) -> Tensor:
+    (x,) = exponential.operands
+    index = index_maps.variables("i", x.shape)
+    if x.op == "subtract" and _is_at_least(x.operands[1], index, x.operands[0], index):
+        return replace(exponential, attributes={"nonpositive": True})
+    return exponential
+
+
+def _is_at_least(top: Tensor, at: Index, x: Tensor, index: Index) -> bool:
+    """Return whether `top[at]` is a maximum that `x[index]` has taken part in."""
+    while top.op in graph.VIEWS:
+        top, at = top.operands[0], index_maps.operand_index(top, at)
+    if top.op == "select":  # it may raise minus infinity to a number
+        test, _, top = top.operands
+        is_lowest = test.op == "compare" and test.attributes["direction"] == "EQ"
+        is_lowest = is_lowest and uniform_value(test.operands[1]) == -math.inf
+        return is_lowest and test.operands[0] is top and _is_at_least(top, at, x, index)
+    return (
+        top.op == "reduce"
+        and top.attributes["combine"] == "maximum"
+        and top.operands[0] is x
+        and at == tuple(i for axis, i in enumerate(index) if axis not in top.attributes["axes"])
+    )

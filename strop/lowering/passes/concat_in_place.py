@@ -1,0 +1,54 @@
+"""Decide which paddings and concatenations become buffers that their producers write into."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
+
+from strop import mhlo_builder as hlo
+from strop.mhlo_builder.core.builder import Function
+from strop.mhlo_builder.core.sizes import Dim, nonnegative
+from strop.mhlo_builder.core.tensor import Tensor
+from strop.mhlo_builder.ops.elementwise import ELEMENTWISE
+
+from ..ir import graph
+
+_MOST_BRANCHES = 4  # of a concatenation that is read in place
+
+
+def assemble_buffers(function: Function) -> Function:
+    heavy: set[Tensor] = set()  # could be computed in the epilogue of a dominant operation
+    padded: dict[Tensor, Tensor] = {}
+
+    def rule(x: Tensor) -> Tensor:
+        passes_on = x.op in ELEMENTWISE or x.op in ("reshape", "transpose", "fallback")
+        if x.op in ("contract", "reduce") or (passes_on and any(y in heavy for y in x.operands)):
+            heavy.add(x)
+        if x.op == "remap" and _has_plain_border(pad := x.operands[0]):
+            if pad not in padded:
+                padded[pad] = graph.assemble(pad, list(_pad_pieces(pad)))
+            return replace(x, operands=(padded[pad],))
+        if x.op == "concatenate" and (
+            len(x.operands) > _MOST_BRANCHES or any(y in heavy for y in x.operands)
+        ):
+            axis = x.attributes["axis"]
+            starts = accumulate((y.shape[axis] for y in x.operands), initial=0)
+            origins = ([start if a == axis else 0 for a in range(x.ndim)] for start in starts)
+            return graph.assemble(x, list(zip(x.operands, origins, strict=False)))
+        return x
+
+    return graph.rebuild(function, rule)
+
+
+def _has_plain_border(x: Tensor) -> bool:
+    a = x.attributes
+    return x.op == "pad" and not any(a["interior"]) and all(map(nonnegative, a["low"] + a["high"]))
+
+
+def _pad_pieces(pad: Tensor) -> Iterator[tuple[Tensor, Sequence[Dim]]]:
+    (x, fill), low, high = pad.operands, pad.attributes["low"], pad.attributes["high"]
+    yield x, low
+    for axis in range(x.ndim):
+        for start, length in ((0, low[axis]), (low[axis] + x.shape[axis], high[axis])):
+            if length != 0:
+                border = hlo.broadcast_to(fill, [*x.shape[:axis], length, *pad.shape[axis + 1 :]])
+                yield border, [*low[:axis], start, *[0] * (x.ndim - axis - 1)]

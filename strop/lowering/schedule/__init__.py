@@ -1,0 +1,1 @@
+"""Decide what is stored, which loops run together, and where buffers live."""

@@ -1,0 +1,140 @@
+"""Decide which values are stored. All others are computed inside the stage that reads them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from strop.mhlo_builder.core.builder import Function
+from strop.mhlo_builder.core.sizes import estimate, is_static
+from strop.mhlo_builder.core.tensor import Tensor, ordered
+from strop.mhlo_builder.ops.elementwise import ELEMENTWISE, uniform_value
+
+from ..ir import graph
+from .loop_nest import Stage
+
+_DEEPEST = 64  # operations in one expression; it bounds the emitters' recursion
+_LARGE = 1 << 18  # elements
+_CHEAPEST = 24  # operations that are worth repeating to save a buffer
+
+
+class _Use(NamedTuple):
+    """A stage's need of a value. Two uses that are equal ask for the same elements."""
+
+    root: Tensor
+    # From the root: what changed the index, and which operand.
+    route: tuple[tuple[Tensor, int], ...]
+
+    @property
+    def one_to_one(self) -> bool:
+        return all(x.op in ("reshape", "transpose") for x, _ in self.route)
+
+    @property
+    def repeats(self) -> bool:
+        """Whether one element is asked for many times."""
+        return any(
+            x.op in ("broadcast", "remap", "contract")
+            or (x.op, operand) in (("gather", 0), ("pad", 1), ("scatter", 1))
+            or x.op == "fallback"
+            for x, operand in self.route
+        )
+
+    @property
+    def multiplied(self) -> bool:
+        """Whether a register tile reads it, which cannot afford to compute anything."""
+        return any(x.op == "contract" for x, _ in self.route)
+
+
+@dataclass(frozen=True)
+class _Dominant:
+    node: Tensor
+    route: tuple[Tensor, ...]
+
+
+def fuse(function: Function) -> list[Stage | Tensor]:
+    """Return the stages, and the host's own steps between them, in an order to run in."""
+    order = function.nodes()
+    cheap = _cheap(order)
+    stored = {*function.results, *function.effects}
+    stored.update(y for x in function.effects if x.op in graph.CONTROL for y in x.operands)
+    uses: dict[Tensor, set[_Use]] = defaultdict(set)
+    depth: dict[Tensor, int] = defaultdict(int)
+    dominant: dict[Tensor, _Dominant] = {}
+
+    def joins_users(x: Tensor) -> bool:
+        (use, *others), multiplied = uses[x], any(use.multiplied for use in uses[x])
+        if x.op in ("copy", "assemble", *graph.GIVEN, *graph.SERIAL):
+            return False
+        if x.op == "constant":
+            return uniform_value(x) is not None and not multiplied
+        if x.op in graph.VIEWS:
+            return depth[x] < _DEEPEST
+        if x in cheap:
+            return not multiplied
+        if others or use.repeats or depth[x] >= _DEEPEST:
+            return False
+        if x.op in graph.DOMINANT:
+            return use.one_to_one and use.root not in dominant and use.root.op != "check"
+        return True
+
+    for x in reversed(order):
+        if x in stored or not joins_users(x):
+            stored.add(x)
+            uses[x], depth[x] = {_Use(x, ())}, 0
+        if x.op in graph.DOMINANT:
+            (use,) = uses[x]
+            dominant[use.root] = _Dominant(x, tuple(view for view, _ in reversed(use.route)))
+        keeps_index = x.op in ELEMENTWISE or x.op in ("copy", "check")
+        for position, operand in enumerate(x.operands):
+            step = () if keeps_index or (x.op, position) == ("fallback", 0) else ((x, position),)
+            uses[operand].update(_Use(use.root, use.route + step) for use in uses[x])
+            depth[operand] = max(depth[operand], depth[x] + 1)
+        del uses[x]
+
+    homes = {
+        piece: (x, origin)
+        for x in order
+        if x.op == "assemble"
+        for piece, origin in zip(x.operands, x.attributes["origins"], strict=True)
+    }
+    stages: list[Stage | Tensor] = []
+    for root in order:
+        is_given = root.op in ("constant", "assemble", *graph.GIVEN)
+        if root.op in graph.CONTROL:
+            stages.append(root)
+        elif root in stored and not is_given and 0 not in root.shape:
+            reached = ordered(root.operands, stop=stored.__contains__)
+            lead = dominant.get(root)
+            stages.append(
+                Stage(
+                    body=(*(x for x in reached if x not in stored), root),
+                    inputs=tuple(x for x in reached if x in stored),
+                    dominant=lead.node if lead else None,
+                    route=lead.route if lead else (),
+                    home=homes.get(root, (root, (0,) * root.ndim)),
+                )
+            )
+    return stages
+
+
+def _cheap(order: Sequence[Tensor]) -> set[Tensor]:
+    """Return the values that follow cheaply from the index and from small ones."""
+    cost: dict[Tensor, int] = {}
+    for x in order:
+        if x.op in ("iota", "sizes") or (x.op == "constant" and uniform_value(x) is not None):
+            cost[x] = 0
+        elif x.op == "broadcast" and x.operands[0] not in cost and _is_square(x):
+            cost[x] = 1
+        elif (x.op in graph.CHEAP or x.op in graph.VIEWS) and all(y in cost for y in x.operands):
+            total = (x.op in graph.CHEAP) + sum(cost[y] for y in x.operands)
+            if total <= _CHEAPEST:
+                cost[x] = total
+    return set(cost)
+
+
+def _is_square(broadcast: Tensor) -> bool:
+    """Return whether it spreads a line over a square that may be large, as attention's masks do."""
+    *_, rows, columns = 1, 1, *broadcast.shape
+    is_line = 1 in (1, 1, *broadcast.operands[0].shape)[-2:]
+    is_large = not is_static(rows, columns) or estimate(rows * columns) > _LARGE
+    return is_line and is_large and (rows == columns or not (is_static(rows) or is_static(columns)))

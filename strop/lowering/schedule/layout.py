@@ -1,0 +1,140 @@
+"""Choose the order of each buffer's axes in memory, and of each stage's loops."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from strop.mhlo_builder.core import sizes
+from strop.mhlo_builder.core.sizes import Dim, estimate
+from strop.mhlo_builder.core.tensor import Tensor
+
+from ..ir.graph import SERIAL
+from ..ir.index_maps import Index, flatten
+from .loop_nest import Access, Stage
+
+Order = tuple[int, ...]  # axes from the outermost to the innermost
+
+
+@dataclass(frozen=True)
+class Loops:
+    """The nesting of a stage's loops. Axes of size 1 have none."""
+
+    space: Order
+    depth: Order
+    along_depth: bool  # vectors run along the innermost depth axis, not the innermost of the space
+
+
+@dataclass
+class Layout:
+    orders: dict[Tensor, Order] = field(default_factory=dict)  # row-major where absent
+    loops: dict[Stage, Loops] = field(default_factory=dict)
+
+    def order(self, buffer: Tensor) -> Order:
+        return self.orders.get(buffer, tuple(range(buffer.ndim)))
+
+    def rows_of_product(self, stage: Stage) -> Order:
+        return tuple(axis for axis in self.loops[stage].space if axis < len(stage.space) - 1)
+
+    def offset(self, access: Access) -> Dim:
+        return _offset(access, self.order(access.buffer))
+
+
+def choose_layout(stages: Sequence[Stage], results: Iterable[Tensor]) -> Layout:
+    """Let each buffer follow its producer's loops, unless a contraction needs it otherwise."""
+    layout = Layout()
+    settled = set(results)
+    settled.update(x for s in stages if s.kind in SERIAL for x in (s.output, s.root.operands[0]))
+    settled.update(s.output for s in stages if s.root.attributes.get("row_major"))
+    multiplied: dict[Tensor, tuple[Stage, Access]] = {}
+    for stage in reversed(stages):
+        if stage.kind == "contract":
+            access = stage.multiplied(stage.variables, stage.depth_variables)
+            multiplied[access.buffer] = stage, access
+    for stage in stages:
+        loops = _natural_loops(stage, layout)
+        if stage.output not in settled:
+            settled.add(stage.output)
+            order = _following(stage.write.at, [stage.variables[axis] for axis in loops.space])
+            if stage.output in multiplied:
+                order = _for_contraction(*multiplied[stage.output], order, stage.kind == "map")
+            layout.orders[stage.output] = order
+        if stage.kind == "map":
+            loops = Loops(
+                tuple(a for a in layout.order(stage.output) if stage.space[a] != 1), (), False
+            )
+        layout.loops[stage] = loops
+    return layout
+
+
+def _offset(access: Access, order: Order) -> Dim:
+    shape = access.buffer.shape
+    return flatten([access.at[axis] for axis in order], [shape[axis] for axis in order])
+
+
+def _stride(offset: Dim, variable: Dim) -> int:
+    """Estimate how far the offset moves with the variable's first step."""
+
+    def at(value: int) -> Dim:
+        return sizes.rewrite(
+            offset, lambda atom: None if atom.limit is None else value * (atom == name)
+        )
+
+    name = str(variable)
+    return abs(estimate(at(1) - at(0)))
+
+
+def _natural_loops(stage: Stage, layout: Layout) -> Loops:
+    """Order the loops so that they walk the largest input as it lies in memory."""
+    space = [axis for axis, size in enumerate(stage.space) if size != 1]
+    depth = [axis for axis, size in enumerate(stage.depth) if size != 1]
+    if stage.kind in SERIAL:
+        is_long = stage.kind == "scan" and (not space or _is_long_row(stage))
+        return Loops(tuple(space), tuple(depth), stage.kind == "sort" or is_long)
+    if stage.kind in ("contract", "check") or not (reads := stage.usual_reads):
+        return Loops(tuple(space), tuple(depth), stage.kind == "reduce")
+    largest = max(
+        reads, key=lambda read: (len(sizes.symbols(*read.at)), estimate(read.buffer.size))
+    )
+    offset = layout.offset(largest)
+    outer = {axis: _stride(offset, stage.variables[axis]) for axis in space}
+    inner = {axis: _stride(offset, stage.depth_variables[axis]) for axis in depth}
+    for axes, strides in ((space, outer), (depth, inner)):
+        if all(strides.values()):
+            axes.sort(key=lambda axis: -strides[axis])
+    along_depth = bool(depth)
+    if depth and space:
+        short = isinstance(length := stage.depth[depth[-1]], int) and length < 8
+        many = estimate(stage.space[space[-1]]) >= 8 and estimate(sizes.product(stage.space)) >= 64
+        along_depth = inner[depth[-1]] < (outer[space[-1]] or 2) and not (short and many)
+    return Loops(tuple(space), tuple(depth), along_depth)
+
+
+def _is_long_row(scan: Stage) -> bool:
+    (axis,) = scan.root.attributes["axes"]
+    return sizes.product(scan.root.shape[axis + 1 :]) == 1 and estimate(scan.depth[0]) >= 1024
+
+
+def _following(index: Index, variables: Sequence[Dim]) -> Order:
+    """Return the order in which loops over these variables, outermost first, step through axes."""
+    level = {str(variable): position for position, variable in enumerate(variables)}
+
+    def pace(axis: int) -> tuple[int, int]:
+        atoms = (atom for monomial in sizes.terms(index[axis]) for atom in monomial)
+        return max(
+            (
+                (level[name], -estimate(atom.operands[1]) if atom.kind == "div" else 0)
+                for atom in atoms
+                for name in atom.symbols & level.keys()
+            ),
+            default=(-1, 0),
+        )
+
+    return tuple(sorted(range(len(index)), key=pace))
+
+
+def _for_contraction(user: Stage, access: Access, natural: Order, flexible: bool) -> Order:
+    """Return the order that a contraction reads in, if the producer can afford to write it."""
+    wanted = _following(access.at, user.variables + user.depth_variables)
+    depth = {str(variable) for variable in user.depth_variables}
+    atoms = (atom for monomial in sizes.terms(_offset(access, natural)) for atom in monomial)
+    would_divide = any(atom.operands and atom.symbols & depth for atom in atoms)
+    return wanted if flexible or would_divide or wanted[-1:] == natural[-1:] else natural

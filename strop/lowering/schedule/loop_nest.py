@@ -1,0 +1,210 @@
+"""A stage: one loop nest that computes one stored value, and the accesses that it makes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from strop.mhlo_builder.core.sizes import Dim, Shape, estimate, product
+from strop.mhlo_builder.core.tensor import Tensor
+
+from ..ir import graph, index_maps
+from ..ir.index_maps import Index
+
+
+class Access(NamedTuple):
+    buffer: Tensor
+    at: Index
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    body: tuple[Tensor, ...]  # what is computed, operands first; the last is the root
+    inputs: tuple[Tensor, ...]  # the buffers that are read
+    dominant: Tensor | None  # one of `graph.DOMINANT`, which shapes the loops
+    route: tuple[Tensor, ...]  # the reshapes and transposes from there to the root
+    home: tuple[Tensor, Index]  # the buffer that the root is stored in, and where in it
+
+    @property
+    def root(self) -> Tensor:
+        return self.body[-1]
+
+    @property
+    def output(self) -> Tensor:
+        return self.home[0]
+
+    @property
+    def leader(self) -> Tensor:
+        """The value whose elements the loops run over."""
+        return self.root if self.dominant is None else self.dominant
+
+    @cached_property
+    def kind(self) -> str:
+        """Return the dominant operation's name, "check" or "map"."""
+        if self.dominant is not None:
+            return self.dominant.op
+        return "check" if self.root.op == "check" else "map"
+
+    @cached_property
+    def space(self) -> Shape:
+        """The extents of the loops that each produce an element, or a serial stage's line."""
+        if self.kind in graph.SERIAL:
+            return tuple(s for a, s in enumerate(self.operand.shape) if a not in self._depth_axes)
+        return self.leader.shape
+
+    @property
+    def operand(self) -> Tensor:
+        """The dominant operation's operand that the loops run through."""
+        return self.leader.operands[2 if self.kind == "scatter" else 0]
+
+    @property
+    def _depth_axes(self) -> tuple[int, ...]:
+        a = self.leader.attributes
+        if self.kind == "scatter":
+            return () if a["unique"] else (len(a["batch"]),)
+        return a["axes"]
+
+    @cached_property
+    def depth(self) -> Shape:
+        """The extents of the loops that combine elements."""
+        if self.dominant is None:
+            return ()
+        shape = self.operand.shape
+        if self.kind == "contract":
+            return shape[len(self.space) - 1 :]
+        return tuple(shape[axis] for axis in self._depth_axes)
+
+    @cached_property
+    def work(self) -> Dim:
+        return product(self.space + self.depth)
+
+    @property
+    def panels(self) -> Tensor:
+        """A contraction's packed operand, of (*groups, panel, depth, width)."""
+        return self.leader.operands[1]
+
+    @property
+    def panel_bytes(self) -> int:
+        """An estimate of the size of one group's panels."""
+        return estimate(product(self.panels.shape[-3:])) * self.panels.dtype.itemsize
+
+    def panel_offset(self, index: Index) -> Dim:
+        """Return where the panels of an element's group start."""
+        groups = self.panels.shape[:-3]
+        return index_maps.flatten(index[: len(groups)], groups) * product(self.panels.shape[-3:])
+
+    @cached_property
+    def run_length(self) -> Dim | None:
+        """How many consecutive rows of a contraction share their panels, if not all of them do."""
+        if self.kind != "contract" or product(self.panels.shape[:-3]) == 1:
+            return None
+        return product(self.space[self.panels.ndim - 3 : -1])
+
+    @cached_property
+    def variables(self) -> Index:
+        return index_maps.variables("i", self.space)
+
+    @cached_property
+    def depth_variables(self) -> Index:
+        return index_maps.variables("k", self.depth)
+
+    def root_index(self, index: Index) -> Index:
+        for view in self.route:
+            index = index_maps.result_index(view, index)
+        return index
+
+    def destination(self, index: Index) -> Access:
+        """Return where the element at this point of the loops is stored."""
+        buffer, origin = self.home
+        return Access(
+            buffer, tuple(a + b for a, b in zip(origin, self.root_index(index), strict=True))
+        )
+
+    def operand_index(self, index: Index, inner: Index) -> Index:
+        """Return the index into `operand`."""
+        if self.kind == "contract":
+            return index[:-1] + inner
+        return index_maps.interleaved(index, self._depth_axes, inner)
+
+    def multiplied(self, index: Index, inner: Index) -> Access:
+        """Return where a contraction finds an element of its first operand, which is a view."""
+        x, index = self.leader.operands[0], self.operand_index(index, inner)
+        while x not in set(self.inputs):
+            x, index = x.operands[0], index_maps.operand_index(x, index)
+        return Access(x, index)
+
+    @cached_property
+    def write(self) -> Access:
+        if self.kind not in graph.SERIAL:
+            return self.destination(self.variables)
+        index = self.operand_index(self.variables, self.depth_variables)
+        if self.kind == "scatter":
+            index = index_maps.scattered_index(
+                self.root, index, index_maps.data_positions(self.root)
+            )
+        return Access(self.root, (*index[:-1], 0, index[-1]) if self.kind == "sort" else index)
+
+    @property
+    def reads(self) -> list[Access]:
+        """Each load, in terms of the stage's variables. A contraction's panels are left out."""
+        has_fallback = any(x.op == "fallback" for x in self.body)
+        return self._trace(with_fallbacks=True)[0] if has_fallback else self.usual_reads
+
+    @property
+    def usual_reads(self) -> list[Access]:
+        """The loads that the loops are arranged for: all but those of a fallback."""
+        return self._traced[0]
+
+    @property
+    def index_uses(self) -> list[Dim]:
+        """The indices that are computed for other reasons than a load: conditions and iotas."""
+        return self._traced[1]
+
+    @cached_property
+    def _traced(self) -> tuple[list[Access], list[Dim]]:
+        return self._trace(with_fallbacks=False)
+
+    def _trace(self, *, with_fallbacks: bool) -> tuple[list[Access], list[Dim]]:
+        reads, uses, inputs = list[Access](), list[Dim](), set(self.inputs)
+        seen: set[Access] = set()
+        pending = [Access(self.root, self.root_index(self.variables))]
+        while pending:
+            x, index = access = pending.pop()
+            if access in seen:
+                continue
+            seen.add(access)
+            if x in inputs:
+                reads.append(access)
+            elif x is self.dominant:
+                index = self.operand_index(self.variables, self.depth_variables)
+                pending.append(Access(self.operand, index))
+                if x.op == "scatter":
+                    pending += [
+                        Access(x.operands[1], at) for at in index_maps.point_indices(x, index)
+                    ]
+            elif x.op in graph.VIEWS:
+                pending.append(Access(x.operands[0], index_maps.operand_index(x, index)))
+            elif x.op in ("pad", "concatenate"):
+                for case in index_maps.cases(x, index):
+                    uses += case.conditions
+                    pending.append(Access(case.operand, case.index))
+            elif x.op == "gather":
+                source, points = x.operands
+                data = index_maps.data_positions(x)
+                pending.append(Access(source, index_maps.gathered_index(x, index, data)))
+                pending += [Access(points, at) for at in index_maps.point_indices(x, index)]
+            elif x.op == "fallback":
+                tap = index_maps.variables("tap", x.operands[2].shape[1:])
+                places = (
+                    [index, *index_maps.factor_indices(index, tap)] if with_fallbacks else [index]
+                )
+                pending += map(Access, x.operands, places)
+            elif x.op == "iota":
+                uses.append(index[x.attributes["axis"]])
+            else:
+                pending += [Access(operand, index) for operand in x.operands]
+        return reads, uses
+
+
+def weight_bytes(stages: Iterable[Stage]) -> int:
+    return sum(stage.panel_bytes for stage in stages if stage.kind == "contract")

@@ -1,0 +1,1 @@
+"""Composites on images: resizing, sampling, patches and boxes."""

@@ -1,0 +1,50 @@
+"""Non-maximum suppression."""
+
+import math
+
+from strop.mhlo_builder.core import dtypes
+from strop.mhlo_builder.core.sizes import Dim
+from strop.mhlo_builder.core.tensor import Tensor
+from strop.mhlo_builder.ops.control import loops
+from strop.mhlo_builder.ops.creation import full, iota
+from strop.mhlo_builder.ops.elementwise import clamp, is_nan, maximum, minimum, where
+from strop.mhlo_builder.ops.evaluation import size_from
+from strop.mhlo_builder.ops.indexing import gather
+from strop.mhlo_builder.ops.movement import expand_dims, unstack
+from strop.mhlo_builder.ops.reduction import amax, amin
+
+
+def choose_boxes(
+    low: Tensor, high: Tensor, scores: Tensor, eligible: Tensor, overlap: Tensor, limit: Tensor
+) -> Tensor:
+    """Take each class's best box and drop those that overlap it by more, up to `limit` times.
+
+    `low` and `high` are corners of (images, boxes, 2), and `scores` and `eligible` are (images,
+    classes, boxes). The result is (images, classes, steps): a box's number, or -1 after the last.
+    The first of equal scores wins, and NaN is the worst.
+    """
+    count, number = scores.shape[2], iota(scores.shape, 2)
+    scores = where(is_nan(scores), -math.inf, scores)
+    sides = [*unstack(low, -1), *unstack(high, -1)]
+
+    def step(i: Dim, left: Tensor, chosen: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        top = amax(where(left, scores, -math.inf), 2, keepdims=True)
+        best = amin(where(left & (scores == top), number, count), 2, keepdims=True)
+        taken = [gather(side, [iota(best.shape), best], [0, 1]) for side in sides]
+        shared = _intersection_over_union(taken, [expand_dims(side, 1) for side in sides])
+        left &= (number != best) & ~(shared > overlap)
+        chosen = where((iota(chosen.shape, 2) == i) & (best < count), best, chosen)
+        return amax(left), [left, chosen], []
+
+    steps = size_from(clamp(limit.astype(dtypes.int64), 0, count))
+    nothing = full([*scores.shape[:2], steps], -1, dtypes.int64)
+    (_, chosen), _ = loops.loop(step, [eligible, nothing], steps)
+    return chosen
+
+
+def _intersection_over_union(a: list[Tensor], b: list[Tensor]) -> Tensor:
+    """Each box is its two low sides, then its two high ones."""
+    width, height = (minimum(a[n + 2], b[n + 2]) - maximum(a[n], b[n]) for n in (0, 1))
+    first, second = ((box[2] - box[0]) * (box[3] - box[1]) for box in (a, b))
+    shared = width * height
+    return where((width > 0) & (height > 0), shared / (first + second - shared), 0)

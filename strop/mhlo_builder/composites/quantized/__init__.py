@@ -1,0 +1,1 @@
+"""Composites on quantized and bit-packed tensors."""

@@ -1,0 +1,1 @@
+"""Tensors, symbolic sizes, and the graph that holds them."""

@@ -1,0 +1,1 @@
+"""The primitive operations, with their shape rules."""

@@ -1,0 +1,1 @@
+"""Branches and loops that run in the generated code."""

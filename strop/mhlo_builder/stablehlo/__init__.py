@@ -1,0 +1,1 @@
+"""Write a graph as StableHLO, and read it back."""

@@ -1,0 +1,109 @@
+"""Write symbolic sizes, and what is assumed of them, as scalar operations."""
+
+from collections import ChainMap
+from collections.abc import MutableMapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..core import dtypes, extensions, sizes
+from ..core.facts import Assumption
+from ..core.sizes import Atom, Dim
+from . import dialect
+from .mlir import ir
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A size as a `tensor<i64>`."""
+
+    value: Any
+
+    def apply(self, name: str, other: "Scalar | int") -> "Scalar":
+        return Scalar(dialect.op(name, self.value.type, self.value, Scalar.of(other).value))
+
+    @staticmethod
+    def of(size: "Scalar | int") -> "Scalar":
+        return Scalar(dialect.constant(size, dtypes.int64)) if isinstance(size, int) else size
+
+    def __add__(self, other: "Scalar | int") -> "Scalar":
+        return self.apply("add", other)
+
+    def __mul__(self, other: "Scalar | int") -> "Scalar":
+        return self.apply("multiply", other)
+
+
+class SizeWriter:
+    """Writes each size and shape once."""
+
+    def __init__(self) -> None:
+        self._sizes: MutableMapping[Dim, Scalar] = {}
+        self._shapes: MutableMapping[tuple[Dim, ...], Any] = {}
+
+    def inner(self) -> "SizeWriter":
+        """Return a writer for a region, which sees what this one has written."""
+        inner = SizeWriter()
+        inner._sizes, inner._shapes = ChainMap({}, self._sizes), ChainMap({}, self._shapes)
+        return inner
+
+    def define(self, symbol: Dim, value: Any) -> None:
+        self._sizes[symbol] = Scalar(value)
+
+    def measure(self, symbol: Dim | None, value: Any, axis: int) -> None:
+        """Let a symbol be the size of a value's axis."""
+        if isinstance(symbol, sizes.Size):
+            length = dialect.op(
+                "get_dimension_size",
+                dialect.tensor_type((), dtypes.int32),
+                value,
+                dimension=dialect.integer(axis),
+            )
+            self.define(
+                symbol, dialect.op("convert", dialect.tensor_type((), dtypes.int64), length)
+            )
+
+    def size(self, size: Dim) -> Scalar:
+        if size not in self._sizes:
+            self._sizes[size] = Scalar.of(sizes.interpret(size, self._atom))
+        return self._sizes[size]
+
+    def _atom(self, atom: Atom) -> Scalar:
+        if atom.size not in self._sizes:
+            self._sizes[atom.size] = self._operation(atom)
+        return self._sizes[atom.size]
+
+    def _operation(self, atom: Atom) -> Scalar:
+        a, b = atom.operands
+        if atom.kind in ("min", "max"):
+            return self.size(a).apply(f"{atom.kind}imum", self.size(b))
+        divisor = self.size(b if sizes.nonnegative(b) else sizes.max_size(b, 1))
+        if sizes.nonnegative(a):
+            return self.size(a).apply("divide" if atom.kind == "div" else "remainder", divisor)
+        # StableHLO's division truncates, so each sign takes its own.
+        above, below = (self.size(sizes.max_size(part, 0)) for part in (a, -a))
+        floor = (
+            above.apply("divide", divisor) + (below + divisor + -1).apply("divide", divisor) * -1
+        )
+        return floor if atom.kind == "div" else self.size(a) + floor * divisor * -1
+
+    def shape(self, shape: Sequence[Dim]) -> Any:
+        """Return sizes as a `tensor<Nxi64>`."""
+        if sizes.is_static(*shape):
+            return dialect.constant(shape, dtypes.int64)
+        if (key := tuple(shape)) not in self._shapes:
+            parts = [
+                dialect.op("reshape", dialect.tensor_type([1], dtypes.int64), self.size(s).value)
+                for s in shape
+            ]
+            result = dialect.tensor_type([len(shape)], dtypes.int64)
+            self._shapes[key] = dialect.op(
+                "concatenate", result, *parts, dimension=dialect.integer(0)
+            )
+        return self._shapes[key]
+
+    def assume(self, assumptions: Sequence[Assumption]) -> None:
+        for a in assumptions:
+            with ir.Location.name(a.place):
+                operands = self.size(0).value, self.size(a.size).value
+                dialect.effect(
+                    extensions.ASSUME, [dialect.compare("EQ" if a.exact else "LE", *operands)]
+                )

@@ -1,0 +1,118 @@
+"""A Python function as a source, with the models that it calls built in place."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+from strop import mhlo_builder as hlo
+from strop.errors import InputError, ModelError, Refusal, UnsupportedError
+from strop.frontends.axes import declared_shape
+from strop.frontends.source import Borrow, Built, Call, Parameter
+from strop.jit.variants import Shape, Variants
+from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.shapes import shown
+from strop.models.base import calls_redirected
+from strop.support.arrays import dense, to_numpy
+
+from .trees import put_together, take_apart
+
+
+class ComposedSource:
+    framework = "composed"
+    parameters: Sequence[Parameter]
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.name = function, getattr(function, "__name__", "composed")
+        try:
+            self._signature = inspect.signature(function)
+        except (TypeError, ValueError) as error:
+            raise ModelError(f"cannot compose a {type(function).__name__}: {error}") from None
+        self.parameters = [Parameter(name) for name in self._signature.parameters]
+        # For each structure of arguments, the type and rank of each input and result.
+        self.seen: dict[Hashable, list[list[tuple[hlo.DType, int]]]] = {}
+
+    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
+        try:
+            bound = self._signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise InputError(f"the model takes {self._signature}: {error}") from None
+        bound.apply_defaults()
+        leaves: list[tuple[str, Any]] = []
+        owners, structure = list[int](), []
+        for position, (name, value) in enumerate(bound.arguments.items()):
+            structure.append(take_apart(value, name, leaves))
+            owners += [position] * (len(leaves) - len(owners))
+        return Call([_array(*leaf, borrow) for leaf in leaves], owners, tuple(structure))
+
+    def arguments(self, leaves: Iterable[Any], structure: Any) -> inspect.BoundArguments:
+        """Undo `bind`, with the leaves in the arrays' places."""
+        remaining, bound = iter(leaves), self._signature.bind_partial()
+        for parameter, part in zip(self.parameters, structure, strict=True):
+            bound.arguments[parameter.name] = put_together(part, remaining)
+        return bound
+
+    def build(self, inputs: Sequence[Tensor], structure: Hashable) -> Built:
+        bound, leaves = self.arguments(inputs, structure), list[tuple[str, Any]]()
+        try:
+            with calls_redirected(_build_part), current().attempt(self.name):
+                returned = take_apart(self.function(*bound.args, **bound.kwargs), "", leaves)
+                results = [_tensor(leaf) for _, leaf in leaves]
+        except hlo.ShapeError as error:
+            raise InputError(f"{error}, in {self.name}") from error
+        if not results:
+            raise ModelError(f"{self.name} returns no tensor")
+        self.seen[structure] = [[(x.dtype, x.ndim) for x in side] for side in (inputs, results)]
+        return Built(results, lambda arrays: put_together(returned, iter(arrays)))
+
+    def census(self) -> tuple[Counter[str], list[Refusal]]:
+        return Counter(), []
+
+
+def _array(name: str, value: Any, borrow: Borrow) -> Any:
+    if (borrowed := borrow(value)) is not None:
+        return borrowed
+    if not hasattr(value, "dtype"):
+        raise InputError(f"the input {name!r} is a {type(value).__name__}, not an array")
+    return dense(to_numpy(value))
+
+
+def _tensor(value: Any) -> Tensor:
+    """Return the value as a tensor. An array is copied, as its owner may change it."""
+    if isinstance(value, Tensor):
+        return value
+    return hlo.constant(value if isinstance(value, hlo.Size) else to_numpy(value).copy())
+
+
+def _build_part(part: Variants, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    """Stand in for a call of a compiled model, by converting it again in the active builder."""
+    source, shapes = part.source, required_shapes(part)
+    call = source.bind(arguments, keywords, lambda x: _tensor(x) if hasattr(x, "dtype") else None)
+    inputs = [_tensor(x) for x in call.arrays]
+    for x, owner in zip(inputs, call.owners, strict=True):
+        if (shape := shapes[owner]) is not None:
+            _require_shape(source.parameters[owner].name, x, shape)
+    built = source.build(inputs, call.structure)
+    if built.changes:
+        raise UnsupportedError("a part cannot change its inputs or its state")
+    return built.pack(built.results)
+
+
+def required_shapes(part: Variants) -> list[Shape | None]:
+    """Return what each input must have: the declared shape, less the axes that `dynamic` frees."""
+    return [
+        None
+        if parameter.shape is None
+        else declared_shape(parameter, {axis: None for axis in axes if axes[axis] is None})
+        for parameter, axes in zip(part.source.parameters, part.axes, strict=True)
+    ]
+
+
+def _require_shape(name: str, x: Tensor, shape: Shape) -> None:
+    what = f"a part's input {name!r} has the shape {shown(x.shape)}"
+    if len(shape) != x.ndim:
+        raise InputError(f"{what}, but must have rank {len(shape)}")
+    for axis, (declared, size) in enumerate(zip(shape, x.shape, strict=True)):
+        if declared is not None:
+            hlo.require_equal(size, declared, f"{what}: axis {axis} and its declared size")

@@ -1,0 +1,1 @@
+"""Load a program's machine code into this process, and give it memory and threads."""

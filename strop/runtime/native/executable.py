@@ -1,0 +1,129 @@
+"""A program loaded for the CPU, ready to be called from any number of threads."""
+
+import ctypes
+import time
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..program import FAILURE_WORDS, Argument, Frame, Program, Span, Table
+from . import memory, pool
+from .constants import load_constants
+from .host import CallPlan, CallState, HostProgram, Word, words
+from .slots import Slots
+
+_LAUNCH = (Word, ctypes.POINTER(Word), Word, Word)  # the parameters of PARALLEL_FOR
+# In numpy's ABI an array's address follows the object's header. `.ctypes.data` takes a microsecond.
+_DATA, _word_at = object.__basicsize__, Word.from_address
+
+
+class _Lease(CallState):
+    """The memory that one call in progress has to itself."""
+
+    def __init__(self, host: HostProgram, constants: Any, slots: Slots[np.ndarray]) -> None:
+        self.failure, self.arena = (Word * FAILURE_WORDS)(), np.empty(0, np.uint8)
+        super().__init__(host, constants, ctypes.addressof(self.failure), slots)
+        self.table[Table.PARALLEL_FOR] = pool.parallel_for()
+
+
+class Executable:
+    allocate = staticmethod(memory.aligned)  # for the arena and the slots
+
+    def __init__(self, program: Program, threads: int) -> None:
+        self._host = HostProgram(program, threads)
+        self.plan = self._host.plan
+        self._slots, self._launches = program.slots, len(program.kernels)
+        self._has_late_outputs = any(x.is_sized_by_data for x in program.outputs)
+        self._constants = load_constants(program, threads)
+        self._addresses = words([x.ctypes.data for x in self._constants])
+        self._idle: list[_Lease] = []
+        self._lend = memory.Lender()
+
+    def run(
+        self,
+        plan: CallPlan,
+        inputs: Sequence[np.ndarray],
+        in_place: Mapping[int, int] | None = None,
+    ) -> list[np.ndarray]:
+        outputs = [memory.empty(shape, dtype) for shape, dtype in plan.outputs]
+        for output, position in in_place.items() if in_place else ():
+            outputs[output] = inputs[position]
+        self.run_into(plan, inputs, outputs)
+        return outputs
+
+    def run_in_block(
+        self, plan: CallPlan, inputs: Sequence[np.ndarray], first: int
+    ) -> list[np.ndarray]:
+        outputs = [memory.empty(shape, dtype) for shape, dtype in plan.outputs[:first]]
+        outputs += memory.in_block(plan.outputs[first:], self._lend)
+        self.run_into(plan, inputs, outputs)
+        return outputs
+
+    def run_into(
+        self, plan: CallPlan, inputs: Sequence[np.ndarray], outputs: list[np.ndarray]
+    ) -> None:
+        """Fill the outputs, and replace those that are sized by data."""
+        lease = self._lease()
+        frame = lease.frame
+        if lease.arena.size < plan.arena_bytes:
+            frame[Frame.ARENA], lease.arena = _located(self.allocate, plan.arena_bytes)
+        addresses = [_word_at(id(array) + _DATA).value for array in (*inputs, *outputs)]
+        self._host.run(frame, plan, addresses)
+        if frame[Frame.STOPPED]:  # then the lease goes, with its record
+            lease.raise_failure(lease.failure[:])
+        if self._has_late_outputs:
+            for slot, (position, shape, dtype) in enumerate(self._host.late_outputs(frame)):
+                outputs[position] = np.ndarray(shape, dtype, lease.slots.take(slot))
+        self._idle.append(lease)
+
+    def time_launches(
+        self, plan: CallPlan, inputs: Sequence[np.ndarray], spans: list[Span] | None = None
+    ) -> list[float]:
+        seconds = [0.0] * self._launches
+
+        def timed(number: int, launch: Callable[[], None]) -> None:
+            start = time.perf_counter()
+            launch()
+            end = time.perf_counter()
+            seconds[number] += end - start
+            if spans is not None:
+                spans.append((number, start, end))
+
+        self.run_through(timed, plan, inputs, [memory.empty(*kind) for kind in plan.outputs])
+        return seconds
+
+    def run_through(
+        self,
+        around: Callable[[int, Callable[[], None]], None],
+        plan: CallPlan,
+        inputs: Sequence[np.ndarray],
+        outputs: list[np.ndarray],
+    ) -> None:
+        """Like `run_into`, where `around` gets each launch's number and how to make it."""
+        launch = ctypes.CFUNCTYPE(None, *_LAUNCH)(pool.parallel_for())
+
+        def provided(kernel: int, arguments: Any, tasks: int, threads: int) -> None:
+            around(arguments[Argument.LAUNCH], partial(launch, kernel, arguments, tasks, threads))
+
+        alone = copy(self)  # so that no other thread's call gets the lease
+        lease = self._lease()
+        alone._idle = [lease]
+        lease.provide(Table.PARALLEL_FOR, provided, *_LAUNCH)
+        alone.run_into(plan, inputs, outputs)
+        lease.restore(Table.PARALLEL_FOR, pool.parallel_for())
+        self._idle.append(lease)
+
+    def _lease(self) -> _Lease:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            slots = Slots(self._slots, partial(_located, self.allocate))
+            return _Lease(self._host, self._addresses, slots)
+
+
+def _located(allocate: Callable[[int], np.ndarray], nbytes: int) -> tuple[int, np.ndarray]:
+    block = allocate(nbytes)
+    return block.ctypes.data, block

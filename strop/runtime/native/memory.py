@@ -1,0 +1,58 @@
+"""Aligned memory on the host."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any
+from weakref import finalize
+
+import numpy as np
+
+from strop.errors import OutOfMemory
+
+from ..program import ALIGNMENT
+
+ArrayType = tuple[tuple[int, ...], np.dtype[Any]]
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    try:
+        return np.empty(shape, dtype)
+    except (MemoryError, ValueError):  # the second is for more than can be addressed
+        nbytes = math.prod(shape) * dtype.itemsize
+        raise OutOfMemory(f"cannot allocate {nbytes:,} bytes") from None
+
+
+def aligned(nbytes: int) -> np.ndarray:
+    memory = empty((nbytes + ALIGNMENT,), np.dtype(np.uint8))
+    return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
+
+
+def in_block(
+    types: Sequence[ArrayType], allocate: Callable[[int], np.ndarray] = aligned
+) -> list[np.ndarray]:
+    """Return arrays side by side. A large block gets huge pages, which are much faster to touch."""
+    room = (
+        -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT for shape, dtype in types
+    )
+    *starts, total = accumulate(room, initial=0)
+    block = allocate(total)
+    return [np.ndarray(*kind, block, start) for kind, start in zip(types, starts, strict=True)]
+
+
+class Lender:
+    """Lends memory that comes back when its last view goes, as fresh pages are slow to touch."""
+
+    def __init__(self) -> None:
+        self._spare = deque[np.ndarray](maxlen=1)
+
+    def __call__(self, nbytes: int) -> np.ndarray:
+        try:
+            memory = self._spare.pop()
+        except IndexError:
+            memory = aligned(nbytes)
+        memory = memory if memory.size >= nbytes else aligned(nbytes)
+        lent = np.frombuffer(memory.data, np.uint8)  # views keep this alive, not just `memory`
+        finalize(lent, self._spare.append, memory)
+        return lent

@@ -1,0 +1,75 @@
+"""The process's thread pool, and how many of its threads a model uses by default."""
+
+import ctypes
+import math
+import os
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import llvmlite.binding as llvm
+
+from strop.errors import StropError
+from strop.support.locks import at_fork, new_lock
+
+from .loader import Library, initialize
+
+MOST_THREADS = 1024
+_SPINS = 8192  # a few hundred microseconds: longer than the gaps within a call
+_lock = new_lock()
+
+
+def parallel_for() -> int:
+    """Return the address of the pool's entry."""
+    with _lock:
+        return _load()
+
+
+def llvm_ir(triple: str) -> str:
+    """Return the pool's source for a kind of CPU."""
+    return Template(files(__package__).joinpath("pool.ll").read_text(encoding="utf-8")).substitute(
+        most_threads=MOST_THREADS,
+        slot_bytes=MOST_THREADS * 128,
+        spins=_SPINS,
+        pause="call void @llvm.x86.sse2.pause()"
+        if triple.startswith("x86")
+        else "call void @llvm.aarch64.hint(i32 1)",
+    )
+
+
+@cache
+def _load() -> int:
+    initialize()
+    machine = llvm.Target.from_default_triple().create_target_machine(
+        reloc="pic", codemodel="default"
+    )
+    code = machine.emit_object(llvm.parse_assembly(llvm_ir(llvm.get_process_triple())))
+    library = Library(code, ["strop_parallel_for", "strop_reset_pool"])
+    library.keep_forever()  # the workers wait inside it
+    reset = ctypes.CFUNCTYPE(None)(library["strop_reset_pool"])
+    reset()
+    at_fork(after_in_child=reset)
+    return library["strop_parallel_for"]
+
+
+def checked_threads(threads: int | None) -> int:
+    """Return the number of threads that the option asks for."""
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
+        raise StropError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
+    return threads or default_threads()
+
+
+def default_threads(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """Return the least of the CPU affinity, the container's quota and OMP_NUM_THREADS."""
+    limits = [
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    ]
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup 2, 1
+        with suppress(OSError, ValueError):  # no such file, or no quota
+            quota, period = " ".join((cgroup / name).read_text() for name in names).split()
+            limits.append(math.ceil(int(quota) / int(period)))
+    with suppress(ValueError):
+        limits.append(int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0]))
+    return min(MOST_THREADS, *(limit for limit in limits if limit > 0))

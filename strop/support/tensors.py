@@ -1,0 +1,77 @@
+"""Share memory between PyTorch's tensors and numpy's arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from strop.support.arrays import dtype_named
+
+_PLAIN = frozenset({torch.Tensor, torch.nn.Parameter})  # a subclass may have operators of its own
+
+
+def to_array(tensor: torch.Tensor) -> np.ndarray:
+    """Return the elements, C-contiguous. Raises `TypeError` for a tensor of a kind that we lack."""
+    if tensor.dtype == torch.bfloat16:
+        return to_array(tensor.view(torch.int16)).view(dtype_named("bfloat16"))
+    if tensor.is_complex():
+        raise TypeError("complex numbers are not supported")
+    return np.asarray(tensor.numpy(force=True), order="C")
+
+
+def views(values: Sequence[Any]) -> list[np.ndarray] | None:
+    """Return the values as arrays, if all are tensors that numpy can view as they are."""
+    try:
+        return [*map(torch.Tensor.numpy, values)] if _PLAIN.issuperset(map(type, values)) else None
+    except (TypeError, RuntimeError, ValueError):
+        return None
+
+
+def detached_views(values: Sequence[Any]) -> list[np.ndarray] | None:
+    """Like `views`, also for tensors that need gradients."""
+    return views(values) or views([x.detach() if torch.is_tensor(x) else x for x in values])
+
+
+def to_tensor(array: Any) -> torch.Tensor:
+    if not isinstance(array, np.ndarray):  # it is on a GPU
+        return torch.from_dlpack(array)
+    if array.dtype.type.__name__ == "bfloat16":  # ml_dtypes may be slow to import
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def as_tensors(value: Any) -> Any:
+    """Return a result with tensors for its arrays, those on a GPU included."""
+    if hasattr(value, "__dlpack__"):
+        return to_tensor(value)
+    if isinstance(value, dict):
+        return type(value)({key: as_tensors(item) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", type(value))([as_tensors(item) for item in value])
+    return value
+
+
+def torch_entropy() -> int:
+    """So that `torch.manual_seed` makes a model repeat itself."""
+    return int(torch.randint(2**62, ()))
+
+
+def sharing(values: Sequence[Any]) -> set[int]:
+    """Return the positions of the tensors that may share elements with another."""
+    spans = sorted(
+        (str(x.device), *_span(x), position)
+        for position, x in enumerate(values)
+        if isinstance(x, torch.Tensor) and x.layout == torch.strided and x.numel()
+    )
+    found, furthest = set[int](), ("", 0, 0)  # a device, an address, and whose last one that is
+    for device, first, last, position in spans:
+        if (device, first) <= furthest[:2]:
+            found |= {position, furthest[2]}
+        furthest = max(furthest, (device, last, position))
+    return found
+
+
+def _span(x: torch.Tensor) -> tuple[int, int]:
+    reach = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return x.data_ptr(), x.data_ptr() + reach * x.element_size()

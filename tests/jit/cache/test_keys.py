@@ -1,0 +1,54 @@
+import os
+import time
+
+import pytest
+
+import strop
+from strop.jit.cache import keys
+from strop.lowering import target
+
+
+@pytest.fixture
+def digest(monkeypatch):
+    """Gives a package's digest, as a process that starts now would find it."""
+
+    def fresh(name):
+        monkeypatch.setattr(strop, "_IMPORTED_AT", time.time_ns())
+        return keys.package.__wrapped__(name)
+
+    return fresh
+
+
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    (path := tmp_path / "dependency" / "__init__.py").parent.mkdir()
+    path.write_text("x = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    return path
+
+
+def test_an_edited_dependency_has_another_digest(module, digest):
+    before = digest("dependency")
+    assert digest("dependency") == before
+    module.write_text("x = 2")
+    os.utime(module, (1, 1))
+    assert digest("dependency") != before
+
+
+def test_our_own_source_counts_by_its_content(module, digest, monkeypatch):
+    monkeypatch.setattr(strop.__spec__, "submodule_search_locations", [str(module.parent)])
+    before, status = digest("strop"), module.stat()
+    module.write_text("x = 2")
+    os.utime(module, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert digest("strop") != before
+
+
+def test_code_that_changed_after_its_import_matches_nothing(module, monkeypatch):
+    monkeypatch.setattr(strop, "_IMPORTED_AT", 0)
+    assert keys.package.__wrapped__("dependency") != keys.package.__wrapped__("dependency")
+
+
+def test_a_new_version_has_other_keys(monkeypatch):
+    before = keys.key(target.host())
+    monkeypatch.setattr(keys, "_own_version", lambda: "1000")
+    assert keys.key(target.host()) != before

@@ -1,0 +1,85 @@
+"""Scans, sorts and scatters, on the CPU and on both emulated GPUs."""
+
+import numpy as np
+import pytest
+
+from strop import mhlo_builder as hlo
+from strop.mhlo_builder.ops.scatter import scatter_along_axis
+from tests.building import Compiled, assert_close, randn, run
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((37, 5, 19), 1), ((21, 30), 1), ((3, 1500), 1), ((7,), 0)]
+)
+def test_running_totals(anywhere, shape, axis):
+    x = randn(*shape)
+    total, top = run(
+        lambda x: (hlo.cumulative(x * 2, "add", axis), hlo.cumulative(x, "maximum", axis)),
+        x,
+        gpu=anywhere,
+    )
+    assert_close(total, np.cumsum(x * 2, axis, np.float64))
+    assert_close(top, np.maximum.accumulate(x, axis))
+
+
+def test_sorting_is_stable_at_every_length(anywhere):
+    def model(x):
+        return hlo.argsort(x, 0), hlo.argsort(x, 0, descending=True)
+
+    fast = Compiled(model, randn(5, 3), free=[0], gpu=anywhere)
+    for length in (0, 1, 2, 3, 4, 5, 16, 17, 600):
+        x = np.round(randn(length, 3) * 3)
+        up, down = fast(x)
+        np.testing.assert_array_equal(up, np.argsort(x, 0, stable=True))
+        np.testing.assert_array_equal(down, np.argsort(-x, 0, stable=True))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_nan_sorts_last_and_zeros_are_equal(dtype):
+    x = np.array([np.nan, 0, np.inf, -0.0, -np.nan, -np.inf, 0, -1], dtype)
+    assert run(lambda x: hlo.argsort(x, 0), x).tolist() == [5, 7, 1, 3, 6, 2, 0, 4]
+
+
+@pytest.mark.parametrize("combine", [None, "add", "maximum"])
+def test_scatter_applies_updates_in_order_and_drops_strays(anywhere, combine):
+    x, updates, index = randn(3, 6, 21), randn(7, 3, 21), np.array([4, 0, 4, -1, 6, 2**40, 4])
+    wanted, apply = x.copy(), {None: lambda a, b: b, "add": np.add, "maximum": np.maximum}[combine]
+    for n in (0, 1, 2, 6):
+        wanted[:, index[n]] = apply(wanted[:, index[n]], updates[n])
+    got, same = run(
+        lambda x, i, u: (hlo.scatter(x, [i], [1], u, combine), x), x, index, updates, gpu=anywhere
+    )
+    assert_close(got, wanted)
+    assert_close(same, x)
+
+
+@pytest.mark.parametrize("rows", [19, 4])
+def test_scatter_along_an_axis(anywhere, rows):
+    x, updates = randn(19, 5), randn(rows, 9)
+    index = np.random.default_rng(0).integers(0, 5, (rows, 9))
+    wanted = x.copy()
+    np.add.at(wanted, (np.arange(rows)[:, None], index), updates)
+    got = run(
+        lambda x, i, u: scatter_along_axis(x, i, u, 1, "add"), x, index, updates, gpu=anywhere
+    )
+    assert_close(got, wanted)
+
+
+def test_a_chain_of_scatters_copies_once():
+    def model(x, i):
+        for n in range(3):
+            x = hlo.scatter(x, [i + n], [0], hlo.constant(float(n)))
+        return x
+
+    x = np.full(5, 9, np.float32)
+    fast = Compiled(model, x, np.array(1))
+    assert fast.kinds.count("scatter") == 3
+    assert [k.result for k in fast.program.kernels if k.kind == "loop"].count("float32[5]") == 1
+    assert fast(x, np.array(1)).tolist() == [9, 0, 1, 2, 9]
+    assert x.tolist() == [9] * 5
+
+
+def test_nonzero(anywhere):
+    fast = Compiled(hlo.nonzero, randn(3, 4), free=[0, 1], gpu=anywhere)
+    for x in (np.maximum(randn(30, 41), 0), randn(2, 2) * 0, randn(0, 3), randn(1, 1)):
+        np.testing.assert_array_equal(fast(x), np.argwhere(x))
