@@ -102,11 +102,11 @@ def test_features_that_the_machine_lacks(entry):
     [
         (lambda p: {"slots": -1}, "slots"),
         (lambda p: {"outputs": [replace(p.outputs[0], rank=-1)]}, "rank"),
-        (lambda p: {"outputs": [replace(p.outputs[0], is_sized_by_data=[])]}, "sized_by_data"),
+        (lambda p: {"outputs": [replace(p.outputs[0], sized_by_data=[])]}, "sized_by_data"),
         (lambda p: {"kernels": [replace(p.kernels[0], places=[None])]}, "places"),
     ],
 )
 def test_a_manifest_with_a_field_of_another_type(entry, change, field):
     program = replace(entry.program, **change(entry.program))
-    with pytest.raises(strop.ModelError, match=rf"\['{field}'\].* is missing or wrong"):
+    with pytest.raises(strop.ModelError, match=rf"damaged.*Expected .* at `.*\.{field}\b"):
         archive.read(written(replace(entry, program=program)))

@@ -20,7 +20,7 @@ from ..ir import graph
 from ..passes.concat_in_place import assemble_buffers
 from ..passes.copy_insertion import overwritable, own_buffers
 from ..passes.operand_layout import Packing
-from ..schedule.buffer_assignment import is_sized_by_data, place
+from ..schedule.buffer_assignment import place, sized_by_data
 from ..schedule.fingerprint import structure
 from ..schedule.layout import Layout
 from ..schedule.scopes import Scheduler, Scope, arrange
@@ -81,7 +81,7 @@ def emit(function: Function, kernels: Kernels, target: Target) -> Emitted:
         features=target.features,
         inputs=inputs,
         outputs=tuple(
-            program.Output(x.dtype, x.ndim, is_sized_by_data(x), overwrites.get(x))
+            program.Output(x.dtype, x.ndim, sized_by_data(x), overwrites.get(x))
             for x in function.results
         ),
         constants=tuple(x.attributes["value"] for x in constants),

@@ -16,7 +16,7 @@ from ..codegen.arguments import ADDRESS
 from ..codegen.code import Value, constant, greatest, select
 from ..codegen.elemental_emitter import Point
 from ..codegen.pointer import Pointer
-from ..schedule.buffer_assignment import Placement, is_sized_by_data, nbytes
+from ..schedule.buffer_assignment import Placement, nbytes, sized_by_data
 
 
 def holds(assumption: Assumption, point: Point) -> Value:
@@ -54,6 +54,6 @@ def emit_plan(
         (plan + Plan.ARENA_BYTES).store(arena)
         needs = (point.number(n) for n in dict.fromkeys(task_bytes) if not facts.needs_data(n))
         (plan + Plan.THREAD_BYTES).store(reduce(greatest, needs, constant(0)))
-        lengths = (0 if is_sized_by_data(x) else n for x in function.results for n in x.shape)
+        lengths = (0 if sized_by_data(x) else n for x in function.results for n in x.shape)
         for position, length in enumerate(lengths, Plan.OUTPUT_SIZES):
             (plan + position).store(point.number(length))

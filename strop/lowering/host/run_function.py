@@ -18,7 +18,7 @@ from ..codegen import code
 from ..codegen.arguments import ADDRESS
 from ..codegen.code import Value, Variable, constant, select, when, while_
 from ..codegen.pointer import Pointer
-from ..schedule.buffer_assignment import Home, is_sized_by_data
+from ..schedule.buffer_assignment import Home, sized_by_data
 from ..schedule.scopes import Control, Scope
 from ..schedule.stitching import Kernel
 from . import slots
@@ -62,7 +62,7 @@ class _Function:
     def report_sizes(self, main: Scope) -> None:
         function = main.function
         first = len(function.parameters) + len(function.results)
-        lengths = (n for x in function.results if is_sized_by_data(x) for n in x.shape)
+        lengths = (n for x in function.results if sized_by_data(x) for n in x.shape)
         with when(self._going()):
             for position, length in enumerate(lengths, first):
                 (self.launcher.given + position).store(self._point.number(length))

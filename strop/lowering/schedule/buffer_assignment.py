@@ -28,7 +28,7 @@ def nbytes(x: Tensor) -> Dim:
     return x.size * x.dtype.itemsize
 
 
-def is_sized_by_data(x: Tensor) -> bool:
+def sized_by_data(x: Tensor) -> bool:
     """A branch writes its result before any assumption about that one's size is checked."""
     if x.op == "result":
         varying, position = x.operands[0].attributes["varying"], x.attributes["position"]
@@ -72,7 +72,7 @@ def place(main: Scope, constants: Sequence[Tensor]) -> Placement:
             x for step in steps for x in step if x not in homes and x not in shared
         )
         if scope is main:
-            plan = plan_memory(steps, {x: nbytes(x) for x in rest if not is_sized_by_data(x)}, {})
+            plan = plan_memory(steps, {x: nbytes(x) for x in rest if not sized_by_data(x)}, {})
             homes |= {x: Home("arena", number) for x, number in plan.slot_of.items()}
             placement.arena = plan.slots
         plan = plan_memory(steps, {x: nbytes(x) for x in rest if x not in homes}, {})
@@ -101,5 +101,5 @@ def place(main: Scope, constants: Sequence[Tensor]) -> Placement:
         return homes
 
     given = {x: Home("given", n) for n, x in enumerate([*function.parameters, *function.results])}
-    visit(main, given | {x: placement.new_slot() for x in function.results if is_sized_by_data(x)})
+    visit(main, given | {x: placement.new_slot() for x in function.results if sized_by_data(x)})
     return placement

@@ -36,7 +36,7 @@ class Executable:
         self._host = HostProgram(program, threads)
         self.plan = self._host.plan
         self._slots, self._launches = program.slots, len(program.kernels)
-        self._has_late_outputs = any(x.is_sized_by_data for x in program.outputs)
+        self._has_late_outputs = any(x.sized_by_data for x in program.outputs)
         self._constants = load_constants(program, threads)
         self._addresses = words([x.ctypes.data for x in self._constants])
         self._idle: list[_Lease] = []

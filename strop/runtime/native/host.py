@@ -79,7 +79,7 @@ class HostProgram:
         self.plan = lru_cache(256)(partial(_plan, native, program.inputs, program.outputs, threads))
         free_axes = sum(isinstance(size, str) for given in program.inputs for size in given.shape)
         self._first_size = Frame.SIZES + free_axes + len(program.inputs) + len(program.outputs)
-        self._late = [(n, x) for n, x in enumerate(program.outputs) if x.is_sized_by_data]
+        self._late = [(n, x) for n, x in enumerate(program.outputs) if x.sized_by_data]
         self.frame_words = self._first_size + sum(x.rank for _, x in self._late)
         self.threads, self.checks = threads, program.checks
 

@@ -196,7 +196,7 @@ class Inference:
             self._execute(build, session)
         with outcome.going():
             lengths = _words(addresses + (len(taken) + len(results)))
-            late = [(n, x) for n, x in enumerate(program.outputs) if x.is_sized_by_data]
+            late = [(n, x) for n, x in enumerate(program.outputs) if x.sized_by_data]
             for slot, (n, x) in enumerate(late):
                 data = (layout.slots(session) + 2 * slot).load()
                 results[n] = _Tensor(data, list(islice(lengths, x.rank)), x.dtype)
