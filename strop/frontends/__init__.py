@@ -37,7 +37,7 @@ def open_source(source: Any, dynamic: Any = None, trainable: bool = False) -> An
         source = Path(source)
         if not source.is_file():
             raise ModelError(f"there is no file {str(source)!r}")
-    elif _is_instance(source, f"{__name__}.pytorch.dynamo", "DynamoCapture"):
+    elif _is_instance(source, f"{__name__}.pytorch.capture.dynamo", "DynamoCapture"):
         return source
     elif not (is_onnx(source) or isroutine(source) or _is_instance(source, "torch", *_MODELS)):
         raise ModelError(
