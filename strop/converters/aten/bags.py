@@ -9,9 +9,9 @@ from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
 from strop.mhlo_builder.composites.search import search_sorted
 from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.opcodes import Op, identity
 from strop.mhlo_builder.core.shapes import from_front
 from strop.mhlo_builder.ops.custom_gradients import straight_through
-from strop.mhlo_builder.ops.reduction import identity
 from strop.mhlo_builder.ops.scatter import scatter_along_axis
 
 from .conventions import require_same_type, result_type
@@ -41,7 +41,7 @@ def _embedding_bag(
     rows = hlo.widen(embedding(weight, ids, -1, scale_grad_by_freq, sparse))
     if scales is not None:
         rows = rows * hlo.reshape(hlo.widen(scales), [ids.size, 1])
-    count, combine = offsets.size - has_last_offset, "maximum" if mode == _MAX else "add"
+    count, combine = offsets.size - has_last_offset, Op.MAXIMUM if mode == _MAX else Op.ADD
     bags = owners = _bag_of_each(ids, offsets.astype(hlo.int64))
     # PyTorch's fast kernel keeps no owners, and is the only one that ends at a last offset.
     if mode == _SUM and padding_idx is None and weight.dtype != hlo.float64:
@@ -52,7 +52,7 @@ def _embedding_bag(
         bags = hlo.where(ids == from_front(padding_idx, weight.shape[0]), -1, bags)
     blank = hlo.full([count, weight.shape[1]], identity(combine, rows.dtype), rows.dtype)
     y = hlo.scatter(blank, [bags], [0], rows, combine)
-    sizes = hlo.scatter(hlo.full([count], 0, hlo.int64), [bags], [0], hlo.constant(1), "add")
+    sizes = hlo.scatter(hlo.full([count], 0, hlo.int64), [bags], [0], hlo.constant(1), Op.ADD)
     divisors, winners = hlo.expand_dims(sizes, 1).astype(y.dtype), sizes
     if mode == _SUM:  # PyTorch then counts nothing
         sizes = winners = hlo.full([offsets.size if is_forward_only else count], 0, hlo.int64)
@@ -86,7 +86,7 @@ def _first_equal(y: Tensor, rows: Tensor, bags: Tensor) -> Tensor:
     count = rows.shape[0]
     is_best = (rows == hlo.take(hlo.pad(y, [(0, 1), (0, 0)]), bags, 0)) | hlo.is_nan(rows)
     places = hlo.where(is_best, hlo.iota(rows.shape, 0), count)
-    return hlo.scatter(hlo.full(y.shape, count, hlo.int64), [bags], [0], places, "minimum")
+    return hlo.scatter(hlo.full(y.shape, count, hlo.int64), [bags], [0], places, Op.MINIMUM)
 
 
 def _bag_of_each(ids: Tensor, offsets: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from strop import mhlo_builder as hlo
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.tensor import ordered
 from strop.mhlo_builder.ops.evaluation import needs_data
 
@@ -39,8 +40,8 @@ def number(x: Tensor) -> Any:
     kind = (
         hlo.float64 if hlo.is_float(x.dtype) else hlo.int64 if hlo.is_integer(x.dtype) else x.dtype
     )
-    wrapper = current().emit("reshape", [hlo.stop_gradient(x).astype(kind)], (), kind)
-    if wrapper.op != "reshape":  # it has folded to a run-time size
+    wrapper = current().emit(Op.RESHAPE, [hlo.stop_gradient(x).astype(kind)], (), kind)
+    if wrapper.op != Op.RESHAPE:  # it has folded to a run-time size
         return hlo.value(wrapper)
     return Number(*(getattr(wrapper, field.name) for field in fields(wrapper)))
 
@@ -55,8 +56,8 @@ def _origin(x: Tensor) -> _Origin:
     for y in ordered([x], stop=found.__contains__):
         if y in found:
             continue
-        own = _Origin.SIZES if y.op == "sizes" else _Origin(0)
-        if y.op == "parameter" and hlo.is_float(y.dtype) and y.attributes["name"] != NUMBER_INPUT:
+        own = _Origin.SIZES if y.op == Op.SIZES else _Origin(0)
+        if y.op == Op.PARAMETER and hlo.is_float(y.dtype) and y.attributes["name"] != NUMBER_INPUT:
             own = _Origin.FLOAT_TENSOR
         found[y] = reduce(or_, map(found.__getitem__, y.operands), own)
     return found[x]

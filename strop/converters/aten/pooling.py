@@ -6,12 +6,12 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.core.opcodes import Op, identity
 from strop.mhlo_builder.core.shapes import require_shape
 from strop.mhlo_builder.core.sizes import product
 from strop.mhlo_builder.ops.creation import iota_along
 from strop.mhlo_builder.ops.custom_gradients import straight_through
 from strop.mhlo_builder.ops.movement import merge_axes
-from strop.mhlo_builder.ops.reduction import identity
 from strop.mhlo_builder.ops.scatter import scatter_along_axis
 from strop.mhlo_builder.ops.windows import flat_places
 
@@ -104,7 +104,7 @@ def _largest(x: Tensor, coordinates: Sequence[Tensor]) -> Pair:
     shape, within = [*x.shape[:-rank], *place.shape[-2 * rank :]], range(-rank, 0)
     rows = merge_axes(hlo.broadcast_to(place, shape), -2 * rank, -1)
     seen = hlo.reshape(hlo.take_along_axis(merge_axes(x, -rank, -1), rows, -1), shape)
-    best = hlo.amax(hlo.where(inside, seen, identity("maximum", x.dtype)), within, keepdims=True)
+    best = hlo.amax(hlo.where(inside, seen, identity(Op.MAXIMUM, x.dtype)), within, keepdims=True)
     first = hlo.amin(hlo.where(inside & (seen == best), place, x.size), within)
     last_nan = hlo.amax(hlo.where(inside & hlo.is_nan(seen), place, -1), within)
     places = hlo.where(last_nan < 0, first, last_nan)

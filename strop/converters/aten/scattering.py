@@ -6,10 +6,10 @@ from typing import TypeAlias
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Tensor
+from strop.mhlo_builder.core.opcodes import Op, identity
 from strop.mhlo_builder.core.shapes import require_shape
 from strop.mhlo_builder.ops.custom_gradients import straight_through
 from strop.mhlo_builder.ops.movement import ravel
-from strop.mhlo_builder.ops.reduction import identity
 from strop.mhlo_builder.ops.scatter import scatter_along_axis
 
 from .conventions import cast, fitting, require_same_type, with_axis
@@ -18,15 +18,15 @@ from .indexing import Indices, by_first_axis, is_mask, place_of, positions_in, r
 from .numbers import Number
 
 # From a tensor, updates and a combination to the tensor with the updates at fixed positions.
-Write: TypeAlias = Callable[[Tensor, Tensor, str | None], Tensor]
+Write: TypeAlias = Callable[[Tensor, Tensor, Op | None], Tensor]
 REDUCTIONS = {
-    "sum": "add",
-    "mean": "add",
-    "prod": "multiply",
-    "amax": "maximum",
-    "max": "maximum",
-    "amin": "minimum",
-    "min": "minimum",
+    "sum": Op.ADD,
+    "mean": Op.ADD,
+    "prod": Op.MULTIPLY,
+    "amax": Op.MAXIMUM,
+    "max": Op.MAXIMUM,
+    "amin": Op.MINIMUM,
+    "min": Op.MINIMUM,
 }
 
 
@@ -55,7 +55,9 @@ def index_put(
     kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
     values = hlo.broadcast_to(values, [*kept[:place], *points, *kept[place:]])
     updates = hlo.move_axes(values, range(place, place + len(points)), range(len(points)))
-    return hlo.scatter(x, positions, axes, updates, "add" if accumulate else None, unique=is_masked)
+    return hlo.scatter(
+        x, positions, axes, updates, Op.ADD if accumulate else None, unique=is_masked
+    )
 
 
 def _put_everywhere(
@@ -99,14 +101,14 @@ def _reduced(x: Tensor, updates: Tensor, write: Write, reduce: str, include_self
     blanks = hlo.full(updates.shape, identity(combine, x.dtype), x.dtype)
     base = x if include_self else write(x, blanks, None)
     y = write(base, updates, combine)
-    if not include_self and combine in ("maximum", "minimum"):
+    if not include_self and combine in (Op.MAXIMUM, Op.MINIMUM):
         # In PyTorch an element that is left out still takes its share of a tie's gradient.
         rivals = straight_through(hlo.where(x == y, x, base), base)
         y = straight_through(y, write(rivals, updates, combine))
     if reduce != "mean":
         return y
     start, ones = hlo.full(x.shape, include_self, hlo.int64), hlo.full(updates.shape, 1, hlo.int64)
-    count = hlo.maximum(write(start, ones, "add"), 1).astype(x.dtype)
+    count = hlo.maximum(write(start, ones, Op.ADD), 1).astype(x.dtype)
     return y / count if hlo.is_float(x.dtype) else y // count
 
 
@@ -123,7 +125,7 @@ def _elements(x: Tensor, dim: int, index: Tensor, source: Operand) -> tuple[Tens
             updates = hlo.narrow(updates, axis, 0, length)
     positions = hlo.checked_index(index, size, wrap=False)
 
-    def write(into: Tensor, new: Tensor, combine: str | None) -> Tensor:
+    def write(into: Tensor, new: Tensor, combine: Op | None) -> Tensor:
         y = scatter_along_axis(with_axis(into), positions, new, dim, combine)
         return hlo.reshape(y, into.shape)
 
@@ -137,7 +139,7 @@ def scatter(
     if reduce not in (None, "add", "multiply"):
         raise hlo.ShapeError(f"there is no reduction {reduce!r}")
     updates, write = _elements(x, dim, index, source)
-    return write(x, updates, reduce)
+    return write(x, updates, None if reduce is None else Op(reduce))
 
 
 @converter("aten::scatter_add")
@@ -161,7 +163,7 @@ def _slices(x: Tensor, dim: int, index: Tensor, source: Tensor) -> tuple[Tensor,
     require_shape(source.shape, [*x.shape[:axis], index.size, *x.shape[axis + 1 :]], "the source")
     positions = hlo.checked_index(with_axis(index), x.shape[axis], wrap=False)
 
-    def write(into: Tensor, new: Tensor, combine: str | None) -> Tensor:
+    def write(into: Tensor, new: Tensor, combine: Op | None) -> Tensor:
         y = hlo.scatter(with_axis(into), [positions], [axis], new, combine)
         return hlo.reshape(y, into.shape)
 
@@ -178,7 +180,7 @@ def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
 def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1) -> Tensor:
     updates, write = _slices(x, dim, index, source)
     scale = cast(fitting(alpha, x.dtype), x.dtype)
-    return write(x, updates & scale if x.dtype == hlo.bool_ else updates * scale, "add")
+    return write(x, updates & scale if x.dtype == hlo.bool_ else updates * scale, Op.ADD)
 
 
 @converter("aten::index_reduce")

@@ -10,6 +10,7 @@ from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.quantized import quantization
 from strop.mhlo_builder.core import dtypes
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.shapes import is_zero, require_rank
 from strop.mhlo_builder.ops.creation import above_diagonal
 
@@ -49,7 +50,7 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
     """The elements are computed in 64 bits, which is as precise as any `stash_type` asks for."""
     first, step = scalar(start), scalar(delta)
     # A float range up to a size is counted in integers, so that the size stays free.
-    is_whole = limit.op == "convert" and limit.operands[0].dtype == hlo.int64
+    is_whole = limit.op == Op.CONVERT and limit.operands[0].dtype == hlo.int64
     if is_whole and limit.dtype in (hlo.float32, hlo.float64) and first % 1 == step % 1 == 0:
         last = scalar(limit.operands[0])
         room = hlo.max_size(_EXACT - hlo.max_size(last, -last), 0)

@@ -7,8 +7,8 @@ from strop import mhlo_builder as hlo
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, DType, Tensor
 from strop.mhlo_builder.core.builder import current, emit
+from strop.mhlo_builder.core.opcodes import ELEMENTWISE, Op
 from strop.mhlo_builder.core.tensor import ordered
-from strop.mhlo_builder.ops.elementwise import ELEMENTWISE
 
 from .elementwise import maximum, minimum
 
@@ -21,13 +21,13 @@ class Region(Protocol):
     def __call__(self, *arguments: Tensor) -> list[Tensor]: ...
 
 
-_COMBINERS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "add": hlo.add,
-    "multiply": hlo.multiply,
-    "maximum": maximum,
-    "minimum": minimum,
+_COMBINERS: dict[Op, Callable[[Tensor, Tensor], Tensor]] = {
+    Op.ADD: hlo.add,
+    Op.MULTIPLY: hlo.multiply,
+    Op.MAXIMUM: maximum,
+    Op.MINIMUM: minimum,
 }
-_ON_BOOL = {"maximum": hlo.bitwise_or, "minimum": hlo.bitwise_and}
+_ON_BOOL = {Op.MAXIMUM: hlo.bitwise_or, Op.MINIMUM: hlo.bitwise_and}
 
 
 class Formula:
@@ -39,7 +39,7 @@ class Formula:
     def __init__(self, region: Region) -> None:
         builder = current()
         effects = len(builder.effects)
-        self.arguments = [builder.opaque("argument", (), (), dtype) for dtype in region.dtypes]
+        self.arguments = [builder.opaque(Op.ARGUMENT, (), (), dtype) for dtype in region.dtypes]
         self.results = region(*self.arguments)
         self.reads = {x: {n} for n, x in enumerate(self.arguments)}  # by position
         for x in ordered(self.results):
@@ -71,16 +71,16 @@ class Formula:
         """Return the old and the new element that go with a result."""
         return self.arguments[position], self.arguments[len(self.results) + position]
 
-    def combiner(self, position: int) -> str | None:
-        """Return the builder's name for how a result combines its pair, if it has one."""
+    def combiner(self, position: int) -> Op | None:
+        """Return the primitive by which a result combines its pair, if there is one."""
         result, (old, new) = self.results[position], self.pair(position)
         candidates = [*_COMBINERS.items(), *(_ON_BOOL.items() if old.dtype == hlo.bool_ else ())]
-        fitting = (name for name, f in candidates if result is f(old, new) or result is f(new, old))
+        fitting = (op for op, f in candidates if result is f(old, new) or result is f(new, old))
         return next(fitting, None)
 
-    def combiners(self) -> list[str] | None:
+    def combiners(self) -> list[Op] | None:
         """Return each result's combiner, if all have one."""
-        found = [name for n in range(len(self.results)) if (name := self.combiner(n))]
+        found = [op for n in range(len(self.results)) if (op := self.combiner(n))]
         return found if len(found) == len(self.results) else None
 
 

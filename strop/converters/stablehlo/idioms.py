@@ -5,10 +5,11 @@ JAX has a rule for each whole function, of which a module holds no trace.
 
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.ops.elementwise import uniform_value
 
 
-def _behind(x: Tensor, *ops: str) -> tuple[Tensor, ...]:
+def _behind(x: Tensor, *ops: Op) -> tuple[Tensor, ...]:
     """Return the operands of the last of these operations, if `x` is that chain of them."""
     operands: tuple[Tensor, ...] = (x,)
     for op in ops:
@@ -20,7 +21,7 @@ def _behind(x: Tensor, *ops: str) -> tuple[Tensor, ...]:
 
 def as_logistic(x: Tensor, y: Tensor) -> Tensor | None:
     """Recognize `x / y` as `1 / (1 + exp(z))`, whose steps give NaN where the power overflows."""
-    exponent = _behind(y, "add", "exponential")
+    exponent = _behind(y, Op.ADD, Op.EXPONENTIAL)
     if exponent and uniform_value(x) == uniform_value(y.operands[0]) == 1:
         return hlo.sigmoid(-exponent[0])
     return None
@@ -28,8 +29,8 @@ def as_logistic(x: Tensor, y: Tensor) -> Tensor | None:
 
 def as_log_add_exp(x: Tensor, y: Tensor) -> Tensor | None:
     """Recognize `x + y` as `max(a, b) + log1p(exp(-abs(a - b)))`, whose two kinks must cancel."""
-    pair = _behind(y, "log_plus_one", "exponential", "negate", "abs", "subtract")
-    if pair and x.op == "maximum" and set(x.operands) == set(pair):
+    pair = _behind(y, Op.LOG_PLUS_ONE, Op.EXPONENTIAL, Op.NEGATE, Op.ABS, Op.SUBTRACT)
+    if pair and x.op == Op.MAXIMUM and set(x.operands) == set(pair):
         a, b = pair
         return hlo.where(a == b, a * 0.5 + b * 0.5, x) + y
     return None

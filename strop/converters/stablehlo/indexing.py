@@ -8,6 +8,7 @@ from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.core.folding import known
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.ops.movement import unstack
 
 from .conventions import Dims, Ints, others
@@ -168,7 +169,7 @@ def scatter_combining(
     for n, (x, update) in enumerate(zip(operands, updates, strict=True)):
         result, (old, new), combine = formula.results[n], formula.pair(n), formula.combiner(n)
         if x.dtype != hlo.bool_ and result is old - new:
-            update, combine = -update, "add"
+            update, combine = -update, Op.ADD
         elif not combine and result is not new:
             if not unique:
                 raise UnsupportedError(

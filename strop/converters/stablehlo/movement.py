@@ -6,6 +6,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import DType, Tensor
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.ops.movement import strided_slice
 from strop.mhlo_builder.stablehlo import reader
 
@@ -90,7 +91,7 @@ def static_slice(x: Tensor, *, start_indices: Dims, limit_indices: Dims, strides
 @converter("stablehlo::real_dynamic_slice")
 def real_dynamic_slice(x: Tensor, starts: Tensor, limits: Tensor, steps: Tensor) -> Tensor:
     strides = [*map(hlo.fixed, sizes_of(steps))]
-    if starts.varies and limits.op == "add" and limits.operands[0] is starts:
+    if starts.varies and limits.op == Op.ADD and limits.operands[0] is starts:
         # This is how JAX spells a dynamic_slice of symbolic lengths.
         lengths, origin = sizes_of(limits.operands[1]), [0] * x.ndim
         x = window_at(x, [hlo.take(starts, hlo.constant(n), 0) for n in range(x.ndim)], lengths)

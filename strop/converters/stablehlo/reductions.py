@@ -6,6 +6,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.core.opcodes import Op, identity
 from strop.mhlo_builder.core.sizes import product
 from strop.mhlo_builder.ops import reduction as builder
 from strop.mhlo_builder.ops.elementwise import apply, uniform_value
@@ -14,11 +15,11 @@ from .conventions import Ints, others
 from .formulas import Formula, Region, folded
 
 
-def is_identity(start: Tensor, combine: str) -> bool:
-    return uniform_value(start) == builder.identity(combine, start.dtype)
+def is_identity(start: Tensor, combine: Op) -> bool:
+    return uniform_value(start) == identity(combine, start.dtype)
 
 
-def with_start(x: Tensor, start: Tensor, combine: str) -> Tensor:
+def with_start(x: Tensor, start: Tensor, combine: Op) -> Tensor:
     return x if is_identity(start, combine) else apply(combine, x, start)
 
 
@@ -58,7 +59,7 @@ def _extreme_and_position(
     (x, positions), (axis,), (a, i, b, j) = operands, axes, formula.arguments
     if x.shape[axis] == 0 or positions is not hlo.iota(x.shape, axis, positions.dtype):
         return None
-    for combine, find, beats in (("maximum", hlo.argmax, a > b), ("minimum", hlo.argmin, a < b)):
+    for combine, find, beats in ((Op.MAXIMUM, hlo.argmax, a > b), (Op.MINIMUM, hlo.argmin, a < b)):
         wins = beats | (a != a)
         expected = hlo.where(wins, a, b), hlo.where(wins | ((a == b) & (i < j)), i, j)
         is_same = all(y is z for y, z in zip(formula.results, expected, strict=True))

@@ -18,6 +18,7 @@ from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.core import extensions, sizes
 from strop.mhlo_builder.core.builder import current, emit
 from strop.mhlo_builder.core.folding import MOVEMENT, SMALL, known
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.shapes import shown
 from strop.mhlo_builder.core.tensor import ordered
 from strop.mhlo_builder.stablehlo import reader
@@ -43,25 +44,25 @@ def _select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 
 _ON_INTEGERS: dict[str, Callable[..., Tensor]] = {
-    "add": hlo.add,
-    "subtract": hlo.subtract,
-    "multiply": hlo.multiply,
-    "divide": hlo.divide,
-    "remainder": hlo.fmod,
-    "maximum": hlo.maximum,
-    "minimum": hlo.minimum,
-    "negate": hlo.negate,
-    "abs": hlo.abs,
-    "sign": lambda x: _limited(x, -1, 1),
-    "select": _select,
-    "convert": lambda x: x,
+    Op.ADD: hlo.add,
+    Op.SUBTRACT: hlo.subtract,
+    Op.MULTIPLY: hlo.multiply,
+    Op.DIVIDE: hlo.divide,
+    Op.REMAINDER: hlo.fmod,
+    Op.MAXIMUM: hlo.maximum,
+    Op.MINIMUM: hlo.minimum,
+    Op.NEGATE: hlo.negate,
+    Op.ABS: hlo.abs,
+    Op.SIGN: lambda x: _limited(x, -1, 1),
+    Op.SELECT: _select,
+    Op.CONVERT: lambda x: x,
 }
 _ON_TRUTH: dict[str, Callable[..., Tensor]] = {
-    "compare": _compare,
-    "select": _select,
-    "and": hlo.minimum,
-    "or": hlo.maximum,
-    "not": lambda x: 1 - x,
+    Op.COMPARE: _compare,
+    Op.SELECT: _select,
+    Op.AND: hlo.minimum,
+    Op.OR: hlo.maximum,
+    Op.NOT: lambda x: 1 - x,
 }
 _RULES = {hlo.int32: _ON_INTEGERS, hlo.int64: _ON_INTEGERS, hlo.bool_: _ON_TRUTH}
 
@@ -118,7 +119,7 @@ def sizes_of(x: Tensor) -> list[Any]:
 
 def _assume(condition: Tensor) -> bool:
     facts = current().facts
-    if condition.op != "compare" or condition.operands[0].dtype not in _RULES:
+    if condition.op != Op.COMPARE or condition.operands[0].dtype not in _RULES:
         return all(facts.assume(holds - 1) for holds in sizes_of(condition))
     direction = condition.attributes["direction"]
     return all(

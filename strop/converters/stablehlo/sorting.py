@@ -7,6 +7,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
+from strop.mhlo_builder.core.opcodes import Op
 
 from .conventions import custom_call
 from .elementwise import total_order
@@ -29,14 +30,14 @@ def sort(*arguments: Any, dimension: int = -1, is_stable: bool = False) -> list[
 
 def _keys(formula: Formula, less: Tensor) -> Sequence[tuple[Tensor, bool]]:
     """Return what a comparator orders by, the most significant first, and whether it descends."""
-    if less.op == "or" and less.operands[1].op == "and":
+    if less.op == Op.OR and less.operands[1].op == Op.AND:
         first, (tie, rest) = less.operands[0], less.operands[1].operands
         keys = _keys(formula, first)
-        if first.op == "compare":
+        if first.op == Op.COMPARE:
             a, b = first.operands
             if tie is (a == b) or tie is (b == a):
                 return [*keys, *_keys(formula, rest)]
-    if less.op == "compare" and less.attributes["direction"] == "LT":
+    if less.op == Op.COMPARE and less.attributes["direction"] == "LT":
         a, b = less.operands
         swapped = [formula.arguments[n ^ 1] for n in range(len(formula.arguments))]
         sides = {n % 2 for n in formula.reads.get(a, ())}

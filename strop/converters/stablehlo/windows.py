@@ -6,6 +6,7 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Tensor, Window
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import product
 from strop.mhlo_builder.ops.movement import strided_slice
 
@@ -56,7 +57,7 @@ def dynamic_reduce_window(*arguments: Any, shape: Stated) -> list[Tensor]:
     )
 
 
-def _combined(x: Tensor, start: Tensor, combine: str, window: Window) -> Tensor:
+def _combined(x: Tensor, start: Tensor, combine: Op, window: Window) -> Tensor:
     fields = window.sizes, window.strides, window.dilations, window.padding
     axes = dict(enumerate(zip(*fields, strict=True)))
     axes = {axis: own for axis, own in axes.items() if own != (1, 1, 1, (0, 0))}

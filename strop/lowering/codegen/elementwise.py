@@ -4,8 +4,8 @@ import operator
 from collections.abc import Callable
 
 from strop.mhlo_builder.core.dtypes import bool_
+from strop.mhlo_builder.core.opcodes import identity
 from strop.mhlo_builder.core.tensor import Tensor
-from strop.mhlo_builder.ops.reduction import identity
 
 from . import float_math, libm
 from .code import Value, Variable, alike, constant, greatest, has_c_library, least, loop, select

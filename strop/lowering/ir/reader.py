@@ -10,6 +10,7 @@ from strop.mhlo_builder.core import extensions, sizes
 from strop.mhlo_builder.core.builder import Builder, Function, current
 from strop.mhlo_builder.core.errors import ShapeError
 from strop.mhlo_builder.core.folding import known
+from strop.mhlo_builder.core.opcodes import ARITHMETIC, COMBINERS, Op
 from strop.mhlo_builder.core.sizes import Dim
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops import creation, elementwise, movement, reduction, sort, windows
@@ -109,8 +110,8 @@ def _custom_call(op: Any, operands: list[Tensor], values: Mapping[Any, Tensor]) 
 
 def _operation(op: Any, operands: list[Tensor]) -> Tensor:
     name, result = op.name.removeprefix("stablehlo."), op.results[-1].type
-    if name in elementwise.KINDS and name != "compare":
-        return elementwise.apply(name, *operands)
+    if name in ARITHMETIC and name != "compare":
+        return elementwise.apply(ARITHMETIC[name], *operands)
     a = reader.attributes(op)
 
     def shape(position: int) -> Sequence[Dim]:
@@ -124,10 +125,10 @@ def _operation(op: Any, operands: list[Tensor]) -> Tensor:
         case "scatter":
             x, points, updates = operands
             where = a["scattered_dims_to_operand_dims"], a["input_batching_dims"]
-            combine = None if _combiner(op) == "return" else _combiner(op)
+            combine = COMBINERS.get(_combiner(op))
             return scatter_points(x, points, updates, *where, combine, a["unique_indices"])
         case "compare":
-            return elementwise.apply(name, *operands, direction=a["comparison_direction"])
+            return elementwise.apply(Op.COMPARE, *operands, direction=a["comparison_direction"])
         case "convert":
             return operands[0].astype(element_type(result))
         case "bitcast_convert":
@@ -150,7 +151,7 @@ def _operation(op: Any, operands: list[Tensor]) -> Tensor:
         case "gather" | "dynamic_gather":
             return gather_points(operands[0], operands[1], a["start_index_map"])
         case "reduce":
-            return reduction.reduce(operands[0], _combiner(op), a["dimensions"])
+            return reduction.reduce(operands[0], Op(_combiner(op)), a["dimensions"])
         case "reduce_window":
             axes = zip(
                 a["window_dimensions"], a["window_strides"], a["window_dilations"], strict=True

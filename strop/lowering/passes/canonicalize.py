@@ -9,6 +9,7 @@ from functools import partial
 
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder.core.builder import Function, emit
+from strop.mhlo_builder.core.opcodes import identity
 from strop.mhlo_builder.core.sizes import Dim, estimate, product
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops import reduction
@@ -54,9 +55,7 @@ def _without_empty(x: Tensor) -> Tensor | None:
         return hlo.broadcast_to(x.operands[1], x.shape)
     if x.op == "concatenate" and 0 not in x.shape:
         return hlo.concatenate(x.operands, x.attributes["axis"])
-    return hlo.full(
-        x.shape, reduction.identity(x.attributes.get("combine", "add"), x.dtype), x.dtype
-    )
+    return hlo.full(x.shape, identity(x.attributes.get("combine", "add"), x.dtype), x.dtype)
 
 
 def _dot(dot: Tensor, packing: Packing) -> Tensor:

@@ -6,9 +6,9 @@ from itertools import accumulate
 
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder.core.builder import Function
+from strop.mhlo_builder.core.opcodes import ELEMENTWISE
 from strop.mhlo_builder.core.sizes import Dim, nonnegative
 from strop.mhlo_builder.core.tensor import Tensor
-from strop.mhlo_builder.ops.elementwise import ELEMENTWISE
 
 from ..ir import graph
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from strop.mhlo_builder.core.builder import Function
+from strop.mhlo_builder.core.opcodes import ELEMENTWISE
 from strop.mhlo_builder.core.sizes import estimate, is_static
 from strop.mhlo_builder.core.tensor import Tensor, ordered
-from strop.mhlo_builder.ops.elementwise import ELEMENTWISE, uniform_value
+from strop.mhlo_builder.ops.elementwise import uniform_value
 
 from ..ir import graph
 from .loop_nest import Stage

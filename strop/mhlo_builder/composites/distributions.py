@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..core import dtypes
 from ..core.dtypes import DType
+from ..core.opcodes import Op
 from ..core.sizes import Dim
 from ..core.tensor import Tensor
 from ..ops.elementwise import where, widen
@@ -23,7 +24,7 @@ def uniform_between(
 
 def categorical(weights: Tensor, count: Dim, seed: int | None = None) -> Tensor:
     """Draw positions of the last axis with replacement, each as often as its weight says."""
-    bounds = expand_dims(cumulative(weights, "add", -1), -2)
+    bounds = expand_dims(cumulative(weights, Op.ADD, -1), -2)
     shares = random_uniform([*weights.shape[:-1], count, 1], weights.dtype, seed)
     return sum((bounds <= shares * slice_axis(bounds, -1, -1)).astype(dtypes.int64), -1)
 

@@ -8,6 +8,7 @@ from strop.errors import UnsupportedError
 
 from ..core import dtypes, sizes
 from ..core.builder import current, emit
+from ..core.opcodes import Op
 from ..core.tensor import Tensor, ordered
 from ..ops.creation import full, iota
 from ..ops.custom_gradients import straight_through
@@ -16,14 +17,14 @@ from ..ops.movement import flip, move_axes, reshape, transpose
 from ..ops.padding import pad
 from ..ops.scatter import scatter
 
-_INVERTIBLE = ("reshape", "transpose", "reverse", "slice", "bitcast_convert", "detach")
+_INVERTIBLE = (Op.RESHAPE, Op.TRANSPOSE, Op.REVERSE, Op.SLICE, Op.BITCAST_CONVERT, Op.DETACH)
 
 
 def updated(base: Tensor, view: Callable[[Tensor], Tensor], new: Tensor) -> Tensor:
     """Return `base` with `new` in the places that `view` picks from it."""
-    probe = current().opaque("argument", (), base.shape, base.dtype)
+    probe = current().opaque(Op.ARGUMENT, (), base.shape, base.dtype)
     steps = [x for x in ordered([view(probe)]) if x.varies][1:]
-    if any(x.op == "broadcast" for x in steps):
+    if any(x.op == Op.BROADCAST for x in steps):
         raise UnsupportedError("it writes to a tensor whose elements share memory")
     if any(x.op not in _INVERTIBLE for x in steps):
         if any(x.dtype != base.dtype for x in steps):
@@ -34,15 +35,15 @@ def updated(base: Tensor, view: Callable[[Tensor], Tensor], new: Tensor) -> Tens
         levels.append(emit(x.op, levels[-1:], x.shape, x.dtype, **x.attributes))
     for x, old in reversed(list(zip(steps, levels, strict=False))):
         match x.op:
-            case "reshape":
+            case Op.RESHAPE:
                 new = reshape(new, old.shape)
-            case "transpose":
+            case Op.TRANSPOSE:
                 new = transpose(new, [x.attributes["order"].index(a) for a in range(x.ndim)])
-            case "reverse":
+            case Op.REVERSE:
                 new = flip(new, x.attributes["axes"])
-            case "bitcast_convert":
+            case Op.BITCAST_CONVERT:
                 new = bitcast(new, old.dtype)
-            case "detach":
+            case Op.DETACH:
                 new = straight_through(new, old)
             case _:
                 new = _with_slice(old, x, new)

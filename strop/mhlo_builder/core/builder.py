@@ -20,6 +20,7 @@ from . import dtypes, folding, sizes
 from .dtypes import DType
 from .errors import Raised
 from .facts import Assumption, Facts
+from .opcodes import Op
 from .sizes import Dim, Size
 from .tensor import Tensor, ordered
 
@@ -147,7 +148,7 @@ class Builder:
         """Add an argument. Each of its sizes is an `int` or a symbol."""
         attributes = {"name": name, "position": len(self.parameters)}
         x = replace(
-            self.opaque("parameter", (), shape, dtypes.supported(dtype), **attributes),
+            self.opaque(Op.PARAMETER, (), shape, dtypes.supported(dtype), **attributes),
             depth=0,
             place=name,
         )
@@ -196,7 +197,7 @@ class Builder:
             self.askers.setdefault(made, {made.place}).add(self.place)
         return made
 
-    def once(self, op: str, operand: Tensor, make: Callable[[], Tensor]) -> Tensor:
+    def once(self, op: Op, operand: Tensor, make: Callable[[], Tensor]) -> Tensor:
         """Return what `make` gave for this operation, which it is asked for only once."""
         if (key := (op, id(operand))) not in self._made:
             self._made[key] = make()
@@ -231,7 +232,7 @@ class Builder:
         """Return a tensor of numbers, or of sizes if the array holds any."""
         if values.dtype == object and any(isinstance(value, Size) for value in values.flat):
             self._check_sizes([*values.flat])
-            return self.emit("sizes", (), values.shape, dtype, sizes=tuple(values.flat))
+            return self.emit(Op.SIZES, (), values.shape, dtype, sizes=tuple(values.flat))
         values = np.asarray(values, dtype)
         key = (
             dtype,
@@ -240,7 +241,7 @@ class Builder:
         )
         if (made := self._constants.get(key)) is None:
             attributes = {"value": values, "name": name}
-            made = Tensor("constant", (), attributes, dtype, values.shape, self.place, self)
+            made = Tensor(Op.CONSTANT, (), attributes, dtype, values.shape, self.place, self)
             self._constants[key] = made
         return made
 
@@ -249,7 +250,7 @@ class Builder:
         if (made := self._constants.get(weight)) is None:
             values = weight.array
             attributes = {"value": values, "name": weight.name, "weight": weight}
-            made = Tensor("constant", (), attributes, values.dtype, values.shape, self.place, self)
+            made = Tensor(Op.CONSTANT, (), attributes, values.dtype, values.shape, self.place, self)
             self._constants[weight] = made
         return made
 

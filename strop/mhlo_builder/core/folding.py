@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import dtypes
+from .opcodes import Op
 from .sizes import Dim, Size, bounds, max_size, min_size, nonnegative
 from .tensor import Tensor
 
@@ -24,7 +25,7 @@ class _Unknown(Exception):
 
 def known(x: Tensor) -> np.ndarray | None:
     """Return the tensor's elements if they are known already. Sizes come in an object array."""
-    if x.op == "sizes":
+    if x.op == Op.SIZES:
         values = [x.builder.facts.resolve(size) for size in x.attributes["sizes"]]
         symbolic = any(isinstance(value, Size) for value in values)
         return np.array(values, object if symbolic else x.dtype).reshape(_static(x.shape))
@@ -33,14 +34,14 @@ def known(x: Tensor) -> np.ndarray | None:
 
 def is_literal(x: Tensor) -> bool:
     """Return whether it is a constant, and no weight that can be replaced."""
-    return x.op == "constant" and "weight" not in x.attributes
+    return x.op == Op.CONSTANT and "weight" not in x.attributes
 
 
 def fold(x: Tensor) -> np.ndarray | None:
     """Return the elements of a new tensor, where its operands' are known."""
-    if not all(is_literal(operand) or operand.op == "sizes" for operand in x.operands):
+    if not all(is_literal(operand) or operand.op == Op.SIZES for operand in x.operands):
         return None
-    if x.op not in MOVEMENT and x.op not in _ARITHMETIC and x.op != "reduce":
+    if x.op not in MOVEMENT and x.op not in _ARITHMETIC and x.op != Op.REDUCE:
         return None
     try:
         if any(_static([y.size])[0] > SMALL for y in (x, *x.operands)):
@@ -54,14 +55,14 @@ def fold(x: Tensor) -> np.ndarray | None:
 
 
 def _compute(x: Tensor, values: list[Any]) -> np.ndarray:
-    if x.op == "convert" and dtypes.is_float(x.dtype) and values[0].dtype != object:
+    if x.op == Op.CONVERT and dtypes.is_float(x.dtype) and values[0].dtype != object:
         with np.errstate(over="ignore"):
             # Generated code narrows a float64 by way of float32, as PyTorch does.
             is_twice = values[0].dtype == dtypes.float64 and x.dtype == dtypes.float16
             return (values[0].astype(dtypes.float32) if is_twice else values[0]).astype(x.dtype)
     if any(dtypes.is_float(y.dtype) for y in (x, *x.operands)):
         raise _Unknown
-    if x.op == "reduce":
+    if x.op == Op.REDUCE:
         axes = x.attributes["axes"]
         if values[0].size == 0:
             raise _Unknown
@@ -122,22 +123,22 @@ def _bitwise(function: Callable[..., int]) -> Callable[..., int]:
 
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": _truncate,
-    "remainder": _remainder,
-    "negate": operator.neg,
-    "abs": lambda a: max_size(a, -a),
-    "maximum": max_size,
-    "minimum": min_size,
-    "and": _bitwise(operator.and_),
-    "or": _bitwise(operator.or_),
-    "xor": _bitwise(operator.xor),
-    "not": _bitwise(lambda a: not a if isinstance(a, bool) else ~a),
-    "compare": _compare,
-    "select": lambda condition, a, b: a if condition else b,
-    "convert": lambda a: a,
+    Op.ADD: operator.add,
+    Op.SUBTRACT: operator.sub,
+    Op.MULTIPLY: operator.mul,
+    Op.DIVIDE: _truncate,
+    Op.REMAINDER: _remainder,
+    Op.NEGATE: operator.neg,
+    Op.ABS: lambda a: max_size(a, -a),
+    Op.MAXIMUM: max_size,
+    Op.MINIMUM: min_size,
+    Op.AND: _bitwise(operator.and_),
+    Op.OR: _bitwise(operator.or_),
+    Op.XOR: _bitwise(operator.xor),
+    Op.NOT: _bitwise(lambda a: not a if isinstance(a, bool) else ~a),
+    Op.COMPARE: _compare,
+    Op.SELECT: lambda condition, a, b: a if condition else b,
+    Op.CONVERT: lambda a: a,
 }
 
 
@@ -159,12 +160,12 @@ def _gather(shape: Any, x: np.ndarray, indices: np.ndarray, axes: tuple[int, ...
 
 
 MOVEMENT: dict[str, Callable[..., Any]] = {
-    "iota": lambda shape, axis: np.indices(shape)[axis],
-    "broadcast": _broadcast,
-    "reshape": lambda shape, x: x.reshape(shape),
-    "transpose": lambda shape, x, order: x.transpose(order),
-    "reverse": lambda shape, x, axes: np.flip(x, axes),
-    "slice": _slice,
-    "concatenate": lambda shape, *parts, axis: np.concatenate(parts, axis),
-    "gather": _gather,
+    Op.IOTA: lambda shape, axis: np.indices(shape)[axis],
+    Op.BROADCAST: _broadcast,
+    Op.RESHAPE: lambda shape, x: x.reshape(shape),
+    Op.TRANSPOSE: lambda shape, x, order: x.transpose(order),
+    Op.REVERSE: lambda shape, x, axes: np.flip(x, axes),
+    Op.SLICE: _slice,
+    Op.CONCATENATE: lambda shape, *parts, axis: np.concatenate(parts, axis),
+    Op.GATHER: _gather,
 }

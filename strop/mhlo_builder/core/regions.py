@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .builder import Function, current
 from .dtypes import DType, bool_
 from .facts import Assumption
+from .opcodes import Op
 from .sizes import Dim, Size, symbols
 from .tensor import Tensor, ordered
 
@@ -40,11 +41,11 @@ def trace(
         return x.varies and x.depth < builder.depth
 
     with builder.nested(), builder.facts.scope() as assumptions:
-        own = [builder.opaque("argument", (), shape, dtype) for shape, dtype in arguments]
+        own = [builder.opaque(Op.ARGUMENT, (), shape, dtype) for shape, dtype in arguments]
         results = body(*own)
         nodes = ordered([*own, *builder.effects, *results], stop=is_captured)
         captures = tuple(filter(is_captured, nodes))
-        new = {x: builder.opaque("argument", (), x.shape, x.dtype) for x in captures}
+        new = {x: builder.opaque(Op.ARGUMENT, (), x.shape, x.dtype) for x in captures}
         for x in nodes:
             if x not in new:  # its shape is fixed now, while the region's facts still hold
                 operands = tuple(new[y] for y in x.operands)
@@ -55,14 +56,14 @@ def trace(
 
 
 def run(
-    op: str,
+    op: Op,
     operands: Sequence[Tensor],
     regions: Sequence[Region],
     like: Sequence[Tensor],
     varying: Sequence[Varying],
     **attributes: object,
 ) -> list[Tensor]:
-    """Emit a "branch" or a "loop", whose results are `like` these but for the varying axes."""
+    """Emit a branch or a loop, whose results are `like` these but for the varying axes."""
     builder, shapes = current(), [list(x.shape) for x in like]
     for axis in varying:
         shapes[axis.position][axis.axis] = axis.after
@@ -78,7 +79,7 @@ def run(
     )
     builder.effect(node)
     return [
-        builder.opaque("result", [node], shape, dtype, position=position)
+        builder.opaque(Op.RESULT, [node], shape, dtype, position=position)
         for position, (shape, dtype) in enumerate(node.attributes["types"])
     ]
 
@@ -86,12 +87,12 @@ def run(
 def defined_by(effect: Tensor) -> list[Size]:
     """Return the symbols that have a value once the effect has happened."""
     a = effect.attributes
-    return [a["symbol"]] if effect.op == "size" else [axis.after for axis in a.get("varying", ())]
+    return [a["symbol"]] if effect.op == Op.SIZE else [axis.after for axis in a.get("varying", ())]
 
 
 def assumptions_after(function: Function) -> dict[Tensor | None, list[Assumption]]:
     """Group a function's assumptions by the effect that sets their last symbol, if one does."""
-    effects = [x for x in function.nodes() if x.op in ("size", "branch", "loop")]
+    effects = [x for x in function.nodes() if x.op in (Op.SIZE, Op.BRANCH, Op.LOOP)]
     setter = {str(size): n for n, x in enumerate(effects) for size in defined_by(x)}
     groups: dict[Tensor | None, list[Assumption]] = {}
     for a in function.assumptions:
@@ -102,15 +103,15 @@ def assumptions_after(function: Function) -> dict[Tensor | None, list[Assumption
 
 def set_by(x: Tensor) -> list[Size]:
     """Like `defined_by`, with the symbols that a loop sets for each iteration."""
-    if x.op != "loop":
+    if x.op != Op.LOOP:
         return defined_by(x)
     return [*defined_by(x), x.attributes["counter"], *(a.within for a in x.attributes["varying"])]
 
 
 def captured(node: Tensor) -> list[dict[Tensor, Tensor]]:
     """Return, per region of a branch or a loop, the operand that each stand-in stands for."""
-    own = len(node.attributes["types"]) if node.op == "loop" else 0
-    operands = iter(node.operands[own if node.op == "loop" else 1 :])
+    own = len(node.attributes["types"]) if node.op == Op.LOOP else 0
+    operands = iter(node.operands[own if node.op == Op.LOOP else 1 :])
     return [
         {x: next(operands) for x in region.parameters[own:]}
         for region in node.attributes["regions"]

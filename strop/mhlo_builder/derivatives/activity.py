@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable
 
 from ..core import dtypes
+from ..core.opcodes import Op
 from ..core.tensor import Tensor, ordered
 from .elementwise import FLAT
 
-_BLIND = {"detach", "sort", "size", *FLAT}  # no small change shows in these
+_BLIND = {Op.DETACH, Op.SORT, Op.SIZE, *FLAT}  # no small change shows in these
 
 
 def differentiable(x: Tensor) -> range | list[int]:
@@ -14,17 +15,17 @@ def differentiable(x: Tensor) -> range | list[int]:
     match x.op:
         case _ if x.op in _BLIND:
             return []
-        case "gather":
+        case Op.GATHER:
             return [0]
-        case "scatter":
+        case Op.SCATTER:
             return [0, 2]
-        case "select" | "branch":
+        case Op.SELECT | Op.BRANCH:
             return range(1, len(x.operands))
-        case "result" if not dtypes.is_float(x.dtype):
+        case Op.RESULT if not dtypes.is_float(x.dtype):
             return []
-        case "convert" if dtypes.is_float(x.operands[0].dtype) and not dtypes.is_float(x.dtype):
+        case Op.CONVERT if dtypes.is_float(x.operands[0].dtype) and not dtypes.is_float(x.dtype):
             return []
-        case _ if x.dtype == dtypes.bool_ and x.op != "loop":
+        case _ if x.dtype == dtypes.bool_ and x.op != Op.LOOP:
             return []
     return range(len(x.operands))
 

@@ -10,6 +10,7 @@ from ..core import regions
 from ..core.builder import Function, current
 from ..core.errors import NoDerivative
 from ..core.folding import known
+from ..core.opcodes import Op
 from ..core.sizes import Dim
 from ..core.tensor import Tensor
 from ..ops.control.branches import cond
@@ -127,7 +128,7 @@ class _Reverse:
         row_number = [self.node.attributes["counter"]]
 
         def collects(argument: Tensor, result: Tensor) -> bool:
-            if result.op != "scatter" or result.operands[0] is not argument:
+            if result.op != Op.SCATTER or result.operands[0] is not argument:
                 return False
             place = known(result.operands[1])
             is_row = place is not None and place.ravel().tolist() == row_number

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 
 from ..composites.kinks import share_of
+from ..core.opcodes import Op
 from ..core.tensor import Tensor
 from ..ops.elementwise import cos, exp, log, power, sin, trunc, uniform_value, where
 
 # For each operand, its gradient from the result's gradient `g`, the result `y` and the operands.
 Rule = Callable[..., Tensor]
-FLAT = {"floor", "ceil", "round_nearest_even", "sign"}  # their derivative is 0
+FLAT = {Op.FLOOR, Op.CEIL, Op.ROUND_NEAREST_EVEN, Op.SIGN}  # their derivative is 0
 
 
 def _same(g: Tensor, *_: Tensor) -> Tensor:
@@ -28,36 +29,36 @@ def _winner(loses: Callable[[Tensor, Tensor], Tensor]) -> list[Rule]:
 
 
 RULES: dict[str, list[Rule]] = {
-    "add": [_same, _same],
-    "subtract": [_same, lambda g, *_: -g],
-    "negate": [lambda g, *_: -g],
-    "multiply": [lambda g, y, a, b: g * b, lambda g, y, a, b: g * a],
-    "divide": [lambda g, y, a, b: g / b, lambda g, y, a, b: -g * (y / b)],
-    "remainder": [_same, lambda g, y, a, b: -g * trunc(a / b)],
-    "power": [
+    Op.ADD: [_same, _same],
+    Op.SUBTRACT: [_same, lambda g, *_: -g],
+    Op.NEGATE: [lambda g, *_: -g],
+    Op.MULTIPLY: [lambda g, y, a, b: g * b, lambda g, y, a, b: g * a],
+    Op.DIVIDE: [lambda g, y, a, b: g / b, lambda g, y, a, b: -g * (y / b)],
+    Op.REMAINDER: [_same, lambda g, y, a, b: -g * trunc(a / b)],
+    Op.POWER: [
         lambda g, y, a, b: where(b == 0, 0, g * (b * power(a, _less_one(b)))),
         lambda g, y, a, b: where((a == 0) & (b >= 0), 0, g * (y * log(a))),
     ],
-    "maximum": _winner(lambda a, b: a < b),
-    "minimum": _winner(lambda a, b: a > b),
-    "abs": [lambda g, y, x: g * ((x > 0).astype(g.dtype) - (x < 0).astype(g.dtype))],
-    "sqrt": [lambda g, y, x: g / (2 * y)],
-    "rsqrt": [lambda g, y, x: g * (y * y * y * -0.5)],
-    "exponential": [lambda g, y, x: g * y],
-    "exponential_minus_one": [lambda g, y, x: g * (y + 1)],
-    "log": [lambda g, y, x: g / x],
-    "log_plus_one": [lambda g, y, x: g / (x + 1)],
-    "logistic": [lambda g, y, x: g * (1 - y) * y],
-    "tanh": [lambda g, y, x: g * (1 - y * y)],
-    "erf": [lambda g, y, x: g * (exp(-x * x) * (2 / math.sqrt(math.pi)))],
-    "sine": [lambda g, y, x: g * cos(x)],
-    "cosine": [lambda g, y, x: -g * sin(x)],
-    "tan": [lambda g, y, x: g * (1 + y * y)],
-    "atan2": [
+    Op.MAXIMUM: _winner(lambda a, b: a < b),
+    Op.MINIMUM: _winner(lambda a, b: a > b),
+    Op.ABS: [lambda g, y, x: g * ((x > 0).astype(g.dtype) - (x < 0).astype(g.dtype))],
+    Op.SQRT: [lambda g, y, x: g / (2 * y)],
+    Op.RSQRT: [lambda g, y, x: g * (y * y * y * -0.5)],
+    Op.EXPONENTIAL: [lambda g, y, x: g * y],
+    Op.EXPONENTIAL_MINUS_ONE: [lambda g, y, x: g * (y + 1)],
+    Op.LOG: [lambda g, y, x: g / x],
+    Op.LOG_PLUS_ONE: [lambda g, y, x: g / (x + 1)],
+    Op.LOGISTIC: [lambda g, y, x: g * (1 - y) * y],
+    Op.TANH: [lambda g, y, x: g * (1 - y * y)],
+    Op.ERF: [lambda g, y, x: g * (exp(-x * x) * (2 / math.sqrt(math.pi)))],
+    Op.SINE: [lambda g, y, x: g * cos(x)],
+    Op.COSINE: [lambda g, y, x: -g * sin(x)],
+    Op.TAN: [lambda g, y, x: g * (1 + y * y)],
+    Op.ATAN2: [
         lambda g, y, a, b: g * b * _inverse_square(a, b),
         lambda g, y, a, b: -g * a * _inverse_square(a, b),
     ],
-    "convert": [lambda g, y, x: g.astype(x.dtype)],
+    Op.CONVERT: [lambda g, y, x: g.astype(x.dtype)],
 }
 
 

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from ..core import dtypes
 from ..core.builder import current
+from ..core.opcodes import Op
 from ..core.sizes import Dim, max_size, min_size
 from ..core.tensor import Tensor
 from ..ops.creation import constant, full, iota
@@ -43,7 +44,9 @@ def _slice(g: Tensor, y: Tensor, _: int) -> Tensor | Addition:
     cut = [axis for axis in range(x.ndim) if x.shape[axis] != g.shape[axis]]
     if len(cut) == 1 and current().facts.needs_data(starts[cut[0]]):  # a loop's step, perhaps
         places = iota([g.shape[cut[0]]]) * strides[cut[0]] + constant(starts[cut[0]])
-        return lambda total: scatter(total, [places], cut, move_axes(g, cut, 0), "add", unique=True)
+        return lambda total: scatter(
+            total, [places], cut, move_axes(g, cut, 0), Op.ADD, unique=True
+        )
     spread = pad(g, [], interior=[stride - 1 for stride in strides])
     ends = zip(starts, x.shape, spread.shape, strict=True)
     return pad(spread, [(start, size - start - length) for start, size, length in ends])
@@ -75,14 +78,14 @@ def _gather(g: Tensor, y: Tensor, _: int) -> Addition:
         clamp(index, 0, x.shape[axis] - 1)
         for index, axis in zip(unstack(points, -1), axes, strict=True)
     ]
-    return lambda total: scatter(total, places, axes, g, "add")
+    return lambda total: scatter(total, places, axes, g, Op.ADD)
 
 
 def _scatter(g: Tensor, y: Tensor, position: int) -> Tensor:
     """Updates that overwrite each other all get the gradient, as in PyTorch."""
     (x, points, updates), a = y.operands, y.attributes
 
-    def written(base: Tensor, values: Tensor, combine: str | None) -> Tensor:
+    def written(base: Tensor, values: Tensor, combine: Op | None) -> Tensor:
         return scatter_points(base, points, values, a["axes"], a["batch"], combine, a["unique"])
 
     def read(whole: Tensor) -> Tensor:
@@ -94,29 +97,29 @@ def _scatter(g: Tensor, y: Tensor, position: int) -> Tensor:
     match a["combine"]:
         case None if position == 0:
             return written(g, full(updates.shape, 0, g.dtype), None)
-        case None | "add":
+        case None | Op.ADD:
             return where(is_used, read(g), 0) if position else g
-        case "multiply" if position == 0:
-            return written(g, updates, "multiply")
-        case "multiply":  # the product of the other factors, of which some may be 0
+        case Op.MULTIPLY if position == 0:
+            return written(g, updates, Op.MULTIPLY)
+        case Op.MULTIPLY:  # the product of the other factors, of which some may be 0
             is_zero, factors = updates == 0, where(updates == 0, 1, updates)
-            zeros = read(written(full(x.shape, 0, g.dtype), is_zero.astype(g.dtype), "add"))
-            others = read(written(x, factors, "multiply")) / factors
+            zeros = read(written(full(x.shape, 0, g.dtype), is_zero.astype(g.dtype), Op.ADD))
+            others = read(written(x, factors, Op.MULTIPLY)) / factors
             others = where(is_used & (zeros == is_zero.astype(g.dtype)), others, 0)
             return read(g) * no_derivative(others, x, updates)
     kept, won = x == y, is_used & (updates == read(y))
-    share = g / written(kept.astype(g.dtype), won.astype(g.dtype), "add")
+    share = g / written(kept.astype(g.dtype), won.astype(g.dtype), Op.ADD)
     return where(won, read(share), 0) if position else where(kept, share, 0)
 
 
 RULES: dict[str, Callable[[Tensor, Tensor, int], Tensor | Addition]] = {
-    "broadcast": _broadcast,
-    "reshape": lambda g, y, _: reshape(g, y.operands[0].shape),
-    "transpose": lambda g, y, _: transposed(g, [*map(y.attributes["order"].index, range(g.ndim))]),
-    "reverse": lambda g, y, _: flip(g, y.attributes["axes"]),
-    "slice": _slice,
-    "pad": _pad,
-    "concatenate": _concatenate,
-    "gather": _gather,
-    "scatter": _scatter,
+    Op.BROADCAST: _broadcast,
+    Op.RESHAPE: lambda g, y, _: reshape(g, y.operands[0].shape),
+    Op.TRANSPOSE: lambda g, y, _: transposed(g, [*map(y.attributes["order"].index, range(g.ndim))]),
+    Op.REVERSE: lambda g, y, _: flip(g, y.attributes["axes"]),
+    Op.SLICE: _slice,
+    Op.PAD: _pad,
+    Op.CONCATENATE: _concatenate,
+    Op.GATHER: _gather,
+    Op.SCATTER: _scatter,
 }

@@ -1,8 +1,9 @@
 """The derivatives of matrix products and convolutions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..composites.images.transposed_convolution import transposed_convolution
+from ..core.opcodes import Op
 from ..core.tensor import Tensor
 from ..ops.contraction import dot_general
 from ..ops.movement import narrow, reshape, swap_axes, transpose
@@ -11,7 +12,7 @@ from ..ops.windows import Window, convolution
 
 def transposed(x: Tensor, order: Sequence[int]) -> Tensor:
     """Like `transpose`. A product's operands swap instead, if that keeps its last axis last."""
-    if x.op != "dot_general":
+    if x.op != Op.DOT_GENERAL:
         return transpose(x, order)
     (a, b), batch, depth = x.operands, x.attributes["batch"], x.attributes["contract"]
     first, middle = len(batch[0]), a.ndim - len(depth[0])
@@ -56,4 +57,7 @@ def _convolution(g: Tensor, y: Tensor, position: int) -> Tensor:
     return result
 
 
-RULES = {"dot_general": _dot, "convolution": _convolution}
+RULES: dict[str, Callable[[Tensor, Tensor, int], Tensor]] = {
+    Op.DOT_GENERAL: _dot,
+    Op.CONVOLUTION: _convolution,
+}

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..core import sizes
 from ..core.builder import Function, current, emit
+from ..core.opcodes import Op
 from ..core.sizes import Dim
 from ..core.tensor import Tensor
 from ..ops.control.branches import cond
@@ -22,19 +23,19 @@ def replay(
     values: dict[Tensor, Any] = dict(zip(function.parameters, arguments, strict=True))
     place = builder.place
     for x in function.nodes():
-        if x in values or x.op == "check":
+        if x in values or x.op == Op.CHECK:
             continue
         builder.place, operands = x.place, [values[y] for y in x.operands]
         match x.op:
-            case "constant":
+            case Op.CONSTANT:
                 values[x] = x
-            case "size":
+            case Op.SIZE:
                 known[str(x.attributes["symbol"])] = size_from(operands[0])
-            case "branch" | "loop":
-                values[x] = (_branch if x.op == "branch" else _loop)(x, operands, known)
+            case Op.BRANCH | Op.LOOP:
+                values[x] = (_branch if x.op == Op.BRANCH else _loop)(x, operands, known)
                 for axis in x.attributes["varying"]:
                     known[str(axis.after)] = values[x][axis.position].shape[axis.axis]
-            case "result":
+            case Op.RESULT:
                 values[x] = operands[0][x.attributes["position"]]
             case _:
                 attributes = {name: _sized(value, known) for name, value in x.attributes.items()}

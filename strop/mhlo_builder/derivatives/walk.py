@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ..core import dtypes
 from ..core.builder import current
 from ..core.errors import NoDerivative, ShapeError
+from ..core.opcodes import Op
 from ..core.shapes import require_equal
 from ..core.tensor import Tensor
 from ..ops.creation import zeros_like
@@ -17,7 +18,7 @@ from . import control, elementwise, movement, products, reductions
 from .activity import active, differentiable
 
 _RULES: Mapping[str, Any] = {**movement.RULES, **products.RULES, **reductions.RULES}
-_CONTROL = {"branch": control.branch, "loop": control.loop}
+_CONTROL: Mapping[str, Any] = {Op.BRANCH: control.branch, Op.LOOP: control.loop}
 
 
 def gradients(
@@ -80,11 +81,11 @@ class _Walk:
                 self.add(y.operands[n], total)
             return
         g = self.totals.pop(y)
-        if y.op == "result":
+        if y.op == Op.RESULT:
             self.by_position[y.operands[0]][y.attributes["position"]] = g
-        elif y.op == "hook":
+        elif y.op == Op.HOOK:
             self._hook(g, y, wanted)
-        elif y.op == "select" or y.op in elementwise.RULES:
+        elif y.op == Op.SELECT or y.op in elementwise.RULES:
             for n in wanted:
                 self._elementwise(g, y, n)
         elif y.op in _RULES:
@@ -97,7 +98,7 @@ class _Walk:
         x, support = y.operands[n], self._supports[y]
         if not dtypes.is_float(x.dtype):
             raise NoDerivative("work on a number's bits or codes has no derivative")
-        if y.op == "select":
+        if y.op == Op.SELECT:
             taken = y.operands[0] if n == 1 else ~y.operands[0]
             support = _both(_Support(taken, "guards" in y.attributes), support)
             gradient = where(taken, g, 0)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ..core.builder import emit
 from ..core.dtypes import bool_
 from ..core.errors import ShapeError
+from ..core.opcodes import Op
 from ..core.shapes import broadcast_shapes, normalize_axes, require_equal, shown
 from ..core.sizes import Dim
 from ..core.tensor import Tensor
@@ -43,7 +44,7 @@ def dot_general(x: Tensor, y: Tensor, contract: AxisPairs, batch: AxisPairs = ((
         return broadcast_in_dim(x, shape, range(x.ndim)) * spread
     operands = widen(x), widen(y)
     axes = {"batch": (left[:count], right[:count]), "contract": (left[count:], right[count:])}
-    return emit("dot_general", operands, shape, operands[0].dtype, **axes).astype(x.dtype)
+    return emit(Op.DOT_GENERAL, operands, shape, operands[0].dtype, **axes).astype(x.dtype)
 
 
 def matmul(x: Tensor, y: Tensor) -> Tensor:
@@ -82,7 +83,7 @@ def einsum(equation: str, tensors: Sequence[Tensor]) -> Tensor:
         )
         result = dot_general(result, y, contract, paired)
         labels = "".join(batch + [label for label in labels + term if label not in batch + summed])
-    result = reduce(result, "add", [n for n, label in enumerate(labels) if label not in output])
+    result = reduce(result, Op.ADD, [n for n, label in enumerate(labels) if label not in output])
     kept = [label for label in labels if label in output]
     return transpose(result, [*map(kept.index, output)]).astype(tensors[0].dtype)
 

@@ -10,6 +10,7 @@ from ..core import dtypes, sizes
 from ..core.builder import current, emit
 from ..core.dtypes import DType
 from ..core.errors import ShapeError
+from ..core.opcodes import Op
 from ..core.shapes import fixed, normalize_axis, require_at_least
 from ..core.sizes import Dim, Size
 from ..core.tensor import Operand, Scalar, Tensor
@@ -48,7 +49,7 @@ def iota(shape: Sequence[Dim], axis: int = 0, dtype: DType = dtypes.int64) -> Te
     for size in shape:
         require_at_least(size, 0, "a size")
     axis = normalize_axis(axis, len(shape))
-    return emit("iota", (), shape, dtypes.int64, axis=axis).astype(dtype)
+    return emit(Op.IOTA, (), shape, dtypes.int64, axis=axis).astype(dtype)
 
 
 def iota_along(size: Dim, axis: int, rank: int, dtype: DType = dtypes.int64) -> Tensor:

@@ -7,10 +7,9 @@ from typing import Any, ParamSpec, TypeVar
 from ..core import dtypes
 from ..core.builder import current, emit
 from ..core.errors import NoDerivative
+from ..core.opcodes import Op
 from ..core.tensor import Tensor
 from .creation import zeros_like
-
-HOOKS = ("detach", "hook")  # a hook's operands are its value, and then what its rule serves
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result", bound=Tensor | Sequence[Tensor])
@@ -18,14 +17,14 @@ Result = TypeVar("Result", bound=Tensor | Sequence[Tensor])
 
 def variable(x: Tensor) -> Tensor:
     """Return `x` as a value of its own, to differentiate by."""
-    return current().opaque("hook", [x], x.shape, x.dtype)
+    return current().opaque(Op.HOOK, [x], x.shape, x.dtype)
 
 
 def stop_gradient(x: Tensor) -> Tensor:
     """Return `x` as a constant to differentiation."""
-    is_plain = type(x) is Tensor and dtypes.is_float(x.dtype) and x.op != "detach"
+    is_plain = type(x) is Tensor and dtypes.is_float(x.dtype) and x.op != Op.DETACH
     return (
-        emit("detach", [x], x.shape, x.dtype)
+        emit(Op.DETACH, [x], x.shape, x.dtype)
         if current().differentiates and x.varies and is_plain
         else x
     )
@@ -109,4 +108,4 @@ def differentiated_as(
 
 
 def _hook(y: Tensor, inputs: Sequence[Tensor], rule: Callable[..., Any]) -> Tensor:
-    return emit("hook", [y, *inputs], y.shape, y.dtype, rule=rule)
+    return emit(Op.HOOK, [y, *inputs], y.shape, y.dtype, rule=rule)

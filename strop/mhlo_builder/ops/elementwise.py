@@ -9,24 +9,13 @@ from ..core.builder import current, emit
 from ..core.dtypes import DType
 from ..core.errors import ShapeError
 from ..core.folding import SMALL, is_literal
+from ..core.opcodes import Op
 from ..core.shapes import shown
 from ..core.sizes import Size
 from ..core.tensor import Operand, Scalar, Tensor
 from .creation import constant, full
 from .custom_gradients import custom_vjp, stop_gradient
 from .movement import broadcast
-
-# Primitives by the operand types that they take: (b)ool, (i)nteger and (f)loat.
-KINDS = {
-    **dict.fromkeys(["floor", "ceil", "round_nearest_even", "sqrt", "rsqrt", "erf"], "f"),
-    **dict.fromkeys(["exponential", "exponential_minus_one", "log", "log_plus_one"], "f"),
-    **dict.fromkeys(["logistic", "tanh", "sine", "cosine", "tan", "atan2"], "f"),
-    **dict.fromkeys(["negate", "abs", "sign", "subtract", "divide", "remainder", "power"], "if"),
-    **dict.fromkeys(["add", "multiply", "maximum", "minimum", "compare"], "bif"),
-    **dict.fromkeys(["not", "and", "or", "xor"], "bi"),
-    **dict.fromkeys(["shift_left", "shift_right_logical", "shift_right_arithmetic"], "i"),
-}
-ELEMENTWISE = {*KINDS, "select", "convert", "bitcast_convert"}
 
 
 def _kind(dtype: DType) -> str:
@@ -61,7 +50,7 @@ def uniform_value(x: Operand) -> bool | int | float | None:
     """Return the number that all of the elements are known to be, if there is one."""
     if not isinstance(x, Tensor):
         return None if isinstance(x, Size) else x
-    while x.op in ("broadcast", "reshape", "transpose"):
+    while x.op in (Op.BROADCAST, Op.RESHAPE, Op.TRANSPOSE):
         x = x.operands[0]
     if not is_literal(x) or not 0 < (values := x.attributes["value"]).size <= SMALL:
         return None
@@ -69,40 +58,44 @@ def uniform_value(x: Operand) -> bool | int | float | None:
     return first.item() if values.tobytes() == first.tobytes() * values.size else None
 
 
-def apply(op: str, *operands: Operand, **attributes: str) -> Tensor:
-    """Apply one of the primitives in KINDS."""
+def apply(op: Op, *operands: Operand, **attributes: str) -> Tensor:
+    """Apply one of the primitives in `ARITHMETIC`."""
     tensors = broadcast(*_tensors(*operands))
     x = tensors[0]
-    if _kind(x.dtype) not in KINDS[op]:
+    if _kind(x.dtype) not in op.kinds:
         raise ShapeError(f"{op} is not defined for {x.dtype}")
     # x + 0 is not x for a float: it turns -0 into 0.
     neutral = (
-        1 if op in ("multiply", "divide") else 0 if op == "add" and _kind(x.dtype) != "f" else None
+        1
+        if op in (Op.MULTIPLY, Op.DIVIDE)
+        else 0
+        if op == Op.ADD and _kind(x.dtype) != "f"
+        else None
     )
     if neutral is not None and uniform_value(tensors[1]) == neutral:
         return x
-    return emit(op, tensors, x.shape, dtypes.bool_ if op == "compare" else x.dtype, **attributes)
+    return emit(op, tensors, x.shape, dtypes.bool_ if op == Op.COMPARE else x.dtype, **attributes)
 
 
-def _unary(op: str) -> Callable[[Tensor], Tensor]:
+def _unary(op: Op) -> Callable[[Tensor], Tensor]:
     return lambda x: apply(op, x)
 
 
-def _binary(op: str, **attributes: str) -> Callable[[Operand, Operand], Tensor]:
+def _binary(op: Op, **attributes: str) -> Callable[[Operand, Operand], Tensor]:
     return lambda x, y: apply(op, x, y, **attributes)
 
 
-floor, ceil, sqrt, erf = _unary("floor"), _unary("ceil"), _unary("sqrt"), _unary("erf")
-exp, expm1 = _unary("exponential"), _unary("exponential_minus_one")
-log, log1p = _unary("log"), _unary("log_plus_one")
-sigmoid, tanh = _unary("logistic"), _unary("tanh")
-sin, cos, tan, atan2 = _unary("sine"), _unary("cosine"), _unary("tan"), _binary("atan2")
-add, subtract, multiply = _binary("add"), _binary("subtract"), _binary("multiply")
-bitwise_and, bitwise_or, bitwise_xor = _binary("and"), _binary("or"), _binary("xor")
-equal = _binary("compare", direction="EQ")
-less = _binary("compare", direction="LT")
-less_equal = _binary("compare", direction="LE")
-negate = _unary("negate")
+floor, ceil, sqrt, erf = _unary(Op.FLOOR), _unary(Op.CEIL), _unary(Op.SQRT), _unary(Op.ERF)
+exp, expm1 = _unary(Op.EXPONENTIAL), _unary(Op.EXPONENTIAL_MINUS_ONE)
+log, log1p = _unary(Op.LOG), _unary(Op.LOG_PLUS_ONE)
+sigmoid, tanh = _unary(Op.LOGISTIC), _unary(Op.TANH)
+sin, cos, tan, atan2 = _unary(Op.SINE), _unary(Op.COSINE), _unary(Op.TAN), _binary(Op.ATAN2)
+add, subtract, multiply = _binary(Op.ADD), _binary(Op.SUBTRACT), _binary(Op.MULTIPLY)
+bitwise_and, bitwise_or, bitwise_xor = _binary(Op.AND), _binary(Op.OR), _binary(Op.XOR)
+equal = _binary(Op.COMPARE, direction="EQ")
+less = _binary(Op.COMPARE, direction="LT")
+less_equal = _binary(Op.COMPARE, direction="LE")
+negate = _unary(Op.NEGATE)
 
 
 def greater(x: Operand, y: Operand) -> Tensor:
@@ -119,46 +112,46 @@ def not_equal(x: Operand, y: Operand) -> Tensor:
 
 def divide(x: Operand, y: Operand) -> Tensor:
     """Return `x / y`, which for integers truncates toward zero."""
-    return apply("divide", x, y)
+    return apply(Op.DIVIDE, x, y)
 
 
 def fmod(x: Operand, y: Operand) -> Tensor:
     """Return the remainder with the dividend's sign."""
-    return apply("remainder", x, y)
+    return apply(Op.REMAINDER, x, y)
 
 
 def maximum(x: Operand, y: Operand) -> Tensor:
     """Return the greater of each pair, or NaN if either is one."""
-    return apply("maximum", x, y)
+    return apply(Op.MAXIMUM, x, y)
 
 
 def minimum(x: Operand, y: Operand) -> Tensor:
     """Return the lesser of each pair, or NaN if either is one."""
-    return apply("minimum", x, y)
+    return apply(Op.MINIMUM, x, y)
 
 
 def invert(x: Tensor) -> Tensor:
     """Flip each bit of an integer, or negate a bool."""
-    return apply("not", x)
+    return apply(Op.NOT, x)
 
 
 def rsqrt(x: Tensor) -> Tensor:
     """Return `1 / sqrt(x)`."""
-    return apply("rsqrt", x)
+    return apply(Op.RSQRT, x)
 
 
 def round_even(x: Tensor) -> Tensor:
     """Round floats to the nearest whole number, and a tie to the even one."""
-    return apply("round_nearest_even", x)
+    return apply(Op.ROUND_NEAREST_EVEN, x)
 
 
 def abs(x: Tensor) -> Tensor:
-    return x if dtypes.is_unsigned(x.dtype) else apply("abs", x)
+    return x if dtypes.is_unsigned(x.dtype) else apply(Op.ABS, x)
 
 
 def sign(x: Tensor) -> Tensor:
     """Return -1, 0 or 1, and NaN for a NaN."""
-    return minimum(x, 1) if dtypes.is_unsigned(x.dtype) else apply("sign", x)
+    return minimum(x, 1) if dtypes.is_unsigned(x.dtype) else apply(Op.SIGN, x)
 
 
 def convert(x: Tensor, dtype: DType) -> Tensor:
@@ -168,7 +161,7 @@ def convert(x: Tensor, dtype: DType) -> Tensor:
         return x
     if x.dtype in dtypes.NARROW and dtype != dtypes.compute_type(x.dtype):
         return convert(widen(x), dtype)  # numpy, which folds, lacks some of the direct casts
-    return emit("convert", [x], x.shape, dtype)
+    return emit(Op.CONVERT, [x], x.shape, dtype)
 
 
 def bitcast(x: Tensor, dtype: DType) -> Tensor:
@@ -178,22 +171,21 @@ def bitcast(x: Tensor, dtype: DType) -> Tensor:
     is_as_wide = dtypes.bit_width(x.dtype) == dtypes.bit_width(dtypes.supported(dtype))
     if not is_as_wide or dtypes.bool_ in (x.dtype, dtype):
         raise ShapeError(f"cannot read the bits of {x.dtype} as {dtype}")
-    if x.op == "bitcast_convert":  # a float below 32 bits would lose a NaN's payload on the way
+    if x.op == Op.BITCAST_CONVERT:  # a float below 32 bits would lose a NaN's payload on the way
         return bitcast(x.operands[0], dtype)
-    return emit("bitcast_convert", [x], x.shape, dtype)
+    return emit(Op.BITCAST_CONVERT, [x], x.shape, dtype)
 
 
 def shift_left(x: Operand, bits: Operand) -> Tensor:
     """Shifting by the type's width or more, or by a negative amount, shifts every bit out."""
-    return apply("shift_left", x, bits)
+    return apply(Op.SHIFT_LEFT, x, bits)
 
 
 def shift_right(x: Operand, bits: Operand) -> Tensor:
     """Like `shift_left`. A signed type keeps its sign."""
     x, bits = _tensors(x, bits)
-    return apply(
-        f"shift_right_{'logical' if dtypes.is_unsigned(x.dtype) else 'arithmetic'}", x, bits
-    )
+    op = Op.SHIFT_RIGHT_LOGICAL if dtypes.is_unsigned(x.dtype) else Op.SHIFT_RIGHT_ARITHMETIC
+    return apply(op, x, bits)
 
 
 def widen(x: Tensor) -> Tensor:
@@ -212,7 +204,7 @@ def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     condition, x, y = broadcast(condition, *_tensors(x, y))
     if (always := uniform_value(condition)) is not None:
         return x if always else y
-    return emit("select", [condition, x, y], x.shape, x.dtype)
+    return emit(Op.SELECT, [condition, x, y], x.shape, x.dtype)
 
 
 def guarding_where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -221,9 +213,9 @@ def guarding_where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     The side that is not taken spoils no gradient, whichever element-wise operators made it.
     """
     chosen = where(condition, x, y)
-    if not current().differentiates or chosen.op != "select" or not dtypes.is_float(chosen.dtype):
+    if not current().differentiates or chosen.op != Op.SELECT or not dtypes.is_float(chosen.dtype):
         return chosen
-    return emit("select", chosen.operands, chosen.shape, chosen.dtype, guards=True)
+    return emit(Op.SELECT, chosen.operands, chosen.shape, chosen.dtype, guards=True)
 
 
 def is_nan(x: Tensor) -> Tensor:
@@ -289,7 +281,7 @@ def power(x: Operand, y: Operand) -> Tensor:
         return full(x.shape, 1, x.dtype)
     if exponent in (1, 2, 3, 4) or (exponent in (-1, -2) and dtypes.is_float(x.dtype)):
         return _whole_power(widen(x), int(exponent)).astype(x.dtype)
-    return apply("power", x, y)
+    return apply(Op.POWER, x, y)
 
 
 def _whole_power_backward(g: Tensor, x: Tensor, n: int) -> Tensor:

@@ -11,14 +11,15 @@ from strop.errors import UnsupportedError
 from ..core import dtypes, sizes
 from ..core.builder import current, emit
 from ..core.folding import MOVEMENT, SMALL, known
+from ..core.opcodes import ELEMENTWISE, Op
 from ..core.shapes import fixed
 from ..core.tensor import Tensor, ordered
 from ..stablehlo.interpreter import evaluate, fixed_sizes
-from .elementwise import ELEMENTWISE, where, widen
+from .elementwise import where, widen
 from .movement import narrow, reshape
 
 # What the interpreter cannot be given.
-_OPAQUE = {"argument", "result", "erf", "scan", "sort", "scatter"}
+_OPAQUE = {Op.ARGUMENT, Op.RESULT, Op.ERF, Op.SCAN, Op.SORT, Op.SCATTER}
 
 
 def value(x: Tensor) -> Any:
@@ -44,11 +45,11 @@ def size_from(x: Tensor) -> sizes.Dim:
         return values.item()
 
     def reading() -> Tensor:
-        read = builder.opaque("size", [x], (), x.dtype, symbol=builder.facts.run_time_symbol())
+        read = builder.opaque(Op.SIZE, [x], (), x.dtype, symbol=builder.facts.run_time_symbol())
         builder.effect(read)
         return read
 
-    return builder.facts.resolve(builder.once("size", x, reading).attributes["symbol"])
+    return builder.facts.resolve(builder.once(Op.SIZE, x, reading).attributes["symbol"])
 
 
 def needs_data(x: Tensor) -> bool:
@@ -73,15 +74,15 @@ def _inputs_behind(x: Tensor) -> tuple[Tensor, ...] | None:
     for y in ordered([x], stop=is_settled):
         if y not in found:
             parts = [found[operand] for operand in y.operands]
-            own = [y] if y.op == "parameter" and not sizes.is_static(y.size) else []
+            own = [y] if y.op == Op.PARAMETER and not sizes.is_static(y.size) else []
             found[y] = None if None in parts else tuple(dict.fromkeys(chain(own, *parts)))
     return found[x]
 
 
 def _is_data(x: Tensor) -> bool:
-    if x.op == "parameter":
+    if x.op == Op.PARAMETER:
         return x is x.builder.seed or x.ndim > 1 or (isinstance(x.size, int) and x.size > SMALL)
-    is_opaque = x.op in _OPAQUE or (x.op == "reduce" and x.varies)
+    is_opaque = x.op in _OPAQUE or (x.op == Op.REDUCE and x.varies)
     return is_opaque or current().facts.needs_data(*x.shape, *attribute_sizes(x))
 
 
@@ -100,7 +101,7 @@ def elements(x: Tensor) -> list[Any]:
 
 def _is_transparent(x: Tensor) -> bool:
     """Return whether each element of a shape can be told from those of its operands."""
-    moves = x.op in MOVEMENT and x.op not in ("iota", "gather")
+    moves = x.op in MOVEMENT and x.op not in (Op.IOTA, Op.GATHER)
     return (
         all(isinstance(y.size, int) and y.size <= SMALL for y in x.operands)
         and not any(dtypes.is_float(y.dtype) for y in x.operands)
@@ -120,7 +121,7 @@ def _scalars(x: Tensor, done: Mapping[Tensor, np.ndarray]) -> np.ndarray:
     else:
         columns = zip(*(done[y].flat for y in x.operands), strict=True)
         result.flat[:] = [
-            where(*column) if x.op == "select" else emit(x.op, column, (), x.dtype, **x.attributes)
+            where(*column) if x.op == Op.SELECT else emit(x.op, column, (), x.dtype, **x.attributes)
             for column in columns
         ]
     return result

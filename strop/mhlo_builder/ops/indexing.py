@@ -6,6 +6,7 @@ from ..core import dtypes
 from ..core.builder import current, emit
 from ..core.errors import ShapeError
 from ..core.folding import known
+from ..core.opcodes import Op
 from ..core.shapes import normalize_axes, normalize_axis, require_at_least
 from ..core.sizes import Dim, nonnegative
 from ..core.tensor import Tensor
@@ -40,7 +41,7 @@ def as_points(
 def gather_points(x: Tensor, points: Tensor, axes: Sequence[int]) -> Tensor:
     """StableHLO's gather of whole slices. The last axis of `points` has a position per axis."""
     kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
-    return emit("gather", [x, points], [*points.shape[:-1], *kept], x.dtype, axes=tuple(axes))
+    return emit(Op.GATHER, [x, points], [*points.shape[:-1], *kept], x.dtype, axes=tuple(axes))
 
 
 def gather(x: Tensor, indices: Sequence[Tensor], axes: Sequence[int]) -> Tensor:

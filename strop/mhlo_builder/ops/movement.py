@@ -9,6 +9,7 @@ from ..core import sizes
 from ..core.builder import current, emit
 from ..core.dtypes import int64
 from ..core.errors import ShapeError
+from ..core.opcodes import Op
 from ..core.shapes import (
     broadcast_shapes,
     distance,
@@ -39,20 +40,20 @@ def broadcast_in_dim(x: Tensor, shape: Sequence[Dim], axes: Sequence[int]) -> Te
         ):
             raise ShapeError(f"cannot broadcast {shown(x.shape)} to {shown(shape)}")
     shape = tuple(map(facts.resolve, shape))
-    if x.op == "broadcast":
+    if x.op == Op.BROADCAST:
         x, axes = x.operands[0], [axes[axis] for axis in x.attributes["axes"]]
     if [size for size in shape if size != 1] == [size for size in x.shape if size != 1]:
         return reshape(x, shape)
-    return emit("broadcast", [x], shape, x.dtype, axes=tuple(axes))
+    return emit(Op.BROADCAST, [x], shape, x.dtype, axes=tuple(axes))
 
 
 def _stretched(x: Tensor, axis: int, size: Dim) -> Tensor:
     """Broadcast an axis that has either this size or 1. A gather's clamping does both."""
     misfit = min_size(distance(x.shape[axis], 1), distance(x.shape[axis], size))
     require_at_least(0, misfit, "0, as the sizes must broadcast,")
-    places = emit("iota", (), [size, 1], int64, axis=0)
+    places = emit(Op.IOTA, (), [size, 1], int64, axis=0)
     others = [length for a, length in enumerate(x.shape) if a != axis]
-    return move_axes(emit("gather", [x, places], [size, *others], x.dtype, axes=(axis,)), 0, axis)
+    return move_axes(emit(Op.GATHER, [x, places], [size, *others], x.dtype, axes=(axis,)), 0, axis)
 
 
 def broadcast_to(x: Tensor, shape: Sequence[Dim]) -> Tensor:
@@ -77,9 +78,9 @@ def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     if not all(map(facts.assume, result)) or not facts.assume_equal(product(result), x.size):
         raise ShapeError(f"cannot reshape {shown(x.shape)} to {shown(shape)}")
     result = [facts.resolve(size) for size in result]
-    if x.op == "reshape":
+    if x.op == Op.RESHAPE:
         x = x.operands[0]
-    return x if x.shape == tuple(result) else emit("reshape", [x], result, x.dtype)
+    return x if x.shape == tuple(result) else emit(Op.RESHAPE, [x], result, x.dtype)
 
 
 def ravel(x: Tensor) -> Tensor:
@@ -99,11 +100,11 @@ def transpose(x: Tensor, order: Sequence[int]) -> Tensor:
     if len(order) != x.ndim:
         raise ShapeError(f"{list(order)} is not an order of {x.ndim} axes")
     order = normalize_axes(order, x.ndim)
-    if x.op == "transpose":
+    if x.op == Op.TRANSPOSE:
         x, order = x.operands[0], tuple(x.attributes["order"][axis] for axis in order)
     if order == tuple(range(x.ndim)):
         return x
-    return emit("transpose", [x], [x.shape[axis] for axis in order], x.dtype, order=order)
+    return emit(Op.TRANSPOSE, [x], [x.shape[axis] for axis in order], x.dtype, order=order)
 
 
 def move_axes(x: Tensor, source: int | Iterable[int], destination: int | Iterable[int]) -> Tensor:
@@ -144,7 +145,7 @@ def squeeze(x: Tensor, axes: int | Sequence[int]) -> Tensor:
 def flip(x: Tensor, axes: int | Iterable[int]) -> Tensor:
     """Reverse the elements along the axes."""
     flipped = tuple(sorted(a for a in normalize_axes(axes, x.ndim) if x.shape[a] != 1))
-    return emit("reverse", [x], x.shape, x.dtype, axes=flipped) if flipped else x
+    return emit(Op.REVERSE, [x], x.shape, x.dtype, axes=flipped) if flipped else x
 
 
 def strided_slice(
@@ -155,7 +156,7 @@ def strided_slice(
     shape = [sizes.ceil_divide(b - a, s) for a, b, s in zip(starts, limits, strides, strict=True)]
     if tuple(shape) == x.shape:
         return x
-    return emit("slice", [x], shape, x.dtype, starts=starts, limits=limits, strides=tuple(strides))
+    return emit(Op.SLICE, [x], shape, x.dtype, starts=starts, limits=limits, strides=tuple(strides))
 
 
 def slice_axis(
@@ -234,7 +235,7 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
         return parts[0]
     shape = list(first.shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
-    return emit("concatenate", parts, shape, first.dtype, axis=axis)
+    return emit(Op.CONCATENATE, parts, shape, first.dtype, axis=axis)
 
 
 def stack(parts: Sequence[Tensor], axis: int) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..core.builder import current, emit
 from ..core.errors import ShapeError
+from ..core.opcodes import Op
 from ..core.shapes import is_zero, require_at_least
 from ..core.sizes import Dim, max_size, nonnegative
 from ..core.tensor import Operand, Tensor
@@ -34,13 +35,13 @@ def pad(
     ]
     for size in shape:
         require_at_least(size, 0, "the padded size")
-    if x.op == "pad" and x.operands[1] is fill and not any(gaps):
+    if x.op == Op.PAD and x.operands[1] is fill and not any(gaps):
         inner = x.attributes
         if all(map(nonnegative, inner["low"] + inner["high"])):
             low = tuple(a + b for a, b in zip(low, inner["low"], strict=True))
             high = tuple(a + b for a, b in zip(high, inner["high"], strict=True))
             x, gaps = x.operands[0], inner["interior"]
-    return emit("pad", [x, fill], shape, x.dtype, low=low, high=high, interior=gaps)
+    return emit(Op.PAD, [x, fill], shape, x.dtype, low=low, high=high, interior=gaps)
 
 
 def _between(size: Dim) -> Dim:

@@ -1,12 +1,12 @@
 """Reductions over whole axes. `axes=None` is all of them, and `axes=[]` none."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ..core import dtypes
 from ..core.builder import emit
-from ..core.dtypes import DType
 from ..core.errors import ShapeError
+from ..core.opcodes import Op
 from ..core.shapes import normalize_axes, normalize_axis, require_at_least
 from ..core.sizes import product
 from ..core.tensor import Tensor
@@ -18,41 +18,35 @@ from .movement import expand_dims, squeeze
 Axes: TypeAlias = int | Iterable[int] | None
 
 
-def identity(combine: str, dtype: DType) -> Any:
-    """Return the value that `combine` leaves others unchanged with."""
-    least, greatest = dtypes.extremes(dtype)
-    return {"add": 0, "multiply": 1, "maximum": least, "minimum": greatest}[combine]
-
-
-def reduce(x: Tensor, combine: str, axes: Axes, keepdims: bool = False) -> Tensor:
-    """Combine the elements with "add", "multiply", "maximum" or "minimum"."""
+def reduce(x: Tensor, combine: Op, axes: Axes, keepdims: bool = False) -> Tensor:
+    """Combine the elements along the axes by one of the `COMBINERS`."""
     reduced = tuple(sorted(normalize_axes(axes, x.ndim)))
     if all(x.shape[axis] == 1 for axis in reduced):
         return x if keepdims else squeeze(x, reduced)
     shape = [size for axis, size in enumerate(x.shape) if axis not in reduced]
     wide = widen(x)
-    y = emit("reduce", [wide], shape, wide.dtype, combine=combine, axes=reduced).astype(x.dtype)
+    y = emit(Op.REDUCE, [wide], shape, wide.dtype, combine=combine, axes=reduced).astype(x.dtype)
     return expand_dims(y, reduced) if keepdims else y
 
 
 def sum(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
     """Add the elements up along the axes, or along all of them for `None`. The type stays."""
-    return reduce(x, "add", axes, keepdims)
+    return reduce(x, Op.ADD, axes, keepdims)
 
 
 def prod(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
     """Multiply the elements along the axes, or along all of them for `None`. The type stays."""
-    return reduce(x, "multiply", axes, keepdims)
+    return reduce(x, Op.MULTIPLY, axes, keepdims)
 
 
 def amax(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
     """Return the greatest element, or NaN if there is one. On bool this is "any"."""
-    return reduce(x, "maximum", axes, keepdims)
+    return reduce(x, Op.MAXIMUM, axes, keepdims)
 
 
 def amin(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
     """Return the least element, or NaN if there is one. On bool this is "all"."""
-    return reduce(x, "minimum", axes, keepdims)
+    return reduce(x, Op.MINIMUM, axes, keepdims)
 
 
 def mean(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
@@ -84,17 +78,17 @@ def _squared_deviations(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 def argmax(x: Tensor, axis: int, keepdims: bool = False, *, last: bool = False) -> Tensor:
     """Return the position of the first (or last) NaN, or else greatest element."""
-    return _position(x, "maximum", axis, keepdims, last)
+    return _position(x, Op.MAXIMUM, axis, keepdims, last)
 
 
 def argmin(x: Tensor, axis: int, keepdims: bool = False, *, last: bool = False) -> Tensor:
     """Return the position of the first (or last) NaN, or else least element."""
-    return _position(x, "minimum", axis, keepdims, last)
+    return _position(x, Op.MINIMUM, axis, keepdims, last)
 
 
-def _position(x: Tensor, combine: str, axis: int, keepdims: bool, last: bool) -> Tensor:
+def _position(x: Tensor, combine: Op, axis: int, keepdims: bool, last: bool) -> Tensor:
     size = x.shape[normalize_axis(axis, x.ndim)]
     require_at_least(size, 1, f"the size of the searched axis {axis}")
     found = (x == reduce(x, combine, axis, keepdims=True)) | is_nan(x)
     positions = where(found, iota(x.shape, axis), -1 if last else size)
-    return reduce(positions, "maximum" if last else "minimum", axis, keepdims)
+    return reduce(positions, Op.MAXIMUM if last else Op.MINIMUM, axis, keepdims)

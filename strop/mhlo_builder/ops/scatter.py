@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from ..core import dtypes
 from ..core.builder import current, emit
 from ..core.errors import ShapeError
+from ..core.opcodes import COMBINERS, Combiner, Op, combiner
 from ..core.shapes import normalize_axis, require_at_least
 from ..core.sizes import product
 from ..core.tensor import Tensor
 from .creation import iota
 from .indexing import as_points
 from .movement import broadcast_to, move_axes, reshape, stack
-
-COMBINERS = (None, "add", "multiply", "maximum", "minimum")
 
 
 def scatter_points(
@@ -21,17 +20,18 @@ def scatter_points(
     updates: Tensor,
     axes: Sequence[int],
     batch: Sequence[int],
-    combine: str | None,
+    combine: Combiner | None,
     unique: bool,
 ) -> Tensor:
     """StableHLO's scatter of whole slices.
 
     `points` is (*batch, writes, a position per axis), and `updates` (*batch, writes, *other axes).
     """
-    if x.dtype != updates.dtype or combine not in COMBINERS:
+    if x.dtype != updates.dtype or (combine is not None and combine not in COMBINERS):
         raise ShapeError(f"cannot write {updates} into {x} with the combination {combine!r}")
+    combine = None if combine is None else combiner(combine)
     attributes = {"axes": tuple(axes), "batch": tuple(batch), "combine": combine, "unique": unique}
-    return emit("scatter", [x, points, updates], x.shape, x.dtype, **attributes)
+    return emit(Op.SCATTER, [x, points, updates], x.shape, x.dtype, **attributes)
 
 
 def scatter(
@@ -39,7 +39,7 @@ def scatter(
     indices: Sequence[Tensor],
     axes: Sequence[int],
     updates: Tensor,
-    combine: str | None = None,
+    combine: Combiner | None = None,
     *,
     unique: bool = False,
 ) -> Tensor:
@@ -56,7 +56,7 @@ def scatter(
 
 
 def scatter_along_axis(
-    x: Tensor, index: Tensor, updates: Tensor, axis: int, combine: str | None = None
+    x: Tensor, index: Tensor, updates: Tensor, axis: int, combine: Combiner | None = None
 ) -> Tensor:
     """Like `scatter`, where `take_along_axis` would read."""
     axis, facts = normalize_axis(axis, x.ndim), current().facts

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core import dtypes
 from ..core.builder import emit
-from ..core.errors import ShapeError
+from ..core.opcodes import Combiner, Op, combiner
 from ..core.shapes import normalize_axis
 from ..core.sizes import Dim, max_size, product
 from ..core.tensor import Tensor
@@ -17,17 +17,15 @@ from .evaluation import size_from
 from .indexing import take, take_along_axis
 from .movement import move_axes, narrow, ravel, reshape, select, stack
 from .reduction import amax, sum
-from .scatter import COMBINERS, scatter
+from .scatter import scatter
 
 
-def cumulative(x: Tensor, combine: str, axis: int) -> Tensor:
+def cumulative(x: Tensor, combine: Combiner, axis: int) -> Tensor:
     """Combine each element with those before it, by "add", "multiply", "maximum" or "minimum"."""
-    if combine not in COMBINERS[1:]:
-        raise ShapeError(f"there is no combination {combine!r}")
-    axis, wide = normalize_axis(axis, x.ndim), widen(x)
+    combine, axis, wide = combiner(combine), normalize_axis(axis, x.ndim), widen(x)
     if x.shape[axis] == 1:
         return x
-    return emit("scan", [wide], x.shape, wide.dtype, combine=combine, axes=(axis,)).astype(x.dtype)
+    return emit(Op.SCAN, [wide], x.shape, wide.dtype, combine=combine, axes=(axis,)).astype(x.dtype)
 
 
 def sort_keys(x: Tensor) -> Tensor:
@@ -41,7 +39,7 @@ def sort_keys(x: Tensor) -> Tensor:
 
 def sorted_positions(keys: Tensor) -> Tensor:
     """The sort primitive: stable and ascending, on integers, along the last axis."""
-    return emit("sort", [keys], keys.shape, dtypes.int64, axes=(keys.ndim - 1,))
+    return emit(Op.SORT, [keys], keys.shape, dtypes.int64, axes=(keys.ndim - 1,))
 
 
 def argsort(x: Tensor, axis: int, descending: bool = False) -> Tensor:
@@ -60,7 +58,7 @@ def flat_nonzero(x: Tensor) -> Tensor:
     """Return the positions in the flattened tensor of the elements that are not zero."""
     found = ravel(x.astype(dtypes.bool_))
     ones = found.astype(dtypes.int64)
-    places = where(found, cumulative(ones, "add", 0) - 1, -1)
+    places = where(found, cumulative(ones, Op.ADD, 0) - 1, -1)
     blank = full([size_from(sum(ones))], 0, dtypes.int64)
     return scatter(blank, [places], [0], iota(found.shape), unique=True)
 
@@ -105,4 +103,4 @@ def runs(x: Tensor) -> Distinct:
     starts = flat_nonzero(is_new)
     following = iota(starts.shape) + 1
     ends = where(following < starts.size, take(starts, following, 0), count)
-    return Distinct(starts, cumulative(is_new.astype(dtypes.int64), "add", 0) - 1, ends - starts)
+    return Distinct(starts, cumulative(is_new.astype(dtypes.int64), Op.ADD, 0) - 1, ends - starts)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ..core import dtypes
 from ..core.builder import emit
 from ..core.errors import ShapeError
+from ..core.opcodes import Combiner, Op, combiner, identity
 from ..core.shapes import fixed, require_at_least, require_equal
 from ..core.sizes import Dim, ceil_divide, max_size, min_size, product
 from ..core.tensor import Tensor
@@ -13,7 +14,6 @@ from .creation import constant, full, iota
 from .elementwise import widen
 from .movement import broadcast_in_dim
 from .padding import Padding, pad
-from .reduction import identity
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def convolution(
     padded = pad(widen(x), window.padding)
     shape = [x.shape[0], weight.shape[0], *_counts(padded, window)]
     operands = [padded, widen(weight)]
-    y = emit("convolution", operands, shape, padded.dtype, groups=groups, **_steps(window))
+    y = emit(Op.CONVOLUTION, operands, shape, padded.dtype, groups=groups, **_steps(window))
     return with_bias(y, bias).astype(x.dtype)
 
 
@@ -141,24 +141,24 @@ def _overhang(x: Tensor, window: Window) -> list[tuple[Dim, Dim]]:
     return extra
 
 
-def reduce_window(x: Tensor, combine: str, window: Window) -> Tensor:
+def reduce_window(x: Tensor, combine: Combiner, window: Window) -> Tensor:
     """Combine each window's elements with "add", "multiply", "maximum" or "minimum"."""
-    wide = widen(x)
+    combine, wide = combiner(combine), widen(x)
     fill = identity(combine, wide.dtype)
     padded = pad(pad(wide, window.padding, fill), _overhang(x, window), fill)
     shape = [*x.shape[: x.ndim - len(window.sizes)], *_counts(padded, window)]
     attributes = {"combine": combine, "sizes": tuple(map(fixed, window.sizes)), **_steps(window)}
-    return emit("reduce_window", [padded], shape, wide.dtype, **attributes).astype(x.dtype)
+    return emit(Op.REDUCE_WINDOW, [padded], shape, wide.dtype, **attributes).astype(x.dtype)
 
 
 def max_pool(x: Tensor, window: Window) -> Tensor:
     """Return the greatest element of each window, which is never the padding."""
-    return reduce_window(x, "maximum", window)
+    return reduce_window(x, Op.MAXIMUM, window)
 
 
 def average_pool(x: Tensor, window: Window, *, count_padding: bool) -> Tensor:
     """Average each window. What `ceil_mode` adds is never counted."""
-    total = reduce_window(widen(x), "add", window)
+    total = reduce_window(widen(x), Op.ADD, window)
     overhang = _overhang(x, window)
     uncounted = overhang if count_padding else [*overhang, *window.padding]
     if all(amounts == (0, 0) for amounts in uncounted):
@@ -167,5 +167,5 @@ def average_pool(x: Tensor, window: Window, *, count_padding: bool) -> Tensor:
         ones = full(_spatial(x, window), 1, dtypes.float32)
         present = pad(ones, window.padding, int(count_padding))
         inner = Window(window.sizes, window.strides, window.dilations, overhang)
-        count = reduce_window(present, "add", inner).astype(total.dtype)
+        count = reduce_window(present, Op.ADD, inner).astype(total.dtype)
     return (total / count).astype(x.dtype)

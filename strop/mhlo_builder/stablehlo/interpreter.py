@@ -9,6 +9,7 @@ from ..core import dtypes, sizes
 from ..core.builder import Builder, current
 from ..core.errors import NeedsExample, ShapeError
 from ..core.folding import known
+from ..core.opcodes import Op
 from ..core.shapes import fixed, same_size
 from ..core.tensor import Tensor, ordered
 from .dialect import dense_attribute, dense_values
@@ -19,7 +20,7 @@ _TESTS = {"EQ": same_size, "LT": operator.lt, "LE": operator.le}
 
 
 def _compares_sizes(x: Tensor) -> bool:
-    is_test = x.op == "compare" or (x.op == "convert" and x.dtype == dtypes.bool_)
+    is_test = x.op == Op.COMPARE or (x.op == Op.CONVERT and x.dtype == dtypes.bool_)
     return is_test and all(dtypes.is_integer(y.dtype) and known(y) is not None for y in x.operands)
 
 
@@ -38,7 +39,7 @@ def evaluate(x: Tensor) -> np.ndarray:
     outer, nodes = current(), ordered([x], stop=_compares_sizes)
     inner, copies = Builder(), {}
     for node in nodes:
-        if node.op == "parameter":
+        if node.op == Op.PARAMETER:
             if node not in outer.examples:
                 raise NeedsExample
             outer.specialized.add(node)
@@ -51,15 +52,15 @@ def evaluate(x: Tensor) -> np.ndarray:
             if values.dtype == object:
                 values = np.reshape(fixed_sizes(tuple(values.flat)), values.shape)
             copies[node] = inner.constant(values, node.dtype)
-        elif node.op == "gather" and not copies[node.operands[0]].size:
+        elif node.op == Op.GATHER and not copies[node.operands[0]].size:
             # The interpreter would abort. A check of the indices fails, or a mask hides the result.
             copies[node] = inner.constant(np.zeros(fixed_sizes(node.shape)), node.dtype)
         else:
             operands = [copies[operand] for operand in node.operands]
-            divides = node.op in ("divide", "remainder") and dtypes.is_integer(node.dtype)
+            divides = node.op in (Op.DIVIDE, Op.REMAINDER) and dtypes.is_integer(node.dtype)
             if divides and not _interpret(operands[1]).all():  # it would kill the process
                 raise ShapeError("integer division by zero in a shape, axis or mode")
-            if node.op == "gather" and operands[0].size == 0 != fixed(
+            if node.op == Op.GATHER and operands[0].size == 0 != fixed(
                 node.size
             ):  # and so would this
                 raise ShapeError("an index into an empty axis in a shape, axis or mode")

@@ -12,10 +12,9 @@ from strop.support.weights import Weight
 from ..core import dtypes, extensions, regions, sizes
 from ..core.builder import Function
 from ..core.folding import SMALL, is_literal
+from ..core.opcodes import ELEMENTWISE, Op, identity
 from ..core.sizes import Dim
 from ..core.tensor import Tensor
-from ..ops.elementwise import ELEMENTWISE
-from ..ops.reduction import identity
 from . import dialect
 from .mlir import ir, new_context, stablehlo
 from .size_writer import Scalar, SizeWriter
@@ -55,7 +54,7 @@ class Module:
 
 
 def write(function: Function) -> Module:
-    constants = (x for x in function.all_nodes() if x.op == "constant")
+    constants = (x for x in function.all_nodes() if x.op == Op.CONSTANT)
     weights = [x for x in constants if not is_literal(x) or x.attributes["value"].size > SMALL]
     names = [f"{i}:{x.attributes['name']}" for i, x in enumerate(weights)]
     arguments = [*function.parameters, *weights]
@@ -114,7 +113,7 @@ def _combining(name: str, x: Tensor, operands: list[Any], **attributes: Any) -> 
     result = [dialect.tensor_type(x.shape, x.dtype)]
     op = ir.Operation.create(f"stablehlo.{name}", result, operands, attributes, regions=1)
     with dialect.block(op.regions[0], [scalar, scalar]) as (old, new):
-        dialect.give([dialect.op(combine, scalar, old, new) if combine else new])
+        dialect.give([dialect.op(combine.value, scalar, old, new) if combine else new])
     return op.result
 
 
@@ -142,7 +141,7 @@ class _Writer:
 
     def _control(self, x: Tensor, operands: list[Any]) -> Sequence[Any]:
         types = [dialect.tensor_type(shape, dtype) for shape, dtype in x.attributes["types"]]
-        results = (self._branch if x.op == "branch" else self._loop)(x, operands, types)
+        results = (self._branch if x.op == Op.BRANCH else self._loop)(x, operands, types)
         for axis in x.attributes["varying"]:
             self.sizes.measure(axis.after, results[axis.position], axis.axis)
         return results
@@ -212,90 +211,90 @@ class _Writer:
             return dialect.op(dynamic, result, *operands, self.sizes.shape(x.shape), **attributes)
 
         match x.op:
-            case "detach" | "hook":
+            case Op.DETACH | Op.HOOK:
                 return operands[0]
-            case "constant":
+            case Op.CONSTANT:
                 return dialect.constant(a["value"], x.dtype)
-            case "sizes":
+            case Op.SIZES:
                 values = dialect.op(
                     "reshape",
                     dialect.tensor_type(x.shape, dtypes.int64),
                     self.sizes.shape(a["sizes"]),
                 )
                 return values if x.dtype == dtypes.int64 else dialect.op("convert", result, values)
-            case "check":
+            case Op.CHECK:
                 return dialect.effect(extensions.CHECK, operands, a["message"])
-            case "erf":
+            case Op.ERF:
                 return dialect.custom(extensions.ERF, result, *operands)
-            case "size":
+            case Op.SIZE:
                 self.sizes.define(
                     a["symbol"], size := dialect.custom(extensions.SIZE, result, *operands)
                 )
                 return size
-            case "scan":
+            case Op.SCAN:
                 config = f"{a['combine']} {a['axes'][0]}"
                 return dialect.custom(extensions.SCAN, result, *operands, backend_config=config)
-            case "sort":
+            case Op.SORT:
                 return self._sort(x, operands[0], result)
-            case "scatter":
+            case Op.SCATTER:
                 return _scatter(x, operands)
-            case "branch" | "loop":
+            case Op.BRANCH | Op.LOOP:
                 return self._control(x, operands)
-            case "result":
+            case Op.RESULT:
                 return operands[0][a["position"]]
-            case "compare":
+            case Op.COMPARE:
                 direction = stablehlo.ComparisonDirectionAttr.get(a["direction"])
                 return dialect.op("compare", result, *operands, comparison_direction=direction)
             case op if op in ELEMENTWISE:
                 return dialect.op(op, result, *operands)
-            case "iota":
+            case Op.IOTA:
                 return shaped("iota", "dynamic_iota", iota_dimension=dialect.integer(a["axis"]))
-            case "reshape":
+            case Op.RESHAPE:
                 return shaped("reshape", "dynamic_reshape")
-            case "broadcast":
+            case Op.BROADCAST:
                 axes = dialect.array(a["axes"])
                 return shaped(
                     "broadcast_in_dim", "dynamic_broadcast_in_dim", broadcast_dimensions=axes
                 )
-            case "transpose":
+            case Op.TRANSPOSE:
                 return dialect.op(
                     "transpose", result, *operands, permutation=dialect.array(a["order"])
                 )
-            case "reverse":
+            case Op.REVERSE:
                 return dialect.op("reverse", result, *operands, dimensions=dialect.array(a["axes"]))
-            case "concatenate":
+            case Op.CONCATENATE:
                 return dialect.op(
                     "concatenate", result, *operands, dimension=dialect.integer(a["axis"])
                 )
-            case "slice":
+            case Op.SLICE:
                 ends = {
                     "start_indices": a["starts"],
                     "limit_indices": a["limits"],
                     "strides": a["strides"],
                 }
                 return self._with_sizes("slice", "real_dynamic_slice", result, operands, ends)
-            case "pad":
+            case Op.PAD:
                 amounts = {
                     "edge_padding_low": a["low"],
                     "edge_padding_high": a["high"],
                     "interior_padding": a["interior"],
                 }
                 return self._with_sizes("pad", "dynamic_pad", result, operands, amounts)
-            case "gather":
+            case Op.GATHER:
                 return self._gather(x, result, operands)
-            case "reduce":
+            case Op.REDUCE:
                 return _reduction("reduce", x, *operands, dimensions=dialect.array(a["axes"]))
-            case "reduce_window":
+            case Op.REDUCE_WINDOW:
                 ones = (1,) * (x.ndim - len(a["sizes"]))
                 names = {"dimensions": "sizes", "strides": "strides", "dilations": "dilations"}
                 window = {
                     f"window_{name}": dialect.array(ones + a[key]) for name, key in names.items()
                 }
                 return _reduction("reduce_window", x, *operands, **window)
-            case "dot_general":
+            case Op.DOT_GENERAL:
                 numbers = stablehlo.DotDimensionNumbers.get(*a["batch"], *a["contract"])
                 return dialect.op("dot_general", result, *operands, dot_dimension_numbers=numbers)
-            case "convolution":
+            case Op.CONVOLUTION:
                 return _convolution(x, result, operands)
         raise AssertionError(f"{x.op} is not a primitive")
 

@@ -6,10 +6,12 @@ import pytest
 from strop import UnsupportedError
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.derivatives import gradients
 from strop.mhlo_builder.ops import elementwise
 from strop.mhlo_builder.ops.custom_gradients import variable
 from strop.mhlo_builder.ops.movement import select
+from strop.mhlo_builder.ops.reduction import reduce
 from strop.mhlo_builder.ops.scatter import scatter_along_axis
 from tests.building import Compiled, randn, run
 
@@ -46,14 +48,10 @@ def check(function, *shapes, free=(0,), gpu=None, positive=False):
 
 
 def test_every_elementwise_primitive():
-    binary = {"add", "subtract", "multiply", "divide", "remainder", "power", "atan2"}
-    binary |= {"maximum", "minimum"}
-    names = [
-        name for name, kinds in elementwise.KINDS.items() if "f" in kinds and name != "compare"
-    ]
+    ops = [op for op in Op if "f" in op.kinds and op != Op.COMPARE]
 
     def function(x, y):
-        each = [elementwise.apply(name, *[x, y][: 1 + (name in binary)]) for name in names]
+        each = [elementwise.apply(op, *[x, y][: op.arity]) for op in ops]
         return [*each, hlo.where(x < y, x, y * y), abs(x - 1), hlo.clamp(x, y - 0.3, y + 0.3)]
 
     check(function, (7,), (7,), positive=True)
@@ -91,7 +89,7 @@ def test_reductions_scans_and_scatters(combine):
     def function(x, y):
         index = indices([0, 0, 7], [2, 1, 2])
         scattered = scatter_along_axis(x, index, y, 1, combine)
-        return hlo.reduction.reduce(x, combine, 1), hlo.cumulative(x, combine, 1), scattered
+        return reduce(x, Op(combine), 1), hlo.cumulative(x, combine, 1), scattered
 
     check(function, (2, 4), (2, 3), free=())
 

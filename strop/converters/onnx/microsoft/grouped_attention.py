@@ -19,6 +19,7 @@ from strop.mhlo_builder.composites.attention import (
     windowed,
     write_cache,
 )
+from strop.mhlo_builder.core.opcodes import Op
 
 from ..normalization import rms_normalization
 
@@ -129,7 +130,7 @@ def _normalized(x: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
 
 def _as_size(length: Tensor) -> Dim:
     """Models cast a mask's size to int32 for this input, and that size should stay free."""
-    while length.op in ("convert", "reshape") and length.operands[0].dtype == hlo.int64:
+    while length.op in (Op.CONVERT, Op.RESHAPE) and length.operands[0].dtype == hlo.int64:
         length = length.operands[0]
     return hlo.size_from(length)
 

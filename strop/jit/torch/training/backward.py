@@ -14,10 +14,10 @@ from strop.jit.programs import Programs
 from strop.lowering.ir.graph import CONTROL, rewrite
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import Function, current
+from strop.mhlo_builder.core.opcodes import HOOKS
 from strop.mhlo_builder.core.tensor import Tensor, ordered
 from strop.mhlo_builder.derivatives import gradients
 from strop.mhlo_builder.derivatives.activity import active
-from strop.mhlo_builder.ops.custom_gradients import HOOKS
 from strop.mhlo_builder.stablehlo.writer import write
 from strop.runtime.gpu.driver import Devices
 from strop.runtime.native.host import Runnable

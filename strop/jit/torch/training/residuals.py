@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable
 from strop.lowering.ir.graph import CONTROL
 from strop.mhlo_builder import uint64
 from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.opcodes import HOOKS
 from strop.mhlo_builder.core.sizes import estimate
 from strop.mhlo_builder.core.tensor import Tensor
-from strop.mhlo_builder.ops.custom_gradients import HOOKS
 
 _COSTLY = {"convolution", "reduce", "reduce_window", "scan", "sort", "scatter", "result"}
 _VIEWS = {"reshape", "transpose", "broadcast", "reverse", *HOOKS}  # their operand is kept instead

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.shapes import (
     require_at_least,
     require_equal,
@@ -71,5 +72,5 @@ def fold(columns: Tensor, spatial: Sequence[Dim], window: Window) -> Tensor:
     table = reshape(widen(columns), [batch, channels, product(window.sizes), count])
     updates = reshape(transpose(table, [3, 2, 0, 1]), [*counts, *window.sizes, batch, channels])
     images = full([batch, channels, *spatial], 0, updates.dtype)
-    y = scatter(images, window.coordinates(counts), range(2, images.ndim), updates, "add")
+    y = scatter(images, window.coordinates(counts), range(2, images.ndim), updates, Op.ADD)
     return y.astype(columns.dtype)

@@ -8,6 +8,7 @@ from strop.errors import InputError, UnsupportedError
 from strop.mhlo_builder.core import regions, sizes
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.errors import Raised, ShapeError
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.regions import Region, Varying
 from strop.mhlo_builder.core.shapes import fixed
 from strop.mhlo_builder.core.tensor import Tensor
@@ -103,7 +104,7 @@ def join(
         )
         for n, a in enumerate(arms)
     ]
-    return regions.run("branch", [flag(predicate)], sides, like, varying)
+    return regions.run(Op.BRANCH, [flag(predicate)], sides, like, varying)
 
 
 def _chosen(region: Region, choice: int | Tensor) -> Tensor:
@@ -117,7 +118,7 @@ def _returning(region: Region, choices: Sequence[Choice]) -> Region:
         assert choice is not None
         if isinstance(choice, Tensor) and choice.varies:
             choice = stand_ins.setdefault(
-                choice, current().opaque("argument", (), choice.shape, choice.dtype)
+                choice, current().opaque(Op.ARGUMENT, (), choice.shape, choice.dtype)
             )
         results.append(_chosen(region, choice))
     parameters = tuple(stand_ins.values())

@@ -6,6 +6,7 @@ from strop.errors import InputError, UnsupportedError
 from strop.mhlo_builder.core import dtypes, regions, sizes
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.errors import ShapeError
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.regions import Varying
 from strop.mhlo_builder.core.shapes import require_equal
 from strop.mhlo_builder.core.sizes import Dim, Shape, max_size, min_size
@@ -76,7 +77,7 @@ def _repeat(
     varying = [Varying(*at, builder.facts.run_time_symbol(), size) for at, size in within.items()]
     is_counted = bool(uniform_value(start[0])) and function.results[0] is function.parameters[0]
     attributes = {"counter": counter, "count": count, "is_counted": is_counted}
-    return regions.run("loop", start, [region], start, varying, **attributes)[1:]
+    return regions.run(Op.LOOP, start, [region], start, varying, **attributes)[1:]
 
 
 def _peeled(
