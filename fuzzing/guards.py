@@ -15,7 +15,7 @@ from strop.errors import OutOfMemory
 from strop.lowering.host import module
 from strop.lowering.schedule import buffer_assignment, memory_plan
 from strop.lowering.schedule.buffer_assignment import Home, Placement
-from strop.runtime.native import constants, executable
+from strop.runtime.native import executable
 from strop.runtime.native.executable import Executable
 from strop.runtime.native.host import CallPlan
 from strop.runtime.program import Program
@@ -35,6 +35,7 @@ def guarded(*, apart: bool = False, seed: int = 0) -> Iterator[None]:
     With `apart`, the buffers of a program that is compiled inside share no memory.
     """
     sides, run_into = random.Random(seed), Executable.run_into
+    unguarded = executable.load_constants
 
     def allocate(nbytes: int) -> np.ndarray:
         return _fenced(nbytes, at_end=sides.random() < 0.7)
@@ -49,7 +50,7 @@ def guarded(*, apart: bool = False, seed: int = 0) -> Iterator[None]:
         return result
 
     def load_constants(program: Program, threads: int) -> list[np.ndarray]:
-        return list(map(copied, constants.load_constants(program, threads)))
+        return list(map(copied, unguarded(program, threads)))
 
     def run_guarded(
         self: Executable, plan: CallPlan, inputs: Sequence[np.ndarray], outputs: list[np.ndarray]

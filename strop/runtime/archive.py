@@ -26,7 +26,7 @@ from .manifest import (
     checked,
     to_json,
 )
-from .native.constants import load_constants
+from .native.executable import load_constants
 from .native.memory import aligned
 from .program import ALIGNMENT, DeviceCode, Program
 from .value_guards import ValueGuard
@@ -61,7 +61,7 @@ class Archive:
 def write(archive: Archive, file: IO[bytes], threads: int = 1) -> None:
     """Write to the start of a file that can seek and read. The threads prepare the weights."""
     with zipfile.ZipFile(file, "w") as container:
-        writer = _Writer(container, file, threads)
+        writer = _BlobWriter(container, file, threads)
         segments = [[writer.entry(entry) for entry in entries] for entries in archive.segments]
         arrays = [writer.array(x) for x in archive.arrays]
         manifest = Manifest(VERSION, archive.kind, segments, archive.model, arrays, sealed=True)
@@ -92,7 +92,7 @@ def _start(file: Any, info: zipfile.ZipInfo) -> int:
 def read(data: Bytes) -> Archive:
     """Return what was written. The weights are views of the data, if that is aligned."""
     with parsing():
-        reader = _Reader(np.frombuffer(data, np.uint8))
+        reader = _BlobReader(np.frombuffer(data, np.uint8))
         fields = json.loads(reader.member(MANIFEST).tobytes())
         if (version := fields["version"]) != VERSION:
             raise ModelError(
@@ -125,7 +125,7 @@ def parsing() -> Iterator[None]:
         raise ModelError(f"the saved model is truncated, damaged or not strop's: {error}") from None
 
 
-class _Writer:
+class _BlobWriter:
     def __init__(self, container: zipfile.ZipFile, file: IO[bytes], threads: int) -> None:
         self._container, self._file, self._threads = container, file, threads
         self._names: dict[bytes, str] = {}
@@ -171,7 +171,7 @@ class _Writer:
         return StoredDeviceCode(code.kind, code.arch, llvm_ir, image, code.threads)
 
 
-class _Reader:
+class _BlobReader:
     def __init__(self, data: np.ndarray) -> None:
         self._data, self._members = data, dict[str, np.ndarray]()
         with zipfile.ZipFile(_AsFile(data)) as container:

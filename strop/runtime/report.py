@@ -108,9 +108,12 @@ class Profile:
 
 def record(profile: Profile, runner: Runner, plan: CallPlan, arrays: Sequence[Any]) -> None:
     """Run a program a few times, and add it to the profile."""
-    time_launches, inputs = runner.executable.time_launches, runner.inputs(arrays)
-    runs = [time_launches(plan, inputs) for _ in range(_PROFILED_CALLS - 1)]
-    runs.append(time_launches(plan, inputs, spans := list[Span]()))
+    inputs, runs = runner.inputs(arrays), []
+    for _ in range(_PROFILED_CALLS):
+        spans = runner.executable.time_launches(plan, inputs)
+        runs.append([0.0] * len(runner.program.kernels))
+        for number, start, end in spans:
+            runs[-1][number] += end - start
     if spans:
         first, timeline = len(profile.kernels), profile.timeline
         shift = (timeline[-1][2] if timeline else 0) - spans[0][1]

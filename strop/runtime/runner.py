@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from .gpu.driver import Devices
+from .gpu.executable import GpuExecutable
 from .native.executable import Executable
 from .native.host import CallPlan, Runnable
 from .program import MISFIT, CheckFailed, Program
@@ -14,8 +15,6 @@ from .value_guards import ValueGuard
 def load_program(program: Program, threads: int, devices: Devices | None) -> Runnable:
     if devices is None:
         return Executable(program, threads)
-    from .gpu.executable import GpuExecutable
-
     return GpuExecutable(program, threads, devices)
 
 

@@ -5,7 +5,7 @@ import torch
 import transformers
 
 from strop import dynamo
-from strop.runtime.native import executable
+from strop.runtime.native import prepacked
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -25,12 +25,12 @@ def check(model, prompts, count, cache):
     wanted = [generate(ids).tolist() for ids in prompts]
     torch.compiler.reset()
     dynamo._models.clear()
-    before = dict(executable._prepared)
+    before = dict(prepacked._prepared)
     model.forward = torch.compile(model.forward, backend="strop", options={"fallback": False})
     assert [generate(ids).tolist() for ids in prompts] == wanted
     compilations = [report.compilations for report in dynamo.reports()]
     assert compilations == [1] * len(compilations) and 2 <= len(compilations) <= 4
-    packed = sum(x.nbytes for recipe, x in executable._prepared.items() if recipe not in before)
+    packed = sum(x.nbytes for recipe, x in prepacked._prepared.items() if recipe not in before)
     weights = sum(x.nbytes for x in model.parameters())
     assert 0 < packed <= 1.1 * weights
 

@@ -11,7 +11,7 @@ from strop.jit.options import Machine
 from strop.lowering import target as targets
 from strop.lowering.pipeline import lower
 from strop.models.base import CompiledModel
-from strop.runtime.native.constants import load_constants
+from strop.runtime.native.executable import load_constants
 from strop.support.files import replacing
 
 from . import linker, names, sources

@@ -13,7 +13,7 @@ import numpy as np
 from strop.errors import ModelError, StropError, warn
 from strop.lowering.target import Target
 from strop.runtime import archive
-from strop.runtime.native.constants import load_constants
+from strop.runtime.native.executable import load_constants
 from strop.runtime.native.memory import aligned
 from strop.runtime.program import Program
 from strop.support.files import replacing

@@ -14,6 +14,7 @@ from strop.support.arrays import dtype_named
 from .driver import Device, Devices, Stream
 
 KINDS = {2: "cuda", 10: "rocm"}  # DLDeviceType
+_DEVICE_TYPES = {kind: code for code, kind in KINDS.items()}
 # DLDataTypeCode and bits. Types below 8 bits are left out: DLPack packs them, and we do not.
 _TYPES: dict[tuple[int, int], str] = {
     **{(0, bits): f"int{bits}" for bits in (8, 16, 32, 64)},
@@ -93,9 +94,7 @@ class DeviceArray:
         return np.asarray(array, dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return next(
-            code for code, kind in KINDS.items() if kind == self.device.kind
-        ), self.device.number
+        return _DEVICE_TYPES[self.device.kind], self.device.number
 
     def __dlpack__(
         self,
@@ -120,9 +119,8 @@ class DeviceArray:
             "typestr": f"u{self.dtype.itemsize}",
             "version": 3,
         }
-        capsule = np.asarray(
-            SimpleNamespace(__array_interface__=interface, owner=self)
-        ).__dlpack__()
+        stand_in = SimpleNamespace(__array_interface__=interface, owner=self)
+        capsule = np.asarray(stand_in).__dlpack__()
         header = _header(capsule)
         header.device_type, header.device_id = self.__dlpack_device__()
         header.code = _CODES[self.dtype.name]
@@ -148,18 +146,12 @@ def take(value: Any, devices: Devices, stream: Stream | None = None) -> DeviceAr
     capsule = value.__dlpack__(stream=_protocol_stream(kind, stream))
     header = _header(capsule)
     shape = tuple(header.shape[: header.ndim])
-    if (
-        header.strides
-        and 0 not in shape
-        and any(
-            size > 1 and header.strides[axis] != math.prod(shape[axis + 1 :])
-            for axis, size in enumerate(shape)
-        )
+    strides = header.strides[: header.ndim] if header.strides else []
+    if 0 not in shape and any(
+        shape[axis] > 1 and stride != math.prod(shape[axis + 1 :])
+        for axis, stride in enumerate(strides)
     ):
-        raise InputError(
-            f"a tensor on the GPU must be contiguous, "
-            f"but has the strides {header.strides[: header.ndim]}"
-        )
+        raise InputError(f"a tensor on the GPU must be contiguous, but has the strides {strides}")
     if header.lanes != 1 or (header.code, header.bits) not in _TYPES:
         raise InputError(
             f"DLPack's element type {header.code} of {header.bits} bits is not supported"

@@ -5,17 +5,24 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from strop.errors import DeviceError
 
 from ..program import DeviceCode
 
 Stream = int  # the driver's handle; 0 is the default stream
+_CLASSES = {"cuda": "CudaDevice", "rocm": "HipDevice"}  # each in the module of that name
 _NEEDS = {
     "cuda": "an NVIDIA GPU, its driver, and the package cuda-bindings (strop's extra 'cuda')",
     "rocm": "an AMD GPU, ROCm, and the package hip-python (strop's extra 'rocm')",
 }
+
+
+class LaunchDimensions(NamedTuple):
+    blocks: int
+    threads: int  # in a block
+    shared_bytes: int  # for each block
 
 
 class Device(Protocol):
@@ -36,16 +43,8 @@ class Device(Protocol):
 
     def unload(self, module: Any) -> None: ...
 
-    def launch(
-        self,
-        function: Any,
-        blocks: int,
-        threads: int,
-        shared_bytes: int,
-        stream: Stream,
-        parameters: int,
-    ) -> None:
-        """Queue a kernel. `parameters` is the address of its parameters' addresses."""
+    def launch(self, function: Any, size: LaunchDimensions, stream: Stream, pointers: int) -> None:
+        """Queue a kernel. `pointers` is the address of its parameters' addresses."""
 
     def allocate(self, nbytes: int, stream: Stream) -> int: ...
 
@@ -63,8 +62,8 @@ Devices = Callable[[int | None], Device]  # by number; None is the calling threa
 
 def real_device(kind: str, number: int | None) -> Device:
     try:
-        driver = import_module(f".{kind}", __package__)
-        return _opened(driver.Gpu, driver.current_number() if number is None else number)
+        vendor = getattr(import_module(f".{kind}", __package__), _CLASSES[kind])
+        return _opened(vendor, vendor.current_number() if number is None else number)
     except (ImportError, OSError, RuntimeError, DeviceError) as error:
         raise DeviceError(
             f"the target {kind!r} needs {_NEEDS[kind]}: {error}. "
@@ -86,8 +85,8 @@ def is_present(kind: str, arch: str) -> bool:
 
 
 @cache
-def _opened(kind: Callable[[int], Device], number: int) -> Device:
-    return kind(number)
+def _opened(vendor: Callable[[int], Device], number: int) -> Device:
+    return vendor(number)
 
 
 def release_with(
@@ -102,7 +101,7 @@ def release_with(
     weakref.finalize(owner, finish).atexit = False  # the driver may have gone by then
 
 
-class Memory:
+class DeviceMemory:
     """Device memory, which is freed in its stream's order."""
 
     def __init__(self, device: Device, nbytes: int, stream: Stream) -> None:

@@ -2,8 +2,8 @@
 
 import ctypes
 import math
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,12 @@ import numpy as np
 from strop.errors import DeviceError, InputError
 from strop.support.locks import new_lock
 
-from ..native.constants import load_constants
+from ..native.executable import load_constants
 from ..native.host import CallPlan, CallState, HostProgram, Word, words
 from ..native.slots import Slots
-from ..program import (
-    DEVICE_ALIGNMENT,
-    FAILURE_WORDS,
-    Argument,
-    Frame,
-    Program,
-    Span,
-    Table,
-)
+from ..program import DEVICE_ALIGNMENT, FAILURE_WORDS, Argument, Frame, Program, Span, Table
 from .dlpack import DeviceArray
-from .driver import Device, Devices, Memory, Stream, release_with
+from .driver import Device, DeviceMemory, Devices, LaunchDimensions, Stream, release_with
 
 Array = np.ndarray | DeviceArray
 _NO_FAILURE = np.zeros(FAILURE_WORDS, np.int64)
@@ -44,36 +36,20 @@ class GpuExecutable:
     ) -> list[Array]:
         """Return the outputs. If any input is on the device, so are they, in its stream's order."""
         assert not in_place, "a program for a GPU updates no input"
-        return self._call(plan, inputs, lambda number, wait: None)
+        return self._call(plan, inputs, None)
 
     def run_in_block(self, plan: CallPlan, inputs: Sequence[Array], first: int) -> list[Array]:
         """The driver's pool reuses memory as it is."""
         return self.run(plan, inputs)
 
-    def time_launches(
-        self, plan: CallPlan, inputs: Sequence[Array], spans: list[Span] | None = None
-    ) -> list[float]:
-        """Make a call that waits for each kernel, and return the seconds that each took."""
-        seconds, marks = [0.0] * len(self._program.kernels), []
-
-        def mark(number: int, wait: Callable[[], None]) -> None:
-            wait()
-            marks.append(time.perf_counter())
-            if number >= 0:
-                seconds[number] += marks[-1] - marks[-2]
-                if spans is not None:
-                    spans.append((number, marks[-2], marks[-1]))
-
-        self._call(plan, inputs, mark)
-        return seconds
+    def time_launches(self, plan: CallPlan, inputs: Sequence[Array]) -> list[Span]:
+        self._call(plan, inputs, spans := list[Span]())
+        return spans
 
     def _call(
-        self,
-        plan: CallPlan,
-        inputs: Sequence[Array],
-        mark: Callable[[int, Callable[[], None]], None],
+        self, plan: CallPlan, inputs: Sequence[Array], spans: list[Span] | None
     ) -> list[Array]:
-        """`mark` is called before the launches with -1, and after each with its number."""
+        """With `spans`, wait for each kernel, and add its launch to them."""
         given = [x for x in inputs if isinstance(x, DeviceArray)]
         if len(numbers := {x.device.number for x in given}) > 1:
             raise InputError(f"the inputs are on different GPUs: {sorted(numbers)}")
@@ -88,7 +64,7 @@ class GpuExecutable:
                 device.synchronize(other)
             staged = [_on_device(x, device, stream) for x in inputs]
             outputs = [_new_array(device, stream, shape, dtype) for shape, dtype in plan.outputs]
-            self._residents[device].run(plan, staged, outputs, stream, mark)
+            self._residents[device].run(plan, staged, outputs, stream, spans)
             # The caller may free its inputs next, which is safe only in this stream's order.
             if sum(x.stream == stream and x.ordered for x in given) < len(inputs):
                 device.synchronize(stream)
@@ -98,7 +74,7 @@ class GpuExecutable:
 def _new_array(
     device: Device, stream: Stream, shape: tuple[int, ...], dtype: np.dtype[Any]
 ) -> DeviceArray:
-    memory = Memory(device, math.prod(shape) * dtype.itemsize, stream)
+    memory = DeviceMemory(device, math.prod(shape) * dtype.itemsize, stream)
     return DeviceArray(memory.address, shape, dtype, device, stream, memory)
 
 
@@ -108,12 +84,8 @@ def _on_device(x: Array, device: Device, stream: Stream) -> DeviceArray:
         return x
     copy = _new_array(device, stream, x.shape, x.dtype)
     if x.nbytes:
-        device.copy(
-            copy.address,
-            x.address if isinstance(x, DeviceArray) else x.ctypes.data,
-            x.nbytes,
-            stream,
-        )
+        source = x.address if isinstance(x, DeviceArray) else x.ctypes.data
+        device.copy(copy.address, source, x.nbytes, stream)
     return copy
 
 
@@ -140,28 +112,28 @@ class _Resident:
         inputs: Sequence[DeviceArray],
         outputs: list[DeviceArray],
         stream: Stream,
-        mark: Callable[[int, Callable[[], None]], None],
+        spans: list[Span] | None,
     ) -> None:
         """Fill the outputs, and replace those that are sized by data."""
         device = self._device
 
-        def allocate(nbytes: int) -> tuple[int, Memory]:
+        def allocate(nbytes: int) -> tuple[int, DeviceMemory]:
             # It is freed in the stream's order, so the next call may have it and no other stream.
-            memory = Memory(device, nbytes, stream)
+            memory = DeviceMemory(device, nbytes, stream)
             return memory.address, memory
-
-        def wait() -> None:
-            device.synchronize(stream)
 
         def launch(arguments: Any, blocks: int, shared_bytes: int) -> None:
             if blocks > 0:
+                start = perf_counter()
                 self._launch(arguments, blocks, shared_bytes, stream)
-                mark(arguments[Argument.LAUNCH], wait)
+                if spans is not None:
+                    device.synchronize(stream)
+                    spans.append((arguments[Argument.LAUNCH], start, perf_counter()))
 
         def read(address: int, nbytes: int) -> int:
             word = np.zeros(1, np.int64)
             device.copy(word.ctypes.data, address, nbytes, stream)
-            wait()
+            device.synchronize(stream)
             return word.item()
 
         has_checks = any(kernel.kind == "check" for kernel in self._program.kernels)
@@ -170,13 +142,14 @@ class _Resident:
         state = CallState(self._host, self._addresses, failure.address if failure else 0, slots)
         state.provide(Table.LAUNCH, launch, ctypes.POINTER(Word), Word, Word)
         state.provide(Table.READ, read, Word, Word)
-        frame, arena = state.frame, Memory(device, plan.arena_bytes, stream)
+        frame, arena = state.frame, DeviceMemory(device, plan.arena_bytes, stream)
         frame[Frame.ARENA] = arena.address
-        mark(-1, wait)
+        if spans is not None:  # the copies so far are no kernel's time
+            device.synchronize(stream)
         self._host.run(frame, plan, [x.address for x in (*inputs, *outputs)])
         state.raise_failure(np.asarray(failure or _NO_FAILURE).tolist())
         for slot, (position, shape, dtype) in enumerate(self._host.late_outputs(frame)):
-            memory = slots.take(slot) or Memory(device, 0, stream)
+            memory = slots.take(slot) or DeviceMemory(device, 0, stream)
             outputs[position] = DeviceArray(memory.address, shape, dtype, device, stream, memory)
 
     def _launch(self, arguments: Any, blocks: int, shared_bytes: int, stream: Stream) -> None:
@@ -189,8 +162,6 @@ class _Resident:
                 f"but this {device.arch} allows {most} with {device.shared_bytes}"
             )
         first = ctypes.addressof(arguments.contents)
-        parameters = words(range(first, first + 8 * kernel.words, 8))
-        function = self._functions[kernel.name]
-        device.launch(
-            function, blocks, self._threads, shared_bytes, stream, ctypes.addressof(parameters)
-        )
+        pointers = words(range(first, first + 8 * kernel.words, 8))
+        size = LaunchDimensions(blocks, self._threads, shared_bytes)
+        device.launch(self._functions[kernel.name], size, stream, ctypes.addressof(pointers))

@@ -11,9 +11,8 @@ from strop.errors import DeviceError
 
 def link(image: bytes) -> bytes:
     rocm = Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "llvm", "bin")
-    if not (
-        linker := shutil.which("ld.lld", path=os.pathsep.join([str(rocm), *os.get_exec_path()]))
-    ):
+    folders = os.pathsep.join([str(rocm), *os.get_exec_path()])
+    if not (linker := shutil.which("ld.lld", path=folders)):
         raise DeviceError(f"AMD kernels need the linker ld.lld, in {rocm} or on the PATH")
     with TemporaryDirectory() as folder:
         Path(folder, "kernels.o").write_bytes(image)

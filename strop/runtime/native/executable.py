@@ -1,6 +1,7 @@
 """A program loaded for the CPU, ready to be called from any number of threads."""
 
 import ctypes
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
@@ -11,8 +12,8 @@ import numpy as np
 
 from ..program import FAILURE_WORDS, Argument, Frame, Program, Span, Table
 from . import memory, pool
-from .constants import load_constants
 from .host import CallPlan, CallState, HostProgram, Word, words
+from .prepacked import Known, prepacked
 from .slots import Slots
 
 _LAUNCH = (Word, ctypes.POINTER(Word), Word, Word)  # the parameters of PARALLEL_FOR
@@ -35,7 +36,7 @@ class Executable:
     def __init__(self, program: Program, threads: int) -> None:
         self._host = HostProgram(program, threads)
         self.plan = self._host.plan
-        self._slots, self._launches = program.slots, len(program.kernels)
+        self._slots = program.slots
         self._has_late_outputs = any(x.sized_by_data for x in program.outputs)
         self._constants = load_constants(program, threads)
         self._addresses = words([x.ctypes.data for x in self._constants])
@@ -79,21 +80,16 @@ class Executable:
                 outputs[position] = np.ndarray(shape, dtype, lease.slots.take(slot))
         self._idle.append(lease)
 
-    def time_launches(
-        self, plan: CallPlan, inputs: Sequence[np.ndarray], spans: list[Span] | None = None
-    ) -> list[float]:
-        seconds = [0.0] * self._launches
+    def time_launches(self, plan: CallPlan, inputs: Sequence[np.ndarray]) -> list[Span]:
+        spans = []
 
         def timed(number: int, launch: Callable[[], None]) -> None:
             start = time.perf_counter()
             launch()
-            end = time.perf_counter()
-            seconds[number] += end - start
-            if spans is not None:
-                spans.append((number, start, end))
+            spans.append((number, start, time.perf_counter()))
 
         self.run_through(timed, plan, inputs, [memory.empty(*kind) for kind in plan.outputs])
-        return seconds
+        return spans
 
     def run_through(
         self,
@@ -127,3 +123,33 @@ class Executable:
 def _located(allocate: Callable[[int], np.ndarray], nbytes: int) -> tuple[int, np.ndarray]:
     block = allocate(nbytes)
     return block.ctypes.data, block
+
+
+def load_constants(program: Program, threads: int) -> list[np.ndarray]:
+    """Run the work on weights, and return the bytes of all that the kernels read."""
+    constants = [np.ascontiguousarray(array) for array in program.constants]
+    if (preparation := program.preparation) is None:
+        return constants
+    return prepacked(preparation, partial(_prepare, preparation, threads)) + constants
+
+
+def _prepare(program: Program, threads: int, known: Known) -> list[np.ndarray]:
+    """Return the outputs, having computed only those that do not exist already."""
+    executable = Executable(program, threads)
+    plan = executable.plan(())
+    assert plan is not None
+    pairs = [
+        (math.prod(shape) * dtype.itemsize, x)
+        for (shape, dtype), x in zip(plan.outputs, known, strict=True)
+    ]
+    missing = [((nbytes,), np.dtype(np.uint8)) for nbytes, x in pairs if x is None]
+    fresh = iter(memory.in_block(missing))
+    results = [next(fresh) if x is None else memory.aligned(nbytes) for nbytes, x in pairs]
+    wanted = sum(1 << n for n, x in enumerate([*known, None]) if x is None)  # the last for checks
+
+    def if_wanted(number: int, launch: Callable[[], None]) -> None:
+        if program.serves[number] & wanted:
+            launch()
+
+    executable.run_through(if_wanted, plan, [], results)
+    return [new if old is None else old for new, old in zip(results, known, strict=True)]

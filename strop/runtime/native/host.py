@@ -28,6 +28,7 @@ from ..program import (
 from .callbacks import Callbacks, poll
 from .cpu_features import check_machine
 from .loader import Library
+from .memory import ArrayType
 from .slots import Slots
 
 Word = ctypes.c_int64
@@ -44,7 +45,7 @@ class CallPlan:
 
     sizes: tuple[int, ...]
     arena_bytes: int
-    outputs: tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
+    outputs: tuple[ArrayType, ...]
 
 
 class Runnable(Protocol):
@@ -60,10 +61,8 @@ class Runnable(Protocol):
     def run_in_block(self, plan: CallPlan, inputs: Sequence[Any], first: int) -> list[Any]:
         """Like `run`, where the outputs from `first` on will go together and soon."""
 
-    def time_launches(
-        self, plan: CallPlan, inputs: Sequence[Any], spans: list[Span] | None = None
-    ) -> list[float]:
-        """Make a call, and return the seconds that each kernel took. `spans` gets every launch."""
+    def time_launches(self, plan: CallPlan, inputs: Sequence[Any]) -> list[Span]:
+        """Make a call, and return when each launch began and ended."""
 
 
 class HostProgram:
@@ -73,9 +72,8 @@ class HostProgram:
         check_machine(program)
         self._library = Library(program.code, [PLAN_FUNCTION, RUN_FUNCTION])
         self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library[RUN_FUNCTION])
-        native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(
-            self._library[PLAN_FUNCTION]
-        )
+        signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+        native = signature(self._library[PLAN_FUNCTION])
         self.plan = lru_cache(256)(partial(_plan, native, program.inputs, program.outputs, threads))
         free_axes = sum(isinstance(size, str) for given in program.inputs for size in given.shape)
         self._first_size = Frame.SIZES + free_axes + len(program.inputs) + len(program.outputs)
@@ -150,9 +148,6 @@ def _plan(
             f"these sizes make a tensor of more than {TENSOR_BYTES:,} bytes, the limit"
         )
     lengths = iter(plan[Plan.OUTPUT_SIZES :])
-    results = tuple(
-        (tuple(next(lengths) for _ in range(output.rank)), output.dtype) for output in outputs
-    )
-    return CallPlan(
-        tuple(sizes), plan[Plan.ARENA_BYTES] + threads * plan[Plan.THREAD_BYTES], results
-    )
+    types = tuple((tuple(islice(lengths, x.rank)), x.dtype) for x in outputs)
+    arena_bytes = plan[Plan.ARENA_BYTES] + threads * plan[Plan.THREAD_BYTES]
+    return CallPlan(tuple(sizes), arena_bytes, types)

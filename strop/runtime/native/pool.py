@@ -29,22 +29,20 @@ def parallel_for() -> int:
 
 def llvm_ir(triple: str) -> str:
     """Return the pool's source for a kind of CPU."""
+    pause = "x86.sse2.pause()" if triple.startswith("x86") else "aarch64.hint(i32 1)"
     return Template(files(__package__).joinpath("pool.ll").read_text(encoding="utf-8")).substitute(
         most_threads=MOST_THREADS,
         slot_bytes=MOST_THREADS * 128,
         spins=_SPINS,
-        pause="call void @llvm.x86.sse2.pause()"
-        if triple.startswith("x86")
-        else "call void @llvm.aarch64.hint(i32 1)",
+        pause=f"call void @llvm.{pause}",
     )
 
 
 @cache
 def _load() -> int:
     initialize()
-    machine = llvm.Target.from_default_triple().create_target_machine(
-        reloc="pic", codemodel="default"
-    )
+    target = llvm.Target.from_default_triple()
+    machine = target.create_target_machine(reloc="pic", codemodel="default")
     code = machine.emit_object(llvm.parse_assembly(llvm_ir(llvm.get_process_triple())))
     library = Library(code, ["strop_parallel_for", "strop_reset_pool"])
     library.keep_forever()  # the workers wait inside it
@@ -63,9 +61,8 @@ def checked_threads(threads: int | None) -> int:
 
 def default_threads(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """Return the least of the CPU affinity, the container's quota and OMP_NUM_THREADS."""
-    limits = [
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    ]
+    has_affinity = hasattr(os, "sched_getaffinity")
+    limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup 2, 1
         with suppress(OSError, ValueError):  # no such file, or no quota
             quota, period = " ".join((cgroup / name).read_text() for name in names).split()

@@ -8,6 +8,8 @@ from strop.lowering.target import with_gpu
 from strop.models.base import CompiledModel
 from strop.runtime.saved import SavedModel
 
+from .device import emulated
+
 Model = TypeVar("Model", bound=CompiledModel[Any] | SavedModel)
 
 
@@ -17,8 +19,6 @@ def emulate(model: Model) -> Model:
     An access out of bounds or misaligned, a read of memory never written, a race in shared memory
     and a barrier that not all threads reach each raise `DeviceError`.
     """
-    from .device import emulated
-
     if isinstance(model, SavedModel) and (code := model._variants[0].loaded.program.device):
         return model._on(lambda number: emulated(with_gpu(code.kind, code.arch).gpu))
     if not isinstance(model, CompiledModel) or (gpu := model._machine.target.gpu) is None:

@@ -28,9 +28,8 @@ def _shuffle_butterfly(operands: np.ndarray) -> np.ndarray:
     assert (members == -1).all(), "a shuffle among part of a warp"
     lane, segment = np.arange(32), c >> 8 & 31
     source = lane ^ (distance & 31)
-    return _from_lanes(
-        value, np.where(source <= (lane & segment) | (c & 31 & ~segment), source, lane)
-    )
+    is_reached = source <= (lane & segment) | (c & 31 & ~segment)
+    return _from_lanes(value, np.where(is_reached, source, lane))
 
 
 def _swizzle(operands: np.ndarray) -> np.ndarray:
@@ -58,15 +57,11 @@ def _mma(dtype: DType, operands: np.ndarray) -> np.ndarray:
     narrow, wide, warps = operands.view(dtype), operands.view(np.float32), len(operands)
     lane, i = np.arange(32)[:, None], np.arange(8)
     group, in_group = lane >> 2, lane % 4
-    a, b, c = (
-        np.empty((warps, 16, 16), dtype),
-        np.empty((warps, 16, 8), dtype),
-        np.empty((warps, 16, 8)),
-    )
+    a, b = np.empty((warps, 16, 16), dtype), np.empty((warps, 16, 8), dtype)
+    c = np.empty((warps, 16, 8))
     upper = (i < 2) | ((i >= 4) & (i < 6))
-    a[:, np.where(upper, group, group + 8), in_group * 2 + (i & 1) + np.where(i < 4, 0, 8)] = (
-        narrow[..., :8]
-    )
+    row, column = np.where(upper, group, group + 8), in_group * 2 + (i & 1) + np.where(i < 4, 0, 8)
+    a[:, row, column] = narrow[..., :8]
     i = np.arange(4)
     b[:, in_group * 2 + (i & 1) + np.where(i < 2, 0, 8), group] = narrow[..., 8:12]
     row, column = np.where(i < 2, group, group + 8), in_group * 2 + (i & 1)

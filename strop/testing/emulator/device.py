@@ -1,18 +1,17 @@
 """The emulator in a driver's place. All work is done at once, whatever its stream."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
 from strop.lowering import target
 from strop.lowering.llvm import backend
-from strop.runtime.gpu.driver import Stream
+from strop.runtime.gpu.driver import LaunchDimensions, Stream
 from strop.runtime.native.loader import Library
 from strop.runtime.program import DeviceCode
 
-from .collectives import COLLECTIVES
-from .machine import machine
+from .machine import EmulatedKernel, machine
 from .translation import translate
 
 
@@ -25,10 +24,8 @@ class EmulatedGpu:
         self.most_threads = 2**32 - 1 if gpu.kind == "rocm" else 1024 * self.most_blocks
         self._machine = machine()
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        with self._machine.lock:
-            yield
+    def current(self) -> AbstractContextManager[Any]:
+        return self._machine.lock
 
     def load(self, code: DeviceCode, names: Sequence[str]) -> tuple[Any, list[Any]]:
         if not names:
@@ -36,24 +33,13 @@ class EmulatedGpu:
         text, pauses = translate(code.llvm_ir)
         entries = [f"{name}.entry" for name in names]
         library = Library(backend.object_code(text, target.host()), entries, self._machine.imports)
-        return library, [(name, library[f"{name}.entry"], pauses[name]) for name in names]
+        return library, [EmulatedKernel(x, library[f"{x}.entry"], pauses[x]) for x in names]
 
     def unload(self, module: Any) -> None:
         """The library goes with its last reference."""
 
-    def launch(
-        self,
-        function: Any,
-        blocks: int,
-        threads: int,
-        shared_bytes: int,
-        stream: Stream,
-        parameters: int,
-    ) -> None:
-        name, entry, pauses = function
-        self._machine.launch(
-            name, entry, pauses, list(COLLECTIVES.values()), blocks, shared_bytes, parameters
-        )
+    def launch(self, function: Any, size: LaunchDimensions, stream: Stream, pointers: int) -> None:
+        self._machine.launch(function, size, pointers)
 
     def allocate(self, nbytes: int, stream: Stream) -> int:
         return self._machine.allocate(nbytes)

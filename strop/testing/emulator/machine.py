@@ -2,10 +2,10 @@
 
 import ctypes
 import mmap
-from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from string import Template
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from strop.errors import DeviceError
 from strop.lowering import target
 from strop.lowering.gpu.threads import COUNT
 from strop.lowering.llvm import backend
+from strop.runtime.gpu.driver import LaunchDimensions
 from strop.runtime.native.loader import Library
 from strop.support.locks import new_lock
 
-from .collectives import Collective
+from .collectives import COLLECTIVES
 
 MAILBOX_BYTES = 64  # a warp operation's operands, and then its result
 FINISHED, AT_BARRIER, FIRST_COLLECTIVE = 0, 1, 2  # a paused thread's state
@@ -34,6 +35,12 @@ _FAULTS = {
     "UNWRITTEN_SHARED": "a read of shared memory that was never written, or a missing barrier",
     "RACE": "a race in shared memory: a barrier is missing",
 }
+
+
+class EmulatedKernel(NamedTuple):
+    name: str
+    entry: int  # the address of its code
+    pauses: bool  # whether its threads ever wait for each other
 
 
 class _State(ctypes.Structure):
@@ -56,14 +63,13 @@ class _Pages:
         self.address = self.bytes.ctypes.data
 
 
-class Machine:
+class VirtualMachine:
     """There is one per process. Hold its lock while using it."""
 
     def __init__(self) -> None:
         self.lock = new_lock()
-        text = Template(
-            files(__package__).joinpath("machine.ll").read_text(encoding="utf-8")
-        ).substitute(
+        source = files(__package__).joinpath("machine.ll").read_text(encoding="utf-8")
+        text = Template(source).substitute(
             {name: number for number, name in enumerate(_FAULTS, 1)},
             threads=COUNT,
             mailbox_bytes=MAILBOX_BYTES,
@@ -78,35 +84,26 @@ class Machine:
 
         self._device, self._written = _Pages(_DEVICE_BYTES), _Pages(_DEVICE_BYTES)
         self._shared, self._stamps = _Pages(_SHARED_BYTES), _Pages(8 * _SHARED_BYTES)
-        self._stacks, self._contexts = (
-            _Pages(COUNT * _STACK_BYTES),
-            _Pages((COUNT + 1) * _CONTEXT_BYTES),
-        )
-        self._states, self._mailboxes = (
-            np.zeros(COUNT, np.int32),
-            np.zeros((COUNT, MAILBOX_BYTES), np.uint8),
-        )
+        self._stacks = _Pages(COUNT * _STACK_BYTES)
+        self._contexts = _Pages((COUNT + 1) * _CONTEXT_BYTES)
+        self._states = np.zeros(COUNT, np.int32)
+        self._mailboxes = np.zeros((COUNT, MAILBOX_BYTES), np.uint8)
         for thread in range(COUNT):
-            context = (ctypes.c_int64 * 5).from_address(
-                self._contexts.address + thread * _CONTEXT_BYTES
-            )
+            address = self._contexts.address + thread * _CONTEXT_BYTES
+            context = (ctypes.c_int64 * 5).from_address(address)
             ctypes.CDLL(None).getcontext(context)
             # glibc's ucontext_t starts with flags, a link, and the stack's start, flags and size.
             context[2], context[4] = self._stacks.address + thread * _STACK_BYTES, _STACK_BYTES
         state = self._state = _State.from_address(self._library["machine"])
         state.contexts, state.states = self._contexts.address, self._states.ctypes.data
         state.mailboxes = self._mailboxes.ctypes.data
-        state.device, state.device_bytes, state.written = (
-            self._device.address,
-            _DEVICE_BYTES,
-            self._written.address,
-        )
+        state.device, state.device_bytes = self._device.address, _DEVICE_BYTES
+        state.written = self._written.address
         state.shared, state.stamps = self._shared.address, self._stamps.address
         self._allocated: dict[int, int] = {}
         self._end = mmap.PAGESIZE
-        self.imports = {name: self._library[name] for name in names[:4]} | {
-            "strop_shared": state.shared
-        }
+        self.imports = {name: self._library[name] for name in names[:4]}
+        self.imports["strop_shared"] = state.shared
 
     def allocate(self, nbytes: int) -> int:
         # The gap after it is as large as it is, so that an overrun seldom reaches a neighbour.
@@ -129,29 +126,19 @@ class Machine:
             if 0 <= (start := address - self._device.address) < _DEVICE_BYTES:
                 states = self._written.bytes[start : start + nbytes]
                 if (lowest := states.min()) < least:
-                    raise DeviceError(
-                        f"a copy makes {_FAULTS['UNWRITTEN' if lowest else 'OUT_OF_BOUNDS']}"
-                    )
+                    fault = _FAULTS["UNWRITTEN" if lowest else "OUT_OF_BOUNDS"]
+                    raise DeviceError(f"a copy makes {fault}")
                 states[:] = 2
         ctypes.memmove(destination, source, nbytes)
 
-    def launch(
-        self,
-        name: str,
-        entry: int,
-        pauses: bool,
-        collectives: Sequence[Collective],
-        blocks: int,
-        shared_bytes: int,
-        parameters: int,
-    ) -> None:
-        state = self._state
-        state.kernel, state.parameters, state.shared_bytes = entry, parameters, shared_bytes
-        for block in range(blocks):
+    def launch(self, kernel: EmulatedKernel, size: LaunchDimensions, pointers: int) -> None:
+        state, (name, entry, pauses) = self._state, kernel
+        state.kernel, state.parameters, state.shared_bytes = entry, pointers, size.shared_bytes
+        for block in range(size.blocks):
             state.block, state.barriers, state.fault = block, 1, 0
-            self._stamps.bytes[: 8 * shared_bytes] = 0
+            self._stamps.bytes[: 8 * size.shared_bytes] = 0
             self._start(pauses)
-            stuck = pauses and not self._finish_block(collectives)
+            stuck = pauses and not self._finish_block()
             if state.fault:
                 fault = list(_FAULTS.values())[state.fault - 1]
                 where = f"thread {state.fault_thread} of block {block}, at {state.fault_address:#x}"
@@ -162,7 +149,7 @@ class Machine:
                     f"that only some threads of block {block} reach"
                 )
 
-    def _finish_block(self, collectives: Sequence[Collective]) -> bool:
+    def _finish_block(self) -> bool:
         """Resume the paused threads until all have finished, and return whether they could."""
         while (state := int(self._states.max())) != FINISHED and not self._state.fault:
             waiting = self._states == state
@@ -171,7 +158,7 @@ class Machine:
                     return False
                 self._state.barriers += 1
             else:
-                collective = collectives[state - FIRST_COLLECTIVE]
+                collective = list(COLLECTIVES.values())[state - FIRST_COLLECTIVE]
                 by_warp = waiting.reshape(-1, collective.warp)
                 if (by_warp.any(1) != (ready := by_warp.all(1))).any():
                     return False
@@ -183,5 +170,5 @@ class Machine:
 
 
 @cache
-def machine() -> Machine:
-    return Machine()
+def machine() -> VirtualMachine:
+    return VirtualMachine()

@@ -81,9 +81,8 @@ def translate(text: str) -> tuple[str, dict[str, bool]]:
         return f"  {name} = call ptr @checked({arguments})\n  {access['head']}, ptr {name}, align 1"
 
     text, replaced = _ACCESS.subn(checked, text)
-    if replaced != len(
-        re.findall(r"= load |^  store |@llvm\.masked|atomic|alloca", text, re.MULTILINE)
-    ):
+    accesses = re.findall(r"= load |^  store |@llvm\.masked|atomic|alloca", text, re.MULTILINE)
+    if replaced != len(accesses):
         raise DeviceError("a kernel touches memory in a way that the emulator cannot check")
     waits = [f"@gpu.{name}(" for name in (*_BARRIERS, *COLLECTIVES)]
     kernels = list(_KERNEL.finditer(text))

@@ -7,7 +7,7 @@ from importlib.metadata import files
 import numpy as np
 
 from strop.lowering import target
-from strop.runtime.gpu.driver import runs_on
+from strop.runtime.gpu.driver import LaunchDimensions, runs_on
 from strop.runtime.gpu.linker import link
 from strop.testing.emulator.device import emulated
 from tests.export.c.client import HERE, Word, run
@@ -117,7 +117,8 @@ class Driver:
 
         def work():
             addresses = values.ctypes.data + 8 * np.arange(words)
-            self.gpu.launch(function, blocks, threads, shared, stream, addresses.ctypes.data)
+            size = LaunchDimensions(blocks, threads, shared)
+            self.gpu.launch(function, size, stream, addresses.ctypes.data)
 
         self.queues[stream].append(work)
 

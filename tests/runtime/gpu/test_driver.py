@@ -95,9 +95,8 @@ class Behind:
 
     def launch(self, function, blocks, y, z, threads, ty, tz, shared, stream, parameters, extra):
         assert (y, z, ty, tz) == (1, 1, 1, 1) and not extra
-        self.emulator.launch(
-            self.loaded[int(function) - 1][1][0], blocks, threads, shared, stream, parameters
-        )
+        size = driver.LaunchDimensions(blocks, threads, shared)
+        self.emulator.launch(self.loaded[int(function) - 1][1][0], size, stream, parameters)
 
 
 def test_a_call_through_the_vendors_bindings(gpu, monkeypatch):
@@ -111,8 +110,6 @@ def test_a_call_through_the_vendors_bindings(gpu, monkeypatch):
     class Bindings:
         def __getattr__(self, name):
             real = getattr(api, name)
-            if isinstance(real, type):
-                return real
 
             def call(*arguments):
                 with pytest.raises((RuntimeError, OSError), match=r"dlopen|driver library"):
@@ -123,8 +120,8 @@ def test_a_call_through_the_vendors_bindings(gpu, monkeypatch):
 
             return call
 
-    name = "driver" if gpu["target"] == "cuda" else "hip"
-    monkeypatch.setattr(f"strop.runtime.gpu.{gpu['target']}.{name}", Bindings())
+    name = "CudaDevice" if gpu["target"] == "cuda" else "HipDevice"
+    monkeypatch.setattr(f"strop.runtime.gpu.{gpu['target']}.{name}.bindings", Bindings())
     x = randn(300, 8)
     assert_close(fast(x), np.exp(x) / np.exp(x).sum(1, keepdims=True))
     failing.update(["cuMemAllocAsync", "hipMallocAsync"])

@@ -61,7 +61,7 @@ def test_device_tensors_come_and_go_without_a_copy_on_their_stream(fast, device)
     ):
         y = fast(tensor)
     assert not copy.called and not wait.called
-    assert tensor.asked == [77, 77] and launch.call_args.args[4] == 77
+    assert tensor.asked == [77, 77] and launch.call_args.args[2] == 77
     assert dlpack.take(Foreign(y), lambda _: device).address == y.address
     assert_close(np.asarray(y), x @ W)
 
