@@ -1,5 +1,7 @@
 """Compile a function of builder tensors, with no frontend in between."""
 
+import textwrap
+
 import numpy as np
 
 from strop.lowering import pipeline, target
@@ -49,6 +51,13 @@ class Compiled:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
+def printed(stage, function, *examples, free=(), arch="x86-64-v3"):
+    """Return `function` as text at a stage. The default arch is the same on every machine."""
+    is_gpu = arch.startswith(("sm_", "gfx"))
+    machine = target.with_gpu(gpu_options(arch)["target"], arch) if is_gpu else target.named(arch)
+    return pipeline.text(build(function, *examples, free=free), machine, stage)
+
+
 def run(function, *inputs, **options):
     return Compiled(function, *inputs, **options)(*inputs)
 
@@ -63,3 +72,8 @@ def assert_close(actual, desired):
 
 def gpu_options(arch):
     return {"target": "cuda" if arch.startswith("sm_") else "rocm", "arch": arch}
+
+
+def lines(text):
+    """Return a text's lines without the indentation that all of them share."""
+    return textwrap.dedent(text).strip().splitlines()

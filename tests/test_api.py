@@ -179,6 +179,8 @@ def test_report_ir_and_profile(traced):
     assert "contraction" in str(fast.report) and "aten::tanh in 1" in str(fast.report)
     marks = {
         "stablehlo": "dot_general",
+        "graph": "# aten::tanh in 1",
+        "schedule": "fuses  aten::tanh in 1",
         "kernels": "scf.for",
         "llvm": "llvm.br",
         "asm": "strop_run:",

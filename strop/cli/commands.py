@@ -89,9 +89,7 @@ def compile(
     ] = None,
     emit: Annotated[
         Stage | None,
-        Option(
-            metavar="STAGE", help="Print stablehlo, kernels, llvm or asm instead. -o writes it."
-        ),
+        Option(metavar="STAGE", help=f"Print a stage instead: {', '.join(Stage)}. -o writes it."),
     ] = None,
     inputs_file: InputsFile = None,
     specs: Specs = None,

@@ -1,10 +1,22 @@
-"""The forms in which a compiled model can be printed."""
+"""The stages at which a compiled model can be printed. Naming them needs no compiler."""
 
 from enum import StrEnum
 
 
 class Stage(StrEnum):
     STABLEHLO = "stablehlo"
+    GRAPH = "graph"  # as lowering reads it
+    # The graph after each of the passes in `strop.lowering.pipeline`, and then all of those.
+    REMOVE_EMPTY = "remove-empty"
+    LOWER_POOLS = "lower-pools"
+    LOWER_SORTS = "lower-sorts"
+    BOUND_EXPONENTIALS = "bound-exponentials"
+    LOWER_PRODUCTS = "lower-products"
+    PREPACK_WEIGHTS = "prepack-weights"
+    CONCATENATE_IN_PLACE = "concatenate-in-place"
+    INSERT_COPIES = "insert-copies"
+    PASSES = "passes"
+    SCHEDULE = "schedule"  # the kernels, with what each fused, its loops and its tiles
     KERNELS = "kernels"
     LLVM = "llvm"
     ASM = "asm"

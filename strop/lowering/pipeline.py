@@ -1,6 +1,8 @@
 """The steps from a StableHLO module to a program."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from strop.errors import UnsupportedError
 from strop.mhlo_builder.core import dtypes
@@ -13,29 +15,61 @@ from .cpu.kernel import CpuKernels
 from .gpu import threads
 from .gpu.kernel import GpuKernels
 from .host.module import Emitted, Kernels, emit
+from .ir.graph import preparation_of
+from .ir.printer import graph_text
 from .ir.reader import read
+from .listing import listing
 from .llvm import backend
-from .passes.canonicalize import canonicalize
-from .passes.weight_prepacking import recipe, split_preparation
+from .passes.bounded_exp import bound_exponentials
+from .passes.canonicalize import lower_pools, lower_sorts, remove_empty
+from .passes.concat_in_place import concatenate_in_place
+from .passes.contractions import lower_products
+from .passes.copy_insertion import insert_copies
+from .passes.weight_prepacking import prepack_weights, recipe
+from .schedule.scopes import arrange
 from .target import Gpu, Target
+
+Pass = Callable[[Function], Function]
+
+
+def passes(target: Target) -> dict[str, Pass]:
+    """Return the graph passes by name, in the order that they run in."""
+    packing = _kernels(target).packing(target.precision)
+    return {
+        "remove-empty": remove_empty,
+        "lower-pools": lower_pools,
+        "lower-sorts": lower_sorts,
+        "bound-exponentials": bound_exponentials,
+        "lower-products": partial(lower_products, packing=packing),
+        "prepack-weights": prepack_weights,
+        "concatenate-in-place": concatenate_in_place,
+        "insert-copies": insert_copies,
+    }
 
 
 def lower(module: Module, target: Target, *, linkable: bool = False) -> Program:
     """A `linkable` program's code is LLVM IR, to become a part of a larger object."""
     with Builder(is_limited=False).active():
-        preparation, main = _split(module, target)
-        prepared = None
-        if preparation.results or preparation.effects:
+        main, prepared = _after(passes(target).values(), _read(module, target)), None
+        if preparation := preparation_of(main):
             with Builder(is_limited=False).active():  # it has no sizes to assume anything of
-                prepared = _compile(preparation, targets.host())
+                prepared = _compile(_finished(preparation), targets.host())
             prepared = replace(prepared, recipe=recipe(preparation))
         return replace(_compile(main, target, linkable), preparation=prepared)
 
 
 def text(module: Module, target: Target, stage: str) -> str:
-    """Return the kernels at one of the stages "kernels", "llvm" and "asm"."""
+    """Return the module as it is at a stage that comes after "stablehlo"."""
     with Builder(is_limited=False).active():
-        kernels = emit(_split(module, target)[1], _kernels(target), target).kernels
+        if stage == "passes":
+            graphs = _graphs(module, target)
+            return "\n\n".join(f"=== {name} ===\n{graph_text(graph)}" for name, graph in graphs)
+        for name, main in _graphs(module, target):
+            if name == stage:
+                return graph_text(main)
+        if stage == "schedule":
+            return _schedule_text(main, target)
+        kernels = emit(arrange(main, _kernels(target)), _kernels(target), target).kernels
     if stage != "kernels":
         backend.to_llvm_dialect(kernels, target.gpu)
     if stage == "asm":
@@ -47,16 +81,47 @@ def _kernels(target: Target) -> Kernels:
     return GpuKernels(target.gpu) if target.gpu else CpuKernels(target.tiling, target.features)
 
 
-def _split(module: Module, target: Target) -> tuple[Function, Function]:
+def _read(module: Module, target: Target) -> Function:
     function = read(module)
     current().facts.trusts_data = True  # every check is in the function by now
     if not target.converts_float16 and any(x.dtype == dtypes.float16 for x in function.all_nodes()):
         raise UnsupportedError(f"float16 needs conversion instructions that {target.cpu} lacks")
-    return split_preparation(canonicalize(function, _kernels(target).packing(target.precision)))
+    return function
+
+
+def _graphs(module: Module, target: Target) -> Iterator[tuple[str, Function]]:
+    """Yield the graph as it is read, and then after each pass, with the stage's name."""
+    yield "graph", (function := _read(module, target))
+    for name, run in passes(target).items():
+        yield name, (function := run(function))
+
+
+def _after(runs: Iterable[Pass], function: Function) -> Function:
+    for run in runs:
+        function = run(function)
+    return function
+
+
+def _finished(preparation: Function) -> Function:
+    """Run the passes that come after the one that has split the preparation off."""
+    runs = list(passes(targets.host()).values())
+    return _after(runs[runs.index(prepack_weights) + 1 :], preparation)
+
+
+def _schedule_text(main: Function, target: Target) -> str:
+    def listed(title: str, function: Function, target: Target) -> str:
+        scope = arrange(function, kernels := _kernels(target))
+        return listing(title, scope, kernels, emit(scope, kernels, target).description.kernels)
+
+    parts = [listed("main", main, target)]
+    if preparation := preparation_of(main):
+        with Builder(is_limited=False).active():
+            parts.append(listed("preparation", _finished(preparation), targets.host()))
+    return "\n".join(parts)
 
 
 def _compile(function: Function, target: Target, linkable: bool = False) -> Program:
-    emitted = emit(function, _kernels(target), target)
+    emitted = emit(arrange(function, _kernels(target)), _kernels(target), target)
     backend.to_llvm_dialect(emitted.host, None)
     host = backend.llvm_ir(emitted.host)
     code = host.encode() if linkable else backend.object_code(host, target)

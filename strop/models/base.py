@@ -116,7 +116,12 @@ class CompiledModel(ABC, Generic[Parts]):
 
     @fork_waits()
     def ir(self, stage: str = "stablehlo") -> str:
-        """Return the latest variant as text: "stablehlo", "kernels", "llvm" or "asm"."""
+        """Return the latest variant as text, as it is at one stage of the compiler.
+
+        In order, the stages are "stablehlo", "graph", each graph pass by its name, "schedule",
+        "kernels", "llvm" and "asm". "passes" gives the graph after every pass, under its name.
+        "schedule" lists the kernels, with the operators that each fused, its loops and its tiles.
+        """
         from strop.lowering import pipeline
 
         if stage not in list(Stage):

@@ -9,7 +9,7 @@ from strop.mhlo_builder.core.sizes import Dim
 
 from ..codegen.arguments import ADDRESS, WORD, Signature
 from ..codegen.code import Value, function, when
-from ..codegen.grid import Grid, stage_blocks
+from ..codegen.grid import Grid, Nest, stage_blocks
 from ..codegen.pointer import Pointer
 from ..codegen.serial import Line
 from ..passes.narrow_operands import rounded_weights
@@ -52,9 +52,20 @@ class CpuKernels:
         """A thread's own memory is as large as it needs to be."""
         return kernel
 
-    def emit(self, name: str, signature: Signature, layout: Layout) -> Grid:
+    def schedule(self, kernel: Kernel, layout: Layout) -> Grid:
+        return schedule.schedule(kernel, layout, self.tiling)
+
+    def tiles(self, nest: Nest, kernel: Kernel, grid: Grid) -> str:
+        stage, vectors = nest.stage, f"vectors of up to {self.tiling.lanes} lanes"
+        if stage.kind == "contract":
+            return str(choose_blocks(stage, kernel, self.tiling))
+        if stage.kind == "reduce" and nest.along_depth:
+            return f"{vectors} along the reduction"
+        is_scalar = nest.along_depth or stage.kind == "check" or not nest.inner
+        return "one element at a time" if is_scalar else f"{vectors} along the last `for`"
+
+    def emit(self, name: str, signature: Signature, layout: Layout, grid: Grid) -> None:
         kernel, lanes = signature.kernel, self.tiling.lanes
-        grid = schedule.schedule(kernel, layout, self.tiling)
         with function(name, [ADDRESS, WORD, WORD]) as (address, task, worker):
             words, types = Pointer(address, int64), signature.types
             given = signature.receive(
@@ -85,4 +96,3 @@ class CpuKernels:
                     case _:
                         for point, index in elements(nest, block, lanes):
                             point.produce(stage, index)
-        return grid

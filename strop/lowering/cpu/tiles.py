@@ -71,6 +71,16 @@ class Blocks:
     is_light: bool = False  # the epilogue is worth repeating for each register of a tile
     for_one_row: "Blocks | None" = None  # where the rows are free, and likely to be one
 
+    def __str__(self) -> str:
+        tile = self.tile
+        text = (
+            f"register tile of up to {tile.rows} rows x {tile.width} columns"
+            f" in vectors of {tile.lanes}; cache block of {self.rows} rows x {self.columns} columns"
+            f" x {self.depth} steps of the first `contract` loop"
+        )
+        text += f"; {self.abreast} tiles side by side" if self.abreast > 1 else ""
+        return text if self.for_one_row is None else f"{text}; for one row: {self.for_one_row}"
+
 
 def _likely(size: Dim) -> int:
     """Return an estimate that can be divided by."""

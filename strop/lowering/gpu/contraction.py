@@ -17,7 +17,7 @@ from ..target import Gpu
 from . import threads
 from .loops import Elements
 from .multipliers import MatrixUnits, Multiplier, Registers
-from .schedule import Tile, is_narrow
+from .schedule import Tile
 
 
 def emit_contraction(nest: Nest, block: Block, tile: Tile, shared: Pointer, gpu: Gpu) -> None:
@@ -27,7 +27,7 @@ def emit_contraction(nest: Nest, block: Block, tile: Tile, shared: Pointer, gpu:
     for start in loop(first, end, tile.columns):
         operands = shared.of(stage.panels.dtype)
         multiplier = (
-            MatrixUnits(tile, operands, gpu) if is_narrow(stage) else Registers(tile, operands)
+            MatrixUnits(tile, operands, gpu) if tile.is_narrow else Registers(tile, operands)
         )
         for depth in loop(0, block.point.number(product(stage.depth)), tile.depth):
             _stage_rows(nest, block, tile, depth, multiplier)

@@ -10,7 +10,7 @@ from strop.mhlo_builder.core.sizes import Dim
 from strop.runtime.program import DEVICE_ALIGNMENT
 
 from ..codegen.arguments import Signature
-from ..codegen.grid import Grid, stage_blocks
+from ..codegen.grid import Grid, Nest, stage_blocks
 from ..passes.narrow_operands import narrowed
 from ..passes.operand_layout import Packing
 from ..schedule.layout import Layout
@@ -48,14 +48,26 @@ class GpuKernels:
     def fitted(self, kernel: Kernel, layout: Layout) -> Kernel:
         return schedule.fitted(kernel, layout, self.gpu)
 
-    def emit(self, name: str, signature: Signature, layout: Layout) -> Grid:
+    def schedule(self, kernel: Kernel, layout: Layout) -> Grid:
+        return schedule.schedule(kernel, layout, self.gpu)
+
+    def tiles(self, nest: Nest, kernel: Kernel, grid: Grid) -> str:
+        stage, block = nest.stage, f"block of {threads.COUNT} threads"
+        if stage.kind == "contract":
+            return f"{block}; {schedule.choose_tile(stage, kernel.is_stitched)}"
+        if not nest.along_depth:
+            return f"{block}, each with elements of its own"
+        if stage.kind == "reduce":
+            return f"{block}, {schedule.team_size(nest, grid.row_block, self.gpu)} for each result"
+        return f"{block}, all on one line at a time"
+
+    def emit(self, name: str, signature: Signature, layout: Layout, grid: Grid) -> None:
         kernel, gpu = signature.kernel, self.gpu
         if len(signature.types) > _MOST_WORDS:
             place = kernel.stages[-1].root.place
             raise UnsupportedError(
                 f"a GPU kernel would need more than {_MOST_WORDS} arguments, at {place}"
             )
-        grid = schedule.schedule(kernel, layout, gpu)
         # Left to itself, ptxas would rather spill a tile's registers than run fewer blocks.
         has_tiles = gpu.kind == "cuda" and any(s.kind == "contract" for s in kernel.stages)
         with threads.kernel(name, signature.types, 2 if has_tiles else None) as words:
@@ -79,4 +91,3 @@ class GpuKernels:
                             inside.produce(stage, elements.index)
                 if stage is not kernel.stages[-1]:
                     threads.barrier()
-        return grid

@@ -44,7 +44,7 @@ class Registers:
 
     def __init__(self, tile: Tile, shared: Pointer) -> None:
         across = tile.columns // LANES
-        self.tile, self.shared, self.height = tile, shared, tile.rows * across // threads.COUNT
+        self.tile, self.shared, self.height = tile, shared, tile.thread_rows
         self.row, self.column = (
             threads.thread() / across * self.height,
             threads.thread() % across * LANES,

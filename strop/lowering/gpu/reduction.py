@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from strop.mhlo_builder.core.sizes import Dim, estimate
+from strop.mhlo_builder.core.sizes import Dim
 
 from ..codegen.arguments import Received
 from ..codegen.code import Value, Variable, least, loop, select, when
@@ -23,7 +23,7 @@ def emit_reduction(nest: Nest, block: Block, row_block: Dim, shared: Pointer, gp
             point.finish(nest.stage, elements.index, reduction.total(point))
         return
 
-    size = team_size(nest, estimate(row_block * nest.extent(*nest.inner)), gpu)
+    size = team_size(nest, row_block, gpu)
     team, member = threads.thread() / size, threads.thread() % size
     reduction = Reduction(
         nest, elements.index, lambda r, span: r.stepwise(span, member, size), size

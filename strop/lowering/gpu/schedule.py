@@ -38,6 +38,18 @@ class Tile:
     columns: int
     depth: int
     nbytes: int  # of shared memory: first for the operands, then for the sums
+    is_narrow: bool  # the operands have 16 bits, and go through the matrix instructions
+
+    @property
+    def thread_rows(self) -> int:
+        """Without matrix instructions, each thread holds so many rows of `LANES` sums."""
+        return self.rows * self.columns // LANES // threads.COUNT
+
+    def __str__(self) -> str:
+        block = f"block tile of {self.rows} rows x {self.columns} columns x {self.depth} deep"
+        if self.is_narrow:
+            return f"{block}; matrix instructions"
+        return f"{block}; thread tile of {self.thread_rows} rows x {LANES} columns"
 
 
 def panel_width(columns: Dim) -> int:
@@ -52,18 +64,15 @@ def choose_tile(stage: Stage, stitched: bool) -> Tile:
     rows = _STITCHED_ROWS
     if not stitched and run > 32:
         rows = 128 if run >= 128 and blocks_of_64 >= 4 * _FULL_GPU and itemsize <= 4 else 64
-    depth = 32 if is_narrow(stage) else 16
+    is_narrow = stage.panels.dtype != stage.leader.dtype
+    depth = 32 if is_narrow else 16
     staged = (rows + columns + PADDING) * (depth + PADDING) * stage.panels.dtype.itemsize
-    return Tile(rows, columns, depth, max(staged, rows * columns * itemsize))
+    return Tile(rows, columns, depth, max(staged, rows * columns * itemsize), is_narrow)
 
 
-def is_narrow(stage: Stage) -> bool:
-    """Return whether a contraction runs on the matrix instructions."""
-    return stage.panels.dtype != stage.leader.dtype
-
-
-def team_size(nest: Nest, elements: int, gpu: Gpu) -> int:
-    """Return how many threads share each of so many sums along the depth."""
+def team_size(nest: Nest, row_block: Dim, gpu: Gpu) -> int:
+    """Return how many threads share each sum along the depth, in a block of so many rows."""
+    elements = estimate(row_block * nest.extent(*nest.inner))
     length = estimate(product(nest.stage.depth[axis] for axis in nest.depth[-1]))
     wanted = min(_power_of_two(max(length // LANES, min(length, gpu.warp))), threads.COUNT)
     return min(wanted, max(gpu.warp, threads.COUNT // _power_of_two(elements)))

@@ -15,15 +15,14 @@ from strop.mhlo_builder.stablehlo.mlir import ir, new_context
 from strop.runtime import program
 
 from ..codegen.arguments import Signature, signature_of
-from ..codegen.grid import Grid
+from ..codegen.grid import Grid, Nest
 from ..ir import graph
-from ..passes.concat_in_place import assemble_buffers
-from ..passes.copy_insertion import overwritable, own_buffers
+from ..passes.copy_insertion import overwritable
 from ..passes.operand_layout import Packing
 from ..schedule.buffer_assignment import place, sized_by_data
 from ..schedule.fingerprint import structure
 from ..schedule.layout import Layout
-from ..schedule.scopes import Scheduler, Scope, arrange
+from ..schedule.scopes import Scheduler, Scope
 from ..schedule.stitching import Kernel
 from ..target import Target
 from .launch import Host, Launch
@@ -39,8 +38,14 @@ class Kernels(Scheduler, Protocol):
     def module(self, host: Any) -> tuple[Any, Any]:
         """Return the module for the kernels, and the block to emit them into."""
 
-    def emit(self, name: str, signature: Signature, layout: Layout) -> Grid:
-        """Emit the kernel's function, and return how to launch it."""
+    def schedule(self, kernel: Kernel, layout: Layout) -> Grid:
+        """Return how the kernel is cut into tasks."""
+
+    def tiles(self, nest: Nest, kernel: Kernel, grid: Grid) -> str:
+        """Say in words how a task works through one of the kernel's loop nests."""
+
+    def emit(self, name: str, signature: Signature, layout: Layout, grid: Grid) -> None:
+        """Emit the kernel's function."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +55,8 @@ class Emitted:
     description: program.Program  # without its code
 
 
-def emit(function: Function, kernels: Kernels, target: Target) -> Emitted:
-    function, on_gpu = own_buffers(assemble_buffers(function)), target.gpu is not None
-    main, nodes = arrange(function, kernels), function.all_nodes()
+def emit(main: Scope, kernels: Kernels, target: Target) -> Emitted:
+    function, nodes, on_gpu = main.function, main.function.all_nodes(), target.gpu is not None
     prepared = [x for x in nodes if x.op == "prepared"]
     prepared.sort(key=lambda x: x.attributes["position"])
     buffers = dict.fromkeys(x for kernel, _ in main.kernels() for x in kernel.buffers)
@@ -116,7 +120,9 @@ def _emit_kernels(
         signature = signature_of(kernel, symbols)
         if (key := (structure(kernel, layout), signature.symbols)) not in emitted:
             name = f"strop_{_kind(kernel, layout)}_{len(emitted)}"
-            emitted[key] = name, kernels.emit(name, signature, layout)
+            grid = kernels.schedule(kernel, layout)
+            kernels.emit(name, signature, layout, grid)
+            emitted[key] = name, grid
         name, grid = emitted[key]
         launches[kernel] = Launch(len(launches), name, signature, grid)
     return launches

@@ -1,7 +1,7 @@
 """The operations that lowering adds to the builder's primitives, and helpers for its passes."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import Function, current, emit
@@ -31,6 +31,20 @@ DOMINANT = {"contract", "reduce", *SERIAL}
 CONTROL = {"size", "branch", "loop"}
 # Values that are in memory before anything reads them.
 GIVEN = {"parameter", "prepared", "argument", "result"}
+
+
+@dataclass(frozen=True)
+class Prepacked(Function):
+    """A function whose `prepared` leaves are the results of another, which runs only once."""
+
+    preparation: Function
+
+
+def preparation_of(function: Function) -> Function | None:
+    """Return the work on weights alone that has been split off, if there is any."""
+    if not isinstance(function, Prepacked):
+        return None
+    return function.preparation if function.preparation.nodes() else None
 
 
 def remap(x: Tensor, shape: Sequence[Dim], where: Callable[..., Sequence[Dim]]) -> Tensor:
@@ -94,9 +108,18 @@ def assemble(whole: Tensor, pieces: Sequence[tuple[Tensor, Sequence[Dim]]]) -> T
     return emit("assemble", copies, whole.shape, whole.dtype, origins=origins)
 
 
-def rebuild(function: Function, rule: Callable[[Tensor], Tensor]) -> Function:
-    """Replace each node, after its operands and regions, by what the rule makes of it."""
-    return rewrite(function, lambda _, x: rule(x))
+def rebuild(
+    function: Function, rule: Callable[[Tensor], Tensor], only: Container[str] | None = None
+) -> Function:
+    """Replace each node, after its operands and regions, by what the rule makes of it.
+
+    With `only`, the rule is asked about just those operations.
+    """
+    if only is None:
+        return rewrite(function, lambda _, x: rule(x))
+    if not any(x.op in only for x in function.all_nodes()):
+        return function
+    return rewrite(function, lambda _, x: rule(x) if x.op in only else x)
 
 
 def rewrite(function: Function, rule: Callable[[Tensor, Tensor], Tensor]) -> Function:

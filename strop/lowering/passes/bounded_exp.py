@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from strop.mhlo_builder.core.builder import Function
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops.elementwise import uniform_value
 
@@ -10,7 +11,11 @@ from ..ir import graph, index_maps
 from ..ir.index_maps import Index
 
 
-def bounded(exponential: Tensor) -> Tensor:
+def bound_exponentials(function: Function) -> Function:
+    return graph.rebuild(function, _bounded, only={"exponential"})
+
+
+def _bounded(exponential: Tensor) -> Tensor:
     (x,) = exponential.operands
     index = index_maps.variables("i", x.shape)
     if x.op == "subtract" and _is_at_least(x.operands[1], index, x.operands[0], index):

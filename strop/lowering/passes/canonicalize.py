@@ -1,123 +1,51 @@
-"""Reduce products, convolutions and pooling to two operations: `contract` and `reduce`.
-
-A window is a view, so a convolution needs no im2col, and pooling is a reduction like any other.
-Empty tensors, sorts and exponentials get the forms that the emitters expect too.
-"""
-
-from collections.abc import Sequence
-from functools import partial
+"""Give empty tensors, pools and sorts the forms that the emitters expect."""
 
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder.core.builder import Function, emit
 from strop.mhlo_builder.core.opcodes import identity
-from strop.mhlo_builder.core.sizes import Dim, estimate, product
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops import reduction
 
 from ..ir import graph
-from . import bounded_exp, winograd
-from .operand_layout import Packing, blocked, in_words, multiply
-
-_MANY = 192  # rows and columns, from which packing the first operand pays
 
 
-def canonicalize(function: Function, packing: Packing) -> Function:
+def remove_empty(function: Function) -> Function:
+    """Replace each operation on no elements by a fill, so that no index divides by a size of 0."""
+
     def rule(x: Tensor) -> Tensor:
-        if (filled := _without_empty(x)) is not None:
-            return filled
-        match x.op:
-            case "dot_general":
-                return _dot(x, packing)
-            case "convolution" if packing.winograd and winograd.suits(x):
-                return winograd.convolve(x, partial(multiply, groups=2, depth=1, packing=packing))
-            case "convolution":
-                return _convolution(x, packing)
-            case "reduce_window":
-                return _pool(x)
-            case "exponential":
-                return bounded_exp.bounded(x)
-            case "sort":
-                return _sort(x)
-        return x
+        if not x.operands or x.op in ("check", *graph.CONTROL):
+            return x
+        if all(0 not in y.shape for y in (x, *x.operands)):
+            return x
+        if x.op == "scatter":
+            return x.operands[0]
+        if x.op == "pad":
+            return hlo.broadcast_to(x.operands[1], x.shape)
+        if x.op == "concatenate" and 0 not in x.shape:
+            return hlo.concatenate(x.operands, x.attributes["axis"])
+        return hlo.full(x.shape, identity(x.attributes.get("combine", "add"), x.dtype), x.dtype)
 
     return graph.rebuild(function, rule)
 
 
-def _without_empty(x: Tensor) -> Tensor | None:
-    """Return a fill for an operation on no elements, so that no index divides by a size of 0."""
-    if not x.operands or x.op in ("check", *graph.CONTROL):
-        return None
-    if all(0 not in y.shape for y in (x, *x.operands)):
-        return None
-    if x.op == "scatter":
-        return x.operands[0]
-    if x.op == "pad":
-        return hlo.broadcast_to(x.operands[1], x.shape)
-    if x.op == "concatenate" and 0 not in x.shape:
-        return hlo.concatenate(x.operands, x.attributes["axis"])
-    return hlo.full(x.shape, identity(x.attributes.get("combine", "add"), x.dtype), x.dtype)
+def lower_pools(function: Function) -> Function:
+    """Make each pool a reduction like any other, over a view of its windows."""
+
+    def rule(pool: Tensor) -> Tensor:
+        a = pool.attributes
+        x = graph.unfold(pool.operands[0], a["sizes"], a["strides"], a["dilations"])
+        return reduction.reduce(x, a["combine"], range(pool.ndim, x.ndim))
+
+    return graph.rebuild(function, rule, only={"reduce_window"})
 
 
-def _dot(dot: Tensor, packing: Packing) -> Tensor:
-    (x, y), batch, depth = dot.operands, dot.attributes["batch"], dot.attributes["contract"]
-
-    def others(z: Tensor, side: int) -> list[int]:
-        return [axis for axis in range(z.ndim) if axis not in batch[side] + depth[side]]
-
-    x = hlo.transpose(x, [*batch[0], *others(x, 0), *depth[0]])
-    y = hlo.transpose(y, [*batch[1], *depth[1], *others(y, 1)])
-    rows = x.shape[len(batch[0]) : x.ndim - len(depth[0])]
-    columns = y.shape[len(batch[0]) + len(depth[0]) :]
-    is_large = min(estimate(product(sizes)) for sizes in (rows, columns)) >= _MANY
-    rows_are_innermost = others(dot.operands[0], 0)[-1:] == [x.ndim - 1]
-    if packing.rows and is_large and x.varies and rows_are_innermost:
-        x = blocked(x, len(batch[0]), len(rows), packing.rows)
-    return multiply(x, y, len(batch[0]), len(depth[0]), packing)
-
-
-def _convolution(convolution: Tensor, packing: Packing) -> Tensor:
-    (x, weight), a = convolution.operands, convolution.attributes
-    groups, (outputs, inputs, *lengths) = a["groups"], weight.shape
-    rank, word = len(lengths), None
-    unfold = partial(graph.unfold, lengths=lengths, strides=a["strides"], dilations=a["dilations"])
-    if inputs == 1 and groups > 1:
-        return _depthwise(unfold(x), weight, convolution.shape)
-    if groups == 1 and outputs != 1:  # before the windows repeat each element
-        x, weight, word = in_words(x, 1, weight, 1, packing.for_depth(product(weight.shape[1:])))
-    x, inputs = unfold(x), weight.shape[1]
-    x = hlo.reshape(x, [x.shape[0], groups, inputs, *x.shape[2:]])
-    weight = hlo.reshape(weight, [groups, outputs // groups, inputs, *lengths])
-    positions, window = range(3, 3 + rank), range(3 + rank, 3 + 2 * rank)
-
-    def depth(window_axes: Sequence[int]) -> list[int]:
-        """Put the channels innermost, unless there are too few of them to loop over."""
-        return [*window_axes, 2] if estimate(inputs) >= 8 else [2, *window_axes]
-
-    x = hlo.transpose(x, [1, 0, *positions, *depth(window)])
-    weight = hlo.transpose(weight, [0, *depth(positions), 1])
-    y = multiply(x, weight, 1, rank + 1, packing, word)
-    return hlo.reshape(hlo.transpose(y, [1, 0, rank + 2, *range(2, rank + 2)]), convolution.shape)
-
-
-def _depthwise(x: Tensor, weight: Tensor, shape: Sequence[Dim]) -> Tensor:
-    (batch, channels, *rest), rank = x.shape, weight.ndim - 2
-    repeats, lengths = weight.shape[0] // channels, weight.shape[2:]
-    spread = [batch, *rest, channels, repeats]
-    x = hlo.broadcast_in_dim(hlo.move_axes(x, 1, -1), spread, range(x.ndim))
-    weight = hlo.move_axes(hlo.reshape(weight, [channels, repeats, *lengths]), [0, 1], [-2, -1])
-    y = hlo.sum(x * weight, range(rank + 1, 2 * rank + 1))
-    return hlo.reshape(hlo.move_axes(y, [-2, -1], [1, 2]), shape)
-
-
-def _pool(pool: Tensor) -> Tensor:
-    a = pool.attributes
-    x = graph.unfold(pool.operands[0], a["sizes"], a["strides"], a["dilations"])
-    return reduction.reduce(x, a["combine"], range(pool.ndim, x.ndim))
-
-
-def _sort(sort: Tensor) -> Tensor:
+def lower_sorts(function: Function) -> Function:
     """A merge sort moves each line to a second one and back, and reads its keys at random."""
-    *lines, length = sort.shape
-    keys = graph.copy(sort.operands[0])
-    both = emit("sort", [keys], [*lines, 2, length], sort.dtype, **sort.attributes)
-    return hlo.reshape(hlo.narrow(both, -2, 0, 1), sort.shape)
+
+    def rule(sort: Tensor) -> Tensor:
+        *lines, length = sort.shape
+        keys = graph.copy(sort.operands[0])
+        both = emit("sort", [keys], [*lines, 2, length], sort.dtype, **sort.attributes)
+        return hlo.reshape(hlo.narrow(both, -2, 0, 1), sort.shape)
+
+    return graph.rebuild(function, rule, only={"sort"})

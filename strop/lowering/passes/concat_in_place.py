@@ -15,7 +15,7 @@ from ..ir import graph
 _MOST_BRANCHES = 4  # of a concatenation that is read in place
 
 
-def assemble_buffers(function: Function) -> Function:
+def concatenate_in_place(function: Function) -> Function:
     heavy: set[Tensor] = set()  # could be computed in the epilogue of a dominant operation
     padded: dict[Tensor, Tensor] = {}
 

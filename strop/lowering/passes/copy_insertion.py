@@ -13,7 +13,7 @@ from strop.mhlo_builder.core.tensor import Tensor
 from ..ir import graph
 
 
-def own_buffers(function: Function) -> Function:
+def insert_copies(function: Function) -> Function:
     functions = [function, *(r for x in function.all_nodes() for r in graph.regions(x))]
     users = Counter(y for f in functions for x in f.nodes() for y in x.operands)
     users.update(x for f in functions for x in f.results)

@@ -15,8 +15,7 @@ _FREE = {"constant", "iota", "broadcast", "reshape", "remap", "check"}  # nothin
 _GROWTH_FLOOR = 4096  # elements
 
 
-def split_preparation(function: Function) -> tuple[Function, Function]:
-    """Return the preparation, and the rest, in which its results are `prepared` leaves."""
+def prepack_weights(function: Function) -> graph.Prepacked:
     order = function.all_nodes()
     stored: dict[Tensor, int] = {}  # for each value that needs no input: the elements behind it
     for x in order:
@@ -50,7 +49,10 @@ def split_preparation(function: Function) -> tuple[Function, Function]:
             return rebuilt
         return replace(x, op="prepared", operands=(), attributes={"position": leaves[x]})
 
-    return Function((), tuple(leaves), early, ()), graph.rewrite(function, rule)
+    main, preparation = graph.rewrite(function, rule), Function((), tuple(leaves), early, ())
+    return graph.Prepacked(
+        main.parameters, main.results, main.effects, main.assumptions, preparation
+    )
 
 
 def recipe(preparation: Function) -> Recipe:

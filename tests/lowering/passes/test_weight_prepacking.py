@@ -1,7 +1,7 @@
 import gc
 
 from strop import mhlo_builder as hlo
-from tests.building import Compiled, assert_close, randn
+from tests.building import Compiled, assert_close, lines, printed, randn
 
 
 def test_a_packed_weight_that_outlives_its_source_is_not_taken_for_another():
@@ -15,3 +15,15 @@ def test_a_packed_weight_that_outlives_its_source_is_not_taken_for_another():
         del weight, compiled
         gc.collect()
     assert len({packed.tobytes() for packed in kept}) == 12
+
+
+def test_work_on_weights_alone_moves_to_the_preparation():
+    text = printed("prepack-weights", lambda x: x * hlo.exp(hlo.constant(randn(100))), randn(100))
+    preparation, main = text.split("\n\n")
+    assert preparation.startswith("preparation():") and "%1 = exponential %0" in preparation
+    assert lines(main) == lines("""
+        main(%x0: float32[100]):
+          %0 = prepared position=0 : float32[100]
+          %1 = multiply %x0, %0 : float32[100]
+          return %1
+    """)
