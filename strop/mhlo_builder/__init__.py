@@ -4,6 +4,7 @@ from .composites.activations import gelu
 from .composites.attention import attention
 from .composites.images.transposed_convolution import transposed_convolution
 from .composites.normalization import batch_norm, group_norm, layer_norm, log_softmax, softmax
+from .composites.random import random_normal, random_uniform
 from .core.dtypes import (
     DType,
     bfloat16,
@@ -91,7 +92,7 @@ from .ops.elementwise import (
     widen,
 )
 from .ops.evaluation import size_from, value
-from .ops.indexing import checked_index, gather, take, take_along_axis
+from .ops.indexing import checked_index, gather, scatter, take, take_along_axis
 from .ops.movement import (
     broadcast,
     broadcast_in_dim,
@@ -111,9 +112,7 @@ from .ops.movement import (
     transpose,
 )
 from .ops.padding import pad
-from .ops.random import random_normal, random_uniform
 from .ops.reduction import amax, amin, argmax, argmin, mean, prod, sum, variance
-from .ops.scatter import scatter
 from .ops.sort import argsort, cumulative, nonzero, top_k
 from .ops.windows import Window, average_pool, convolution, max_pool, reduce_window
 

@@ -8,7 +8,7 @@ import ml_dtypes
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Operand, Scalar, Tensor
-from strop.mhlo_builder.composites.kinks import fair_maximum, fair_minimum
+from strop.mhlo_builder.composites.subgradients import fair_maximum, fair_minimum
 from strop.mhlo_builder.ops.checks import checked_divisor
 from strop.mhlo_builder.ops.custom_gradients import no_derivative
 from strop.mhlo_builder.special.series import iterate

@@ -11,11 +11,11 @@ from strop.mhlo_builder.core.shapes import require_shape
 from strop.mhlo_builder.core.sizes import product
 from strop.mhlo_builder.ops.creation import iota_along
 from strop.mhlo_builder.ops.custom_gradients import straight_through
+from strop.mhlo_builder.ops.indexing import scatter_along_axis
 from strop.mhlo_builder.ops.movement import merge_axes
-from strop.mhlo_builder.ops.scatter import scatter_along_axis
 from strop.mhlo_builder.ops.windows import flat_places
 
-from .windows import Ints, per_axis, window_of
+from .convolution import Ints, per_axis, window_of
 
 Pair = tuple[Tensor, Tensor]
 

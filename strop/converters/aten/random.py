@@ -10,7 +10,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Tensor
-from strop.mhlo_builder.composites.distributions import categorical, uniform_between
+from strop.mhlo_builder.composites.random import categorical, uniform_between
 from strop.mhlo_builder.core.dtypes import compute_type, extremes
 
 from .activations import leaky_relu

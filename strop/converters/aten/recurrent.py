@@ -7,7 +7,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Dim, Operand, Tensor
 from strop.mhlo_builder.composites import recurrent
-from strop.mhlo_builder.composites.distributions import drop_out
+from strop.mhlo_builder.composites.random import drop_out
 from strop.mhlo_builder.core.shapes import require_rank
 from strop.mhlo_builder.ops.movement import merge_axes, select
 from strop.mhlo_builder.ops.sort import flat_nonzero

@@ -7,20 +7,14 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.composites.kinks import flat_at_zero
 from strop.mhlo_builder.composites.normalization import log_sum_exp, p_norm
+from strop.mhlo_builder.composites.subgradients import flat_at_zero
 from strop.mhlo_builder.core.dtypes import compute_type
 from strop.mhlo_builder.ops.custom_gradients import differentiated_as
 from strop.mhlo_builder.ops.movement import ravel
 
 from .arithmetic import div
-from .conventions import (
-    axes_of,
-    element_type,
-    float_type,
-    require_float,
-    require_numeric,
-)
+from .conventions import axes_of, element_type, float_type, require_float, require_numeric
 
 Dims = int | Sequence[int] | None
 

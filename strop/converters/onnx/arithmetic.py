@@ -5,7 +5,7 @@ from functools import reduce
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.composites.kinks import fair_maximum, fair_minimum
+from strop.mhlo_builder.composites.subgradients import fair_maximum, fair_minimum
 from strop.mhlo_builder.core.dtypes import compute_type
 from strop.mhlo_builder.ops.checks import checked_divisor
 from strop.mhlo_builder.ops.custom_gradients import straight_through

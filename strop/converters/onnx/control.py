@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters import runs
+from strop.converters import tensor_lists
 from strop.converters.registry import Incomplete, converter, current_node
 from strop.errors import ModelError, UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
@@ -30,7 +30,7 @@ def if_(condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> l
     given: list[list[Value]] = []
 
     def flattened(branch: Subgraph) -> list[Tensor]:
-        given.append([runs.expanded(x) if isinstance(x, list) else x for x in branch()])
+        given.append([tensor_lists.expanded(x) if isinstance(x, list) else x for x in branch()])
         if _structure(given[0]) != _structure(given[-1]):
             raise Mismatch("the branches give sequences of different lengths")
         return [x for value in given[-1] for x in _tensors(value)]
@@ -98,9 +98,9 @@ def _generated(
 
     def iteration(i: Dim, *state: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         tensors = iter(state)
-        given = [[runs.EARLIER] if k in lists else next(tensors) for k in range(n)]
+        given = [[tensor_lists.EARLIER] if k in lists else next(tensors) for k in range(n)]
         results: list[Any] = _step(body, i, going, given)
-        grown = [runs.appended(results[1 + k], is_inner) for k in lists]
+        grown = [tensor_lists.appended(results[1 + k], is_inner) for k in lists]
         flag, *rest = _only_tensors(
             [x for k, x in enumerate(results, -1) if k not in lists], len(state) + 1
         )
@@ -109,7 +109,7 @@ def _generated(
     start = [x for x in carried if isinstance(x, Tensor)]
     last, stacked = map(iter, hlo.loop(iteration, start, count, allows(0, going)))
     ends: list[Any] = [  # a body that can only raise stacks nothing
-        [*x, *(runs.Run(runs.flattened(y)) for y in islice(stacked, 1))]
+        [*x, *(tensor_lists.Run(tensor_lists.flattened(y)) for y in islice(stacked, 1))]
         if isinstance(x, list)
         else next(last)
         for x in carried

@@ -6,8 +6,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
-from strop.mhlo_builder.composites.kinks import flat_at_zero
 from strop.mhlo_builder.composites.normalization import inverse_rms, moments, p_norm
+from strop.mhlo_builder.composites.subgradients import flat_at_zero
 from strop.mhlo_builder.core.sizes import product
 from strop.mhlo_builder.ops.movement import ravel
 

@@ -9,7 +9,7 @@ from onnx.helper import np_dtype_to_tensor_dtype
 from strop import mhlo_builder as hlo
 from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Dim, Tensor
-from strop.mhlo_builder.composites.distributions import categorical, uniform_between
+from strop.mhlo_builder.composites.random import categorical, uniform_between
 from strop.mhlo_builder.core.dtypes import compute_type
 from strop.mhlo_builder.core.shapes import require_rank
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters import runs
+from strop.converters import tensor_lists
 from strop.converters.registry import converter, current_node
 from strop.errors import ModelError
 from strop.mhlo_builder import Tensor
@@ -36,7 +36,7 @@ def sequence_construct(*tensors: Tensor) -> list[Tensors]:
 @converter("onnx::SequenceLength", since=11)
 @takes_runs
 def sequence_length(sequence: Tensors) -> Tensor:
-    return hlo.constant(runs.length(sequence), hlo.int64)
+    return hlo.constant(tensor_lists.length(sequence), hlo.int64)
 
 
 @converter("onnx::SequenceAt", since=11)
@@ -54,7 +54,7 @@ def sequence_at(sequence: Tensors, position: Tensor) -> Tensor:
 def sequence_insert(sequence: Tensors, x: Tensor, position: Tensor | None) -> list[Tensors]:
     """Limit: The position cannot depend on data."""
     if position is not None:
-        sequence = runs.expanded(sequence)
+        sequence = tensor_lists.expanded(sequence)
     if sequence and isinstance(sequence[0], Tensor) and sequence[0].dtype != x.dtype:
         raise ModelError(
             f"a sequence of {sequence[0].dtype} cannot take {x.dtype}, at {current_node().place}"
@@ -95,7 +95,7 @@ def split_to_sequence(
 @takes_runs
 def concat_from_sequence(sequence: Tensors, *, axis: int, new_axis: int = 0) -> Tensor:
     one_of("new_axis", new_axis, 0, 1)
-    return hlo.concatenate(runs.pieces(sequence, axis, new_axis=bool(new_axis)), axis)
+    return hlo.concatenate(tensor_lists.pieces(sequence, axis, new_axis=bool(new_axis)), axis)
 
 
 @converter("onnx::SequenceMap", since=17)

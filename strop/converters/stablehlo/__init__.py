@@ -13,7 +13,7 @@ from . import (
     normalization,
     reductions,
     shapes,
-    sorting,
+    sort,
     special,
     windows,
 )

@@ -13,7 +13,9 @@ from strop.mhlo_builder.core.tensor import ordered
 from .elementwise import maximum, minimum
 
 
-class Region(Protocol):
+class Computation(Protocol):
+    """An operation's region, which builds its body when it is called."""
+
     @property
     def dtypes(self) -> Sequence[DType]:
         """Those of its arguments."""
@@ -36,7 +38,7 @@ class Formula:
     The builder makes no value twice, so `is` tells whether a result is a given expression of them.
     """
 
-    def __init__(self, region: Region) -> None:
+    def __init__(self, region: Computation) -> None:
         builder = current()
         effects = len(builder.effects)
         self.arguments = [builder.opaque(Op.ARGUMENT, (), (), dtype) for dtype in region.dtypes]

@@ -7,7 +7,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import DType, Tensor
-from strop.mhlo_builder.stablehlo import reader
+from strop.mhlo_builder.ops import stablehlo
 
 from .conventions import Ints, Stated, or_ones, pairs
 from .elementwise import convert
@@ -36,7 +36,7 @@ def dot_general(
     if algorithm is not None:
         raise UnsupportedError("it names an algorithm, which decides how it rounds")
     x, y = _alike(x, y, dtype)
-    return convert(reader.dot_general(x, y, **numbers), dtype=dtype)
+    return convert(stablehlo.dot_general(x, y, **numbers), dtype=dtype)
 
 
 @converter("stablehlo::dot")

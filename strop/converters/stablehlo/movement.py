@@ -7,14 +7,14 @@ from strop.converters.registry import converter
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import DType, Tensor
 from strop.mhlo_builder.core.opcodes import Op
+from strop.mhlo_builder.ops import stablehlo
 from strop.mhlo_builder.ops.movement import strided_slice
-from strop.mhlo_builder.stablehlo import reader
 
 from .conventions import Dims, Ints, Stated, custom_call
 from .indexing import window_at
 from .shapes import sizes_of
 
-for _name, _function in reader.OPERATIONS.items():
+for _name, _function in stablehlo.OPERATIONS.items():
     converter(f"stablehlo::{_name}")(_function)
 
 _PLACEMENTS = "Sharding", "LayoutConstraint", "annotate_device_placement"

@@ -12,7 +12,7 @@ from strop.mhlo_builder.ops import reduction as builder
 from strop.mhlo_builder.ops.elementwise import apply, uniform_value
 
 from .conventions import Ints, others
-from .formulas import Formula, Region, folded
+from .formulas import Computation, Formula, folded
 
 
 def is_identity(start: Tensor, combine: Op) -> bool:
@@ -30,7 +30,7 @@ def split(arguments: Sequence[Any]) -> tuple[list[Tensor], list[Tensor], Formula
 
 
 @converter("stablehlo::reduce")
-def reduce(*arguments: Tensor | Region, dimensions: Ints) -> Sequence[Tensor]:
+def reduce(*arguments: Tensor | Computation, dimensions: Ints) -> Sequence[Tensor]:
     operands, starts, formula = split(arguments)
     if combiners := formula.combiners():
         return [

@@ -21,11 +21,11 @@ from strop.mhlo_builder.core.folding import MOVEMENT, SMALL, known
 from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.shapes import shown
 from strop.mhlo_builder.core.tensor import ordered
-from strop.mhlo_builder.stablehlo import reader
+from strop.mhlo_builder.ops import stablehlo
 
 from .conventions import custom_call
 
-for _target, _function in reader.CUSTOM_CALLS.items():
+for _target, _function in stablehlo.CUSTOM_CALLS.items():
     converter(custom_call(_target))(_function)
 
 

@@ -11,7 +11,7 @@ from strop.mhlo_builder.core.sizes import product
 from strop.mhlo_builder.ops.movement import strided_slice
 
 from .conventions import Dims, Ints, Stated, custom_call, or_ones, pairs
-from .formulas import Formula, Region, folded
+from .formulas import Computation, Formula, folded
 from .indexing import scatter_combining
 from .reductions import is_identity, split, with_start
 from .shapes import sizes_of
@@ -102,8 +102,8 @@ def select_and_scatter(
     x: Tensor,
     source: Tensor,
     start: Tensor,
-    select: Region,
-    scatter: Region,
+    select: Computation,
+    scatter: Computation,
     *,
     window_dimensions: Ints,
     window_strides: Ints | None = None,

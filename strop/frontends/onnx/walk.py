@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from strop.converters import registry, runs
+from strop.converters import registry, tensor_lists
 from strop.converters.onnx.conventions import NO_STRINGS, TAKE_RUNS, Value
 from strop.converters.registry import Converter, Incomplete, Node
 from strop.errors import ModelError, Refusal, UnsupportedError
@@ -115,8 +115,8 @@ class Walk:
         if not isinstance(value, list):
             return value
         if id(value) not in self._without_runs:
-            if runs.Run in set(map(type, value)):
-                return runs.expanded(value)
+            if tensor_lists.Run in set(map(type, value)):
+                return tensor_lists.expanded(value)
             self._without_runs[id(value)] = value
         return value.copy()
 
@@ -217,7 +217,7 @@ def _call(
 
 def _is_value(x: Any) -> bool:
     kinds = set(map(type, x if isinstance(x, list) else [x]))
-    return x is None or all(issubclass(kind, Tensor | runs.Run) for kind in kinds)
+    return x is None or all(issubclass(kind, Tensor | tensor_lists.Run) for kind in kinds)
 
 
 def _written_for(arguments: Sequence[Value], body: StandardBody) -> Graph:

@@ -13,10 +13,17 @@ from strop.mhlo_builder.core.folding import known
 from strop.mhlo_builder.core.opcodes import ARITHMETIC, COMBINERS, Op
 from strop.mhlo_builder.core.sizes import Dim
 from strop.mhlo_builder.core.tensor import Tensor
-from strop.mhlo_builder.ops import creation, elementwise, movement, reduction, sort, windows
+from strop.mhlo_builder.ops import (
+    creation,
+    elementwise,
+    movement,
+    reduction,
+    sort,
+    stablehlo,
+    windows,
+)
 from strop.mhlo_builder.ops.control import branches, loops
-from strop.mhlo_builder.ops.indexing import gather_points
-from strop.mhlo_builder.ops.scatter import scatter_points
+from strop.mhlo_builder.ops.indexing import gather_points, scatter_points
 from strop.mhlo_builder.stablehlo import reader
 from strop.mhlo_builder.stablehlo.mlir import ir
 from strop.mhlo_builder.stablehlo.reader import element_type
@@ -100,7 +107,7 @@ def _custom_call(op: Any, operands: list[Tensor], values: Mapping[Any, Tensor]) 
     a = reader.attributes(op)
     if (target := a["call_target_name"]) != extensions.ASSUME:
         config = {"backend_config": a["backend_config"]} if "backend_config" in a else {}
-        return reader.CUSTOM_CALLS[target](*operands, **config)
+        return stablehlo.CUSTOM_CALLS[target](*operands, **config)
     comparison, facts = op.operands[0].owner.operation, current().facts
     (low,), (high,) = (_sizes(values[operand]) for operand in comparison.operands)
     exact = reader.attributes(comparison)["comparison_direction"] == "EQ"
@@ -118,8 +125,8 @@ def _operation(op: Any, operands: list[Tensor]) -> Tensor:
         return _sizes(operands[position]) if operands[position:] else result.shape
 
     match name:
-        case _ if name in reader.OPERATIONS:
-            return reader.OPERATIONS[name](*operands, **a)
+        case _ if name in stablehlo.OPERATIONS:
+            return stablehlo.OPERATIONS[name](*operands, **a)
         case "sort":
             return sort.sorted_positions(operands[0])
         case "scatter":
@@ -147,7 +154,7 @@ def _operation(op: Any, operands: list[Tensor]) -> Tensor:
         case "dynamic_pad":
             amounts = "edge_padding_low", "edge_padding_high", "interior_padding"
             given = dict(zip(amounts, map(_sizes, operands[2:]), strict=True))
-            return reader.pad(operands[0], operands[1], **given)
+            return stablehlo.pad(operands[0], operands[1], **given)
         case "gather" | "dynamic_gather":
             return gather_points(operands[0], operands[1], a["start_index_map"])
         case "reduce":
@@ -161,7 +168,7 @@ def _operation(op: Any, operands: list[Tensor]) -> Tensor:
             window = _window(*([axis[field] for axis in sliding] for field in range(3)))
             return windows.reduce_window(operands[0], _combiner(op), window)
         case "dot_general":
-            return reader.dot_general(*operands, **a)
+            return stablehlo.dot_general(*operands, **a)
         case "convolution":
             x, weight = operands
             window = _window(weight.shape[2:], a["window_strides"], a["rhs_dilation"])

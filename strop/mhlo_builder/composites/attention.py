@@ -24,7 +24,7 @@ from ..ops.movement import (
     swap_axes,
 )
 from ..ops.reduction import amax, sum
-from .distributions import drop_out
+from .random import drop_out
 
 
 def attention(

@@ -14,7 +14,7 @@ from ..ops.indexing import take_along_axis
 from ..ops.movement import broadcast_to, flip, narrow, reshape, swap_axes
 from ..ops.reduction import argmax
 from ..ops.sort import argsort
-from .kinks import flat_at_zero
+from .subgradients import flat_at_zero
 
 
 def square_size(x: Tensor) -> Dim:

@@ -9,7 +9,7 @@ from ..ops.custom_gradients import custom_vjp, stop_gradient
 from ..ops.elementwise import exp, log, log1p, maximum, rsqrt, sigmoid, sqrt, where, widen
 from ..ops.movement import broadcast_in_dim, reshape, squeeze
 from ..ops.reduction import Axes, amax, amin, mean, sum, variance
-from .kinks import flat_at_zero
+from .subgradients import flat_at_zero
 
 
 def _shifted(x: Tensor, axes: Axes) -> Tensor:

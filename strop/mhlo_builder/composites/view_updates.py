@@ -13,9 +13,9 @@ from ..core.tensor import Tensor, ordered
 from ..ops.creation import full, iota
 from ..ops.custom_gradients import straight_through
 from ..ops.elementwise import bitcast, where
+from ..ops.indexing import scatter
 from ..ops.movement import flip, move_axes, reshape, transpose
 from ..ops.padding import pad
-from ..ops.scatter import scatter
 
 _INVERTIBLE = (Op.RESHAPE, Op.TRANSPOSE, Op.REVERSE, Op.SLICE, Op.BITCAST_CONVERT, Op.DETACH)
 

@@ -19,7 +19,7 @@ from .tensor import Tensor
 SMALL = 64  # elements
 
 
-class _Unknown(Exception):
+class _NotFoldable(Exception):
     """The result is not a polynomial in the sizes."""
 
 
@@ -50,7 +50,7 @@ def fold(x: Tensor) -> np.ndarray | None:
         if x.op in MOVEMENT:
             return np.asarray(MOVEMENT[x.op](shape, *values, **x.attributes))
         return _compute(x, values).reshape(shape)
-    except _Unknown:
+    except _NotFoldable:
         return None
 
 
@@ -61,11 +61,11 @@ def _compute(x: Tensor, values: list[Any]) -> np.ndarray:
             is_twice = values[0].dtype == dtypes.float64 and x.dtype == dtypes.float16
             return (values[0].astype(dtypes.float32) if is_twice else values[0]).astype(x.dtype)
     if any(dtypes.is_float(y.dtype) for y in (x, *x.operands)):
-        raise _Unknown
+        raise _NotFoldable
     if x.op == Op.REDUCE:
         axes = x.attributes["axes"]
         if values[0].size == 0:
-            raise _Unknown
+            raise _NotFoldable
         rows = np.moveaxis(values[0], axes, range(-len(axes), 0)).reshape(*x.shape, -1)
         combine = _ARITHMETIC[x.attributes["combine"]]
         results = [reduce(combine, row) for row in rows.reshape(-1, rows.shape[-1]).tolist()]
@@ -83,13 +83,13 @@ def _fit(value: Dim, dtype: dtypes.DType) -> Dim:
     if isinstance(value, int):
         return (value - low) % (high - low + 1) + low
     if dtype != dtypes.int64 and not low <= bounds(value)[0] <= bounds(value)[1] <= high:
-        raise _Unknown
+        raise _NotFoldable
     return value
 
 
 def _static(sizes: Any) -> tuple[int, ...]:
     if not all(isinstance(size, int) for size in sizes):
-        raise _Unknown
+        raise _NotFoldable
     return tuple(sizes)
 
 
@@ -100,7 +100,7 @@ def _compare(a: Dim, b: Dim, direction: str) -> bool:
         gap = b - a - (direction == "LT")
         holds, fails = nonnegative(gap), nonnegative(-1 - gap)
     if not holds and not fails:
-        raise _Unknown
+        raise _NotFoldable
     return holds
 
 
@@ -108,7 +108,7 @@ def _truncate(a: Dim, b: Dim) -> Dim:
     if isinstance(b, int) and b < 0:
         return -_truncate(a, -b)
     if b == 0 or not nonnegative(b):
-        raise _Unknown
+        raise _NotFoldable
     return max_size(a, 0) // b - max_size(-a, 0) // b
 
 
@@ -154,7 +154,7 @@ def _slice(shape: Any, x: np.ndarray, starts: Any, limits: Any, strides: Any) ->
 
 def _gather(shape: Any, x: np.ndarray, indices: np.ndarray, axes: tuple[int, ...]) -> Any:
     if indices.dtype == object or x.size == 0:
-        raise _Unknown
+        raise _NotFoldable
     index = [np.clip(indices[..., i], 0, x.shape[axis] - 1) for i, axis in enumerate(axes)]
     return np.asarray(np.moveaxis(x, axes, range(len(axes)))[tuple(index)], x.dtype)
 

@@ -12,23 +12,8 @@ from .sizes import Dim, Shape, Size, product
 if TYPE_CHECKING:
     from .builder import Builder
 
-
-def _unary(name: str) -> Callable[[Tensor], Tensor]:
-    return lambda x: _function(name)(x)
-
-
-def _binary(name: str) -> Callable[[Tensor, Operand], Tensor]:
-    return lambda x, y: _function(name)(x, y)
-
-
-def _reflected(name: str) -> Callable[[Tensor, Operand], Tensor]:
-    return lambda x, y: _function(name)(y, x)
-
-
-def _function(name: str) -> Any:
-    from strop import mhlo_builder  # its functions are written in terms of Tensor
-
-    return getattr(mhlo_builder, name)
+    def _unary(x: Tensor) -> Tensor: ...
+    def _binary(x: Tensor, y: Operand) -> Tensor: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -73,28 +58,18 @@ class Tensor:
 
     def astype(self, dtype: DType) -> Tensor:
         """Change the element type. Floats truncate to integers, and integers wrap."""
-        return _function("convert")(self, dtype)
+        return self._convert(dtype)
 
-    __neg__, __abs__, __invert__ = _unary("negate"), _unary("abs"), _unary("invert")
-    __add__, __radd__ = _binary("add"), _reflected("add")
-    __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")
-    __mul__, __rmul__ = _binary("multiply"), _reflected("multiply")
-    __truediv__, __rtruediv__ = _binary("divide"), _reflected("divide")
-    __floordiv__, __rfloordiv__ = _binary("floor_divide"), _reflected("floor_divide")
-    __mod__, __rmod__ = _binary("mod"), _reflected("mod")
-    __pow__, __rpow__ = _binary("power"), _reflected("power")
-    __and__, __rand__ = _binary("bitwise_and"), _reflected("bitwise_and")
-    __or__, __ror__ = _binary("bitwise_or"), _reflected("bitwise_or")
-    __xor__, __rxor__ = _binary("bitwise_xor"), _reflected("bitwise_xor")
-    __lt__, __gt__ = _binary("less"), _reflected("less")
-    __le__, __ge__ = _binary("less_equal"), _reflected("less_equal")
-    __matmul__ = _binary("matmul")
+    if TYPE_CHECKING:  # they emit primitives, so the package `ops` gives them to this class
+        __neg__ = __abs__ = __invert__ = _unary
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _binary
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = _binary
+        __rpow__ = __and__ = __or__ = __xor__ = __rand__ = __ror__ = __rxor__ = _binary
+        __lt__ = __le__ = __gt__ = __ge__ = __matmul__ = _binary
 
-    def __eq__(self, other: Operand) -> Tensor:  # type: ignore[override]
-        return _function("equal")(self, other)
-
-    def __ne__(self, other: Operand) -> Tensor:  # type: ignore[override]
-        return _function("not_equal")(self, other)
+        def __eq__(self, other: Operand) -> Tensor: ...  # type: ignore[override]
+        def __ne__(self, other: Operand) -> Tensor: ...  # type: ignore[override]
+        def _convert(self, dtype: DType) -> Tensor: ...
 
     def __hash__(self) -> int:
         return id(self)

@@ -1,5 +1,5 @@
 """Reverse-mode differentiation. Primitives have rules, and composites get theirs from those."""
 
-from .walk import gradients
+from .backpropagation import gradients
 
 __all__ = ["gradients"]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ..composites.kinks import share_of
+from ..composites.subgradients import share_of
 from ..core.opcodes import Op
 from ..core.tensor import Tensor
 from ..ops.elementwise import cos, exp, log, power, sin, trunc, uniform_value, where

@@ -14,7 +14,7 @@ from ..core.tensor import Tensor
 from ..ops.creation import constant, full, iota
 from ..ops.custom_gradients import no_derivative
 from ..ops.elementwise import clamp, where
-from ..ops.indexing import gather
+from ..ops.indexing import gather, scatter, scatter_points
 from ..ops.movement import (
     broadcast_in_dim,
     flip,
@@ -26,7 +26,6 @@ from ..ops.movement import (
 )
 from ..ops.padding import pad
 from ..ops.reduction import amin, sum
-from ..ops.scatter import scatter, scatter_points
 from .products import transposed
 
 # Adds a gradient to the total so far, which is cheaper where it has few elements of the whole.

@@ -11,11 +11,10 @@ from ..core.tensor import Tensor
 from ..ops.control.loops import scan
 from ..ops.creation import full, iota
 from ..ops.elementwise import is_nan, where
-from ..ops.indexing import gather
+from ..ops.indexing import gather, scatter_along_axis
 from ..ops.movement import broadcast_in_dim, flip, move_axes, narrow, reshape, select
 from ..ops.padding import pad
 from ..ops.reduction import argmax, argmin, sum
-from ..ops.scatter import scatter_along_axis
 from ..ops.sort import cumulative
 from ..ops.windows import Window, reduce_window
 

@@ -1,4 +1,4 @@
-"""Reading a tensor at positions that other tensors give."""
+"""Reading and writing a tensor at positions that other tensors give."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,14 @@ from ..core import dtypes
 from ..core.builder import current, emit
 from ..core.errors import ShapeError
 from ..core.folding import known
-from ..core.opcodes import Op
+from ..core.opcodes import COMBINERS, Combiner, Op, combiner
 from ..core.shapes import normalize_axes, normalize_axis, require_at_least
-from ..core.sizes import Dim, nonnegative
+from ..core.sizes import Dim, nonnegative, product
 from ..core.tensor import Tensor
 from .checks import check
 from .creation import iota
 from .elementwise import where
-from .movement import broadcast, broadcast_in_dim, move_axes, select, stack
+from .movement import broadcast, broadcast_in_dim, broadcast_to, move_axes, reshape, select, stack
 
 
 def checked_index(index: Tensor, size: Dim, *, wrap: bool) -> Tensor:
@@ -29,7 +29,7 @@ def checked_index(index: Tensor, size: Dim, *, wrap: bool) -> Tensor:
     return where(index < 0, index + size, index) if wrap else index
 
 
-def as_points(
+def _as_points(
     x: Tensor, indices: Sequence[Tensor], axes: Sequence[int]
 ) -> tuple[Tensor, list[int]]:
     """Stack the indices of `x` on a new last axis. Return that, and their axes, both ascending."""
@@ -49,7 +49,7 @@ def gather(x: Tensor, indices: Sequence[Tensor], axes: Sequence[int]) -> Tensor:
 
     The result has the indices' broadcast shape, followed by the other axes of `x`.
     """
-    return gather_points(x, *as_points(x, indices, axes))
+    return gather_points(x, *_as_points(x, indices, axes))
 
 
 def take(x: Tensor, index: Tensor, axis: int) -> Tensor:
@@ -85,3 +85,65 @@ def frames(x: Tensor, axis: int, length: Dim, step: Dim) -> Tensor:
     require_at_least(step, 1, "a window's step")
     grid = [(size - length) // step + 1, length]
     return take(x, iota(grid, 0) * step + iota(grid, 1), axis)
+
+
+def scatter_points(
+    x: Tensor,
+    points: Tensor,
+    updates: Tensor,
+    axes: Sequence[int],
+    batch: Sequence[int],
+    combine: Combiner | None,
+    unique: bool,
+) -> Tensor:
+    """StableHLO's scatter of whole slices.
+
+    `points` is (*batch, writes, a position per axis), and `updates` (*batch, writes, *other axes).
+    """
+    if x.dtype != updates.dtype or (combine is not None and combine not in COMBINERS):
+        raise ShapeError(f"cannot write {updates} into {x} with the combination {combine!r}")
+    combine = None if combine is None else combiner(combine)
+    attributes = {"axes": tuple(axes), "batch": tuple(batch), "combine": combine, "unique": unique}
+    return emit(Op.SCATTER, [x, points, updates], x.shape, x.dtype, **attributes)
+
+
+def scatter(
+    x: Tensor,
+    indices: Sequence[Tensor],
+    axes: Sequence[int],
+    updates: Tensor,
+    combine: Combiner | None = None,
+    *,
+    unique: bool = False,
+) -> Tensor:
+    """Return `x` with `updates` where `gather` would read. Positions out of range are dropped.
+
+    Updates apply in order. They replace an element, or `combine` with it by "add", "multiply",
+    "maximum" or "minimum". `unique` promises that no position repeats, and frees the order.
+    """
+    points, axes = _as_points(x, indices, axes)
+    kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
+    updates, count = broadcast_to(updates, [*points.shape[:-1], *kept]), product(points.shape[:-1])
+    flat = reshape(points, [count, len(axes)]), reshape(updates, [count, *kept])
+    return scatter_points(x, *flat, axes, (), combine, unique)
+
+
+def scatter_along_axis(
+    x: Tensor, index: Tensor, updates: Tensor, axis: int, combine: Combiner | None = None
+) -> Tensor:
+    """Like `scatter`, where `take_along_axis` would read."""
+    axis, facts = normalize_axis(axis, x.ndim), current().facts
+    if index.ndim != x.ndim:
+        raise ShapeError(f"the index has rank {index.ndim}, but the tensor has rank {x.ndim}")
+    others = [other for other in range(x.ndim) if other != axis]
+    updates = broadcast_to(updates, index.shape)
+    pairs = [(x.shape[other], index.shape[other]) for other in others]
+    if all(a == b or (not facts.needs_data(a, b) and facts.assume_equal(a, b)) for a, b in pairs):
+        points = stack([move_axes(index.astype(dtypes.int64), axis, -1)], -1)
+        return scatter_points(
+            x, points, move_axes(updates, axis, -1), [axis], others, combine, False
+        )
+    for other, (size, least) in zip(others, pairs, strict=True):
+        require_at_least(size, least, f"the size of axis {other}")
+    indices = [index if a == axis else iota(index.shape, a) for a in range(x.ndim)]
+    return scatter(x, indices, range(x.ndim), updates, combine)

@@ -14,10 +14,9 @@ from .control.loops import scan
 from .creation import full, iota
 from .elementwise import bitcast, is_nan, where, widen
 from .evaluation import size_from
-from .indexing import take, take_along_axis
+from .indexing import scatter, take, take_along_axis
 from .movement import move_axes, narrow, ravel, reshape, select, stack
 from .reduction import amax, sum
-from .scatter import scatter
 
 
 def cumulative(x: Tensor, combine: Combiner, axis: int) -> Tensor:

@@ -1,25 +1,15 @@
-"""Read StableHLO's types and attributes, and build the operations that are our primitives.
-
-Lowering and the StableHLO frontend share these. A function's keywords are the attributes' names.
-"""
+"""Read StableHLO's types and attributes as Python's values."""
 
 import re
-from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from strop.errors import UnsupportedError
 
-from ..core import dtypes, extensions
-from ..core.builder import current
+from ..core import dtypes
 from ..core.dtypes import DType
 from ..core.folding import SMALL
-from ..core.sizes import Dim
-from ..core.tensor import Tensor
-from ..ops import checks, contraction, creation, elementwise, movement, padding
-from ..ops.evaluation import size_from
-from ..ops.sort import cumulative
 from .dialect import dense_values
 from .mlir import ir, stablehlo
 
@@ -118,85 +108,3 @@ def from_bytes(data: bytes, dtype: DType) -> np.ndarray:
     if dtype == dtypes.bool_:
         return stored != 0
     return (stored & 2 ** dtypes.bit_width(dtype) - 1).view(dtype)
-
-
-def constant(*, value: np.ndarray) -> Tensor:
-    if value.size > SMALL and not any(value.strides):
-        return movement.broadcast_to(creation.constant(value.flat[0]), value.shape)
-    return current().constant(value, dtypes.supported(value.dtype))
-
-
-def get_dimension_size(x: Tensor, *, dimension: int) -> Tensor:
-    if isinstance(size := x.shape[dimension], int):
-        return creation.constant(size, dtypes.int32)
-    # A conversion would not fold where the bounds allow more than an int32, as those of `2 * n` do.
-    return x.builder.constant(np.array(size, object), dtypes.int32)
-
-
-def transpose(x: Tensor, *, permutation: Sequence[int]) -> Tensor:
-    return movement.transpose(x, permutation)
-
-
-def reverse(x: Tensor, *, dimensions: Sequence[int]) -> Tensor:
-    return movement.flip(x, dimensions)
-
-
-def concatenate(*parts: Tensor, dimension: int) -> Tensor:
-    return movement.concatenate(parts, dimension)
-
-
-def pad(
-    x: Tensor,
-    value: Tensor,
-    *,
-    edge_padding_low: Sequence[Dim],
-    edge_padding_high: Sequence[Dim],
-    interior_padding: Sequence[int],
-) -> Tensor:
-    ends = list(zip(edge_padding_low, edge_padding_high, strict=True))
-    return padding.pad(x, ends, value, interior_padding)
-
-
-def dot_general(
-    x: Tensor,
-    y: Tensor,
-    *,
-    lhs_batching_dimensions: Sequence[int],
-    rhs_batching_dimensions: Sequence[int],
-    lhs_contracting_dimensions: Sequence[int],
-    rhs_contracting_dimensions: Sequence[int],
-) -> Tensor:
-    contract = lhs_contracting_dimensions, rhs_contracting_dimensions
-    batch = lhs_batching_dimensions, rhs_batching_dimensions
-    return contraction.dot_general(x, y, contract, batch)
-
-
-def size(x: Tensor) -> Tensor:
-    return creation.constant(size_from(x))
-
-
-def scan(x: Tensor, *, backend_config: str) -> Tensor:
-    combine, axis = backend_config.split()
-    return cumulative(x, combine, int(axis))
-
-
-def check(condition: Tensor, *quoted: Tensor, backend_config: str = "") -> None:
-    checks.check(condition, backend_config, *quoted)
-
-
-# Those that mean the same in any module as in ours.
-OPERATIONS: dict[str, Callable[..., Tensor]] = {
-    "constant": constant,
-    "get_dimension_size": get_dimension_size,
-    "transpose": transpose,
-    "reverse": reverse,
-    "concatenate": concatenate,
-    "pad": pad,
-    "select": elementwise.guarding_where,
-}
-CUSTOM_CALLS: dict[str, Callable[..., Tensor | None]] = {
-    extensions.ERF: elementwise.erf,
-    extensions.SIZE: size,
-    extensions.SCAN: scan,
-    extensions.CHECK: check,
-}

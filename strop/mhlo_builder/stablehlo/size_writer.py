@@ -13,22 +13,22 @@ from .mlir import ir
 
 
 @dataclass(frozen=True)
-class Scalar:
+class SizeValue:
     """A size as a `tensor<i64>`."""
 
     value: Any
 
-    def apply(self, name: str, other: "Scalar | int") -> "Scalar":
-        return Scalar(dialect.op(name, self.value.type, self.value, Scalar.of(other).value))
+    def apply(self, name: str, other: "SizeValue | int") -> "SizeValue":
+        return SizeValue(dialect.op(name, self.value.type, self.value, SizeValue.of(other).value))
 
     @staticmethod
-    def of(size: "Scalar | int") -> "Scalar":
-        return Scalar(dialect.constant(size, dtypes.int64)) if isinstance(size, int) else size
+    def of(size: "SizeValue | int") -> "SizeValue":
+        return SizeValue(dialect.constant(size, dtypes.int64)) if isinstance(size, int) else size
 
-    def __add__(self, other: "Scalar | int") -> "Scalar":
+    def __add__(self, other: "SizeValue | int") -> "SizeValue":
         return self.apply("add", other)
 
-    def __mul__(self, other: "Scalar | int") -> "Scalar":
+    def __mul__(self, other: "SizeValue | int") -> "SizeValue":
         return self.apply("multiply", other)
 
 
@@ -36,7 +36,7 @@ class SizeWriter:
     """Writes each size and shape once."""
 
     def __init__(self) -> None:
-        self._sizes: MutableMapping[Dim, Scalar] = {}
+        self._sizes: MutableMapping[Dim, SizeValue] = {}
         self._shapes: MutableMapping[tuple[Dim, ...], Any] = {}
 
     def inner(self) -> "SizeWriter":
@@ -46,7 +46,7 @@ class SizeWriter:
         return inner
 
     def define(self, symbol: Dim, value: Any) -> None:
-        self._sizes[symbol] = Scalar(value)
+        self._sizes[symbol] = SizeValue(value)
 
     def measure(self, symbol: Dim | None, value: Any, axis: int) -> None:
         """Let a symbol be the size of a value's axis."""
@@ -61,17 +61,17 @@ class SizeWriter:
                 symbol, dialect.op("convert", dialect.tensor_type((), dtypes.int64), length)
             )
 
-    def size(self, size: Dim) -> Scalar:
+    def size(self, size: Dim) -> SizeValue:
         if size not in self._sizes:
-            self._sizes[size] = Scalar.of(sizes.interpret(size, self._atom))
+            self._sizes[size] = SizeValue.of(sizes.interpret(size, self._atom))
         return self._sizes[size]
 
-    def _atom(self, atom: Atom) -> Scalar:
+    def _atom(self, atom: Atom) -> SizeValue:
         if atom.size not in self._sizes:
             self._sizes[atom.size] = self._operation(atom)
         return self._sizes[atom.size]
 
-    def _operation(self, atom: Atom) -> Scalar:
+    def _operation(self, atom: Atom) -> SizeValue:
         a, b = atom.operands
         if atom.kind in ("min", "max"):
             return self.size(a).apply(f"{atom.kind}imum", self.size(b))

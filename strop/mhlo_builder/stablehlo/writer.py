@@ -17,7 +17,7 @@ from ..core.sizes import Dim
 from ..core.tensor import Tensor
 from . import dialect
 from .mlir import ir, new_context, stablehlo
-from .size_writer import Scalar, SizeWriter
+from .size_writer import SizeValue, SizeWriter
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,9 @@ def write(function: Function) -> Module:
         types = [dialect.tensor_type(x.stated_shape, x.dtype) for x in arguments]
         body = main.regions[0].blocks.append(*types)
         with ir.InsertionPoint(body):
-            writer = _Writer(dict(zip(arguments, body.arguments, strict=True)), SizeWriter())
+            writer = _FunctionWriter(
+                dict(zip(arguments, body.arguments, strict=True)), SizeWriter()
+            )
             for x in function.parameters:
                 for axis, size in enumerate(x.stated_shape):
                     writer.sizes.measure(size, writer.values[x], axis)
@@ -117,7 +119,7 @@ def _combining(name: str, x: Tensor, operands: list[Any], **attributes: Any) -> 
     return op.result
 
 
-class _Writer:
+class _FunctionWriter:
     """Writes each primitive in its static form if it can, and else in its dynamic form."""
 
     def __init__(self, arguments: MutableMapping[Tensor, Any], sizes: SizeWriter) -> None:
@@ -134,10 +136,10 @@ class _Writer:
                 self.sizes.assume(checked_after.get(x, ()))
         return [self.values[x] for x in function.results]
 
-    def _inner(self, captured: Mapping[Tensor, Tensor]) -> "_Writer":
+    def _inner(self, captured: Mapping[Tensor, Tensor]) -> "_FunctionWriter":
         """Return a writer for a region, which sees this one's values."""
         stand_ins = {x: self.values[outer] for x, outer in captured.items()}
-        return _Writer(ChainMap(stand_ins, self.values), self.sizes.inner())
+        return _FunctionWriter(ChainMap(stand_ins, self.values), self.sizes.inner())
 
     def _control(self, x: Tensor, operands: list[Any]) -> Sequence[Any]:
         types = [dialect.tensor_type(shape, dtype) for shape, dtype in x.attributes["types"]]
@@ -174,7 +176,7 @@ class _Writer:
             for axis in x.attributes["varying"]:
                 inner.sizes.measure(axis.within, carried[axis.position], axis.axis)
             dialect.give(
-                [(Scalar(counter) + 1).value, *dialect.as_types(inner.body(function), types)]
+                [(SizeValue(counter) + 1).value, *dialect.as_types(inner.body(function), types)]
             )
         return list(op.results)[1:]
 

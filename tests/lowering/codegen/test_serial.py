@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from strop import mhlo_builder as hlo
-from strop.mhlo_builder.ops.scatter import scatter_along_axis
+from strop.mhlo_builder.ops.indexing import scatter_along_axis
 from tests.building import Compiled, assert_close, randn, run
 
 

@@ -10,9 +10,9 @@ from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.derivatives import gradients
 from strop.mhlo_builder.ops import elementwise
 from strop.mhlo_builder.ops.custom_gradients import variable
+from strop.mhlo_builder.ops.indexing import scatter_along_axis
 from strop.mhlo_builder.ops.movement import select
 from strop.mhlo_builder.ops.reduction import reduce
-from strop.mhlo_builder.ops.scatter import scatter_along_axis
 from tests.building import Compiled, randn, run
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number, as_tensor, number
-from strop.converters.runs import Run
+from strop.converters.tensor_lists import Run
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.ops.control.branches import Arm, Choice, Mismatch, arm, join

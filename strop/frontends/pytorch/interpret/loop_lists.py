@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters import runs
+from strop.converters import tensor_lists
 from strop.converters.aten.conventions import promoted
-from strop.converters.runs import Run
+from strop.converters.tensor_lists import Run
 from strop.mhlo_builder.ops.movement import select
 
 from ..ir.graph import Operation
@@ -34,10 +34,10 @@ def read(items: Sequence[Any]) -> list[Any]:
 def whole(operation: Operation, arguments: Sequence[Any]) -> list[Any] | None:
     """Return the result of an operation that needs no single items, or else None."""
     if (operation.kind, operation.overload) == ("aten::len", "t"):
-        return [runs.length(read(arguments[0]))]
+        return [tensor_lists.length(read(arguments[0]))]
     if operation.kind in ("aten::stack", "aten::cat") and not operation.overload:
         items, axis = arguments
-        pieces = runs.pieces(read(items), axis, new_axis=operation.kind == "aten::stack")
+        pieces = tensor_lists.pieces(read(items), axis, new_axis=operation.kind == "aten::stack")
         return [Reference(Storage(hlo.concatenate(promoted(*pieces), axis)))]
     return None
 

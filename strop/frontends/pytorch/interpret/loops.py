@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters import runs
+from strop.converters import tensor_lists
 from strop.converters.aten.numbers import Number, as_tensor, number
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.core.builder import current
@@ -76,8 +76,8 @@ class Loop:
                 continue
             seen_moving.update(n for n in self._moving if n < len(given))
             for (box, storage), stack in zip(self._growing.items(), stacks, strict=True):
-                storage.content = runs.flattened(stack)
-                self._memory.set(box, (*box.content, runs.Run(Reference(storage))))
+                storage.content = tensor_lists.flattened(stack)
+                self._memory.set(box, (*box.content, tensor_lists.Run(Reference(storage))))
             return list(self._enter(last)[0])
 
     def _state(self, carried: Sequence[Any]) -> tuple[Any, ...]:
@@ -98,7 +98,7 @@ class Loop:
         with self._memory.tentative() as changed:
             before = self._enter(tensors)
             for box in self._growing:
-                self._memory.set(box, (runs.EARLIER,))
+                self._memory.set(box, (tensor_lists.EARLIER,))
             going, *carried = self._body(i, *before[0])
             if stale := {
                 c: c.content
@@ -134,13 +134,13 @@ class Loop:
         for box, storage in self._growing.items():
             for item in box.content[1:]:
                 if not isinstance(
-                    item := item.rows if isinstance(item, runs.Run) else item, Reference
+                    item := item.rows if isinstance(item, tensor_lists.Run) else item, Reference
                 ):
                     raise Mismatch("a loop on data appends something other than tensors")
                 others = (s for s in item.storage.group.members if s.depth < current().depth)
                 is_news |= any(other.group is not storage.group for other in others)
                 storage.may_be(item.storage)  # a later write to the item would change the list
-            stacks.append(runs.appended(loop_lists.read(box.content), self._is_inner))
+            stacks.append(tensor_lists.appended(loop_lists.read(box.content), self._is_inner))
         return stacks, is_news
 
     def _learn(self, n: int, old: Any, new: Any) -> bool:

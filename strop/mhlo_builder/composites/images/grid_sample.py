@@ -25,7 +25,7 @@ from strop.mhlo_builder.ops.elementwise import (
 from strop.mhlo_builder.ops.indexing import gather
 from strop.mhlo_builder.ops.movement import expand_dims, move_axes, unstack
 
-from ..kinks import flat_at_zero
+from ..subgradients import flat_at_zero
 from .resize import cubic_weights
 
 

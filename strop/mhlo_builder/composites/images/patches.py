@@ -14,8 +14,8 @@ from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops.contraction import dot_general
 from strop.mhlo_builder.ops.creation import full, iota
 from strop.mhlo_builder.ops.elementwise import widen
+from strop.mhlo_builder.ops.indexing import scatter
 from strop.mhlo_builder.ops.movement import broadcast_in_dim, move_axes, reshape, transpose, unstack
-from strop.mhlo_builder.ops.scatter import scatter
 from strop.mhlo_builder.ops.windows import Window, with_bias
 
 from .grid_sample import Sampler

@@ -15,9 +15,9 @@ from strop.mhlo_builder.core.tensor import Tensor
 from ..creation import constant, full
 from ..elementwise import uniform_value
 from ..evaluation import size_from
+from ..indexing import scatter
 from ..movement import narrow
 from ..padding import pad
-from ..scatter import scatter
 from .branches import Flag, Tensors, cond, flag, require_alike
 
 ENDLESS = 2**62  # iterations

@@ -11,11 +11,14 @@ import ml_dtypes
 from ..core import dtypes, extensions
 from ..core.builder import current
 from ..core.dtypes import DType, uint64
+from ..core.opcodes import Op
 from ..core.sizes import Dim, product
 from ..core.tensor import Tensor
-from .creation import constant, iota
-from .elementwise import cos, log, shift_right, sqrt
-from .movement import narrow, reshape
+from ..ops.creation import constant, iota
+from ..ops.elementwise import cos, log, shift_right, sqrt, where, widen
+from ..ops.movement import expand_dims, narrow, reshape, slice_axis
+from ..ops.reduction import sum
+from ..ops.sort import cumulative
 
 _GOLDEN = 0x9E3779B97F4A7C15
 
@@ -56,3 +59,23 @@ def random_normal(shape: Sequence[Dim], dtype: DType, seed: int | None = None) -
     bits, digits = _bits(shape, seed), 53 if dtype == dtypes.float64 else 24
     radius = sqrt(log(1 - _fraction(bits, digits, dtype)) * -2)
     return (radius * cos(_fraction(_mixed(bits), digits, dtype) * math.tau)).astype(dtype)
+
+
+def uniform_between(
+    shape: Sequence[Dim], dtype: DType, low: float, high: float, seed: int | None = None
+) -> Tensor:
+    """Return numbers from [low, high)."""
+    y = (widen(random_uniform(shape, dtype, seed)) * (high - low) + low).astype(dtype)
+    return where(y == high, low, y)  # rounding may reach the end
+
+
+def categorical(weights: Tensor, count: Dim, seed: int | None = None) -> Tensor:
+    """Draw positions of the last axis with replacement, each as often as its weight says."""
+    bounds = expand_dims(cumulative(weights, Op.ADD, -1), -2)
+    shares = random_uniform([*weights.shape[:-1], count, 1], weights.dtype, seed)
+    return sum((bounds <= shares * slice_axis(bounds, -1, -1)).astype(dtypes.int64), -1)
+
+
+def drop_out(x: Tensor, rate: float) -> Tensor:
+    """Zero each element with this probability, and scale the others to keep the mean."""
+    return where(random_uniform(x.shape, x.dtype) >= rate, x / (1 - rate), 0)

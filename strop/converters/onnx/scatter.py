@@ -6,8 +6,8 @@ from strop import mhlo_builder as hlo
 from strop.converters.registry import converter
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core.shapes import require_rank
+from strop.mhlo_builder.ops.indexing import scatter_along_axis
 from strop.mhlo_builder.ops.movement import select
-from strop.mhlo_builder.ops.scatter import scatter_along_axis
 
 from .conventions import one_of
 

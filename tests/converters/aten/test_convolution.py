@@ -4,10 +4,7 @@ import torch.nn.functional as F
 from torch import nn, randn
 
 from strop.testing import assert_converts
-from tests.converters.aten.checks import (
-    assert_both_raise,
-    assert_free,
-)
+from tests.converters.aten.checks import assert_both_raise, assert_free
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same' with even")

@@ -9,8 +9,8 @@ from strop.mhlo_builder import Operand, Tensor
 from strop.mhlo_builder.core.opcodes import Op, identity
 from strop.mhlo_builder.core.shapes import require_shape
 from strop.mhlo_builder.ops.custom_gradients import straight_through
+from strop.mhlo_builder.ops.indexing import scatter_along_axis
 from strop.mhlo_builder.ops.movement import ravel
-from strop.mhlo_builder.ops.scatter import scatter_along_axis
 
 from .conventions import cast, fitting, require_same_type, with_axis
 from .creation import fill

@@ -12,11 +12,11 @@ from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.opcodes import Op, identity
 from strop.mhlo_builder.core.shapes import from_front
 from strop.mhlo_builder.ops.custom_gradients import straight_through
-from strop.mhlo_builder.ops.scatter import scatter_along_axis
+from strop.mhlo_builder.ops.indexing import scatter_along_axis
 
 from .conventions import require_same_type, result_type
 from .indexing import embedding
-from .scattering import REDUCTIONS
+from .scatter import REDUCTIONS
 
 _SUM, _MEAN, _MAX = range(3)
 
