@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim, min_size
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.runtime import program
@@ -49,9 +50,9 @@ class _Listing:
             yield f"    tiles  {self.backend.tiles(nest, kernel, grid)}"
             for read in dict.fromkeys(reversed(stage.usual_reads)):
                 yield f"    reads  {self._access(read, kernel, layout)}"
-            if stage.kind == "contract":
+            if stage.is_contraction:
                 yield f"    reads  {self._buffer(stage.panels, '', kernel, layout)}, as panels"
-            if stage.kind != "check":
+            if stage.kind != Op.CHECK:
                 yield f"    writes {self._access(stage.write, kernel, layout)}"
             yield from (f"    {self.printer.operation(x)}" for x in stage.body)
         yield ""
@@ -92,6 +93,6 @@ def _loops(nest: Nest) -> str:
     loops = [
         *([loop("rows", nest.rows, stage.variables, stage.space)] if nest.rows else []),
         *(loop("for", run, stage.variables, stage.space) for run in nest.inner),
-        *(loop(stage.kind, run, stage.depth_variables, stage.depth) for run in nest.depth),
+        *(loop(stage.kind.value, run, stage.depth_variables, stage.depth) for run in nest.depth),
     ]
     return "; ".join(loops) or "none"

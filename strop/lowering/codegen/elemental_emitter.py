@@ -11,11 +11,13 @@ from operator import and_
 
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.dtypes import compute_type, int64, uint64
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Atom, Dim, is_static
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops.elementwise import uniform_value
 
 from ..ir import graph, index_maps
+from ..ir.graph import LoweredOp
 from ..ir.index_maps import Index
 from ..schedule.layout import Layout
 from ..schedule.loop_nest import Access, Stage
@@ -169,21 +171,21 @@ class Point:
         if x.op in graph.VIEWS:
             return self.element(x.operands[0], index_maps.operand_index(x, index))
         match x.op:
-            case "constant":
+            case Op.CONSTANT:
                 return constant(uniform_value(x), compute_type(x.dtype))
-            case "iota":
+            case Op.IOTA:
                 return self.number(index[x.attributes["axis"]], every_lane=True)
-            case "sizes":
+            case Op.SIZES:
                 position = self.number(index_maps.flatten(index, x.shape), every_lane=True)
                 result, *others = map(self.number, x.attributes["sizes"])
                 for number, size in enumerate(others, 1):
                     result = select(position.equals(number), size, result)
                 return result.to(x.dtype)
-            case "pad" | "concatenate":
+            case Op.PAD | Op.CONCATENATE:
                 return self._first_case(x, index_maps.cases(x, index))
-            case "gather":
+            case Op.GATHER:
                 return self._gather(x, index)
-            case "fallback":
+            case LoweredOp.FALLBACK:
                 return self._fallback(x, index)
         return element(x, [self.element(operand, index) for operand in x.operands])
 

@@ -4,9 +4,10 @@ import operator
 from collections.abc import Callable
 
 from strop.mhlo_builder.core.dtypes import bool_
-from strop.mhlo_builder.core.opcodes import identity
+from strop.mhlo_builder.core.opcodes import Op, Opcode, identity
 from strop.mhlo_builder.core.tensor import Tensor
 
+from ..ir.graph import LoweredOp
 from . import float_math, libm
 from .code import Value, Variable, alike, constant, greatest, has_c_library, least, loop, select
 from .pointer import reinterpreted, rounded
@@ -14,7 +15,7 @@ from .pointer import reinterpreted, rounded
 
 def element(x: Tensor, operands: list[Value]) -> Value:
     """Apply the primitive that made `x`. A narrow float is rounded after each one."""
-    if x.op == "bitcast_convert":
+    if x.op == Op.BITCAST_CONVERT:
         return reinterpreted(operands[0], x.operands[0].dtype, x.dtype)
     return rounded(FUNCTIONS[x.op](*operands, **x.attributes), x.dtype)
 
@@ -84,43 +85,43 @@ def _shift(move: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Va
 
 _COMPARISONS = {"EQ": Value.equals, "LT": operator.lt, "LE": operator.le}
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "copy": lambda x, row_major: x,
-    "convert": lambda x: x,  # `element` rounds
-    "select": select,
-    "compare": lambda a, b, direction: _COMPARISONS[direction](a, b),
-    "add": lambda a, b: a | b if a.dtype == bool_ else a + b,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": _divide,
-    "remainder": _remainder,
-    "power": _power,
-    "maximum": _extreme(greatest),
-    "minimum": _extreme(least),
-    "negate": operator.neg,
-    "abs": abs,
-    "sign": lambda x: select(x > 0, 1, select(x < 0, -1, x)),
-    "not": operator.invert,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "shift_left": _shift(operator.lshift),
-    "shift_right_logical": _shift(operator.rshift),  # the builder picks by the type's sign
-    "shift_right_arithmetic": _shift(operator.rshift),
-    "floor": lambda x: x.instruction("floor"),
-    "ceil": lambda x: x.instruction("ceil"),
-    "round_nearest_even": lambda x: x.instruction("roundeven"),
-    "sqrt": lambda x: x.instruction("sqrt"),
-    "rsqrt": lambda x: 1.0 / x.instruction("sqrt"),
-    "exponential": float_math.exp,
-    "exponential_minus_one": float_math.expm1,
-    "log": float_math.log,
-    "log_plus_one": float_math.log1p,
-    "logistic": lambda x: 1.0 / (float_math.exp(-x) + 1.0),
-    "tanh": float_math.tanh,
-    "erf": float_math.erf,
-    "sine": _library("math.sin", libm.sin),
-    "cosine": _library("math.cos", libm.cos),
-    "tan": _library("math.tan", libm.tan),
-    "atan2": _library("math.atan2", libm.atan2),
+FUNCTIONS: dict[Opcode, Callable[..., Value]] = {
+    LoweredOp.COPY: lambda x, row_major: x,
+    Op.CONVERT: lambda x: x,  # `element` rounds
+    Op.SELECT: select,
+    Op.COMPARE: lambda a, b, direction: _COMPARISONS[direction](a, b),
+    Op.ADD: lambda a, b: a | b if a.dtype == bool_ else a + b,
+    Op.SUBTRACT: operator.sub,
+    Op.MULTIPLY: operator.mul,
+    Op.DIVIDE: _divide,
+    Op.REMAINDER: _remainder,
+    Op.POWER: _power,
+    Op.MAXIMUM: _extreme(greatest),
+    Op.MINIMUM: _extreme(least),
+    Op.NEGATE: operator.neg,
+    Op.ABS: abs,
+    Op.SIGN: lambda x: select(x > 0, 1, select(x < 0, -1, x)),
+    Op.NOT: operator.invert,
+    Op.AND: operator.and_,
+    Op.OR: operator.or_,
+    Op.XOR: operator.xor,
+    Op.SHIFT_LEFT: _shift(operator.lshift),
+    Op.SHIFT_RIGHT_LOGICAL: _shift(operator.rshift),  # the builder picks by the type's sign
+    Op.SHIFT_RIGHT_ARITHMETIC: _shift(operator.rshift),
+    Op.FLOOR: lambda x: x.instruction("floor"),
+    Op.CEIL: lambda x: x.instruction("ceil"),
+    Op.ROUND_NEAREST_EVEN: lambda x: x.instruction("roundeven"),
+    Op.SQRT: lambda x: x.instruction("sqrt"),
+    Op.RSQRT: lambda x: 1.0 / x.instruction("sqrt"),
+    Op.EXPONENTIAL: float_math.exp,
+    Op.EXPONENTIAL_MINUS_ONE: float_math.expm1,
+    Op.LOG: float_math.log,
+    Op.LOG_PLUS_ONE: float_math.log1p,
+    Op.LOGISTIC: lambda x: 1.0 / (float_math.exp(-x) + 1.0),
+    Op.TANH: float_math.tanh,
+    Op.ERF: float_math.erf,
+    Op.SINE: _library("math.sin", libm.sin),
+    Op.COSINE: _library("math.cos", libm.cos),
+    Op.TAN: _library("math.tan", libm.tan),
+    Op.ATAN2: _library("math.atan2", libm.atan2),
 }

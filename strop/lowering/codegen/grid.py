@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from strop.mhlo_builder.core import sizes
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim, ceil_divide, is_static, max_size, product, symbol
 from strop.mhlo_builder.core.tensor import Tensor
 
@@ -108,7 +109,7 @@ def plan_local(kernel: Kernel, grid: Grid, layout: Layout) -> MemoryPlan:
             )
         ]
         for stage in kernel.stages
-        if stage.kind == "map"
+        if stage.is_map
     }
     return plan_memory([(*s.inputs, s.output) for s in kernel.stages], nbytes, overwrites)
 
@@ -171,9 +172,9 @@ def with_position(index: Index, shape: Sequence[Dim], axes: Order, position: Dim
 def _own_rows(stage: Stage, layout: Layout, task_work: int) -> Order:
     """Return the outer loops to share out, for a stage that has a kernel to itself."""
     loops = layout.loops[stage]
-    if stage.kind == "contract":
+    if stage.is_contraction:
         return layout.rows_of_product(stage)
-    if stage.kind == "check":  # one task, so that the first failure is the one reported
+    if stage.kind == Op.CHECK:  # one task, so that the first failure is the one reported
         return ()
     runs = _merged(stage, layout, loops.space)
     rows: Order = ()

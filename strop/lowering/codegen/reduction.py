@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from strop.mhlo_builder.core import dtypes
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim, product, symbol
 from strop.mhlo_builder.core.tensor import Tensor
 
@@ -94,7 +95,7 @@ class Reduction:
             )
             return self.along(self, span) if is_shared else self.stepwise(span)
 
-        rounds = self.node.attributes["combine"] == "add" and dtypes.is_float(self.node.dtype)
+        rounds = self.node.attributes["combine"] == Op.ADD and dtypes.is_float(self.node.dtype)
         if not rounds or (isinstance(extent, int) and extent <= longest):
             return self.combine(total, partial(0, end))
         result = Variable(self.identity.spread(point.lanes))

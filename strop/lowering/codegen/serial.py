@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import product, symbol
 
 from ..ir import index_maps
@@ -42,7 +43,7 @@ class Line:
 
     def emit(self) -> None:
         """Do a whole line of a scan or a scatter."""
-        if self.stage.kind == "scan":
+        if self.stage.kind == Op.SCAN:
             self.scan(self.identity, 0, self.length)
         else:
             self._scatter()

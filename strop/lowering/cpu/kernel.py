@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from strop.mhlo_builder.core.dtypes import DType, int64
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim
 
 from ..codegen.arguments import ADDRESS, WORD, Signature
@@ -12,6 +13,7 @@ from ..codegen.code import Value, function, when
 from ..codegen.grid import Grid, Nest, stage_blocks
 from ..codegen.pointer import Pointer
 from ..codegen.serial import Line
+from ..ir.graph import LoweredOp
 from ..passes.narrow_operands import rounded_weights
 from ..passes.operand_layout import Packing
 from ..schedule.layout import Layout
@@ -57,11 +59,11 @@ class CpuKernels:
 
     def tiles(self, nest: Nest, kernel: Kernel, grid: Grid) -> str:
         stage, vectors = nest.stage, f"vectors of up to {self.tiling.lanes} lanes"
-        if stage.kind == "contract":
+        if stage.is_contraction:
             return str(choose_blocks(stage, kernel, self.tiling))
-        if stage.kind == "reduce" and nest.along_depth:
+        if stage.kind == Op.REDUCE and nest.along_depth:
             return f"{vectors} along the reduction"
-        is_scalar = nest.along_depth or stage.kind == "check" or not nest.inner
+        is_scalar = nest.along_depth or stage.kind == Op.CHECK or not nest.inner
         return "one element at a time" if is_scalar else f"{vectors} along the last `for`"
 
     def emit(self, name: str, signature: Signature, layout: Layout, grid: Grid) -> None:
@@ -78,18 +80,18 @@ class CpuKernels:
             for nest, block in stage_blocks(grid, given.point, Value(task, int64), memory):
                 stage = nest.stage
                 match stage.kind:
-                    case "contract":
+                    case LoweredOp.CONTRACT:
                         blocks = choose_blocks(stage, kernel, self.tiling)
                         emit_contraction(nest, block, blocks, grid.rows, memory, self.features)
-                    case "reduce":
+                    case Op.REDUCE:
                         emit_reduction(nest, block, lanes)
-                    case "scan" | "scatter":
+                    case Op.SCAN | Op.SCATTER:
                         for point, index in elements(nest, block, lanes):
                             Line(stage, point, index).emit()
-                    case "sort":
+                    case Op.SORT:
                         for point, index in elements(nest, block, lanes):
                             emit_sort(Line(stage, point, index))
-                    case "check":
+                    case Op.CHECK:
                         for point, index in elements(nest, block, lanes):
                             with when(~point.element(stage.root.operands[0], index)):
                                 given.report(stage.root, point, index)

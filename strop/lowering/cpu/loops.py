@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from strop.mhlo_builder.core.dtypes import int32
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim, product, symbol
 
 from ..codegen.code import Number, Value, constant, loop
@@ -43,7 +44,7 @@ def vectors(
 
 def elements(nest: Nest, block: Block, lanes: int) -> Iterator[tuple[Point, Index]]:
     """Loop over the block's elements."""
-    lanes = 1 if nest.along_depth or nest.stage.kind == "check" else lanes
+    lanes = 1 if nest.along_depth or nest.stage.kind == Op.CHECK else lanes
     for row in loop(*block.rows):
         point = block.point.at(block.row, row)
         yield from _inner(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import (
     Dim,
     ceil_divide,
@@ -28,7 +29,7 @@ _MULTIPLY_ADDS_PER_ELEMENT, _WEIGHTS_PER_ELEMENT = 8, 2  # that take about as lo
 
 
 def _work(stage: Stage) -> Dim:
-    if stage.kind != "contract":
+    if not stage.is_contraction:
         return stage.work
     loads = stage.panels.size // _WEIGHTS_PER_ELEMENT  # which is what few rows wait for
     return max_size(stage.work // _MULTIPLY_ADDS_PER_ELEMENT, min_size(loads, stage.work))
@@ -39,7 +40,7 @@ def can_stitch(tiling: Tiling, stage: Stage, rows: Dim, members: Sequence[Stage]
     work = _work(stage)
     if is_static(work) and work <= _TASK_WORK:
         return True
-    if stage.kind != "contract":
+    if not stage.is_contraction:
         return not is_static(rows) or rows >= 8
     if stage.run_length is not None:
         tasks = rows // stage.run_length * ceil_divide(stage.run_length, ROW_MULTIPLE)
@@ -54,9 +55,7 @@ def can_stitch(tiling: Tiling, stage: Stage, rows: Dim, members: Sequence[Stage]
 def schedule(kernel: Kernel, layout: Layout, tiling: Tiling) -> Grid:
     grid, stitched = nest_loops(kernel, layout, _TASK_WORK), kernel.is_stitched
     first = grid.nests[0]
-    products = [
-        (s, choose_blocks(s, kernel, tiling)) for s in kernel.stages if s.kind == "contract"
-    ]
+    products = [(s, choose_blocks(s, kernel, tiling)) for s in kernel.stages if s.is_contraction]
     if products:
         blocks = products[0][1]
         sums = (
@@ -69,7 +68,7 @@ def schedule(kernel: Kernel, layout: Layout, tiling: Tiling) -> Grid:
         work = _ROW_BLOCK_WORK if stitched else _TASK_WORK
         grid = replace(grid, row_block=max_size(work // grid.work_per_row, 1))
         if (
-            not (stitched or first.along_depth or first.stage.kind == "check")
+            not (stitched or first.along_depth or first.stage.kind == Op.CHECK)
             and len(first.inner) == 1
         ):
             per_column = max_size(product(first.stage.depth), 1)

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass, replace
 
 from strop.mhlo_builder.core.dtypes import DType, is_integer
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim, ceil_divide, estimate, max_size, min_size, product
 
-from ..ir.graph import CHEAP, VIEWS
+from ..ir.graph import CHEAP, VIEWS, LoweredOp
 from ..schedule.loop_nest import Stage
 from ..schedule.stitching import Kernel
 from ..target import Tiling
@@ -15,7 +16,7 @@ ROW_MULTIPLE = 24  # every tile's rows divide it
 FEW_ROWS = range(8, 2 * ROW_MULTIPLE)  # the threads share them out in shorter blocks
 _BLOCK_COLUMNS = 144
 _SUMS = 12  # in flight, to hide the latency of a multiply-add
-_LIGHT = {*CHEAP, "maximum", "minimum", "copy", "contract"}
+_LIGHT = {*CHEAP, Op.MAXIMUM, Op.MINIMUM, LoweredOp.COPY, LoweredOp.CONTRACT}
 _LIGHT_OPERATIONS, _LIGHT_DEPTH = 8, 512
 _TASKS = 16  # enough to even out the threads' loads
 

@@ -6,11 +6,13 @@ from typing import Any
 
 from strop.errors import UnsupportedError
 from strop.mhlo_builder.core.dtypes import DType
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim
 from strop.runtime.program import DEVICE_ALIGNMENT
 
 from ..codegen.arguments import Signature
 from ..codegen.grid import Grid, Nest, stage_blocks
+from ..ir.graph import LoweredOp
 from ..passes.narrow_operands import narrowed
 from ..passes.operand_layout import Packing
 from ..schedule.layout import Layout
@@ -53,11 +55,11 @@ class GpuKernels:
 
     def tiles(self, nest: Nest, kernel: Kernel, grid: Grid) -> str:
         stage, block = nest.stage, f"block of {threads.COUNT} threads"
-        if stage.kind == "contract":
+        if stage.is_contraction:
             return f"{block}; {schedule.choose_tile(stage, kernel.is_stitched)}"
         if not nest.along_depth:
             return f"{block}, each with elements of its own"
-        if stage.kind == "reduce":
+        if stage.kind == Op.REDUCE:
             return f"{block}, {schedule.team_size(nest, grid.row_block, self.gpu)} for each result"
         return f"{block}, all on one line at a time"
 
@@ -69,21 +71,21 @@ class GpuKernels:
                 f"a GPU kernel would need more than {_MOST_WORDS} arguments, at {place}"
             )
         # Left to itself, ptxas would rather spill a tile's registers than run fewer blocks.
-        has_tiles = gpu.kind == "cuda" and any(s.kind == "contract" for s in kernel.stages)
+        has_tiles = gpu.kind == "cuda" and any(s.is_contraction for s in kernel.stages)
         with threads.kernel(name, signature.types, 2 if has_tiles else None) as words:
             given, shared = signature.receive(words.__getitem__, layout), threads.shared_memory()
             point = replace(given.point, alignment=DEVICE_ALIGNMENT)
             for nest, block in stage_blocks(grid, point, threads.block(), shared):
                 stage = nest.stage
                 match stage.kind:
-                    case "contract":
+                    case LoweredOp.CONTRACT:
                         tile = schedule.choose_tile(stage, kernel.is_stitched)
                         emit_contraction(nest, block, tile, shared, gpu)
-                    case "reduce":
+                    case Op.REDUCE:
                         emit_reduction(nest, block, grid.row_block, shared, gpu)
-                    case "scan" | "scatter" | "sort":
+                    case Op.SCAN | Op.SCATTER | Op.SORT:
                         emit_serial(nest, block, shared)
-                    case "check":
+                    case Op.CHECK:
                         emit_check(nest, block, given, shared, gpu)
                     case _:
                         elements = Elements(nest, block, vectors=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim, substitute, symbol
 
 from ..codegen.code import Value, constant, loop
@@ -30,7 +31,7 @@ class Elements:
     def _is_regular(self, nest: Nest) -> bool:
         """Return whether vectors would need no mask and no address per lane."""
         stage, block = nest.stage, self.block
-        if any(x.op in ("pad", "concatenate", "gather") for x in stage.body):
+        if any(x.op in (Op.PAD, Op.CONCATENATE, Op.GATHER) for x in stage.body):
             return False
         here = {str(variable): i for variable, i in zip(stage.variables, self.index, strict=True)}
         here |= {str(variable): 0 for variable in stage.depth_variables}

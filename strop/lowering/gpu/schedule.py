@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import (
     Dim,
     estimate,
@@ -84,7 +85,7 @@ def _power_of_two(number: int) -> int:
 
 def can_stitch(stage: Stage, rows: Dim, members: Sequence[Stage]) -> bool:
     """Return whether blocks of rows keep a GPU as busy as separate kernels would."""
-    if stage.kind != "contract":
+    if not stage.is_contraction:
         return estimate(stage.work // rows) <= 32 * _TASK_WORK
     if stage.run_length is not None:
         return True
@@ -106,11 +107,9 @@ def fitted(kernel: Kernel, layout: Layout, gpu: Gpu) -> Kernel:
 
 def _reserved_bytes(kernel: Kernel, layout: Layout) -> int:
     """Return the shared memory that the stages use for themselves, one after the other."""
-    needs = [
-        choose_tile(s, kernel.is_stitched).nbytes for s in kernel.stages if s.kind == "contract"
-    ]
-    needs += [ALIGNMENT for s in kernel.stages if s.kind == "check" or layout.loops[s].along_depth]
-    needs += [8 * threads.COUNT for s in kernel.stages if s.kind == "scan"]
+    needs = [choose_tile(s, kernel.is_stitched).nbytes for s in kernel.stages if s.is_contraction]
+    needs += [ALIGNMENT for s in kernel.stages if s.kind == Op.CHECK or layout.loops[s].along_depth]
+    needs += [8 * threads.COUNT for s in kernel.stages if s.kind == Op.SCAN]
     return estimate(aligned(max(needs, default=0)))
 
 
@@ -126,13 +125,13 @@ def schedule(kernel: Kernel, layout: Layout, gpu: Gpu) -> Grid:
     first = grid.nests[0]
     rows: Dim
     columns = None
-    if tiles := [choose_tile(s, stitched) for s in kernel.stages if s.kind == "contract"]:
+    if tiles := [choose_tile(s, stitched) for s in kernel.stages if s.is_contraction]:
         rows, columns = tiles[0].rows, None if stitched else tiles[0].columns
     elif stitched or first.along_depth:
         rows = max_size(_TASK_WORK // grid.work_per_row, 1)
     else:
         rows = max_size(_TASK_WORK // max_size(first.extent(*first.inner), 1), 1)
-        columns = _TASK_WORK if len(first.inner) == 1 and first.stage.kind != "check" else None
+        columns = _TASK_WORK if len(first.inner) == 1 and first.stage.kind != Op.CHECK else None
     if kernel.local:
         rows = max_size(min_size(rows, _spare_rows(kernel, layout, gpu)), 1)
     grid = Grid(grid.nests, rows, columns, _reserved_bytes(kernel, layout))

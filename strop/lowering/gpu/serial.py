@@ -1,5 +1,7 @@
 """Emit scans, scatters and sorts: a thread per line, or the whole block on one line at a time."""
 
+from strop.mhlo_builder.core.opcodes import Op
+
 from ..codegen.code import Value, Variable, least, loop, select, while_
 from ..codegen.grid import Block, Nest
 from ..codegen.pointer import Pointer
@@ -16,7 +18,7 @@ def emit_serial(nest: Nest, block: Block, shared: Pointer) -> None:
         return
     for number in loop(0, elements.count):
         line = Line(nest.stage, elements.point(number), elements.index)
-        if nest.stage.kind == "sort":
+        if nest.stage.kind == Op.SORT:
             _sort(line)
         else:
             _scan(line, shared.of(nest.stage.root.dtype))

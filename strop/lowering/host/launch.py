@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.dtypes import int64, uint8
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.runtime.program import TOO_MANY_BYTES, Argument, Check, Frame, Table
@@ -17,6 +18,7 @@ from ..codegen.code import Value, constant, select, when
 from ..codegen.elemental_emitter import Point
 from ..codegen.grid import Grid
 from ..codegen.pointer import Pointer
+from ..ir.graph import LoweredOp
 from ..schedule.buffer_assignment import Home, Placement, nbytes
 from ..schedule.stitching import Kernel
 from . import slots
@@ -49,7 +51,7 @@ class Host:
 
     @cached_property
     def has_check_kernels(self) -> bool:
-        return any(kernel.stages[0].kind == "check" for kernel in self.launches)
+        return any(kernel.stages[0].kind == Op.CHECK for kernel in self.launches)
 
     def number(self, message: str, place: str) -> Value:
         """Add a check, and return the number that it fails with."""
@@ -117,13 +119,13 @@ class Launcher:
             shared = point.number(launch.grid.task_bytes)
             self.call(Table.LAUNCH, arguments.raw, tasks.raw, shared.raw)
             return
-        if root.op == "copy" and [homes[x].kind for x in kernel.buffers] == ["given"] * 2:
+        if root.op == LoweredOp.COPY and [homes[x].kind for x in kernel.buffers] == ["given"] * 2:
             is_in_place = addresses.load().equals((addresses + 1).load())
             tasks = select(is_in_place, 0, tasks)
         workers = select(point.number(launch.grid.spare_work) >= 0, self._threads, 1)
         function = code.address_of(launch.function)
         self.call(Table.PARALLEL_FOR, function, arguments.raw, tasks.raw, workers.raw)
-        if root.op == "check":
+        if root.op == Op.CHECK:
             self.stop_on_failure()
 
     def call(self, entry: Table, *arguments: object, result: object = None) -> object:
@@ -145,7 +147,7 @@ class Launcher:
         arguments, signature = self._arguments, launch.signature
         (arguments + Argument.TASK_MEMORY).store_address(self._task_memory(launch.grid.task_bytes))
         (arguments + Argument.LAUNCH).store(constant(launch.number))
-        if (root := signature.kernel.stages[0].root).op == "check":
+        if (root := signature.kernel.stages[0].root).op == Op.CHECK:
             number = self.host.number(root.attributes["message"], root.place)
             (arguments + Argument.CHECK).store(number)
         for position, name in enumerate(signature.symbols, Argument.SIZES):

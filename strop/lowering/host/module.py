@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from strop.mhlo_builder.core import regions
 from strop.mhlo_builder.core.builder import Function
 from strop.mhlo_builder.core.dtypes import DType
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.stablehlo.mlir import ir, new_context
 from strop.runtime import program
@@ -17,6 +18,7 @@ from strop.runtime import program
 from ..codegen.arguments import Signature, signature_of
 from ..codegen.grid import Grid, Nest
 from ..ir import graph
+from ..ir.graph import LoweredOp
 from ..passes.copy_insertion import overwritable
 from ..passes.operand_layout import Packing
 from ..schedule.buffer_assignment import place, sized_by_data
@@ -57,10 +59,10 @@ class Emitted:
 
 def emit(main: Scope, kernels: Kernels, target: Target) -> Emitted:
     function, nodes, on_gpu = main.function, main.function.all_nodes(), target.gpu is not None
-    prepared = [x for x in nodes if x.op == "prepared"]
+    prepared = [x for x in nodes if x.op == LoweredOp.PREPARED]
     prepared.sort(key=lambda x: x.attributes["position"])
     buffers = dict.fromkeys(x for kernel, _ in main.kernels() for x in kernel.buffers)
-    constants = [x for x in buffers if x.op == "constant"]
+    constants = [x for x in buffers if x.op == Op.CONSTANT]
     placement = place(main, [*prepared, *constants])
     inputs = tuple(map(_input, function.parameters))
     free = [size for given in inputs for size in given.shape if isinstance(size, str)]
@@ -144,8 +146,8 @@ def _described(launch: Launch, layout: Layout) -> program.Kernel:
 def _kind(kernel: Kernel, layout: Layout) -> str:
     """Return the kind as a report names it."""
     kinds = {stage.kind for stage in kernel.stages}
-    if "contract" in kinds:
+    if LoweredOp.CONTRACT in kinds:
         return "contraction"
-    if "reduce" in kinds:
+    if Op.REDUCE in kinds:
         return "rows" if any(layout.loops[s].along_depth for s in kernel.stages) else "window"
-    return "loop" if kinds == {"map"} else kinds.pop()
+    return "loop" if all(stage.is_map for stage in kernel.stages) else kinds.pop().value

@@ -9,6 +9,7 @@ from strop.mhlo_builder.core import regions, sizes
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.dtypes import int64
 from strop.mhlo_builder.core.facts import Assumption
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.stablehlo.mlir import ir
@@ -81,7 +82,7 @@ class _Function:
                 continue
             for size in regions.defined_by(step.node):  # for the launches after a failure
                 self._word(size).store(constant(0))
-            emit = {"size": self._size, "branch": self._branch, "loop": self._loop}[step.node.op]
+            emit = {Op.SIZE: self._size, Op.BRANCH: self._branch, Op.LOOP: self._loop}[step.node.op]
             with when(self._going()):
                 emit(step, homes)
             self._require(assumed.get(step.node, ()))

@@ -6,31 +6,34 @@ from dataclasses import dataclass, replace
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import Function, current, emit
 from strop.mhlo_builder.core.dtypes import DType
+from strop.mhlo_builder.core.opcodes import Op, Opcode
 from strop.mhlo_builder.core.sizes import Dim
 from strop.mhlo_builder.core.tensor import Tensor
 
+
+class LoweredOp(Opcode):
+    """The operations that lowering adds. The function of the same name below makes each."""
+
+    REMAP = "remap"
+    CONTRACT = "contract"
+    FALLBACK = "fallback"
+    COPY = "copy"
+    ASSEMBLE = "assemble"
+    PREPARED = "prepared"  # this one is a result of `Prepacked.preparation`
+
+
 # Operations whose element is one element of their operand, at an index that needs no data.
-VIEWS = {"broadcast", "reshape", "transpose", "slice", "reverse", "remap"}
+VIEWS = {Op.BROADCAST, Op.RESHAPE, Op.TRANSPOSE, Op.SLICE, Op.REVERSE, LoweredOp.REMAP}
 # Operations that take about one instruction.
-CHEAP = {
-    "add",
-    "subtract",
-    "multiply",
-    "negate",
-    "compare",
-    "select",
-    "convert",
-    "and",
-    "or",
-    "not",
-}
+CHEAP = {Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.NEGATE, Op.CONVERT}
+CHEAP |= {Op.COMPARE, Op.SELECT, Op.AND, Op.OR, Op.NOT}
 # Operations that decide the shape of a loop nest.
-SERIAL = {"scan", "sort", "scatter"}  # each line of these is worked through in order
-DOMINANT = {"contract", "reduce", *SERIAL}
+SERIAL = {Op.SCAN, Op.SORT, Op.SCATTER}  # each line of these is worked through in order
+DOMINANT = {LoweredOp.CONTRACT, Op.REDUCE, *SERIAL}
 # What the host program does itself, between launches.
-CONTROL = {"size", "branch", "loop"}
+CONTROL = {Op.SIZE, Op.BRANCH, Op.LOOP}
 # Values that are in memory before anything reads them.
-GIVEN = {"parameter", "prepared", "argument", "result"}
+GIVEN = {Op.PARAMETER, LoweredOp.PREPARED, Op.ARGUMENT, Op.RESULT}
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,8 @@ def preparation_of(function: Function) -> Function | None:
 def remap(x: Tensor, shape: Sequence[Dim], where: Callable[..., Sequence[Dim]]) -> Tensor:
     """Return a view whose element at an index is `x[where(*index)]`."""
     variables = tuple(sizes.symbol(f"v{axis}") for axis in range(len(shape)))
-    return emit("remap", [x], shape, x.dtype, variables=variables, at=tuple(where(*variables)))
+    at = tuple(where(*variables))
+    return emit(LoweredOp.REMAP, [x], shape, x.dtype, variables=variables, at=at)
 
 
 def unfold(
@@ -80,9 +84,8 @@ def contract(
     The result is (*groups, *rows, columns). Where the panels are narrower than `x`, a target may
     round `x` to their type. With a `word`, each element packs several of the depth.
     """
-    return emit(
-        "contract", [x, panels], [*x.shape[: x.ndim - depth_axes], columns], dtype, word=word
-    )
+    shape = [*x.shape[: x.ndim - depth_axes], columns]
+    return emit(LoweredOp.CONTRACT, [x, panels], shape, dtype, word=word)
 
 
 def fallback(fast: Tensor, windows: Tensor, weight: Tensor) -> Tensor:
@@ -90,26 +93,24 @@ def fallback(fast: Tensor, windows: Tensor, weight: Tensor) -> Tensor:
 
     The windows are (batch, inputs, *positions, *window), and the weight (outputs, inputs, *window).
     """
-    return emit("fallback", [fast, windows, weight], fast.shape, fast.dtype)
+    return emit(LoweredOp.FALLBACK, [fast, windows, weight], fast.shape, fast.dtype)
 
 
 def copy(x: Tensor, row_major: bool = False) -> Tensor:
     """Return a value of its own with the same elements, to store where `x` cannot be."""
-    attributes, place = {"row_major": row_major}, x.place or current().place
-    return replace(
-        x, op="copy", operands=(x,), attributes=attributes, stated_shape=x.shape, place=place
-    )
+    y = replace(x, op=LoweredOp.COPY, operands=(x,), attributes={"row_major": row_major})
+    return replace(y, stated_shape=x.shape, place=x.place or current().place)
 
 
 def assemble(whole: Tensor, pieces: Sequence[tuple[Tensor, Sequence[Dim]]]) -> Tensor:
     """Return a buffer like `whole`, into which each piece is computed at its origin."""
     origins = tuple(tuple(origin) for _, origin in pieces)
     copies = [copy(piece) for piece, _ in pieces]
-    return emit("assemble", copies, whole.shape, whole.dtype, origins=origins)
+    return emit(LoweredOp.ASSEMBLE, copies, whole.shape, whole.dtype, origins=origins)
 
 
 def rebuild(
-    function: Function, rule: Callable[[Tensor], Tensor], only: Container[str] | None = None
+    function: Function, rule: Callable[[Tensor], Tensor], only: Container[Opcode] | None = None
 ) -> Function:
     """Replace each node, after its operands and regions, by what the rule makes of it.
 

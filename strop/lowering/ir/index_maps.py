@@ -5,6 +5,7 @@ from itertools import accumulate
 from operator import mul
 from typing import NamedTuple, TypeAlias
 
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim, nonnegative, product, substitute, symbol
 from strop.mhlo_builder.core.tensor import Tensor
 
@@ -59,7 +60,7 @@ def _reshaped(index: Index, old: Sequence[Dim], new: Sequence[Dim]) -> Index:
 
 def result_index(view: Tensor, index: Index) -> Index:
     """Return where a reshape or a transpose puts its operand's element."""
-    if view.op == "reshape":
+    if view.op == Op.RESHAPE:
         return _reshaped(index, view.operands[0].shape, view.shape)
     return tuple(index[axis] for axis in view.attributes["order"])
 
@@ -68,20 +69,20 @@ def operand_index(view: Tensor, index: Index) -> Index:
     """Return where one of `graph.VIEWS` finds its element."""
     shape, a = view.operands[0].shape, view.attributes
     match view.op:
-        case "reshape":
+        case Op.RESHAPE:
             return _reshaped(index, view.shape, shape)
-        case "transpose":
+        case Op.TRANSPOSE:
             return tuple(index[a["order"].index(axis)] for axis in range(view.ndim))
-        case "broadcast":
+        case Op.BROADCAST:
             return tuple(
                 0 if size == 1 else index[axis] for size, axis in zip(shape, a["axes"], strict=True)
             )
-        case "slice":
+        case Op.SLICE:
             return tuple(
                 start + i * step
                 for start, i, step in zip(a["starts"], index, a["strides"], strict=True)
             )
-        case "reverse":
+        case Op.REVERSE:
             return tuple(
                 shape[axis] - 1 - i if axis in a["axes"] else i for axis, i in enumerate(index)
             )
@@ -92,7 +93,7 @@ def operand_index(view: Tensor, index: Index) -> Index:
 def cases(x: Tensor, index: Index) -> list[Case]:
     """Return the places from which a pad or a concatenation may take its element."""
     found = []
-    for conditions, operand, at in _pad_cases(x, index) if x.op == "pad" else _parts(x, index):
+    for conditions, operand, at in _pad_cases(x, index) if x.op == Op.PAD else _parts(x, index):
         if not any(nonnegative(-1 - condition) for condition in conditions):
             found.append(Case(tuple(c for c in conditions if not nonnegative(c)), operand, at))
             if not found[-1].conditions:

@@ -7,6 +7,7 @@ from textwrap import indent
 import numpy as np
 
 from strop.mhlo_builder.core.builder import Function
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.tensor import Tensor
 
 from . import graph
@@ -36,8 +37,8 @@ class Printer:
             for key, value in x.attributes.items()
             if key not in _SHOWN_ELSEWHERE and _is_set(value)
         ]
-        text = " ".join(filter(None, [x.op, self.names(x.operands), *attributes]))
-        has_type = x.op not in ("check", *graph.CONTROL)
+        text = " ".join(filter(None, [x.op.value, self.names(x.operands), *attributes]))
+        has_type = x.op not in (Op.CHECK, *graph.CONTROL)
         text = f"{self.name(x)} = {text}" + (f" : {x!r}" if has_type else "")
         return f"{text}  # {x.place}" if x.place else text
 
@@ -47,7 +48,7 @@ class Printer:
         for a in function.assumptions:
             yield f"  assume {a.size} {'==' if a.exact else '>='} 0"
         for x in function.nodes():
-            if x.op not in ("parameter", "argument"):
+            if x.op not in (Op.PARAMETER, Op.ARGUMENT):
                 yield f"  {self.operation(x)}"
             for name, region in zip(region_names(x), graph.regions(x), strict=False):
                 yield from (indent(line, "    ") for line in self.function(name, region))
@@ -61,7 +62,7 @@ def graph_text(function: Function) -> str:
 
 
 def region_names(x: Tensor) -> list[str]:
-    return ["body"] if x.op == "loop" else ["then", "else"]
+    return ["body"] if x.op == Op.LOOP else ["then", "else"]
 
 
 def _is_set(value: object) -> bool:

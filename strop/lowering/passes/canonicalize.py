@@ -2,7 +2,7 @@
 
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder.core.builder import Function, emit
-from strop.mhlo_builder.core.opcodes import identity
+from strop.mhlo_builder.core.opcodes import Op, identity
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops import reduction
 
@@ -13,17 +13,17 @@ def remove_empty(function: Function) -> Function:
     """Replace each operation on no elements by a fill, so that no index divides by a size of 0."""
 
     def rule(x: Tensor) -> Tensor:
-        if not x.operands or x.op in ("check", *graph.CONTROL):
+        if not x.operands or x.op in (Op.CHECK, *graph.CONTROL):
             return x
         if all(0 not in y.shape for y in (x, *x.operands)):
             return x
-        if x.op == "scatter":
+        if x.op == Op.SCATTER:
             return x.operands[0]
-        if x.op == "pad":
+        if x.op == Op.PAD:
             return hlo.broadcast_to(x.operands[1], x.shape)
-        if x.op == "concatenate" and 0 not in x.shape:
+        if x.op == Op.CONCATENATE and 0 not in x.shape:
             return hlo.concatenate(x.operands, x.attributes["axis"])
-        return hlo.full(x.shape, identity(x.attributes.get("combine", "add"), x.dtype), x.dtype)
+        return hlo.full(x.shape, identity(x.attributes.get("combine", Op.ADD), x.dtype), x.dtype)
 
     return graph.rebuild(function, rule)
 
@@ -36,7 +36,7 @@ def lower_pools(function: Function) -> Function:
         x = graph.unfold(pool.operands[0], a["sizes"], a["strides"], a["dilations"])
         return reduction.reduce(x, a["combine"], range(pool.ndim, x.ndim))
 
-    return graph.rebuild(function, rule, only={"reduce_window"})
+    return graph.rebuild(function, rule, only={Op.REDUCE_WINDOW})
 
 
 def lower_sorts(function: Function) -> Function:
@@ -45,7 +45,7 @@ def lower_sorts(function: Function) -> Function:
     def rule(sort: Tensor) -> Tensor:
         *lines, length = sort.shape
         keys = graph.copy(sort.operands[0])
-        both = emit("sort", [keys], [*lines, 2, length], sort.dtype, **sort.attributes)
+        both = emit(Op.SORT, [keys], [*lines, 2, length], sort.dtype, **sort.attributes)
         return hlo.reshape(hlo.narrow(both, -2, 0, 1), sort.shape)
 
-    return graph.rebuild(function, rule, only={"sort"})
+    return graph.rebuild(function, rule, only={Op.SORT})

@@ -6,11 +6,12 @@ from itertools import accumulate
 
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder.core.builder import Function
-from strop.mhlo_builder.core.opcodes import ELEMENTWISE
+from strop.mhlo_builder.core.opcodes import ELEMENTWISE, Op
 from strop.mhlo_builder.core.sizes import Dim, nonnegative
 from strop.mhlo_builder.core.tensor import Tensor
 
 from ..ir import graph
+from ..ir.graph import LoweredOp
 
 _MOST_BRANCHES = 4  # of a concatenation that is read in place
 
@@ -20,16 +21,15 @@ def concatenate_in_place(function: Function) -> Function:
     padded: dict[Tensor, Tensor] = {}
 
     def rule(x: Tensor) -> Tensor:
-        passes_on = x.op in ELEMENTWISE or x.op in ("reshape", "transpose", "fallback")
-        if x.op in ("contract", "reduce") or (passes_on and any(y in heavy for y in x.operands)):
+        passes_on = x.op in ELEMENTWISE or x.op in (Op.RESHAPE, Op.TRANSPOSE, LoweredOp.FALLBACK)
+        follows_heavy = any(y in heavy for y in x.operands)
+        if x.op in (LoweredOp.CONTRACT, Op.REDUCE) or (passes_on and follows_heavy):
             heavy.add(x)
-        if x.op == "remap" and _has_plain_border(pad := x.operands[0]):
+        if x.op == LoweredOp.REMAP and _has_plain_border(pad := x.operands[0]):
             if pad not in padded:
                 padded[pad] = graph.assemble(pad, list(_pad_pieces(pad)))
             return replace(x, operands=(padded[pad],))
-        if x.op == "concatenate" and (
-            len(x.operands) > _MOST_BRANCHES or any(y in heavy for y in x.operands)
-        ):
+        if x.op == Op.CONCATENATE and (len(x.operands) > _MOST_BRANCHES or follows_heavy):
             axis = x.attributes["axis"]
             starts = accumulate((y.shape[axis] for y in x.operands), initial=0)
             origins = ([start if a == axis else 0 for a in range(x.ndim)] for start in starts)
@@ -41,7 +41,7 @@ def concatenate_in_place(function: Function) -> Function:
 
 def _has_plain_border(x: Tensor) -> bool:
     a = x.attributes
-    return x.op == "pad" and not any(a["interior"]) and all(map(nonnegative, a["low"] + a["high"]))
+    return x.op == Op.PAD and not any(a["interior"]) and all(map(nonnegative, a["low"] + a["high"]))
 
 
 def _pad_pieces(pad: Tensor) -> Iterator[tuple[Tensor, Sequence[Dim]]]:

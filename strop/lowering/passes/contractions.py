@@ -9,6 +9,7 @@ from functools import partial
 
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder.core.builder import Function
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim, estimate, product
 from strop.mhlo_builder.core.tensor import Tensor
 
@@ -21,13 +22,13 @@ _MANY = 192  # rows and columns, from which packing the first operand pays
 
 def lower_products(function: Function, packing: Packing) -> Function:
     def rule(x: Tensor) -> Tensor:
-        if x.op == "dot_general":
+        if x.op == Op.DOT_GENERAL:
             return _dot(x, packing)
         if packing.winograd and winograd.suits(x):
             return winograd.convolve(x, partial(multiply, groups=2, depth=1, packing=packing))
         return _convolution(x, packing)
 
-    return graph.rebuild(function, rule, only={"dot_general", "convolution"})
+    return graph.rebuild(function, rule, only={Op.DOT_GENERAL, Op.CONVOLUTION})
 
 
 def _dot(dot: Tensor, packing: Packing) -> Tensor:

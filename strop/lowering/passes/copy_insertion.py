@@ -8,9 +8,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from strop.mhlo_builder.core.builder import Function
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.tensor import Tensor
 
 from ..ir import graph
+from ..ir.graph import LoweredOp
 
 
 def insert_copies(function: Function) -> Function:
@@ -20,20 +22,20 @@ def insert_copies(function: Function) -> Function:
     updated = {  # the carried values that their loop changes in place
         argument
         for x in function.all_nodes()
-        if x.op == "loop"
+        if x.op == Op.LOOP
         for argument, result in _carried(graph.regions(x)[0])
         if _sole_origin(result, users) is argument
     }
 
     def rule(old: Tensor, x: Tensor) -> Tensor:
-        if x.op == "scatter":
+        if x.op == Op.SCATTER:
             base = old.operands[0]
-            is_own = base in updated or (base.op == "scatter" and users[base] == 1)
+            is_own = base in updated or (base.op == Op.SCATTER and users[base] == 1)
             return x if is_own else _copying(x, 1)
-        if x.op == "loop":
+        if x.op == Op.LOOP:
             x = graph.with_regions(x, [_own_results(graph.regions(x)[0], is_loop=True)])
             return _copying(x, len(x.attributes["types"]))
-        if x.op == "branch":
+        if x.op == Op.BRANCH:
             x = graph.with_regions(x, map(_own_results, graph.regions(x)))
         return _copying(x, 1) if x.op in graph.CONTROL else x
 
@@ -44,16 +46,16 @@ def overwritable(function: Function) -> dict[Tensor, Tensor]:
     """Return the results that only update an input, with that input. They may share its memory."""
     users = Counter(y for x in function.nodes() for y in x.operands)
     origin = origins(function)
-    copies = {x: origin(x) for x in function.results if x.op == "scatter"}
-    sources = {x: copy.operands[0] for x, copy in copies.items() if copy.op == "copy"}
-    return {x: y for x, y in sources.items() if y.op == "parameter" and users[y] == 1}
+    copies = {x: origin(x) for x in function.results if x.op == Op.SCATTER}
+    sources = {x: copy.operands[0] for x, copy in copies.items() if copy.op == LoweredOp.COPY}
+    return {x: y for x, y in sources.items() if y.op == Op.PARAMETER and users[y] == 1}
 
 
 def origins(function: Function) -> Callable[[Tensor], Tensor]:
     """Return a map to the first of the values that share a buffer by being updated in place."""
     first: dict[Tensor, Tensor] = {}
     for x in function.all_nodes():
-        if x.op == "scatter":
+        if x.op == Op.SCATTER:
             first[x] = first.get(x.operands[0], x.operands[0])
     return lambda x: first.get(x, x)
 
@@ -64,7 +66,7 @@ def _carried(body: Function) -> list[tuple[Tensor, Tensor]]:
 
 def _sole_origin(x: Tensor, users: Counter[Tensor]) -> Tensor | None:
     """Return what a chain of scatters starts from, if nothing else reads any of its values."""
-    while users[x] == 1 and x.op == "scatter":
+    while users[x] == 1 and x.op == Op.SCATTER:
         x = x.operands[0]
     return x if users[x] == 1 else None
 
@@ -78,7 +80,7 @@ def _own_results(function: Function, is_loop: bool = False) -> Function:
     results: dict[Tensor, None] = {}
     for position, x in enumerate(function.results):
         stays = is_loop and x is function.parameters[position]
-        is_bound = not x.operands or (x.op == "result" and not _has_known_home(x))
+        is_bound = not x.operands or (x.op == Op.RESULT and not _has_known_home(x))
         results[graph.copy(x) if x in results or (is_bound and not stays) else x] = None
     return replace(function, results=tuple(results))
 
@@ -86,4 +88,4 @@ def _own_results(function: Function, is_loop: bool = False) -> Function:
 def _has_known_home(result: Tensor) -> bool:
     """Return whether a branch's or a loop's result can go wherever its shape allows."""
     node, position = result.operands[0], result.attributes["position"]
-    return node.op == "branch" and all(a.position != position for a in node.attributes["varying"])
+    return node.op == Op.BRANCH and all(a.position != position for a in node.attributes["varying"])

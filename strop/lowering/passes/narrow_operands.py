@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from strop import mhlo_builder as hlo
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops.elementwise import uniform_value
 
@@ -29,7 +30,7 @@ def rounded_weights(x: Tensor, y: Tensor, precision: hlo.DType | None) -> tuple[
 def unviewed(x: Tensor) -> tuple[Tensor, list[Tensor]]:
     """Return what `x` only rearranges or pads with zeros, and the steps from `x` to there."""
     views = []
-    while x.op in graph.VIEWS or (x.op == "pad" and uniform_value(x.operands[1]) == 0):
+    while x.op in graph.VIEWS or (x.op == Op.PAD and uniform_value(x.operands[1]) == 0):
         views.append(x)
         x = x.operands[0]
     return x, views
@@ -38,7 +39,7 @@ def unviewed(x: Tensor) -> tuple[Tensor, list[Tensor]]:
 def _before_widening(x: Tensor) -> Tensor | None:
     """If `x` only rearranges a widened narrow float, return the same view of the original."""
     x, views = unviewed(x)
-    if x.op != "convert" or x.dtype != hlo.float32:
+    if x.op != Op.CONVERT or x.dtype != hlo.float32:
         return None
     if (source := x.operands[0]).dtype not in (hlo.float16, hlo.bfloat16):
         return None

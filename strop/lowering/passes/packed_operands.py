@@ -7,6 +7,7 @@ from operator import or_
 
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder.core.folding import is_literal
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.tensor import Tensor
 
 from .narrow_operands import unviewed
@@ -56,13 +57,13 @@ def _is_short(x: Tensor) -> bool:
     x = unviewed(x)[0]
     return x.dtype == hlo.int32 and all(
         _is_widened(part, hlo.int8, hlo.uint8) or _is_within(part, 255)
-        for part in (x.operands if x.op == "subtract" else [x])
+        for part in (x.operands if x.op == Op.SUBTRACT else [x])
     )
 
 
 def _is_widened(x: Tensor, *sources: hlo.DType) -> bool:
     x = unviewed(x)[0]
-    return x.op == "convert" and x.operands[0].dtype in sources
+    return x.op == Op.CONVERT and x.operands[0].dtype in sources
 
 
 def _is_within(x: Tensor, limit: int) -> bool:

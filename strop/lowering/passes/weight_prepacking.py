@@ -4,14 +4,17 @@ import hashlib
 from dataclasses import replace
 
 from strop.mhlo_builder.core.builder import Function
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import estimate, is_static
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops.evaluation import attribute_sizes
 from strop.runtime.program import Recipe, Step
 
 from ..ir import graph
+from ..ir.graph import LoweredOp
 
-_FREE = {"constant", "iota", "broadcast", "reshape", "remap", "check"}  # nothing to store
+# Operations that leave nothing to store.
+_FREE = {Op.CONSTANT, Op.IOTA, Op.BROADCAST, Op.RESHAPE, LoweredOp.REMAP, Op.CHECK}
 _GROWTH_FLOOR = 4096  # elements
 
 
@@ -20,9 +23,9 @@ def prepack_weights(function: Function) -> graph.Prepacked:
     stored: dict[Tensor, int] = {}  # for each value that needs no input: the elements behind it
     for x in order:
         is_fixed = is_static(*x.shape, *attribute_sizes(x))
-        needs_call = x.op in ("sizes", *graph.GIVEN, *graph.CONTROL) or not is_fixed
+        needs_call = x.op in (Op.SIZES, *graph.GIVEN, *graph.CONTROL) or not is_fixed
         if not needs_call and all(operand in stored for operand in x.operands):
-            fresh = x.op in graph.DOMINANT or x.op in ("constant", "copy")
+            fresh = x.op in graph.DOMINANT or x.op in (Op.CONSTANT, LoweredOp.COPY)
             behind = sum(stored[operand] for operand in x.operands)
             size = estimate(x.size)
             stored[x] = size if fresh else min(behind, size)
@@ -47,7 +50,7 @@ def prepack_weights(function: Function) -> graph.Prepacked:
     def rule(x: Tensor, rebuilt: Tensor) -> Tensor:
         if x not in leaves:
             return rebuilt
-        return replace(x, op="prepared", operands=(), attributes={"position": leaves[x]})
+        return replace(x, op=LoweredOp.PREPARED, operands=(), attributes={"position": leaves[x]})
 
     main, preparation = graph.rewrite(function, rule), Function((), tuple(leaves), early, ())
     return graph.Prepacked(
@@ -60,10 +63,10 @@ def recipe(preparation: Function) -> Recipe:
     positions = {x: n for n, x in enumerate(preparation.nodes())}
 
     def step(x: Tensor) -> Step:
-        name, detail = "", repr(x.attributes) if x.op != "constant" else ""
-        if x.op == "constant" and not (name := x.attributes["name"]):
+        name, detail = "", repr(x.attributes) if x.op != Op.CONSTANT else ""
+        if x.op == Op.CONSTANT and not (name := x.attributes["name"]):
             detail = x.attributes["value"].tobytes().hex()
-        digest = hashlib.sha256(repr((x.op, x.shape, x.dtype, detail)).encode()).digest()
+        digest = hashlib.sha256(repr((x.op.value, x.shape, x.dtype, detail)).encode()).digest()
         return Step(digest, tuple(positions[y] for y in x.operands), name)
 
     return Recipe(tuple(map(step, positions)), tuple(positions[x] for x in preparation.results))

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.regions import captured
 from strop.mhlo_builder.core.sizes import Dim
 from strop.mhlo_builder.core.tensor import Tensor
@@ -30,7 +31,7 @@ def nbytes(x: Tensor) -> Dim:
 
 def sized_by_data(x: Tensor) -> bool:
     """A branch writes its result before any assumption about that one's size is checked."""
-    if x.op == "result":
+    if x.op == Op.RESULT:
         varying, position = x.operands[0].attributes["varying"], x.attributes["position"]
         if any(axis.position == position for axis in varying):
             return True
@@ -63,7 +64,7 @@ def place(main: Scope, constants: Sequence[Tensor]) -> Placement:
     def visit(scope: Scope, fixed: Mapping[Tensor, Home]) -> None:
         homes = {origin(x): home for x, home in fixed.items()}
         controls = [step for step in scope.steps if isinstance(step, Control)]
-        for step in (step for step in controls if step.node.op == "loop"):
+        for step in (step for step in controls if step.node.op == Op.LOOP):
             for position in range(len(step.node.attributes["types"])):
                 homes[step.node.operands[position]] = home = placement.new_slot()
                 homes |= {x: home for n, x in step.results.items() if n == position}
@@ -83,7 +84,7 @@ def place(main: Scope, constants: Sequence[Tensor]) -> Placement:
         for step in (step for step in controls if step.scopes):
             for inner, captures in zip(step.scopes, captured(step.node), strict=True):
                 given = {x: homes[outer] for x, outer in captures.items()}
-                if step.node.op == "loop":
+                if step.node.op == Op.LOOP:
                     visit(inner, given | carried(step, homes))
                 else:
                     results = inner.function.results

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops.elementwise import uniform_value
 
@@ -22,7 +23,7 @@ def structure(kernel: Kernel, layout: Layout) -> Hashable:
 
     def computed(x: Tensor) -> Hashable:
         # By its text, because -0.0 equals 0.0 and NaN equals nothing.
-        detail = repr(uniform_value(x)) if x.op == "constant" else tuple(x.attributes.items())
+        detail = repr(uniform_value(x)) if x.op == Op.CONSTANT else tuple(x.attributes.items())
         return number(x), x.op, tuple(map(number, x.operands)), x.shape, x.dtype, detail
 
     return kernel.row_axes, tuple(

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from strop.mhlo_builder.core.builder import Function
-from strop.mhlo_builder.core.opcodes import ELEMENTWISE
+from strop.mhlo_builder.core.opcodes import ELEMENTWISE, Op
 from strop.mhlo_builder.core.sizes import estimate, is_static
 from strop.mhlo_builder.core.tensor import Tensor, ordered
 from strop.mhlo_builder.ops.elementwise import uniform_value
 
 from ..ir import graph
+from ..ir.graph import LoweredOp
 from .loop_nest import Stage
 
 _DEEPEST = 64  # operations in one expression; it bounds the emitters' recursion
@@ -28,22 +29,21 @@ class _Use(NamedTuple):
 
     @property
     def one_to_one(self) -> bool:
-        return all(x.op in ("reshape", "transpose") for x, _ in self.route)
+        return all(x.op in (Op.RESHAPE, Op.TRANSPOSE) for x, _ in self.route)
 
     @property
     def repeats(self) -> bool:
         """Whether one element is asked for many times."""
         return any(
-            x.op in ("broadcast", "remap", "contract")
-            or (x.op, operand) in (("gather", 0), ("pad", 1), ("scatter", 1))
-            or x.op == "fallback"
+            x.op in (Op.BROADCAST, LoweredOp.REMAP, LoweredOp.CONTRACT, LoweredOp.FALLBACK)
+            or (x.op, operand) in ((Op.GATHER, 0), (Op.PAD, 1), (Op.SCATTER, 1))
             for x, operand in self.route
         )
 
     @property
     def multiplied(self) -> bool:
         """Whether a register tile reads it, which cannot afford to compute anything."""
-        return any(x.op == "contract" for x, _ in self.route)
+        return any(x.op == LoweredOp.CONTRACT for x, _ in self.route)
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,9 @@ def fuse(function: Function) -> list[Stage | Tensor]:
 
     def joins_users(x: Tensor) -> bool:
         (use, *others), multiplied = uses[x], any(use.multiplied for use in uses[x])
-        if x.op in ("copy", "assemble", *graph.GIVEN, *graph.SERIAL):
+        if x.op in (LoweredOp.COPY, LoweredOp.ASSEMBLE, *graph.GIVEN, *graph.SERIAL):
             return False
-        if x.op == "constant":
+        if x.op == Op.CONSTANT:
             return uniform_value(x) is not None and not multiplied
         if x.op in graph.VIEWS:
             return depth[x] < _DEEPEST
@@ -75,7 +75,7 @@ def fuse(function: Function) -> list[Stage | Tensor]:
         if others or use.repeats or depth[x] >= _DEEPEST:
             return False
         if x.op in graph.DOMINANT:
-            return use.one_to_one and use.root not in dominant and use.root.op != "check"
+            return use.one_to_one and use.root not in dominant and use.root.op != Op.CHECK
         return True
 
     for x in reversed(order):
@@ -85,9 +85,10 @@ def fuse(function: Function) -> list[Stage | Tensor]:
         if x.op in graph.DOMINANT:
             (use,) = uses[x]
             dominant[use.root] = _Dominant(x, tuple(view for view, _ in reversed(use.route)))
-        keeps_index = x.op in ELEMENTWISE or x.op in ("copy", "check")
+        keeps_index = x.op in ELEMENTWISE or x.op in (LoweredOp.COPY, Op.CHECK)
         for position, operand in enumerate(x.operands):
-            step = () if keeps_index or (x.op, position) == ("fallback", 0) else ((x, position),)
+            is_fast_path = (x.op, position) == (LoweredOp.FALLBACK, 0)
+            step = () if keeps_index or is_fast_path else ((x, position),)
             uses[operand].update(_Use(use.root, use.route + step) for use in uses[x])
             depth[operand] = max(depth[operand], depth[x] + 1)
         del uses[x]
@@ -95,12 +96,12 @@ def fuse(function: Function) -> list[Stage | Tensor]:
     homes = {
         piece: (x, origin)
         for x in order
-        if x.op == "assemble"
+        if x.op == LoweredOp.ASSEMBLE
         for piece, origin in zip(x.operands, x.attributes["origins"], strict=True)
     }
     stages: list[Stage | Tensor] = []
     for root in order:
-        is_given = root.op in ("constant", "assemble", *graph.GIVEN)
+        is_given = root.op in (Op.CONSTANT, LoweredOp.ASSEMBLE, *graph.GIVEN)
         if root.op in graph.CONTROL:
             stages.append(root)
         elif root in stored and not is_given and 0 not in root.shape:
@@ -122,9 +123,9 @@ def _cheap(order: Sequence[Tensor]) -> set[Tensor]:
     """Return the values that follow cheaply from the index and from small ones."""
     cost: dict[Tensor, int] = {}
     for x in order:
-        if x.op in ("iota", "sizes") or (x.op == "constant" and uniform_value(x) is not None):
+        if x.op in (Op.IOTA, Op.SIZES) or (x.op == Op.CONSTANT and uniform_value(x) is not None):
             cost[x] = 0
-        elif x.op == "broadcast" and x.operands[0] not in cost and _is_square(x):
+        elif x.op == Op.BROADCAST and x.operands[0] not in cost and _is_square(x):
             cost[x] = 1
         elif (x.op in graph.CHEAP or x.op in graph.VIEWS) and all(y in cost for y in x.operands):
             total = (x.op in graph.CHEAP) + sum(cost[y] for y in x.operands)

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from strop.mhlo_builder.core import sizes
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim, estimate
 from strop.mhlo_builder.core.tensor import Tensor
 
-from ..ir.graph import SERIAL
+from ..ir.graph import SERIAL, LoweredOp
 from ..ir.index_maps import Index, flatten
 from .loop_nest import Access, Stage
 
@@ -46,7 +47,7 @@ def choose_layout(stages: Sequence[Stage], results: Iterable[Tensor]) -> Layout:
     settled.update(s.output for s in stages if s.root.attributes.get("row_major"))
     multiplied: dict[Tensor, tuple[Stage, Access]] = {}
     for stage in reversed(stages):
-        if stage.kind == "contract":
+        if stage.is_contraction:
             access = stage.multiplied(stage.variables, stage.depth_variables)
             multiplied[access.buffer] = stage, access
     for stage in stages:
@@ -55,9 +56,9 @@ def choose_layout(stages: Sequence[Stage], results: Iterable[Tensor]) -> Layout:
             settled.add(stage.output)
             order = _following(stage.write.at, [stage.variables[axis] for axis in loops.space])
             if stage.output in multiplied:
-                order = _for_contraction(*multiplied[stage.output], order, stage.kind == "map")
+                order = _for_contraction(*multiplied[stage.output], order, stage.is_map)
             layout.orders[stage.output] = order
-        if stage.kind == "map":
+        if stage.is_map:
             loops = Loops(
                 tuple(a for a in layout.order(stage.output) if stage.space[a] != 1), (), False
             )
@@ -87,10 +88,10 @@ def _natural_loops(stage: Stage, layout: Layout) -> Loops:
     space = [axis for axis, size in enumerate(stage.space) if size != 1]
     depth = [axis for axis, size in enumerate(stage.depth) if size != 1]
     if stage.kind in SERIAL:
-        is_long = stage.kind == "scan" and (not space or _is_long_row(stage))
-        return Loops(tuple(space), tuple(depth), stage.kind == "sort" or is_long)
-    if stage.kind in ("contract", "check") or not (reads := stage.usual_reads):
-        return Loops(tuple(space), tuple(depth), stage.kind == "reduce")
+        is_long = stage.kind == Op.SCAN and (not space or _is_long_row(stage))
+        return Loops(tuple(space), tuple(depth), stage.kind == Op.SORT or is_long)
+    if stage.kind in (LoweredOp.CONTRACT, Op.CHECK) or not (reads := stage.usual_reads):
+        return Loops(tuple(space), tuple(depth), stage.kind == Op.REDUCE)
     largest = max(
         reads, key=lambda read: (len(sizes.symbols(*read.at)), estimate(read.buffer.size))
     )

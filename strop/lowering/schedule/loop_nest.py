@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from strop.mhlo_builder.core.opcodes import Op, Opcode
 from strop.mhlo_builder.core.sizes import Dim, Shape, estimate, product
 from strop.mhlo_builder.core.tensor import Tensor
 
 from ..ir import graph, index_maps
+from ..ir.graph import LoweredOp
 from ..ir.index_maps import Index
 
 
@@ -39,11 +41,17 @@ class Stage:
         return self.root if self.dominant is None else self.dominant
 
     @cached_property
-    def kind(self) -> str:
-        """Return the dominant operation's name, "check" or "map"."""
-        if self.dominant is not None:
-            return self.dominant.op
-        return "check" if self.root.op == "check" else "map"
+    def kind(self) -> Opcode:
+        return self.leader.op
+
+    @property
+    def is_contraction(self) -> bool:
+        return self.kind == LoweredOp.CONTRACT
+
+    @property
+    def is_map(self) -> bool:
+        """Whether it only computes and stores each element on its own."""
+        return self.dominant is None and self.kind != Op.CHECK
 
     @cached_property
     def space(self) -> Shape:
@@ -55,12 +63,12 @@ class Stage:
     @property
     def operand(self) -> Tensor:
         """The dominant operation's operand that the loops run through."""
-        return self.leader.operands[2 if self.kind == "scatter" else 0]
+        return self.leader.operands[2 if self.kind == Op.SCATTER else 0]
 
     @property
     def _depth_axes(self) -> tuple[int, ...]:
         a = self.leader.attributes
-        if self.kind == "scatter":
+        if self.kind == Op.SCATTER:
             return () if a["unique"] else (len(a["batch"]),)
         return a["axes"]
 
@@ -70,7 +78,7 @@ class Stage:
         if self.dominant is None:
             return ()
         shape = self.operand.shape
-        if self.kind == "contract":
+        if self.is_contraction:
             return shape[len(self.space) - 1 :]
         return tuple(shape[axis] for axis in self._depth_axes)
 
@@ -96,7 +104,7 @@ class Stage:
     @cached_property
     def run_length(self) -> Dim | None:
         """How many consecutive rows of a contraction share their panels, if not all of them do."""
-        if self.kind != "contract" or product(self.panels.shape[:-3]) == 1:
+        if not self.is_contraction or product(self.panels.shape[:-3]) == 1:
             return None
         return product(self.space[self.panels.ndim - 3 : -1])
 
@@ -122,7 +130,7 @@ class Stage:
 
     def operand_index(self, index: Index, inner: Index) -> Index:
         """Return the index into `operand`."""
-        if self.kind == "contract":
+        if self.is_contraction:
             return index[:-1] + inner
         return index_maps.interleaved(index, self._depth_axes, inner)
 
@@ -138,16 +146,16 @@ class Stage:
         if self.kind not in graph.SERIAL:
             return self.destination(self.variables)
         index = self.operand_index(self.variables, self.depth_variables)
-        if self.kind == "scatter":
+        if self.kind == Op.SCATTER:
             index = index_maps.scattered_index(
                 self.root, index, index_maps.data_positions(self.root)
             )
-        return Access(self.root, (*index[:-1], 0, index[-1]) if self.kind == "sort" else index)
+        return Access(self.root, (*index[:-1], 0, index[-1]) if self.kind == Op.SORT else index)
 
     @property
     def reads(self) -> list[Access]:
         """Each load, in terms of the stage's variables. A contraction's panels are left out."""
-        has_fallback = any(x.op == "fallback" for x in self.body)
+        has_fallback = any(x.op == LoweredOp.FALLBACK for x in self.body)
         return self._trace(with_fallbacks=True)[0] if has_fallback else self.usual_reads
 
     @property
@@ -178,28 +186,28 @@ class Stage:
             elif x is self.dominant:
                 index = self.operand_index(self.variables, self.depth_variables)
                 pending.append(Access(self.operand, index))
-                if x.op == "scatter":
+                if x.op == Op.SCATTER:
                     pending += [
                         Access(x.operands[1], at) for at in index_maps.point_indices(x, index)
                     ]
             elif x.op in graph.VIEWS:
                 pending.append(Access(x.operands[0], index_maps.operand_index(x, index)))
-            elif x.op in ("pad", "concatenate"):
+            elif x.op in (Op.PAD, Op.CONCATENATE):
                 for case in index_maps.cases(x, index):
                     uses += case.conditions
                     pending.append(Access(case.operand, case.index))
-            elif x.op == "gather":
+            elif x.op == Op.GATHER:
                 source, points = x.operands
                 data = index_maps.data_positions(x)
                 pending.append(Access(source, index_maps.gathered_index(x, index, data)))
                 pending += [Access(points, at) for at in index_maps.point_indices(x, index)]
-            elif x.op == "fallback":
+            elif x.op == LoweredOp.FALLBACK:
                 tap = index_maps.variables("tap", x.operands[2].shape[1:])
                 places = (
                     [index, *index_maps.factor_indices(index, tap)] if with_fallbacks else [index]
                 )
                 pending += map(Access, x.operands, places)
-            elif x.op == "iota":
+            elif x.op == Op.IOTA:
                 uses.append(index[x.attributes["axis"]])
             else:
                 pending += [Access(operand, index) for operand in x.operands]
@@ -207,4 +215,4 @@ class Stage:
 
 
 def weight_bytes(stages: Iterable[Stage]) -> int:
-    return sum(stage.panel_bytes for stage in stages if stage.kind == "contract")
+    return sum(stage.panel_bytes for stage in stages if stage.is_contraction)

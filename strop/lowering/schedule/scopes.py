@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Protocol
 
 from strop.mhlo_builder.core.builder import Function
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim
 from strop.mhlo_builder.core.tensor import Tensor
 
@@ -62,7 +63,7 @@ def arrange(function: Function, scheduler: Scheduler) -> Scope:
     layout = choose_layout(stages, crossing)
     results: dict[Tensor, dict[int, Tensor]] = {}
     for x in function.nodes():
-        if x.op == "result":
+        if x.op == Op.RESULT:
             results.setdefault(x.operands[0], {})[x.attributes["position"]] = x
     last_reader = {x: stage for stage in stages for x in stage.inputs}
 

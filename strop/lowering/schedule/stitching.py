@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from strop.mhlo_builder.core import sizes
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim, product
 from strop.mhlo_builder.core.tensor import Tensor
 
-from ..ir.graph import SERIAL
+from ..ir.graph import SERIAL, LoweredOp
 from ..ir.index_maps import flatten
 from .layout import Layout, Order
 from .loop_nest import Access, Stage
@@ -35,7 +36,7 @@ class Kernel:
     @cached_property
     def buffers(self) -> list[Tensor]:
         """What it reads and writes in shared memory."""
-        used = (x for s in self.stages for x in (*s.inputs, s.output) if x.op != "check")
+        used = (x for s in self.stages for x in (*s.inputs, s.output) if x.op != Op.CHECK)
         return [x for x in dict.fromkeys(used) if x not in self.local]
 
 
@@ -62,13 +63,13 @@ def stitch(
                 del groups[group]
                 break
         home.stages.append(stage)
-        home.closed = stage.kind == "check"
+        home.closed = stage.kind == Op.CHECK
         groups[home] = None
         writers.setdefault(stage.output, []).append(home)
         for group in needs:
             group.closed |= group is not home
         for x in stage.inputs:  # a later reader has no need to look at all the pieces again
-            if x.op == "assemble" and len(writers.get(x, ())) > 1:
+            if x.op == LoweredOp.ASSEMBLE and len(writers.get(x, ())) > 1:
                 writers[x] = [_Group([], [], closed=True)]
 
     shared = set(results)
@@ -80,7 +81,9 @@ def stitch(
             tuple(_row_options(s, layout)[group.rows[-1]] for s in group.stages)
             if group.stages[1:]
             else None,
-            frozenset(s.root for s in group.stages if s.output not in shared and s.kind != "check"),
+            frozenset(
+                s.root for s in group.stages if s.output not in shared and s.kind != Op.CHECK
+            ),
         )
         for group in groups
     ]
@@ -89,12 +92,12 @@ def stitch(
 def _row_options(stage: Stage, layout: Layout) -> dict[Dim, Order]:
     """Return the outer loops that could count the stage's rows, by the number of rows."""
     loops = layout.loops[stage]
-    if stage.kind == "check" or stage.kind in SERIAL:
+    if stage.kind == Op.CHECK or stage.kind in SERIAL:
         return {}
-    if stage.kind == "contract":
+    if stage.is_contraction:
         options = [layout.rows_of_product(stage)]
     else:
-        needs_vector_axis = stage.kind == "reduce" and not loops.along_depth
+        needs_vector_axis = stage.kind == Op.REDUCE and not loops.along_depth
         options = [loops.space[:n] for n in range(len(loops.space) + 1 - needs_vector_axis)]
     return {product(stage.space[axis] for axis in axes): axes for axes in options}
 
@@ -107,8 +110,8 @@ def _shared_rows(group: _Group, stage: Stage, layout: Layout, can_stitch: CanSti
     if (
         len(members) > _MOST_STAGES
         or len({s.run_length for s in members} - {None}) > 1
-        or any(buffer.op == "assemble" for buffer in producers)
-        or (stage.kind == "contract" and stage.panels in producers)
+        or any(buffer.op == LoweredOp.ASSEMBLE for buffer in producers)
+        or (stage.is_contraction and stage.panels in producers)
         or (not producers and any(s.inputs for s in group.stages))
     ):
         return []
@@ -129,7 +132,7 @@ def _shared_rows(group: _Group, stage: Stage, layout: Layout, can_stitch: CanSti
 
 
 def _is_conditional(stage: Stage) -> bool:
-    return any(x.op in ("pad", "concatenate") for x in stage.body)
+    return any(x.op in (Op.PAD, Op.CONCATENATE) for x in stage.body)
 
 
 def _stays_in_row(stage: Stage, access: Access, rows: Dim, layout: Layout) -> bool:
