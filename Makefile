@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-emulated test-onnx test-torch fuzz fuzz-files fuzz-modules lint demo bench
+.PHONY: test test-slow test-emulated test-onnx test-torch fuzz fuzz-files fuzz-modules lint docs demo bench
 
 test: .venv/dev
 	$(BIN)/pytest -n auto
@@ -34,6 +34,9 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/docs
+	$(BIN)/mkdocs build
+
 demo: .venv/dev
 	$(BIN)/python examples/semantic_search.py
 
@@ -41,7 +44,7 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Each stamp stands for the extra of the same name being installed.
-.venv/dev .venv/slow .venv/bench: pyproject.toml
+.venv/dev .venv/slow .venv/bench .venv/docs: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[$(@F)]'
 	touch $@

@@ -1,13 +1,77 @@
 """The examples, run as a user runs them."""
 
+import json
 import runpy
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 
+import strop
+from tests.export.c.client import STRICT, run
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def run_script(name):
+    """It runs in this process, which has imported the frameworks already."""
+    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+
+
+def test_the_index_names_every_example():
+    index = (EXAMPLES / "README.md").read_text(encoding="utf-8")
+    names = {path.name for path in EXAMPLES.iterdir()} - {"README.md", "__pycache__"}
+    assert [name for name in names if f"]({name}" not in index] == []
+
+
+def test_converter(capsys, own_registry):
+    run_script("converter.py")
+    assert capsys.readouterr().out == "learned: [0.5, -1.25, 2.0]\n"
+
+
+def test_compose(capsys):
+    run_script("compose.py")
+    printed = capsys.readouterr().out.splitlines()
+    assert printed == ["kernels: 1", "strop: 204317.0", "onnxruntime: 204317.0"]
+
+
+def test_cpp(tmp_path):
+    strop.compile(EXAMPLES / "classifier.onnxtxt").export(tmp_path, name="classifier")
+    sources = EXAMPLES / "classify.cpp", "classifier.o"
+    run("c++", "-std=c++11", *STRICT, "-pthread", "-I.", *sources, "-o", "classify", cwd=tmp_path)
+    assert run("./classify", cwd=tmp_path) == "0.500 0.500\n0.119 0.881\n"
+
+
+@pytest.fixture
+def post(tmp_path):
+    """Start the service on a free port, and give a function that sends it a request."""
+    strop.compile(EXAMPLES / "classifier.onnxtxt").save(path := tmp_path / "classifier.strop")
+    command = [sys.executable, EXAMPLES / "service.py", path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as service:
+        try:
+            port = int(service.stdout.readline().rpartition(":")[2])
+
+            def send(body):
+                with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+                    connection.request("POST", "/", body)
+                    response = connection.getresponse()
+                    return response.status, json.load(response)
+
+            yield send
+        finally:
+            service.terminate()
+
+
+def test_service(post):
+    for body in ("{", "[]", "{}", '{"features": [1, 2]}', '{"features": [["a", "b", "c"]]}'):
+        status, answer = post(body)
+        assert status == 400 and answer["error"], body
+    for rows in (1, 3):
+        body = json.dumps({"features": [[1, 1, 0]] * rows})
+        assert post(body) == (200, {"probabilities": [[0.5, 0.5]] * rows})
 
 
 @pytest.mark.slow
@@ -33,9 +97,3 @@ def test_dask_embeddings():
     _, sent, embedded, compared = done.stdout.splitlines()
     assert "to 2 workers" in sent and "10000 sentences" in embedded
     assert float(compared.split()[-1]) < 1e-6
-
-
-def test_compose(capsys):
-    runpy.run_path(str(EXAMPLES / "compose.py"))
-    printed = capsys.readouterr().out.splitlines()
-    assert printed == ["kernels: 1", "strop: 204317.0", "onnxruntime: 204317.0"]
