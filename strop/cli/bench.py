@@ -19,7 +19,7 @@ from .files import check_output
 from .inputs import describe, spell
 from .measurements import difference, median_seconds
 from .models import ModelFile, open_model
-from .options import Request
+from .options import Invocation
 from .terminal import print_json, progress
 from .timeline import write_timeline
 
@@ -27,7 +27,7 @@ Run = Callable[[], Any]
 
 
 @dataclass(frozen=True)
-class Reference:
+class Baseline:
     """How the source's own runtime did."""
 
     runtime: str
@@ -35,11 +35,10 @@ class Reference:
     difference: float | None  # None if the shapes, or the values that are not finite, differ
 
 
-def bench(request: Request, trace: Path | None, as_json: bool) -> None:
-    if trace:
-        check_output(trace, request)
-    threads = request.threads or default_threads()
-    file = open_model(request)
+def bench(invocation: Invocation, trace: Path | None, as_json: bool) -> None:
+    check_output(trace, invocation)
+    threads = invocation.threads or default_threads()
+    file = open_model(invocation)
     arrays = file.gather()
     inputs = file.arguments(arrays)
     start = perf_counter()
@@ -50,19 +49,18 @@ def bench(request: Request, trace: Path | None, as_json: bool) -> None:
         result = deepcopy(fast(**inputs))  # it may be a part of the state
         seconds, profile = median_seconds(partial(fast, **inputs)), fast.profile(**inputs)
     if trace:
-        write_timeline(trace, profile, request.path.name)
-    reference = _reference(file, file.arguments(file.gather()), threads, result)
+        write_timeline(trace, profile, invocation.path.name)
+    baseline = _baseline(file, file.arguments(file.gather()), threads, result)
 
     if as_json:
-        is_compared = isinstance(reference, Reference)
         print_json(
             {
                 "inputs": [describe(name, x) for name, x in arrays.items()],
                 "threads": threads,
                 "ready_seconds": ready_seconds,
                 "seconds": seconds,
-                "reference": asdict(reference) if isinstance(reference, Reference) else None,
-                "remark": None if is_compared else reference,
+                "reference": asdict(baseline) if isinstance(baseline, Baseline) else None,
+                "remark": baseline if isinstance(baseline, str) else None,
                 "kernels": _kernels(profile),
             }
         )
@@ -71,10 +69,8 @@ def bench(request: Request, trace: Path | None, as_json: bool) -> None:
     types |= {name: spell(x.dtype, x.shape) for name, x in arrays.items()}
     print(table(["input", "type"], types.items()))
     done = "Loaded" if file.kind == "saved" else "Compiled"
-    print(
-        f"\n{done} in {ready_seconds:.2f} s. Threads: {threads}.", profile, sep="\n\n", end="\n\n"
-    )
-    _print_comparison(seconds, reference)
+    print(f"\n{done} in {ready_seconds:.2f} s. Threads: {threads}.\n\n{profile}\n")
+    _print_comparison(seconds, baseline)
 
 
 def _kernels(profile: Profile) -> list[dict[str, Any]]:
@@ -84,23 +80,23 @@ def _kernels(profile: Profile) -> list[dict[str, Any]]:
     ]
 
 
-def _print_comparison(seconds: float, reference: Reference | str) -> None:
+def _print_comparison(seconds: float, baseline: Baseline | str) -> None:
     rows = [("strop", f"{seconds * 1e3:.4g}")]
-    if isinstance(reference, Reference):
-        rows.append((reference.runtime, f"{reference.seconds * 1e3:.4g}"))
+    if isinstance(baseline, Baseline):
+        rows.append((baseline.runtime, f"{baseline.seconds * 1e3:.4g}"))
         agreement = (
             "in shape, or in which values are finite"
-            if reference.difference is None
-            else f"by {reference.difference:.1e} of their largest magnitude"
+            if baseline.difference is None
+            else f"by {baseline.difference:.1e} of their largest magnitude"
         )
-        ratio = reference.seconds / seconds
-        reference = f"strop is {ratio:.2f} times as fast. The outputs differ {agreement}."
-    print(table(["runtime", "ms per call"], rows), reference, sep="\n\n")
+        ratio = baseline.seconds / seconds
+        baseline = f"strop is {ratio:.2f} times as fast. The outputs differ {agreement}."
+    print(table(["runtime", "ms per call"], rows), baseline, sep="\n\n")
 
 
-def _reference(
+def _baseline(
     file: ModelFile, inputs: Mapping[str, Any], threads: int, result: Any
-) -> Reference | str:
+) -> Baseline | str:
     """Time the source's own runtime, or say why not."""
     if file.kind == "saved":
         return "A saved file has no source, so there is nothing to compare with."
@@ -112,10 +108,10 @@ def _reference(
     try:
         with (
             progress(f"Timing {name}", is_timed=True),
-            runtime(file.request.path, inputs, threads) as run,
+            runtime(file.invocation.path, inputs, threads) as run,
         ):
             apart = difference(result, run())
-            return Reference(name, median_seconds(run), apart if math.isfinite(apart) else None)
+            return Baseline(name, median_seconds(run), apart if math.isfinite(apart) else None)
     except Exception as error:  # neither runtime's errors share a narrower base
         return f"{name} cannot run this model, so there is nothing to compare with: {error}"
 

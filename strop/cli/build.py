@@ -10,22 +10,21 @@ from strop.support.files import replacing
 
 from .files import check_output
 from .models import SourceFile, is_saved
-from .options import Request
+from .options import Invocation
 from .terminal import print_json, progress
 
 
-def save(request: Request, output: Path, as_json: bool) -> None:
-    check_output(output, request)
-    model = _compiled(request, fallback=False)
+def save(invocation: Invocation, output: Path, as_json: bool) -> None:
+    check_output(output, invocation)
+    model = _compiled(invocation, fallback=False)
     with progress(f"Writing {output}"):
         model.save(output)
     _print_written([output], as_json)
 
 
-def emit(request: Request, stage: str, output: Path | None, as_json: bool) -> None:
-    if output:
-        check_output(output, request)
-    model = _compiled(request, fallback=True)
+def emit(invocation: Invocation, stage: str, output: Path | None, as_json: bool) -> None:
+    check_output(output, invocation)
+    model = _compiled(invocation, fallback=True)
     with progress(f"Printing {stage}"):
         text = model.ir(stage)
     if output:
@@ -38,25 +37,25 @@ def emit(request: Request, stage: str, output: Path | None, as_json: bool) -> No
         print(text)
 
 
-def export(request: Request, directory: Path, name: str, as_json: bool) -> None:
+def export(invocation: Invocation, directory: Path, name: str, as_json: bool) -> None:
     from strop.export.c import export_paths
 
     files = export_paths(directory, name)
     if directory.exists() and not directory.is_dir():
         raise InputError(f"cannot export to {str(directory)!r}: it is not a folder")
     for file in filter(Path.exists, files):
-        check_output(file, request)
-    model = _compiled(request, fallback=False)
+        check_output(file, invocation)
+    model = _compiled(invocation, fallback=False)
     with progress(f"Exporting to {directory}"):
         model.export(directory, name=name)
     _print_written(files, as_json)
 
 
-def _compiled(request: Request, fallback: bool) -> Any:
-    if is_saved(request.path):
-        raise ModelError(f"{str(request.path)!r} is compiled already: give the model's source")
-    with progress(f"Reading {request.path}"):
-        file = SourceFile(request)
+def _compiled(invocation: Invocation, fallback: bool) -> Any:
+    if is_saved(invocation.path):
+        raise ModelError(f"{str(invocation.path)!r} is compiled already: give the model's source")
+    with progress(f"Reading {invocation.path}"):
+        file = SourceFile(invocation)
     model = file.ready(file.examples(), fallback)
     if not model.report.segments and not model.report.fallbacks:
         raise InputError(

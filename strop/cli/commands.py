@@ -1,28 +1,15 @@
-"""The commands. Each imports what it needs, so that `--help` is quick."""
+"""The commands. Each imports what needs numpy or the compiler, so that `--help` is quick."""
 
+from importlib import metadata
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from strop.errors import StropError
 from strop.jit.stages import Stage
 
-from .options import (
-    Arch,
-    CacheDir,
-    Dynamic,
-    InputsFile,
-    Json,
-    Model,
-    Precision,
-    Request,
-    Source,
-    Specs,
-    Target,
-    Threads,
-)
+from .options import ALL, COMPILING, INPUTS, Invocation, Json, Model, Source, with_options
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -39,9 +26,7 @@ def _examples(*commands: str) -> str:
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import version
-
-        print(f"strop {version('strop')}")
+        print(f"strop {metadata.version('strop')}")
         raise typer.Exit
 
 
@@ -65,13 +50,12 @@ def strop(
         "inspect model.onnx", "inspect model.pt -i ids=1x128:int64", "inspect model.strop --json"
     )
 )
-def inspect(
-    model: Model, inputs_file: InputsFile = None, specs: Specs = None, as_json: Json = False
-) -> None:
+@with_options(*INPUTS)
+def inspect(model: Model, as_json: Json = False, **options: Any) -> None:
     """Show a model's signature, its operators, and what strop is missing to compile it."""
     from .inspection import inspect
 
-    if not inspect(Request(model, inputs_file=inputs_file, specs=specs), as_json):
+    if not inspect(Invocation(model, **options), as_json):
         raise typer.Exit(1)
 
 
@@ -82,6 +66,7 @@ def inspect(
         "compile model.onnx --emit stablehlo",
     )
 )
+@with_options(*ALL)
 def compile(
     model: Source,
     output: Annotated[
@@ -91,26 +76,16 @@ def compile(
         Stage | None,
         Option(metavar="STAGE", help=f"Print a stage instead: {', '.join(Stage)}. -o writes it."),
     ] = None,
-    inputs_file: InputsFile = None,
-    specs: Specs = None,
-    dynamic: Dynamic = None,
-    target: Target = None,
-    arch: Arch = None,
-    precision: Precision = None,
-    cache_dir: CacheDir = None,
-    threads: Threads = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Compile a model to a .strop file, which runs without the compiler."""
     from . import build
 
-    request = Request(
-        model, inputs_file, specs, dynamic, target, arch, precision, cache_dir, threads
-    )
     if emit:
-        build.emit(request, emit.value, output, as_json)
+        build.emit(Invocation(model, **options), emit.value, output, as_json)
     elif output:
-        build.save(request, output, as_json)
+        build.save(Invocation(model, **options), output, as_json)
     else:
         raise typer.BadParameter("give -o FILE.strop to save the model, or --emit STAGE")
 
@@ -120,6 +95,7 @@ def compile(
         "run model.strop inputs.npz -o outputs.npz", "run model.onnx inputs.npz --threads 2"
     )
 )
+@with_options(*COMPILING, "threads")
 def run(
     model: Model,
     inputs_file: Annotated[
@@ -129,26 +105,13 @@ def run(
         Path | None,
         Option("--output", "-o", metavar="FILE.npz", help="Write the outputs here, by name."),
     ] = None,
-    target: Target = None,
-    arch: Arch = None,
-    precision: Precision = None,
-    cache_dir: CacheDir = None,
-    threads: Threads = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Run a model on the arrays in a file."""
     from .run import run
 
-    request = Request(
-        model,
-        inputs_file,
-        target=target,
-        arch=arch,
-        precision=precision,
-        cache_dir=cache_dir,
-        threads=threads,
-    )
-    run(request, output, as_json)
+    run(Invocation(model, inputs_file, **options), output, as_json)
 
 
 @app.command(
@@ -158,29 +121,20 @@ def run(
         "bench model.strop --trace trace.json",
     )
 )
+@with_options(*ALL)
 def bench(
     model: Model,
     trace: Annotated[
         Path | None,
         Option(metavar="FILE.json", help="Write one call's timeline, for ui.perfetto.dev."),
     ] = None,
-    inputs_file: InputsFile = None,
-    specs: Specs = None,
-    dynamic: Dynamic = None,
-    target: Target = None,
-    arch: Arch = None,
-    precision: Precision = None,
-    cache_dir: CacheDir = None,
-    threads: Threads = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Time a model and each of its kernels, and compare with the source's own runtime."""
     from .bench import bench
 
-    request = Request(
-        model, inputs_file, specs, dynamic, target, arch, precision, cache_dir, threads
-    )
-    bench(request, trace, as_json)
+    bench(Invocation(model, **options), trace, as_json)
 
 
 @app.command(
@@ -188,27 +142,18 @@ def bench(
         "export model.onnx -o out --name net", "export model.pt -o out -i x=1x16 --arch neoverse-n1"
     )
 )
+@with_options(*ALL)
 def export(
     model: Source,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to fill.")],
     name: Annotated[str, Option(help="Of the files, and the prefix of the symbols.")] = "net",
-    inputs_file: InputsFile = None,
-    specs: Specs = None,
-    dynamic: Dynamic = None,
-    target: Target = None,
-    arch: Arch = None,
-    precision: Precision = None,
-    cache_dir: CacheDir = None,
-    threads: Threads = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Export a model for C and C++: a header, an object file, the weights and an example."""
     from .build import export
 
-    request = Request(
-        model, inputs_file, specs, dynamic, target, arch, precision, cache_dir, threads
-    )
-    export(request, output, name, as_json)
+    export(Invocation(model, **options), output, name, as_json)
 
 
 @app.command(epilog=_examples("ops", "ops conv", "ops onnx:: --json"))
@@ -219,20 +164,6 @@ def ops(
     as_json: Json = False,
 ) -> None:
     """List the operators that have a converter."""
-    from strop.converters.registry import registered
-    from strop.runtime.report import table
+    from .inspection import list_operators
 
-    from .terminal import print_json
-
-    rows = [
-        (entry.key, entry.since or None, entry.function.__module__)
-        for entry in registered()
-        if text.lower() in entry.key.lower()
-    ]
-    if not rows:
-        raise StropError(f"no operator's key contains {text!r}")
-    if as_json:
-        print_json([dict(zip(["operator", "since", "module"], row, strict=True)) for row in rows])
-    else:
-        cells = ([cell or "" for cell in row] for row in rows)
-        print(table(["operator", "since opset", "converted in"], cells))
+    list_operators(text, as_json)

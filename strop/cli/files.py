@@ -10,18 +10,20 @@ import numpy as np
 from strop.errors import InputError
 from strop.support.files import replacing
 
-from .options import Request
+from .options import Invocation
 
 
-def check_output(path: Path, request: Request) -> None:
+def check_output(path: Path | None, invocation: Invocation) -> None:
     """Refuse, before any long work, a file that cannot be written or that would lose an input."""
+    if path is None:
+        return
     if path.is_dir():
         raise InputError(f"cannot write {str(path)!r}: it is a folder")
     if not path.parent.is_dir():
         raise InputError(f"cannot write {str(path)!r}: there is no folder {str(path.parent)!r}")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise InputError(f"cannot write {str(path)!r}: permission denied")
-    for given in filter(None, (request.path, request.inputs_file)):
+    for given in filter(None, (invocation.path, invocation.inputs_file)):
         if path.exists() and given.exists() and path.samefile(given):
             raise InputError(f"the output {str(path)!r} would overwrite the input {str(given)!r}")
 

@@ -13,7 +13,7 @@ from strop.runtime.program import Input
 from strop.support.arrays import dtype_named
 
 from .files import read_arrays, stored
-from .options import Request
+from .options import Invocation
 
 _SPEC = re.compile(r"(?P<name>.+)=(?P<shape>\d+(?:x\d+)*)?(?::(?P<dtype>\w+))?")
 _AXES = re.compile(r"(?P<name>.+):(?P<axes>-?\d+(?:=\w+)?(?:,-?\d+(?:=\w+)?)*)")
@@ -21,8 +21,8 @@ _TYPE_NAME = re.compile(r"bool|(u?int|b?float)\d\w*")
 
 
 @dataclass(frozen=True)
-class Parameter:
-    """One of a model's arguments, as far as its file declares it."""
+class ValueInfo:
+    """One of a model's arguments or results, as far as its file declares it."""
 
     name: str
     dtype: np.dtype | None = None
@@ -47,26 +47,24 @@ def spell(dtype: Any, shape: Sequence[int | None] | None) -> str:
     return f"{dtype}[{', '.join(sizes)}]"
 
 
-def describe(name: str, x: Parameter | np.ndarray) -> dict[str, Any]:
+def describe(name: str, x: ValueInfo | np.ndarray) -> dict[str, Any]:
     """Return a tensor's type as JSON."""
     return {"name": name, "dtype": None if x.dtype is None else x.dtype.name, "shape": x.shape}
 
 
-def given(parameters: Sequence[Parameter], request: Request) -> dict[str, np.ndarray]:
+def given(parameters: Sequence[ValueInfo], invocation: Invocation) -> dict[str, np.ndarray]:
     """Return the arrays that the command line names, by parameter."""
-    arrays = {}
-    for key, array in read_arrays(request.inputs_file).items() if request.inputs_file else ():
+    arrays, path = {}, invocation.inputs_file
+    for key, array in read_arrays(path).items() if path else ():
         if (parameter := _find(parameters, key)).name in arrays:
-            raise InputError(
-                f"{str(request.inputs_file)!r} gives the input {parameter.name!r} twice"
-            )
+            raise InputError(f"{str(path)!r} gives the input {parameter.name!r} twice")
         arrays[parameter.name] = _narrowed(array, parameter)
     rng = np.random.default_rng(0)
-    described = [_parse(parameters, spec) for spec in request.specs or ()]
+    described = [_parse(parameters, spec) for spec in invocation.specs or ()]
     return arrays | {parameter.name: generate(parameter, {}, rng) for parameter in described}
 
 
-def _narrowed(array: np.ndarray, parameter: Parameter) -> np.ndarray:
+def _narrowed(array: np.ndarray, parameter: ValueInfo) -> np.ndarray:
     """Types that .npz lacks come as wider ones, or from `numpy.savez` as nameless bytes."""
     if (dtype := parameter.dtype) is None or stored(dtype) == dtype:
         return array
@@ -85,10 +83,12 @@ def _narrowed(array: np.ndarray, parameter: Parameter) -> np.ndarray:
     return array.astype(dtype)
 
 
-def axes(parameters: Sequence[Parameter], request: Request) -> dict[str, dict[int, int | str]]:
+def axes(
+    parameters: Sequence[ValueInfo], invocation: Invocation
+) -> dict[str, dict[int, int | str]]:
     """Return `--dynamic` as `strop.compile` takes it."""
     result: dict[str, dict[int, int | str]] = {}
-    for spec in request.dynamic or ():
+    for spec in invocation.dynamic or ():
         if not (match := _AXES.fullmatch(spec)):
             raise InputError(
                 f"--dynamic takes NAME:AXES, such as ids:0,1 or ids:1=128, not {spec!r}"
@@ -99,7 +99,7 @@ def axes(parameters: Sequence[Parameter], request: Request) -> dict[str, dict[in
     return result
 
 
-def _find(parameters: Sequence[Parameter], key: str) -> Parameter:
+def _find(parameters: Sequence[ValueInfo], key: str) -> ValueInfo:
     """Return the parameter of this name or position. `numpy.savez` calls position 0 "arr_0"."""
     by_name = {parameter.name: parameter for parameter in parameters}
     by_position = {str(number): parameter for number, parameter in enumerate(parameters)}
@@ -108,7 +108,7 @@ def _find(parameters: Sequence[Parameter], key: str) -> Parameter:
     raise InputError(f"the model takes the inputs {list(by_name)}, but not {key!r}")
 
 
-def _parse(parameters: Sequence[Parameter], spec: str) -> Parameter:
+def _parse(parameters: Sequence[ValueInfo], spec: str) -> ValueInfo:
     if not (match := _SPEC.fullmatch(spec)):
         raise InputError(f"--input takes NAME=SHAPE:TYPE, such as ids=1x128:int64, not {spec!r}")
     parameter = _find(parameters, match["name"])
@@ -122,7 +122,7 @@ def _parse(parameters: Sequence[Parameter], spec: str) -> Parameter:
 
 
 def generate(
-    parameter: Parameter, pins: Mapping[int, int | str], rng: np.random.Generator
+    parameter: ValueInfo, pins: Mapping[int, int | str], rng: np.random.Generator
 ) -> np.ndarray:
     """A free axis gets the size that it is pinned to, or else 1."""
     declared = parameter.shape or ()

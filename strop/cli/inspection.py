@@ -1,4 +1,4 @@
-"""`strop inspect`."""
+"""`strop inspect` and `strop ops`."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -9,30 +9,29 @@ from strop.runtime.archive import Entry
 from strop.runtime.native.cpu_features import needed_features
 from strop.runtime.report import table
 
-from .inputs import Parameter, describe
+from .inputs import ValueInfo, describe
 from .models import SavedFile, SourceFile, open_model
-from .options import Request
+from .options import Invocation
 from .terminal import print_json
 
 
-def inspect(request: Request, as_json: bool) -> bool:
+def inspect(invocation: Invocation, as_json: bool) -> bool:
     """Describe the model, and return whether nothing was found missing."""
-    file = open_model(request)
+    file = open_model(invocation)
     if isinstance(file, SourceFile):
         return _source(file, as_json)
-    assert isinstance(file, SavedFile)
     _saved(file, as_json)
     return True
 
 
 def _source(file: SourceFile, as_json: bool) -> bool:
-    examples, outputs = file.examples(), _declared_outputs(file)
+    examples, declared = file.examples(), getattr(file.source, "outputs", ())  # not PyTorch's
+    outputs = [ValueInfo(**vars(each)) for each in declared]
     counts, missing = file.source.census()
     if not as_json:  # at once, since compiling may be slow or fail
         _print_signature(file.parameters, outputs)
-        print(
-            table(["count", "operator"], ((n, key) for key, n in counts.most_common())), end="\n\n"
-        )
+        rows = ((count, key) for key, count in counts.most_common())
+        print(table(["count", "operator"], rows), end="\n\n")
 
     # The census sees absent converters. Only converting shows those that refuse their node.
     try:
@@ -56,21 +55,6 @@ def _source(file: SourceFile, as_json: bool) -> bool:
     return not missing
 
 
-def _declared_outputs(file: SourceFile) -> list[Parameter]:
-    """PyTorch's models declare none."""
-    if file.kind != "onnx":
-        return [Parameter(**vars(each)) for each in getattr(file.source, "outputs", ())]
-    from strop.frontends.onnx.inputs import declared_input
-
-    outputs = []
-    for info in file.source.outline.graph.output:
-        try:
-            outputs.append(Parameter(**vars(declared_input(info))))
-        except StropError:  # no type, or one that strop lacks
-            outputs.append(Parameter(info.name))
-    return outputs
-
-
 def _print_verdict(missing: Sequence[Refusal], is_converted: bool) -> None:
     if missing:
         print("Missing:", *missing, sep="\n  ")
@@ -85,7 +69,7 @@ def _print_verdict(missing: Sequence[Refusal], is_converted: bool) -> None:
 def _saved(file: SavedFile, as_json: bool) -> None:
     entries, metadata = file.archive.segments[0], file.archive.model["metadata"]
     named = zip(entries[0].interface["outputs"], entries[0].program.outputs, strict=True)
-    outputs = [Parameter(name, x.dtype, (None,) * x.rank) for name, x in named]
+    outputs = [ValueInfo(name, x.dtype, (None,) * x.rank) for name, x in named]
     if as_json:
         variants = [
             _variant(entry) | {"inputs": [describe(x.name, x) for x in _inputs(entry)]}
@@ -120,20 +104,37 @@ def _variant(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _inputs(entry: Entry) -> list[Parameter]:
+def _inputs(entry: Entry) -> list[ValueInfo]:
     """The program's later inputs are not the caller's."""
     named = zip(entry.interface["inputs"], entry.program.inputs, strict=False)
-    return [Parameter.of_program(name, x) for name, x in named]
+    return [ValueInfo.of_program(name, x) for name, x in named]
 
 
-def _signature(inputs: Sequence[Parameter], outputs: Sequence[Parameter]) -> dict[str, Any]:
+def _signature(inputs: Sequence[ValueInfo], outputs: Sequence[ValueInfo]) -> dict[str, Any]:
     return {
         "inputs": [describe(x.name, x) for x in inputs],
         "outputs": [describe(x.name, x) for x in outputs],
     }
 
 
-def _print_signature(inputs: Sequence[Parameter], outputs: Sequence[Parameter]) -> None:
+def _print_signature(inputs: Sequence[ValueInfo], outputs: Sequence[ValueInfo]) -> None:
     for heading, tensors in (("input", inputs), ("output", outputs)):
         if tensors:
             print(table([heading, "type"], ((x.name, x) for x in tensors)), end="\n\n")
+
+
+def list_operators(text: str, as_json: bool) -> None:
+    from strop.converters.registry import registered
+
+    rows = [
+        (entry.key, entry.since or None, entry.function.__module__)
+        for entry in registered()
+        if text.lower() in entry.key.lower()
+    ]
+    if not rows:
+        raise StropError(f"no operator's key contains {text!r}")
+    if as_json:
+        print_json([dict(zip(["operator", "since", "module"], row, strict=True)) for row in rows])
+    else:
+        cells = ([cell or "" for cell in row] for row in rows)
+        print(table(["operator", "since opset", "converted in"], cells))

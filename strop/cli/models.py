@@ -15,8 +15,8 @@ from strop.runtime.program import Program
 from strop.support.filetypes import FileType, identify
 
 from . import inputs
-from .inputs import Parameter
-from .options import Request
+from .inputs import ValueInfo
+from .options import COMPILING, Invocation
 from .terminal import progress
 
 Arrays = Mapping[str, np.ndarray]
@@ -26,15 +26,15 @@ def is_saved(path: Path) -> bool:
     return identify(path) is FileType.SAVED
 
 
-def open_model(request: Request) -> "ModelFile":
-    with progress(f"Reading {request.path}"):
-        return SavedFile(request) if is_saved(request.path) else SourceFile(request)
+def open_model(invocation: Invocation) -> "SavedFile | SourceFile":
+    with progress(f"Reading {invocation.path}"):
+        return SavedFile(invocation) if is_saved(invocation.path) else SourceFile(invocation)
 
 
 class ModelFile(ABC):
-    request: Request
+    invocation: Invocation
     kind: str  # "onnx", "stablehlo", "torch" or "saved"
-    parameters: list[Parameter]
+    parameters: list[ValueInfo]
     own_examples: Mapping[str, Any]
     output_names: Sequence[str] | None  # PyTorch's models declare none
 
@@ -48,8 +48,8 @@ class ModelFile(ABC):
 
     def gather(self) -> dict[str, np.ndarray]:
         """Return the arrays that are given, and generate the others that a call needs."""
-        arrays, rng = inputs.given(self.parameters, self.request), np.random.default_rng(1)
-        pins = inputs.axes(self.parameters, self.request)
+        arrays, rng = inputs.given(self.parameters, self.invocation), np.random.default_rng(1)
+        pins = inputs.axes(self.parameters, self.invocation)
         for p in self.parameters:
             if p.name in arrays or p.name in self.own_examples or p.is_optional:
                 continue
@@ -65,18 +65,18 @@ class ModelFile(ABC):
 
 
 class SourceFile(ModelFile):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, invocation: Invocation) -> None:
         from strop.frontends import open_source
 
-        self.request, self.source = request, open_source(request.path)
+        self.invocation, self.source = invocation, open_source(invocation.path)
         self.kind = self.source.framework
         self.own_examples = getattr(self.source, "examples", None) or {}  # a .pt2 file has them
-        self.parameters = [Parameter(**vars(declared)) for declared in self.source.parameters]
+        self.parameters = [ValueInfo(**vars(declared)) for declared in self.source.parameters]
         self.output_names = None if self.kind == "torch" else self.source.output_names
         if self.kind == "torch":
             self.parameters = [self._refined(*each) for each in enumerate(self.parameters)]
 
-    def _refined(self, position: int, parameter: Parameter) -> Parameter:
+    def _refined(self, position: int, parameter: ValueInfo) -> ValueInfo:
         """Add what TorchScript's schema or an exported program's example says."""
         if schema := getattr(self.source.original.forward, "schema", None):
             argument = schema.arguments[1 + position]
@@ -88,7 +88,7 @@ class SourceFile(ModelFile):
 
     def examples(self) -> dict[str, Any] | None:
         """Return keywords to compile for, or None to go by what the model declares."""
-        is_given = self.request.inputs_file or self.request.specs or not self.parameters
+        is_given = self.invocation.inputs_file or self.invocation.specs or not self.parameters
         return self.arguments(self.gather()) if is_given else None
 
     def arguments(self, arrays: Arrays) -> dict[str, Any]:
@@ -106,18 +106,18 @@ class SourceFile(ModelFile):
         return values
 
     def ready(self, examples: Mapping[str, Any] | None, fallback: bool = True) -> Any:
-        request = self.request
-        with progress(f"Compiling {request.path}"):
+        invocation = self.invocation
+        with progress(f"Compiling {invocation.path}"):
             return strop.compile(
-                request.path,
+                invocation.path,
                 examples,
-                dynamic=inputs.axes(self.parameters, request) or None,
-                target=request.target or "cpu",
-                arch=request.arch or None,
-                threads=request.threads,
-                precision=request.precision,
+                dynamic=inputs.axes(self.parameters, invocation) or None,
+                target=invocation.target or "cpu",
+                arch=invocation.arch or None,
+                threads=invocation.threads,
+                precision=invocation.precision,
                 fallback=fallback,
-                cache_dir=request.cache_dir,
+                cache_dir=invocation.cache_dir,
             )
 
 
@@ -129,15 +129,15 @@ class SavedFile(ModelFile):
 
     kind = "saved"
 
-    def __init__(self, request: Request) -> None:
-        for name in ("dynamic", "target", "arch", "precision", "cache_dir"):
-            if getattr(request, name):
+    def __init__(self, invocation: Invocation) -> None:
+        for name in ("dynamic", *COMPILING):
+            if getattr(invocation, name):
                 option = f"--{name.replace('_', '-')}"
                 raise StropError(
                     f"{option} is for compiling, and a .strop file is compiled already"
                 )
-        self.request, self.own_examples = request, {}
-        with saved.opened(request.path) as self.archive, archive.parsing():
+        self.invocation, self.own_examples = invocation, {}
+        with saved.opened(invocation.path) as self.archive, archive.parsing():
             self._read_parameters()
 
     def _read_parameters(self) -> None:
@@ -152,7 +152,7 @@ class SavedFile(ModelFile):
         is_optional = name in self.archive.model["defaults"] or name in self._forms
         self._forms[name] = form
         for position, path in self._leaves(name).items():
-            leaf = Parameter.of_program(path, program.inputs[position])
+            leaf = ValueInfo.of_program(path, program.inputs[position])
             is_number = form[0] == "number"
             self.parameters.append(replace(leaf, is_optional=is_optional, is_number=is_number))
 
@@ -171,5 +171,5 @@ class SavedFile(ModelFile):
         return values
 
     def ready(self, examples: Mapping[str, Any] | None, fallback: bool = True) -> Any:
-        with progress(f"Loading {self.request.path}"):
-            return strop.load(self.request.path, self.request.threads)
+        with progress(f"Loading {self.invocation.path}"):
+            return strop.load(self.invocation.path, self.invocation.threads)

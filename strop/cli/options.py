@@ -1,13 +1,12 @@
 """The arguments and options that several commands share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
-
-_INPUTS, _COMPILING = "Inputs", "Compiling"
 
 Source = Annotated[
     Path, Argument(metavar="MODEL", help="An ONNX, TorchScript, .pt2 or .mlir file.")
@@ -16,73 +15,72 @@ Model = Annotated[
     Path, Argument(metavar="MODEL", help="An ONNX, TorchScript, .pt2, .mlir or .strop file.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
-InputsFile = Annotated[
-    Path | None,
-    Option(
-        "--inputs",
-        metavar="FILE.npz",
-        help="Read inputs from this file, by name or position.",
-        rich_help_panel=_INPUTS,
-    ),
-]
-Specs = Annotated[
-    list[str] | None,
-    Option(
-        "--input",
-        "-i",
-        metavar="NAME=SHAPE:TYPE",
-        help="Generate an input, as in ids=1x128:int64. The type is optional. Repeatable.",
-        rich_help_panel=_INPUTS,
-    ),
-]
-Dynamic = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME:AXES",
-        help="Free axes, as in ids:0,1, or pin one, as in ids:1=128. Repeatable.",
-        rich_help_panel=_INPUTS,
-    ),
-]
-Target = Annotated[
-    str | None,
-    Option(metavar="cpu|cuda|rocm", help="By default, cpu.", rich_help_panel=_COMPILING),
-]
-Arch = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME",
-        help="Such as x86-64-v2, neoverse-n1 or sm_90. By default, this machine's, and also "
-        "x86-64-v3 if this machine has more. Repeatable.",
-        rich_help_panel=_COMPILING,
-    ),
-]
-Precision = Annotated[
-    str | None,
-    Option(
-        metavar="bfloat16",
-        help="Let products round their operands. By default, the model's own.",
-        rich_help_panel=_COMPILING,
-    ),
-]
-CacheDir = Annotated[
-    Path | None,
-    Option(metavar="DIR", help="Keep compiled programs here.", rich_help_panel=_COMPILING),
-]
-Threads = Annotated[
-    int | None, Option(min=1, metavar="N", help="By default, all that may be used.")
-]
+
+
+def _of_inputs(metavar: str, text: str, *flags: str) -> Any:
+    return Option(*flags, metavar=metavar, help=text, rich_help_panel="Inputs")
+
+
+def _of_compiling(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel="Compiling")
 
 
 @dataclass(frozen=True)
-class Request:
+class Invocation:
     """A model's file, with what the command line says of its inputs and of compiling it."""
 
     path: Path
-    inputs_file: Path | None = None
-    specs: Sequence[str] | None = None
-    dynamic: Sequence[str] | None = None
-    target: str | None = None
-    arch: Sequence[str] | None = None
-    precision: str | None = None
-    cache_dir: Path | None = None
-    threads: int | None = None
+    inputs_file: Annotated[
+        Path | None,
+        _of_inputs("FILE.npz", "Read inputs from this file, by name or position.", "--inputs"),
+    ] = None
+    specs: Annotated[
+        list[str] | None,
+        _of_inputs(
+            "NAME=SHAPE:TYPE",
+            "Generate an input, as in ids=1x128:int64. The type is optional. Repeatable.",
+            "--input",
+            "-i",
+        ),
+    ] = None
+    dynamic: Annotated[
+        list[str] | None,
+        _of_inputs(
+            "NAME:AXES", "Free axes, as in ids:0,1, or pin one, as in ids:1=128. Repeatable."
+        ),
+    ] = None
+    target: Annotated[str | None, _of_compiling("cpu|cuda|rocm", "By default, cpu.")] = None
+    arch: Annotated[
+        list[str] | None,
+        _of_compiling(
+            "NAME",
+            "Such as x86-64-v2, neoverse-n1 or sm_90. By default, this machine's, and also "
+            "x86-64-v3 if this machine has more. Repeatable.",
+        ),
+    ] = None
+    precision: Annotated[
+        str | None,
+        _of_compiling(
+            "bfloat16", "Let products round their operands. By default, the model's own."
+        ),
+    ] = None
+    cache_dir: Annotated[Path | None, _of_compiling("DIR", "Keep compiled programs here.")] = None
+    threads: Annotated[
+        int | None, Option(min=1, metavar="N", help="By default, all that may be used.")
+    ] = None
+
+
+INPUTS, COMPILING = ("inputs_file", "specs"), ("target", "arch", "precision", "cache_dir")
+ALL = (*INPUTS, "dynamic", *COMPILING, "threads")
+
+
+def with_options(*names: str) -> Callable[[Any], Any]:
+    """Show typer these fields of `Invocation` in place of a command's `**options`."""
+
+    def decorate(command: Any) -> Any:
+        *own, as_json, _ = signature(command).parameters.values()
+        shared = map(signature(Invocation).parameters.__getitem__, names)
+        command.__signature__ = Signature([*own, *shared, as_json])
+        return command
+
+    return decorate

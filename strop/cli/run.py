@@ -15,17 +15,16 @@ from strop.support.arrays import to_numpy
 from .files import check_output, write_arrays
 from .inputs import describe, given, spell
 from .models import open_model
-from .options import Request
+from .options import Invocation
 from .terminal import print_json, progress
 
 _VALUES_SHOWN = 4
 
 
-def run(request: Request, output: Path | None, as_json: bool) -> None:
-    if output:
-        check_output(output, request)
-    file = open_model(request)
-    arrays = given(file.parameters, request)
+def run(invocation: Invocation, output: Path | None, as_json: bool) -> None:
+    check_output(output, invocation)
+    file = open_model(invocation)
+    arrays = given(file.parameters, invocation)
     if absent := [p.name for p in file.parameters if not p.is_optional and p.name not in arrays]:
         raise InputError(f"the model needs the inputs {absent}: give them in INPUTS.npz")
     arguments = file.arguments(arrays)

@@ -1,0 +1,27 @@
+"""`strop run`."""
+
+import numpy as np
+import torch
+
+from tests.cli.commands import outputs, save_onnx
+
+
+def test_run_keeps_the_outputs_names(run):
+    names = ["file", "/encoder/Add:0", "allow_pickle", "../é"]
+    listed = ", ".join(f'float[2] "{name}"' for name in names)
+    nodes = "\n".join(f'"{name}" = Neg(x)' for name in names)
+    save_onnx("named.onnx", f"named (float[2] x) => ({listed}) {{ {nodes} }}")
+    np.savez("x.npz", np.array([1, 2], ">f4"))
+    np.testing.assert_equal(outputs(run, "named.onnx", "x.npz"), dict.fromkeys(names, (-1, -2)))
+
+
+class Nested(torch.nn.Module):
+    def forward(self, x, steps: int):
+        return x + steps, {"both": [x, -x]}
+
+
+def test_run_takes_numbers_and_flattens_results(run):
+    torch.jit.script(Nested().eval()).save("nested.pt")
+    np.savez("x.npz", x=np.float32([1]), steps=3)
+    wanted = {"output_0": [4], "output_1.both.0": [1], "output_1.both.1": [-1]}
+    np.testing.assert_equal(outputs(run, "nested.pt", "x.npz"), wanted)
