@@ -15,8 +15,8 @@ from strop.runtime.native.executable import load_constants
 from strop.support.files import replacing
 
 from . import linker, names, sources
-from .codegen.library import Library
-from .codegen.records import Build
+from .codegen.library import LibraryEmitter
+from .codegen.structs import Build
 from .codegen.weights import Weights
 from .signature import signature_of
 
@@ -38,7 +38,7 @@ def export(model: CompiledModel[Any], directory: str | PathLike[str], name: str 
     Path(directory).mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         file = stack.enter_context(replacing(packed))
-        library = Library(signature, builds, weights.write(file))
+        library = LibraryEmitter(signature, builds, weights.write(file))
         file.flush()
         for path, content in {
             code: linker.object_code(library, builds, name),

@@ -11,11 +11,11 @@ from strop.runtime.native import pool
 from strop.runtime.program import ALIGNMENT, PLAN_FUNCTION, RUN_FUNCTION
 
 from .codegen import calls
-from .codegen.library import Library
-from .codegen.records import Build
+from .codegen.library import LibraryEmitter
+from .codegen.structs import Build
 
 
-def object_code(library: Library, builds: Sequence[Build], name: str) -> bytes:
+def object_code(library: LibraryEmitter, builds: Sequence[Build], name: str) -> bytes:
     """Only the programs use more than the oldest CPU has, so the rest can check for that."""
     with calls.new_unit() as unit:
         interface = library.emit(name)

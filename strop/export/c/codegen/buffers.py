@@ -8,16 +8,16 @@ from strop.mhlo_builder.core.dtypes import bool_, uint64
 from strop.runtime.program import ALIGNMENT, TOO_MANY_BYTES
 
 from .calls import Status, call, is_set, word
-from .device import Device
-from .records import Session
+from .device import DeviceEmitter
+from .structs import SessionStruct
 
 
 @dataclass(frozen=True)
 class Buffers:
     """Those in one kind of memory."""
 
-    layout: Session
-    device: Device
+    layout: SessionStruct
+    device: DeviceEmitter
 
     def reserve(self, session: Pointer, buffer: Pointer, nbytes: Value | int) -> Value:
         """Make room, or fail, and return the address. What it held is lost if it has to grow."""

@@ -127,10 +127,8 @@ def scratch(words: int = 1) -> Pointer:
 
 def c_call(function: str | Pointer, *arguments: Operand, result: DType = int64) -> Value:
     """Call C as if with no prototype. On Linux that passes integers and addresses as any does."""
-    address, returned = (
-        symbol(function) if isinstance(function, str) else function,
-        code.type_of(result),
-    )
+    address = symbol(function) if isinstance(function, str) else function
+    returned = code.type_of(result)
     kind = ir.TypeAttr.get(code.parsed(f"!llvm.func<{returned} (...)>"))
     operands = (word(x).raw for x in arguments)
     raw = code.call(address.raw, *operands, result=returned, var_callee_type=kind)

@@ -1,4 +1,4 @@
-"""The `Device` of a library for a CPU."""
+"""The `DeviceEmitter` of a library for a CPU."""
 
 from contextlib import AbstractContextManager, nullcontext
 
@@ -8,11 +8,11 @@ from strop.runtime.program import ALIGNMENT, RUN_FUNCTION, Frame, Table
 
 from . import features
 from .calls import Outcome, address, c_call, global_word, linked_call, symbol
-from .records import Build, Model, Session
+from .structs import Build, ModelStruct, SessionStruct
 
 
-class Cpu:
-    def __init__(self, model: Model, session: Session) -> None:
+class CpuEmitter:
+    def __init__(self, model: ModelStruct, session: SessionStruct) -> None:
         self._model, self._session = model, session
 
     def open(self, model: Pointer, outcome: Outcome) -> Value:

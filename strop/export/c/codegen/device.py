@@ -7,10 +7,10 @@ from strop.lowering.codegen.code import Value
 from strop.lowering.codegen.pointer import Pointer
 
 from .calls import Outcome
-from .records import Build
+from .structs import Build
 
 
-class Device(Protocol):
+class DeviceEmitter(Protocol):
     """Where the kernels run. Closing and stopping also undo what was only half done."""
 
     def open(self, model: Pointer, outcome: Outcome) -> Value:

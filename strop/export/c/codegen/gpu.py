@@ -1,8 +1,8 @@
 """Emit the calls of a GPU's driver, which the library finds with dlopen."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import ClassVar
 
@@ -13,21 +13,22 @@ from strop.runtime.program import RUN_FUNCTION, Argument, Frame, Table
 
 from . import calls
 from .calls import Operand, Outcome, Status, c_call, is_set, scratch, word
-from .records import Build, Model, Session
+from .device import DeviceEmitter
+from .structs import Build, ModelStruct, SessionStruct
 
 _RTLD_NOW = 2
 _OUT_OF_MEMORY, _NON_BLOCKING = 2, 1  # a status and a stream's flag, the same for both vendors
 _RUNNING = "strop.running"  # the thread's session: the table's functions are not told
 
 
-class Gpu(ABC):
+class GpuEmitter(DeviceEmitter):
     libraries: ClassVar[Sequence[str]]
     functions: ClassVar[Mapping[str, str]]  # the driver's names, by ours
     copy_options: ClassVar[Sequence[int]]
     most_threads: ClassVar[int]  # in a launch
 
     def __init__(
-        self, model: Model, session: Session, builds: Sequence[Build], nbytes: int
+        self, model: ModelStruct, session: SessionStruct, builds: Sequence[Build], nbytes: int
     ) -> None:
         self._model, self._session, self._weights_bytes = model, session, nbytes
         self._entries = {name: model.field() for name in self.functions}
@@ -36,9 +37,8 @@ class Gpu(ABC):
         self._modules = {build: model.field() for build in builds}
         self._kernels = {build: model.field(len(build.program.kernels)) for build in builds}
         self._stream = session.field()
-        self._parameters = session.field(
-            max((k.words for build in builds for k in build.program.kernels), default=0)
-        )
+        counts = (kernel.words for build in builds for kernel in build.program.kernels)
+        self._parameters = session.field(max(counts, default=0))
 
     @abstractmethod
     def acquire(self, model: Pointer, outcome: Outcome) -> None:
@@ -46,9 +46,6 @@ class Gpu(ABC):
 
     @abstractmethod
     def release(self, model: Pointer) -> None: ...
-
-    @abstractmethod
-    def current(self, model: Pointer, outcome: Outcome) -> AbstractContextManager[None]: ...
 
     @abstractmethod
     def image(self, compiled: bytes) -> bytes:
@@ -81,9 +78,8 @@ class Gpu(ABC):
     def _note(self, model: Pointer, outcome: Outcome, name: str, status: Value) -> None:
         with when(is_set(status)):
             kind = select(status.equals(_OUT_OF_MEMORY), Status.MEMORY_ERROR, Status.DEVICE_ERROR)
-            outcome.fail(
-                kind, "%s failed with %s", self.functions[name], self.error_name(model, status)
-            )
+            reason = self.error_name(model, status)
+            outcome.fail(kind, "%s failed with %s", self.functions[name], reason)
 
     def open(self, model: Pointer, outcome: Outcome) -> Value:
         self._find_driver(model, outcome)

@@ -27,7 +27,7 @@ from ..signature import Port, Signature
 from . import calls
 from .buffers import Buffers
 from .calls import Outcome, Status, c_call, is_set, word
-from .records import Build, Field, Model
+from .structs import Build, Field, ModelStruct
 
 _WORD_BYTES = int64.itemsize
 
@@ -56,7 +56,7 @@ def _members(structure: Pointer, ports: Sequence[Port]) -> Iterator[tuple[Port, 
         structure += 1 + len(port.shape)
 
 
-def _words(start: Pointer) -> Iterator[Value]:
+def _loads(start: Pointer) -> Iterator[Value]:
     while True:
         yield start.load()
         start += 1
@@ -66,12 +66,12 @@ def _every(conditions: Sequence[Value]) -> Value:
     return reduce(operator.and_, conditions, constant(True, bool_))
 
 
-class Inference:
+class InferenceEmitter:
     def __init__(
         self,
         signature: Signature,
         builds: Sequence[Build],
-        model: Model,
+        model: ModelStruct,
         buffers: Buffers,
         results: Buffers,
     ) -> None:
@@ -97,7 +97,7 @@ class Inference:
 
     def _given(self, inputs: Pointer) -> list[_Tensor]:
         return [
-            _Tensor(member.load(), list(islice(_words(member + 1), len(port.shape))), port.dtype)
+            _Tensor(member.load(), list(islice(_loads(member + 1), len(port.shape))), port.dtype)
             for port, member in _members(inputs, self._signature.inputs)
         ]
 
@@ -184,7 +184,7 @@ class Inference:
     ) -> None:
         layout, program, outcome = self._layout, build.program, self._layout.outcome(session)
         taken = self._inputs(build, session, given)
-        planned = _words(layout.plan(session) + Plan.OUTPUT_SIZES)
+        planned = _loads(layout.plan(session) + Plan.OUTPUT_SIZES)
         results = []
         for x, buffer in zip(program.outputs, layout.outputs, strict=False):
             result = _Tensor(constant(0), list(islice(planned, x.rank)), x.dtype)
@@ -195,7 +195,7 @@ class Inference:
         with outcome.going():
             self._execute(build, session)
         with outcome.going():
-            lengths = _words(addresses + (len(taken) + len(results)))
+            lengths = _loads(addresses + (len(taken) + len(results)))
             late = [(n, x) for n, x in enumerate(program.outputs) if x.sized_by_data]
             for slot, (n, x) in enumerate(late):
                 data = (layout.slots(session) + 2 * slot).load()
@@ -263,7 +263,7 @@ class Inference:
         formats = [*map(_format, build.program.checks)]
         # What a kernel has recorded comes before what the host program has.
         for start, count in ((failure, FAILURE_WORDS), (frame + Frame.STOPPED, 2)):
-            number, *values = islice(_words(start), count)
+            number, *values = islice(_loads(start), count)
             with when(number > 0):
                 outcome.fail(Status.INPUT_ERROR, calls.text_among(formats, number - 1), *values)
 
@@ -292,9 +292,8 @@ def _meets(x: _Tensor, demand: ValueGuard) -> tuple[Value, list[Value]]:
         for before, end in pairwise([-1, *demand.free, example.size]):
             if fixed := example.reshape(-1)[before + 1 : end].tobytes():
                 start, wanted = x.data + (before + 1) * width, calls.data(fixed, alignment=1)
-                conditions.append(
-                    ~is_set(c_call("memcmp", start, wanted, len(fixed), result=int32))
-                )
+                order = c_call("memcmp", start, wanted, len(fixed), result=int32)
+                conditions.append(~is_set(order))
         for variable, position in zip(free, demand.free, strict=True):
             variable.set(size := (calls.at(x.data, x.dtype) + position).load().to(int64))
             conditions.append((size >= 0) & (size <= LARGEST_AXIS))

@@ -12,24 +12,27 @@ from ..signature import Signature
 from . import calls, weights
 from .buffers import Buffers
 from .calls import Outcome, Status, c_call, is_set
-from .cpu import Cpu
-from .device import Device
-from .inference import Inference
-from .records import Build, Model, Record, Session
+from .cpu import CpuEmitter
+from .device import DeviceEmitter
+from .inference import InferenceEmitter
+from .structs import Build, CStruct, ModelStruct, SessionStruct
 from .vendors import VENDORS
 
 
-class Library:
+class LibraryEmitter:
     def __init__(self, signature: Signature, builds: Sequence[Build], stamp: weights.Stamp) -> None:
         """The builds of a variant are adjacent, the best first."""
         self._signature, self._builds, self._stamp = signature, builds, stamp
-        model, session = self._model, self._session = Model(builds), Session(builds, signature)
-        host, gpu = Cpu(model, session), builds[0].target.gpu
-        self._device: Device = (
+        model, session = self._model, self._session = (
+            ModelStruct(builds),
+            SessionStruct(builds, signature),
+        )
+        host, gpu = CpuEmitter(model, session), builds[0].target.gpu
+        self._device: DeviceEmitter = (
             VENDORS[gpu.kind](model, session, builds, stamp.nbytes) if gpu else host
         )
         self._buffers, self._results = Buffers(session, self._device), Buffers(session, host)
-        self._inference = Inference(signature, builds, model, self._buffers, self._results)
+        self._inference = InferenceEmitter(signature, builds, model, self._buffers, self._results)
 
     def emit(self, name: str) -> list[str]:
         """Return the symbols of the interface."""
@@ -126,18 +129,18 @@ class Library:
             c_call("free", session)
 
 
-def _new(record: Record, result: Pointer, outcome: Outcome) -> Pointer:
-    """Return a zeroed record, or null after a failure."""
+def _new(struct: CStruct, result: Pointer, outcome: Outcome) -> Pointer:
+    """Return a zeroed struct, or null after a failure."""
     outcome.require(is_set(result), Status.INPUT_ERROR, "the address for the result is null")
     new = Variable(constant(0))
     with outcome.going():
-        new.set(c_call("calloc", record.words, int64.itemsize))
+        new.set(c_call("calloc", struct.words, int64.itemsize))
         outcome.require(is_set(new.get()), Status.MEMORY_ERROR, "there is no memory")
     return calls.at(new.get())
 
 
-def _hand_over(record: Pointer, result: Pointer, free: calls.Routine, outcome: Outcome) -> None:
+def _hand_over(struct: Pointer, result: Pointer, free: calls.Routine, outcome: Outcome) -> None:
     with when(~outcome.is_ok()):
-        calls.call(free, record)
+        calls.call(free, struct)
     with when(is_set(result)):
-        result.store(select(outcome.is_ok(), calls.word(record), 0))
+        result.store(select(outcome.is_ok(), calls.word(struct), 0))

@@ -29,11 +29,11 @@ class Build:
 class Field:
     start: int
 
-    def __call__(self, record: Pointer) -> Pointer:
-        return record + self.start
+    def __call__(self, struct: Pointer) -> Pointer:
+        return struct + self.start
 
 
-class Record:
+class CStruct:
     """A structure that starts as zeros."""
 
     words = 0
@@ -43,14 +43,14 @@ class Record:
         return Field(self.words - words)
 
 
-class Model(Record):
+class ModelStruct(CStruct):
     def __init__(self, builds: Sequence[Build]) -> None:
         self.weights = self.field()  # where the file was read to
         self.is_chosen = {build: self.field() for build in builds}
         self.constants = {build: self.field(len(build.offsets)) for build in builds}
 
 
-class Session(Record):
+class SessionStruct(CStruct):
     """A buffer is an address and a capacity, like a program's slot. Buffers never shrink."""
 
     def __init__(self, builds: Sequence[Build], signature: Signature) -> None:

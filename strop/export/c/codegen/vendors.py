@@ -9,39 +9,42 @@ from strop.lowering.codegen.pointer import Pointer
 from strop.runtime.gpu.linker import link
 
 from .calls import Outcome, c_call, is_set, scratch, word
-from .gpu import Gpu
-from .records import Build
+from .gpu import GpuEmitter
+from .structs import Build
 
 _CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97
 _CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 _HIP_MEMCPY_DEFAULT = 4
+# CUDA's name and HIP's for each function, by ours. It is None where a vendor needs no such call.
+_FUNCTIONS = {
+    "initialize": ("cuInit", "hipInit"),
+    "error_name": ("cuGetErrorName", "hipGetErrorName"),
+    "context": ("cuCtxGetCurrent", None),
+    "context_device": ("cuCtxGetDevice", None),
+    "device": ("cuDeviceGet", "hipGetDevice"),
+    "select": (None, "hipSetDevice"),
+    "attribute": ("cuDeviceGetAttribute", None),
+    "retain": ("cuDevicePrimaryCtxRetain", None),
+    "release": ("cuDevicePrimaryCtxRelease_v2", None),
+    "push": ("cuCtxPushCurrent_v2", None),
+    "pop": ("cuCtxPopCurrent_v2", None),
+    "load": ("cuModuleLoadData", "hipModuleLoadData"),
+    "unload": ("cuModuleUnload", "hipModuleUnload"),
+    "kernel": ("cuModuleGetFunction", "hipModuleGetFunction"),
+    "configure": ("cuFuncSetAttribute", None),
+    "launch": ("cuLaunchKernel", "hipModuleLaunchKernel"),
+    "allocate": ("cuMemAlloc_v2", "hipMalloc"),
+    "free": ("cuMemFree_v2", "hipFree"),
+    "copy": ("cuMemcpyAsync", "hipMemcpyAsync"),
+    "new_stream": ("cuStreamCreate", "hipStreamCreateWithFlags"),
+    "end_stream": ("cuStreamDestroy_v2", "hipStreamDestroy"),
+    "wait": ("cuStreamSynchronize", "hipStreamSynchronize"),
+}
 
 
-class Cuda(Gpu):
+class CudaEmitter(GpuEmitter):
     libraries = ("libcuda.so.1",)
-    functions: ClassVar = {
-        "initialize": "cuInit",
-        "error_name": "cuGetErrorName",
-        "context": "cuCtxGetCurrent",
-        "context_device": "cuCtxGetDevice",
-        "device": "cuDeviceGet",
-        "attribute": "cuDeviceGetAttribute",
-        "retain": "cuDevicePrimaryCtxRetain",
-        "release": "cuDevicePrimaryCtxRelease_v2",
-        "push": "cuCtxPushCurrent_v2",
-        "pop": "cuCtxPopCurrent_v2",
-        "load": "cuModuleLoadData",
-        "unload": "cuModuleUnload",
-        "kernel": "cuModuleGetFunction",
-        "configure": "cuFuncSetAttribute",
-        "launch": "cuLaunchKernel",
-        "allocate": "cuMemAlloc_v2",
-        "free": "cuMemFree_v2",
-        "copy": "cuMemcpyAsync",
-        "new_stream": "cuStreamCreate",
-        "end_stream": "cuStreamDestroy_v2",
-        "wait": "cuStreamSynchronize",
-    }
+    functions: ClassVar = {role: name for role, (name, _) in _FUNCTIONS.items() if name}
     copy_options = ()
     most_threads = 2**41
 
@@ -78,24 +81,9 @@ class Cuda(Gpu):
         return name.load()
 
 
-class Hip(Gpu):
+class HipEmitter(GpuEmitter):
     libraries = ("libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so")
-    functions: ClassVar = {
-        "initialize": "hipInit",
-        "error_name": "hipGetErrorName",
-        "device": "hipGetDevice",
-        "select": "hipSetDevice",
-        "load": "hipModuleLoadData",
-        "unload": "hipModuleUnload",
-        "kernel": "hipModuleGetFunction",
-        "launch": "hipModuleLaunchKernel",
-        "allocate": "hipMalloc",
-        "free": "hipFree",
-        "copy": "hipMemcpyAsync",
-        "new_stream": "hipStreamCreateWithFlags",
-        "end_stream": "hipStreamDestroy",
-        "wait": "hipStreamSynchronize",
-    }
+    functions: ClassVar = {role: name for role, (_, name) in _FUNCTIONS.items() if name}
     copy_options = (_HIP_MEMCPY_DEFAULT,)
     most_threads = 2**32 - 1
 
@@ -125,4 +113,4 @@ class Hip(Gpu):
         return c_call(self.entry(model, "error_name"), status)
 
 
-VENDORS: dict[str, type[Gpu]] = {"cuda": Cuda, "rocm": Hip}
+VENDORS: dict[str, type[GpuEmitter]] = {"cuda": CudaEmitter, "rocm": HipEmitter}
