@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from strop.converters.registry import Node
-from strop.errors import InputError, Refusal, StropError
+from strop.errors import InputError, Refusal, StropError, UnsupportedError
 from strop.mhlo_builder import ShapeError
 from strop.mhlo_builder.core.builder import current
 
 
-class _Unknown:
+class _Unconverted:
     """The result of a node that was not converted."""
 
 
-UNKNOWN: Any = _Unknown()
+UNKNOWN: Any = _Unconverted()
 NO_CONVERTER = "no converter is registered"
 
 
@@ -50,6 +50,10 @@ class Refusals:
         for node, reason in self._entries.values():
             places[node.schema, reason].append(node.place)
         return [Refusal(*kind, tuple(each)) for kind, each in places.items()]
+
+    def raise_any(self) -> None:
+        if self._entries:
+            raise UnsupportedError(str(self), self.listed())
 
     def __str__(self) -> str:
         count = len({node.schema for node, _ in self._entries.values()})

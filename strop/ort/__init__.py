@@ -43,14 +43,17 @@ __version__ = "1.32.0"  # of the interface, which callers compare with what they
 
 
 def get_version_string() -> str:
+    """Return the version of onnxruntime whose interface this is, and not strop's own."""
     return __version__
 
 
 def get_build_info() -> str:
+    """Return a line that says that this is strop."""
     return f"strop, with the interface of onnxruntime {__version__}"
 
 
 def set_seed(seed: int) -> NoReturn:
+    """Raise `UnsupportedError`, as strop has no global seed."""
     raise UnsupportedError("there is no global seed; give the random operators a seed attribute")
 
 

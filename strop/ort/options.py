@@ -15,6 +15,8 @@ _FIXED_ENTRIES = {
 
 
 class GraphOptimizationLevel(IntEnum):
+    """A setting that has no effect: strop always optimizes."""
+
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
@@ -23,18 +25,22 @@ class GraphOptimizationLevel(IntEnum):
 
 
 class ExecutionMode(IntEnum):
+    """A setting that has no effect: kernels run one after another, each on all threads."""
+
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
 class ExecutionOrder(IntEnum):
+    """A setting that has no effect: strop orders the kernels itself."""
+
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
 
 
 @dataclass(slots=True, eq=False)  # slots make a misspelled option an error
-class _Options:
+class _CommonOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
@@ -52,7 +58,9 @@ class _Options:
 
 
 @dataclass(slots=True, eq=False)
-class SessionOptions(_Options):
+class SessionOptions(_CommonOptions):
+    """A session's options. Only `intra_op_num_threads` and the overrides of sizes have effect."""
+
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -69,13 +77,15 @@ class SessionOptions(_Options):
     _sizes_by_name: dict[str, int] = field(default_factory=dict)
     _sizes_by_denotation: dict[str, int] = field(default_factory=dict)
 
-    add_session_config_entry = _Options._add_entry
-    get_session_config_entry = _Options._entry
+    add_session_config_entry = _CommonOptions._add_entry
+    get_session_config_entry = _CommonOptions._entry
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """Compile for this size in every axis of an input that has this name."""
         self._sizes_by_name[name] = size
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
+        """Compile for this size in every axis of an input that has this denotation."""
         self._sizes_by_denotation[denotation.lower()] = size
 
     def add_initializer(self, *arguments: object) -> NoReturn:
@@ -90,12 +100,14 @@ class SessionOptions(_Options):
 
 
 @dataclass(slots=True, eq=False)
-class RunOptions(_Options):
+class RunOptions(_CommonOptions):
+    """A run's options. Only `terminate` has effect: a run that starts with it set raises."""
+
     only_execute_path_to_fetches: bool = False
     terminate: bool = False
 
-    add_run_config_entry = _Options._add_entry
-    get_run_config_entry = _Options._entry
+    add_run_config_entry = _CommonOptions._add_entry
+    get_run_config_entry = _CommonOptions._entry
 
     def add_active_adapter(self, adapter: object) -> NoReturn:
         raise UnsupportedError("LoRA adapters are not supported; feed their weights as inputs")

@@ -14,14 +14,17 @@ ProviderOptions: TypeAlias = Sequence[Mapping[Any, Any]] | None
 
 
 def get_all_providers() -> list[str]:
+    """Return the providers that stand for a target of strop, the GPUs first."""
     return list(TARGETS)
 
 
 def get_available_providers() -> list[str]:
+    """Return the CPU's provider, after those of the GPUs that this machine has."""
     return list(filter(_is_available, TARGETS))
 
 
 def get_device() -> str:
+    """Return "GPU" if this machine has one that strop can use, and else "CPU"."""
     return "CPU" if get_available_providers() == [CPU] else "GPU"
 
 

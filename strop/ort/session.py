@@ -58,6 +58,7 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Any]:
+        """Take the inputs by name, and return the named outputs, or all for None."""
         if run_options is not None and run_options.terminate:
             raise StropError("the run's options say to terminate")
         feeds = {n: x.numpy() if isinstance(x, OrtValue) else x for n, x in input_feed.items()}
@@ -81,6 +82,7 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
+        """Like `run`, with an `OrtValue` for each input and output."""
         return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
 
     def run_async(
@@ -104,22 +106,27 @@ class InferenceSession:
         threading.Thread(target=work).start()
 
     def io_binding(self) -> IOBinding:
+        """Return an empty binding for `run_with_iobinding`."""
         return IOBinding(self)
 
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
+        """Run on the binding's inputs, and put the outputs where it says."""
         if not iobinding._places:
             raise InputError("no output is bound")
         iobinding._deliver(self.run(list(iobinding._places), iobinding._inputs, run_options))
 
     def get_inputs(self) -> list[NodeArg]:
+        """Describe the inputs that a run must give."""
         return _copied(self._signature.inputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
+        """Describe the weights that a run may replace by giving them as inputs."""
         return _copied(self._signature.initializers)
 
     def get_outputs(self) -> list[NodeArg]:
+        """Describe the outputs, with the sizes that shape inference finds."""
         return _copied(self._signature.outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
@@ -129,6 +136,7 @@ class InferenceSession:
         return self._sess_options
 
     def get_providers(self) -> list[str]:
+        """Return the providers, starting with the one that runs the model."""
         return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
@@ -137,6 +145,7 @@ class InferenceSession:
     def set_providers(
         self, providers: Providers = None, provider_options: ProviderOptions = None
     ) -> None:
+        """Choose other providers. The model is compiled again if the first one changes."""
         self._use(usable(providers, provider_options))
 
     def end_profiling(self) -> str:
@@ -149,7 +158,7 @@ class InferenceSession:
     disable_fallback = enable_fallback
 
     @cached_property
-    def _signature(self) -> signature.Signature:
+    def _signature(self) -> signature.SessionSignature:
         return signature.described(self._model._variants.source.outline, self._sizes)
 
     def _use(self, providers: dict[str, dict[str, str]]) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import onnx
 
+from strop.frontends.onnx.protos import initializers, type_name
 from strop.ort.options import SessionOptions
 
 _NO_VERSION = 2**63 - 1
@@ -13,6 +14,8 @@ _NO_VERSION = 2**63 - 1
 
 @dataclass(frozen=True)
 class NodeArg:
+    """An input or an output, with a type such as "tensor(float)"."""
+
     name: str
     type: str
     shape: list[int | str | None]  # a size, an axis's name, or None
@@ -20,6 +23,8 @@ class NodeArg:
 
 @dataclass(frozen=True)
 class ModelMetadata:
+    """The descriptive fields of an ONNX model, as `get_modelmeta` returns them."""
+
     producer_name: str
     graph_name: str
     graph_description: str
@@ -29,7 +34,7 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-class Signature(NamedTuple):
+class SessionSignature(NamedTuple):
     inputs: list[NodeArg]
     initializers: list[NodeArg]  # those that a call may replace
     outputs: list[NodeArg]
@@ -58,15 +63,14 @@ def overridden(model: onnx.ModelProto, options: SessionOptions) -> dict[str, dic
     return sizes
 
 
-def described(model: onnx.ModelProto, sizes: dict[str, dict[int, int]]) -> Signature:
+def described(model: onnx.ModelProto, sizes: dict[str, dict[int, int]]) -> SessionSignature:
     sized = onnx.ModelProto()
     sized.CopyFrom(model)
     graph = sized.graph
     for info in graph.input:
         for axis, size in sizes.get(info.name, {}).items():
             _dims(info.type)[axis].dim_value = size
-    weights = {tensor.name for tensor in graph.initializer}
-    weights |= {tensor.values.name for tensor in graph.sparse_initializer}
+    weights = initializers(graph)
     names = {dim.dim_param for info in [*graph.input, *graph.output] for dim in _dims(info.type)}
     outputs = graph.output
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
@@ -76,20 +80,11 @@ def described(model: onnx.ModelProto, sizes: dict[str, dict[int, int]]) -> Signa
         shape = [_size(dim, names) for dim in _dims(info.type)]
         return NodeArg(info.name, type_name(info.type), shape)
 
-    return Signature(
+    return SessionSignature(
         [argument(info) for info in graph.input if info.name not in weights],
         [argument(info) for info in graph.input if info.name in weights and model.ir_version > 3],
         [argument(info) for info in outputs],
     )
-
-
-def type_name(declared: onnx.TypeProto) -> str:
-    match declared.WhichOneof("value"):
-        case "sequence_type":
-            return f"seq({type_name(declared.sequence_type.elem_type)})"
-        case "optional_type":
-            return f"optional({type_name(declared.optional_type.elem_type)})"
-    return f"tensor({onnx.TensorProto.DataType.Name(declared.tensor_type.elem_type).lower()})"
 
 
 def _dims(declared: onnx.TypeProto) -> Any:

@@ -12,7 +12,7 @@ import onnx
 
 from strop.converters.onnx.conventions import element_type
 from strop.errors import InputError, UnsupportedError
-from strop.ort.signature import type_name
+from strop.frontends.onnx.protos import tensor_type, type_name
 
 
 class OrtValue:
@@ -25,6 +25,7 @@ class OrtValue:
     def ortvalue_from_numpy(
         cls, numpy_obj: np.ndarray, device_type: str = "cpu", device_id: int = 0
     ) -> OrtValue:
+        """Wrap an array, which is copied only if it is not contiguous."""
         _require_cpu(device_type)
         return cls(np.asarray(numpy_obj, order="C"))
 
@@ -32,6 +33,7 @@ class OrtValue:
     def ortvalue_from_shape_and_type(
         cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
     ) -> OrtValue:
+        """Return zeros. The type is one of numpy's, or ONNX's number for one."""
         _require_cpu(device_type)
         return cls(np.zeros(shape, _dtype(element_type)))
 
@@ -48,7 +50,7 @@ class OrtValue:
         return onnx.helper.np_dtype_to_tensor_dtype(self._array.dtype)
 
     def data_type(self) -> str:
-        return type_name(onnx.helper.make_tensor_type_proto(self.element_type(), None))
+        return type_name(tensor_type(self._array.dtype, None))
 
     def data_ptr(self) -> int:
         return self._array.ctypes.data
@@ -63,6 +65,7 @@ class OrtValue:
         return self._array is not None
 
     def update_inplace(self, data: np.ndarray | OrtValue) -> None:
+        """Overwrite the elements with others of the same type and shape."""
         self._require_room(given := np.asarray(data))
         self._array[...] = given
 
@@ -99,6 +102,7 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
+        """Read an input from the memory at the address `buffer_ptr`."""
         _require_cpu(device_type)
         self._inputs[name] = _at(buffer_ptr, element_type, shape)
 
@@ -114,6 +118,7 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
+        """Ask for an output, in the memory at `buffer_ptr` if that is given."""
         _require_cpu(device_type)
         self._places[name] = None if buffer_ptr is None else _at(buffer_ptr, element_type, shape)
 

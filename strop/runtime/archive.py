@@ -12,7 +12,7 @@ from io import RawIOBase
 from typing import IO, Any, TypeAlias
 
 import numpy as np
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from strop.errors import ModelError
 
@@ -147,7 +147,7 @@ class _BlobWriter:
 
     def entry(self, entry: Entry) -> StoredEntry:
         guards = [
-            StoredGuard(*astuple(self.array(guard.example)), position, guard.free)
+            StoredGuard(**asdict(self.array(guard.example)), input=position, free=guard.free)
             for position, guard in entry.demands.items()
         ]
         return StoredEntry(self._program(entry.program), guards, entry.is_random, entry.interface)

@@ -1,7 +1,6 @@
 """Test a converter: compile a small model and compare it with its framework."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -12,9 +11,8 @@ from strop.frontends import is_onnx, is_stablehlo
 from strop.jit.examples import split_examples
 from strop.mhlo_builder.core import dtypes
 from strop.runtime.gpu.driver import is_present
-from strop.support.filetypes import FileType, identify
 
-from .differences import TOLERANCES, feeds, leaves
+from .differences import TOLERANCES, leaves
 from .emulator import emulate
 
 
@@ -30,13 +28,23 @@ def assert_converts(
 ) -> Any:
     """Assert that the source compiles whole and gives the expected values, types and shapes.
 
-    A plain `nn.Module` or function is traced first. Without `expected`, the answer is PyTorch's, or
-    that of ONNX's reference evaluator. The options go to `strop.compile`, whose result is returned.
-    For a GPU that this machine lacks, the kernels are emulated.
+    A plain `nn.Module` or function is traced first. PyTorch's models get copies of the inputs, and
+    without `expected`, what they do to those must agree too. For a GPU that this machine lacks, the
+    kernels are emulated.
 
-    PyTorch's models get copies of the inputs. Without `expected`, what they do to those must agree.
-    With `gradients`, those of a PyTorch model's float inputs and parameters must agree too: with
-    its own, or with those of the function that is given.
+    Args:
+        source: A model, as `strop.compile` takes it.
+        inputs: One call's arguments: a sequence, a mapping by name, or a single tensor.
+        expected: The right result. By default it is PyTorch's, or that of ONNX's reference
+            evaluator. A StableHLO module has no default.
+        rtol: The relative tolerance. By default it suits each output's element type.
+        atol: The absolute tolerance, with such a default too.
+        gradients: Whether to compare the gradients of a PyTorch model's float inputs and
+            parameters as well. Give a function to compare with its gradients, not the model's own.
+        **options: Options of `strop.compile`.
+
+    Returns:
+        The compiled model.
     """
     given = split_examples(inputs)
     if gradients and is_onnx(source):
@@ -47,21 +55,23 @@ def assert_converts(
             raise ValueError("StableHLO has no reference: give `expected`, and no `gradients`")
     elif is_onnx(source):
         if expected is None:
-            expected = _onnx_answer(source, *deepcopy(given))
+            from .onnx_steps import reference_outputs
+
+            expected = reference_outputs(source, *deepcopy(given))
     else:
+        from . import torch_reference
+
         given = deepcopy(given)
-        source, expected, afterwards = _traced(source, given, expected)
+        source, expected, afterwards = torch_reference.traced(source, given, expected)
     model = _compiled(source, given, options)
     _assert_all_same(model(*given[0], **given[1]), expected, rtol, atol, "output")
     if afterwards is not None:
         _assert_all_same(given, afterwards, rtol, atol, "afterwards, input")
     if gradients:
-        from .gradients import torch_gradients
-
         given = split_examples(inputs)
         trainable = _compiled(source, None, options | {"trainable": True})
         reference = gradients if callable(gradients) else trainable._capture.original
-        actual, desired = (torch_gradients(m, *given) for m in (trainable, reference))
+        actual, desired = (torch_reference.gradients(m, *given) for m in (trainable, reference))
         _assert_all_same(actual, desired, rtol, atol, "gradient")
     return model
 
@@ -70,39 +80,6 @@ def _compiled(source: Any, given: Any, options: Mapping[str, Any]) -> Any:
     model = api.compile(source, given and (given[1] or given[0]), **{"fallback": False, **options})
     gpu = model._machine.target.gpu
     return model if gpu is None or is_present(gpu.kind, gpu.cpu) else emulate(model)
-
-
-def _onnx_answer(source: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    import onnx.reference
-
-    model = source if isinstance(source, onnx.ModelProto) else onnx.load(source)
-    return onnx.reference.ReferenceEvaluator(model).run(None, feeds(model, arguments, keywords))
-
-
-def _traced(source: Any, given: Any, expected: Any) -> tuple[Any, Any, Any]:
-    """Return the source as a graph, the expected answer, and the inputs as PyTorch leaves them."""
-    import torch
-
-    if isinstance(source, str | os.PathLike):
-        is_program = identify(source) is FileType.EXPORTED_PROGRAM
-        with open(source, "rb") as file:
-            source = (torch.export.load if is_program else torch.jit.load)(file)
-    is_exported, afterwards = isinstance(source, torch.export.ExportedProgram), None
-    with torch.no_grad():
-        if expected is None:
-            arguments, keywords = afterwards = deepcopy(given)
-            expected = (source.module() if is_exported else source)(*arguments, **keywords)
-        if not (
-            is_exported or isinstance(source, torch.jit.ScriptModule | torch.jit.ScriptFunction)
-        ):
-            arguments, keywords = deepcopy(given)
-            examples: Any = (
-                {"example_kwarg_inputs": dict(keywords)}
-                if keywords
-                else {"example_inputs": arguments}
-            )
-            source = torch.jit.trace(source, **examples, check_trace=False, strict=False)
-    return source, expected, afterwards
 
 
 def _assert_all_same(
@@ -133,11 +110,8 @@ def _assert_same(
     got, wanted = (f"{x.dtype}{list(x.shape)}" for x in (actual, desired))
     if got != wanted:
         raise AssertionError(f"{what} is {got}, expected {wanted}")
-    if actual.dtype in dtypes.NARROW:  # numpy does not know their NaNs
-        actual, desired = actual.astype(np.float64), desired.astype(np.float64)
-        np.testing.assert_allclose(actual, desired, rtol or 0, atol or 0, err_msg=what)
-        return
-    if actual.dtype not in TOLERANCES and rtol is None and atol is None:
+    is_exact = actual.dtype not in TOLERANCES and rtol is None and atol is None
+    if is_exact and actual.dtype not in dtypes.NARROW:  # numpy does not know those types' NaNs
         np.testing.assert_array_equal(actual, desired, err_msg=what)
         return
     relative, absolute = TOLERANCES.get(actual.dtype, (0, 0))

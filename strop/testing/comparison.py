@@ -4,16 +4,16 @@ Each node is compiled alone and gets the framework's values of its inputs, so th
 for the rounding or the faults of earlier ones.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any
 
-from strop.converters.registry import Node
-from strop.errors import InputError, UnsupportedError
+from strop.errors import UnsupportedError
 from strop.frontends import is_onnx, is_stablehlo
 from strop.jit.examples import split_examples
 
-from .differences import Difference, difference
+from .differences import difference
+from .stepper import RANDOM, NodeDiffers, Stepper
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +29,7 @@ class Comparison:
 
     @property
     def agrees(self) -> bool:
+        """Whether no difference was found, in a node or in the model's outputs."""
         return self.difference is None
 
     def __repr__(self) -> str:
@@ -43,28 +44,18 @@ class Comparison:
         return "\n".join(lines)
 
 
-# From a node, its inputs, the framework's results and a function that computes ours.
-Check: TypeAlias = Callable[[Node, Any, Any, Callable[[], Any]], None]
-RANDOM = "its result is random or undefined"
-
-
-class Stepper(Protocol):
-    def step(self, check: Check) -> None:
-        """Run the model in its framework, and check each node in turn."""
-
-    def whole(self) -> tuple[Any, Any]:
-        """Return the compiled model's outputs and the framework's."""
-
-
-class _Found(Exception):
-    """Ends the run at a node, with its difference."""
-
-
 def compare(source: Any, inputs: Any) -> Comparison:
     """Name the first node whose result differs from PyTorch's or ONNX's reference evaluator's.
 
     If none does, compare the whole model's outputs. The inputs and the model's state stay as they
     are.
+
+    Args:
+        source: An ONNX or PyTorch model, as `strop.compile` takes it.
+        inputs: One call's arguments: a sequence, a mapping by name, or a single tensor.
+
+    Returns:
+        What was found. It prints as a short report, and `agrees` tells whether all is well.
     """
     if is_stablehlo(source):
         raise UnsupportedError("a StableHLO module has no framework to compare with")
@@ -77,32 +68,16 @@ def compare(source: Any, inputs: Any) -> Comparison:
         from .torch_steps import TorchStepper
 
         stepper = TorchStepper(source, *split_examples(inputs))
-    agreeing, skipped = list[Node](), list[tuple[str, str]]()
-
-    def check(node: Node, given: Any, desired: Any, compute: Callable[[], Any]) -> None:
-        try:
-            found = difference(compute(), desired, given)
-        except UnsupportedError as error:
-            skipped.append((node.place, error.refusals[0].reason if error.refusals else str(error)))
-            return
-        except InputError as error:
-            found = Difference(0, float("inf"), f"it raises, and the framework does not: {error}")
-        if found:
-            raise _Found(node, found)
-        agreeing.append(node)
-
     try:
-        stepper.step(check)
-    except _Found as stop:
-        node, found = stop.args
-        return Comparison(
-            node.schema, node.place, found.largest, found.description, len(agreeing), skipped
-        )
-    return Comparison(None, None, *_outputs(stepper, skipped), len(agreeing), skipped)
+        stepper.step()
+    except NodeDiffers as stop:
+        node, (largest, text) = stop.args
+        return Comparison(node.schema, node.place, largest, text, stepper.agreeing, stepper.skipped)
+    return Comparison(None, None, *_outputs(stepper), stepper.agreeing, stepper.skipped)
 
 
-def _outputs(stepper: Stepper, skipped: Sequence[tuple[str, str]]) -> tuple[float | None, str]:
-    if any(reason == RANDOM for _, reason in skipped):
+def _outputs(stepper: Stepper) -> tuple[float | None, str]:
+    if any(reason == RANDOM for _, reason in stepper.skipped):
         return None, "The model's outputs may be random, and were not compared."
     try:
         found = difference(*stepper.whole(), ())

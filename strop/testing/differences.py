@@ -1,8 +1,7 @@
 """Tell a result that is wrong from one that is rounded otherwise."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,9 +17,7 @@ TOLERANCES = {  # relative and absolute
 _MASKING = 1e8  # values from here on mask scores, and say nothing about a tensor's scale
 
 
-@dataclass(frozen=True)
-class Difference:
-    output: int  # its position among the results, and then the arguments that may have changed
+class Difference(NamedTuple):
     largest: float  # infinite where only one side is finite, or the types or shapes differ
     description: str
 
@@ -33,28 +30,20 @@ def leaves(value: Any) -> Iterator[np.ndarray]:
         yield to_numpy(value)
 
 
-def feeds(model: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a call of an ONNX model as values by name."""
-    weights = {tensor.name for tensor in model.graph.initializer}
-    names = [info.name for info in model.graph.input if info.name not in weights]
-    return {**dict(zip(names, arguments, strict=False)), **keywords}
-
-
 def difference(actual: Any, desired: Any, inputs: Any) -> Difference | None:
     """Describe the first result that differs by more than rounding explains."""
     got, wanted = list(leaves(actual)), list(leaves(desired))
     if len(got) != len(wanted):
-        return Difference(0, np.inf, f"it gives {len(got)} results, not {len(wanted)}")
+        return Difference(np.inf, f"it gives {len(got)} results, not {len(wanted)}")
     for number, (x, y) in enumerate(zip(got, wanted, strict=True)):
         ours, theirs = (f"{each.dtype}{list(each.shape)}" for each in (x, y))
         if ours != theirs:
-            return Difference(number, np.inf, f"result {number} is {ours}, not {theirs}")
+            return Difference(np.inf, f"result {number} is {ours}, not {theirs}")
         if not (wrong := _wrong(x, y, inputs)).any():
             continue
         gaps = np.where(wrong, _gaps(x, y), -1)
         worst = np.unravel_index(gaps.argmax(), gaps.shape)
         return Difference(
-            number,
             float(gaps[worst]),
             f"result {number} ({ours}) differs in {wrong.sum()} of {wrong.size} elements, by up "
             f"to {gaps[worst]:.3g}: at {[*map(int, worst)]} it is {x[worst]!s}, not {y[worst]!s}",

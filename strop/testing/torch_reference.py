@@ -1,13 +1,38 @@
-"""The gradients of a PyTorch model, or of a trainable compiled one."""
+"""What PyTorch makes of a model: its graph, its result and its gradients."""
 
+import os
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from strop.support.filetypes import FileType, identify
 
-def torch_gradients(model: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+_GRAPHS = torch.export.ExportedProgram, torch.jit.ScriptModule, torch.jit.ScriptFunction
+
+
+def traced(source: Any, given: Any, expected: Any) -> tuple[Any, Any, Any]:
+    """Return the source as a graph, the expected answer, and the inputs as PyTorch leaves them."""
+    if isinstance(source, str | os.PathLike):
+        is_program = identify(source) is FileType.EXPORTED_PROGRAM
+        with open(source, "rb") as file:
+            source = (torch.export.load if is_program else torch.jit.load)(file)
+    is_exported, afterwards = isinstance(source, torch.export.ExportedProgram), None
+    with torch.no_grad():
+        if expected is None:
+            arguments, keywords = afterwards = deepcopy(given)
+            expected = (source.module() if is_exported else source)(*arguments, **keywords)
+        if not isinstance(source, _GRAPHS):
+            arguments, keywords = deepcopy(given)
+            by_name = {"example_kwarg_inputs": dict(keywords)}
+            examples: Any = by_name if keywords else {"example_inputs": arguments}
+            source = torch.jit.trace(source, **examples, check_trace=False, strict=False)
+    return source, expected, afterwards
+
+
+def gradients(model: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
     """Return those of the float inputs and the parameters, for a fixed mix of the outputs."""
     sources = [x for x in getattr(model, "parameters", list)() if x.requires_grad]
 

@@ -24,24 +24,25 @@ from strop.jit.torch.split import in_pytorch
 from strop.jit.variants import execute
 from strop.support.tensors import to_array
 
-from .comparison import RANDOM, Check
+from .stepper import RANDOM, Stepper
 
 _UNDEFINED = re.compile(r"aten::(new_)?empty.*")
 
 
-class TorchStepper:
+class TorchStepper(Stepper):
     def __init__(self, source: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        super().__init__()
         self._model, self._call = api.compile(source), (arguments, keywords)
         self._graph, self._values = self._model._capture.select(*deepcopy(self._call))
         self._graph.watch.refresh()
         self._settings = replace(self._model._parts().settings, falls_back=False)
         self._alone: dict[Any, Segment] = {}
 
-    def step(self, check: Check) -> None:
+    def step(self) -> None:
         split = in_pytorch(replace(self._graph, is_whole_model=False), self._settings)
         for operation, function in split.functions.items():
             if function and not containers.container_function(operation):
-                split.functions[operation] = partial(self._checked, check, operation, function)
+                split.functions[operation] = partial(self._checked, operation, function)
         with rehearsal(self._graph):
             split(self._values, execute)
 
@@ -49,17 +50,13 @@ class TorchStepper:
         results = []
         for is_compiled in (True, False):
             model = deepcopy(self._model) if self._graph.state else self._model
-            model, (arguments, keywords) = (
-                model if is_compiled else model._source,
-                deepcopy(self._call),
-            )
+            model = model if is_compiled else model._source
+            arguments, keywords = deepcopy(self._call)
             with torch.no_grad(), modes.quiet():
                 results.append(_cloned(model(*arguments, **keywords)))
         return results[0], results[1]
 
-    def _checked(
-        self, check: Check, operation: Operation, function: Callable[..., Any], *values: Any
-    ) -> Any:
+    def _checked(self, operation: Operation, function: Callable[..., Any], *values: Any) -> Any:
         changed = [*schemas.written(operation), *(schemas.statistics(operation) or ())[:2]]
         copies = [_cloned(x) if n in changed else x for n, x in enumerate(values)]
         result = function(*values)
@@ -77,7 +74,7 @@ class TorchStepper:
             return self._run_alone(operation, copies), [copies[n] for n in changed]
 
         outputs = mapped(containers.spread(operation, result), torch.device, str)
-        check(operation.node, values, (outputs, [values[n] for n in changed]), compute)
+        self.check(operation.node, values, (outputs, [values[n] for n in changed]), compute)
         return result
 
     def _run_alone(self, operation: Operation, values: Sequence[Any]) -> Any:

@@ -15,13 +15,13 @@ import strop.converters.onnx  # noqa: F401
 from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 from strop.mhlo_builder import Tensor
 
-from ..source import Borrow, Built, Call
+from ..source import Borrow, Built, Call, Parameter
 from .graph import pruned
-from .inputs import declared_input, to_arrays
+from .inputs import declared_input, declared_output, to_arrays
 from .outline import outline
 from .parser import TOO_DEEP, parse
 from .reader import read_graph
-from .walk import Walk, census
+from .walk import OnnxWalk, census
 
 # The position of each sequence with its length, and of each empty optional with None.
 Structure: TypeAlias = tuple[tuple[int, int | None], ...]
@@ -29,7 +29,7 @@ Structure: TypeAlias = tuple[tuple[int, int | None], ...]
 
 class OnnxSource:
     framework = "onnx"
-    parameters: Sequence[Any]  # each an Input
+    parameters: Sequence[Any]  # each an OnnxParameter
 
     def __init__(
         self, source: onnx.ModelProto | Path, outputs: Sequence[str] | None = None
@@ -45,9 +45,8 @@ class OnnxSource:
             raise UnsupportedError(TOO_DEEP) from None
         if outputs is not None:
             needed = pruned(replace(graph, inputs=())).captured
-            self.graph = graph = replace(
-                graph, inputs=tuple(filter(needed.__contains__, graph.inputs))
-            )
+            inputs = tuple(name for name in graph.inputs if name in needed)
+            self.graph = graph = replace(graph, inputs=inputs)
         self.output_names = graph.outputs
         declared = {info.name: info for info in model.graph.input}
         self.parameters = [declared_input(declared[name]) for name in graph.inputs]
@@ -56,6 +55,10 @@ class OnnxSource:
             name: copy(info) for name, info in declared.items() if name in graph.weights
         }
         self._unused = declared.keys() - graph.inputs - self.overridable.keys()
+
+    @property
+    def outputs(self) -> list[Parameter]:
+        return [declared_output(info) for info in self.outline.graph.output]
 
     def feeding(self, names: Iterable[str]) -> Self:
         """Return the model with these `overridable` weights as its last inputs."""
@@ -83,7 +86,7 @@ class OnnxSource:
 
     def build(self, inputs: Sequence[Tensor], structure: Hashable) -> Built:
         assert isinstance(structure, tuple)
-        values = Walk().model(self.graph, unflatten(inputs, structure))
+        values = OnnxWalk().model(self.graph, unflatten(inputs, structure))
         results, _, nesting = _flatten(values)
         return Built(results, lambda arrays: unflatten(arrays, nesting))
 

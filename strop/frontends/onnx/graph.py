@@ -12,25 +12,27 @@ from strop.converters.registry import Node
 from strop.errors import ModelError
 
 # ONNX writes some operators' function bodies for the types of their inputs.
-StandardBody: TypeAlias = Callable[[Sequence[onnx.TypeProto]], "Graph"]
+StandardBody: TypeAlias = Callable[[Sequence[onnx.TypeProto]], "OnnxGraph"]
 
 
 @dataclass(frozen=True, eq=False)
-class Operation:
+class OnnxOperation:
     node: Node
     inputs: tuple[str, ...]  # "" for an omitted one
     outputs: tuple[str, ...]
     attributes: dict[str, Any]
-    body: "Graph | StandardBody | None" = None  # a Graph if the model itself defines the operator
+    body: "OnnxGraph | StandardBody | None" = (
+        None  # a OnnxGraph if the model itself defines the operator
+    )
 
     @property
-    def subgraphs(self) -> list["Graph"]:
-        return [value for value in self.attributes.values() if isinstance(value, Graph)]
+    def subgraphs(self) -> list["OnnxGraph"]:
+        return [value for value in self.attributes.values() if isinstance(value, OnnxGraph)]
 
     @property
-    def inner(self) -> list["Graph"]:
+    def inner(self) -> list["OnnxGraph"]:
         """Its subgraphs, and its body if the model has one for it."""
-        return [*self.subgraphs, self.body] if isinstance(self.body, Graph) else self.subgraphs
+        return [*self.subgraphs, self.body] if isinstance(self.body, OnnxGraph) else self.subgraphs
 
     @property
     def captured(self) -> frozenset[str]:
@@ -43,11 +45,11 @@ class Operation:
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
+class OnnxGraph:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     weights: dict[str, np.ndarray]
-    operations: tuple[Operation, ...]
+    operations: tuple[OnnxOperation, ...]
     captured: frozenset[str] = frozenset()  # what it reads from the graphs around it
     size: int = 0  # in nodes, with those of subgraphs and functions, and before it was pruned
     depth: int = 0  # of subgraphs and functions in one another
@@ -61,7 +63,7 @@ def operator_key(node: onnx.NodeProto) -> str:
     return f"{domain_of(node.domain) or 'onnx'}::{node.op_type}"
 
 
-def in_order(operations: Sequence[Operation]) -> tuple[Operation, ...]:
+def in_order(operations: Sequence[OnnxOperation]) -> tuple[OnnxOperation, ...]:
     """Put each operation after those that it reads from. A file's own order stays if it will do."""
     maker = {name: n for n, each in enumerate(operations) for name in each.outputs if name}
     needs = [[maker[name] for name in each.reads if name in maker] for each in operations]
@@ -75,7 +77,7 @@ def in_order(operations: Sequence[Operation]) -> tuple[Operation, ...]:
     return tuple(operations[number] for number in order)
 
 
-def pruned(graph: Graph) -> Graph:
+def pruned(graph: OnnxGraph) -> OnnxGraph:
     """Drop the operations and weights that no output needs."""
     needed, kept = set(graph.outputs), []
     for operation in reversed(graph.operations):

@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 
 from strop.converters.onnx.conventions import element_type
-from strop.errors import InputError, UnsupportedError
+from strop.errors import InputError, StropError, UnsupportedError
 from strop.mhlo_builder.core.dtypes import supported
 from strop.support.arrays import as_input
 
@@ -15,14 +15,14 @@ from .validity import check_size
 
 
 @dataclass(frozen=True)
-class Input(Parameter):
+class OnnxParameter(Parameter):
     """For a sequence, the element type is its tensors', and they may have any shapes."""
 
     is_sequence: bool = False
     is_optional: bool = False
 
 
-def declared_input(info: onnx.ValueInfoProto) -> Input:
+def declared_input(info: onnx.ValueInfoProto) -> OnnxParameter:
     declared = info.type
     if is_optional := declared.HasField("optional_type"):
         declared = declared.optional_type.elem_type
@@ -43,10 +43,17 @@ def declared_input(info: onnx.ValueInfoProto) -> Input:
         raise UnsupportedError(f"{error}, at the input {info.name!r}") from None
     has_shape = tensor.HasField("shape") and not is_sequence
     check_size(f"the input {info.name!r}", shape, dtype)
-    return Input(info.name, dtype, shape if has_shape else None, is_sequence, is_optional)
+    return OnnxParameter(info.name, dtype, shape if has_shape else None, is_sequence, is_optional)
 
 
-def to_arrays(declared: Input, value: Any, borrow: Borrow) -> Any:
+def declared_output(info: onnx.ValueInfoProto) -> OnnxParameter:
+    try:
+        return declared_input(info)
+    except StropError:  # no type, or one that strop lacks
+        return OnnxParameter(info.name)
+
+
+def to_arrays(declared: OnnxParameter, value: Any, borrow: Borrow) -> Any:
     """Return an array, a list of them for a sequence, or None for an empty optional."""
     if value is None and declared.is_optional:
         return None

@@ -8,7 +8,7 @@ from onnx import AttributeProto, GraphProto, NodeProto, TensorProto
 from onnx.external_data_helper import uses_external_data
 from onnx.numpy_helper import from_array
 
-from .graph import Graph
+from .graph import OnnxGraph
 
 _SMALL = 64  # elements; shape inference reads such tensors
 
@@ -40,7 +40,7 @@ def _tensor(tensor: TensorProto) -> TensorProto:
     return TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
 
 
-def whole_nodes(outlined: GraphProto, graph: Graph) -> list[NodeProto]:
+def whole_nodes(outlined: GraphProto, graph: OnnxGraph) -> list[NodeProto]:
     """Return the nodes of the graph's operations, in order, with all the tensors inside them."""
     makers = {name: node for node in outlined.node for name in node.output}
     nodes = [(makers[each.outputs[-1]], each.attributes) for each in graph.operations]

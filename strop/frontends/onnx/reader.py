@@ -16,17 +16,18 @@ from strop.errors import InputError, ModelError, UnsupportedError
 from strop.support import limits
 
 from .functions import all_nodes, has_body, instantiate, standard_function
-from .graph import Graph, Operation, domain_of, in_order, operator_key, pruned
+from .graph import OnnxGraph, OnnxOperation, domain_of, in_order, operator_key, pruned
+from .protos import initializers
 from .validity import check_attributes, check_node, find_schema
 from .weights import StoredTensor, read_tensor
 
 FunctionKey: TypeAlias = tuple[str, str, str]  # domain, name and overload
-Names: TypeAlias = ChainMap[
-    str, int
-]  # how often each tensor is defined, from the innermost graph on
+Names: TypeAlias = ChainMap[str, int]  # how often each is defined, from the innermost graph on
 
 
-def read_graph(model: onnx.ModelProto, path: Path | None, outputs: Sequence[str] | None) -> Graph:
+def read_graph(
+    model: onnx.ModelProto, path: Path | None, outputs: Sequence[str] | None
+) -> OnnxGraph:
     """Return what computes these tensors, by default the model's outputs."""
     if not model.HasField("graph") or not model.opset_import:
         lack = "imports no opset" if model.HasField("graph") else "has no graph"
@@ -38,7 +39,7 @@ def read_graph(model: onnx.ModelProto, path: Path | None, outputs: Sequence[str]
         raise ModelError("the model defines two functions with one name and overload")
     if outputs and (unknown := set(outputs).difference(_defined(model.graph))):
         raise InputError(f"outputs names {sorted(unknown)}, but the model has no such tensor")
-    reader = _Reader(path, _opsets(model.opset_import), functions)
+    reader = _GraphReader(path, _opsets(model.opset_import), functions)
     return reader.graph(model.graph, ChainMap(), outputs)
 
 
@@ -52,32 +53,29 @@ def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     return opsets
 
 
-def _stored(graph: onnx.GraphProto) -> dict[str, Any]:
-    dense = {tensor.name: tensor for tensor in graph.initializer}
-    return dense | {tensor.values.name: tensor for tensor in graph.sparse_initializer}
-
-
 def _defined(graph: onnx.GraphProto) -> Counter[str]:
-    stored = _stored(graph)
+    stored = initializers(graph)
     inputs = (info.name for info in graph.input if info.name not in stored)
     return Counter([*inputs, *stored, *(n for node in graph.node for n in node.output if n)])
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _GraphReader:
     path: Path | None
     opsets: Mapping[str, int]
     functions: Mapping[FunctionKey, FunctionProto]
     depth: int = 0
     callers: tuple[FunctionKey, ...] = ()
-    bodies: dict[Hashable, Graph] = field(default_factory=dict)  # equal calls share their weights
+    bodies: dict[Hashable, OnnxGraph] = field(
+        default_factory=dict
+    )  # equal calls share their weights
 
     def graph(
         self, graph: onnx.GraphProto, outer: Names, outputs: Sequence[str] | None = None
-    ) -> Graph:
+    ) -> OnnxGraph:
         """Read a graph that may use the `outer` names."""
         _check_limits(len(graph.node), self.depth)
-        defined, stored = _defined(graph), _stored(graph)
+        defined, stored = _defined(graph), initializers(graph)
         for name, count in defined.items():
             if count > 1:
                 raise ModelError(f"the model defines the tensor {name!r} {count} times")
@@ -91,10 +89,12 @@ class _Reader:
                 size, depth = size + inner.size, max(depth, inner.depth + 1)
                 _check_limits(size, self.depth + depth)
         inputs = tuple(info.name for info in graph.input if info.name not in stored)
-        whole = Graph(inputs, tuple(outputs), stored, in_order(operations), size=size, depth=depth)
+        whole = OnnxGraph(
+            inputs, tuple(outputs), stored, in_order(operations), size=size, depth=depth
+        )
         return self._with_tensors(pruned(whole))
 
-    def _with_tensors(self, graph: Graph) -> Graph:
+    def _with_tensors(self, graph: OnnxGraph) -> OnnxGraph:
         """Read the tensors only once it is known which are needed."""
 
         def read(value: Any) -> Any:
@@ -106,7 +106,7 @@ class _Reader:
             values.update({name: read(value) for name, value in values.items()})
         return graph
 
-    def _operation(self, proto: NodeProto, visible: Names) -> Operation:
+    def _operation(self, proto: NodeProto, visible: Names) -> OnnxOperation:
         domain = domain_of(proto.domain)
         place = f"{proto.op_type} {proto.name or next(filter(None, proto.output), '')!r}"
         if domain not in self.opsets:
@@ -119,7 +119,7 @@ class _Reader:
         _check_defined(filter(None, inputs), visible, place)
         attributes = {each.name: self._attribute(each, visible) for each in proto.attribute}
         check_attributes(node, attributes)
-        operation = Operation(node, inputs, outputs, attributes)
+        operation = OnnxOperation(node, inputs, outputs, attributes)
         if has_body(find_schema(node)):
             return replace(operation, body=partial(self._standard, operation, deepcopy(proto)))
         if (key := (domain, proto.op_type, proto.overload)) in self.functions:
@@ -144,8 +144,8 @@ class _Reader:
         return read(onnx.helper.get_attribute_value(attribute))
 
     def _standard(
-        self, operation: Operation, call: NodeProto, types: Sequence[onnx.TypeProto]
-    ) -> Graph:
+        self, operation: OnnxOperation, call: NodeProto, types: Sequence[onnx.TypeProto]
+    ) -> OnnxGraph:
         schema, opset = find_schema(operation.node), operation.node.opset
         assert schema is not None and opset is not None
         try:
@@ -153,7 +153,7 @@ class _Reader:
         except ModelError as error:
             raise UnsupportedError(f"ONNX's function body is not valid here: {error}") from None
 
-    def _local(self, operation: Operation, call: NodeProto, key: FunctionKey) -> Graph:
+    def _local(self, operation: OnnxOperation, call: NodeProto, key: FunctionKey) -> OnnxGraph:
         if key in self.callers:
             raise ModelError(f"the function {operation.node.schema} calls itself")
         given = (tuple(map(bool, names)) for names in (operation.inputs, operation.outputs))
@@ -166,7 +166,9 @@ class _Reader:
                 raise ModelError(f"{error} in {operation.node.place}") from None
         return self.bodies[signature]
 
-    def _body(self, function: FunctionProto, operation: Operation, call: NodeProto) -> Graph:
+    def _body(
+        self, function: FunctionProto, operation: OnnxOperation, call: NodeProto
+    ) -> OnnxGraph:
         own = {*function.input, *(n for node in all_nodes(function.node) for n in node.output)}
         if hidden := sorted(own & operation.captured):
             raise UnsupportedError(

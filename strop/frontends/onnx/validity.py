@@ -17,6 +17,8 @@ from strop.errors import ModelError
 from strop.mhlo_builder import DType, Tensor
 from strop.support import limits
 
+from .protos import tensor_type, type_name
+
 _PLACEHOLDERS = {
     AttributeProto.TENSOR: onnx.helper.make_tensor("", TensorProto.FLOAT, [], [0]),
     AttributeProto.GRAPH: onnx.helper.make_graph([], "empty", [], []),
@@ -24,14 +26,14 @@ _PLACEHOLDERS = {
 
 
 def find_schema(node: Node) -> OpSchema | None:
-    return _schema(node.schema, node.opset)
+    return schema_at(node.schema, node.opset)
 
 
 _STILL_RUN = {("onnx::GroupNormalization", 18)}  # the checker rejects it, and onnxruntime does not
 
 
 @cache
-def _schema(key: str, opset: int) -> OpSchema | None:
+def schema_at(key: str, opset: int) -> OpSchema | None:
     domain, _, name = key.partition("::")
     domain = "" if domain == "onnx" else domain
     exists = onnx.defs.has(name, opset, domain)
@@ -127,5 +129,4 @@ def _spell(x: Value) -> tuple[str, str]:
     if isinstance(x, list):
         spelled, shown = _spell(x[0]) if x and isinstance(x[0], Tensor) else ("", "no tensors")
         return f"seq({spelled}", f"a sequence of {shown}"
-    name = TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(x.dtype))
-    return f"tensor({name.lower()})", str(x.dtype)
+    return type_name(tensor_type(x.dtype, None)), str(x.dtype)

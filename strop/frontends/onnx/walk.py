@@ -19,14 +19,15 @@ from strop.mhlo_builder.core.dtypes import supported
 from strop.support import limits
 
 from ..refusals import NO_CONVERTER, UNKNOWN, Refusals, converting, is_unknown
-from .graph import Graph, Operation, StandardBody
+from .graph import OnnxGraph, OnnxOperation, StandardBody
+from .protos import tensor_type
 from .unrounded import Unrounded
 from .validity import check_types
 
 Scope = Mapping[str, Any]
 
 
-class Walk:
+class OnnxWalk:
     """Where a method takes `within`, that is the end of a place: the calls that led there."""
 
     def __init__(self) -> None:
@@ -35,16 +36,17 @@ class Walk:
         self._without_runs: dict[int, list[Any]] = {}  # sequences, by their ids
         self._count = 0
 
-    def model(self, graph: Graph, inputs: Sequence[Any]) -> list[Value]:
+    def model(self, graph: OnnxGraph, inputs: Sequence[Any]) -> list[Value]:
         """Return the model's outputs, or raise all the refusals."""
         values = self.graph(graph, inputs, {}, "")
         end = Node("onnx::Graph", "the graph's outputs", len(values))
         values = self._attempt(end, lambda: [*map(self._one_by_one, values)])
-        if self.refusals:
-            raise UnsupportedError(str(self.refusals), self.refusals.listed())
+        self.refusals.raise_any()
         return values
 
-    def graph(self, graph: Graph, inputs: Sequence[Any], outer: Scope, within: str) -> list[Any]:
+    def graph(
+        self, graph: OnnxGraph, inputs: Sequence[Any], outer: Scope, within: str
+    ) -> list[Any]:
         """Return the outputs of a graph, which sees the values of those around it."""
         values = {**graph.weights, **dict(zip(graph.inputs, inputs, strict=True))}
         scope = ChainMap(values, outer)  # type: ignore[arg-type]
@@ -55,7 +57,7 @@ class Walk:
             values.update(zip(operation.outputs, results, strict=False))
         return [self._value(scope, name) for name in graph.outputs]
 
-    def _operation(self, operation: Operation, scope: Scope, within: str) -> Any:
+    def _operation(self, operation: OnnxOperation, scope: Scope, within: str) -> Any:
         self._count += 1
         self._require_room()
         node = _located(operation, within)
@@ -85,13 +87,13 @@ class Walk:
         self.refusals.add((node, reason), node, reason)
         return UNKNOWN
 
-    def refuse_missing(self, operations: Iterator[tuple[Operation, Node]]) -> None:
+    def refuse_missing(self, operations: Iterator[tuple[OnnxOperation, Node]]) -> None:
         """Refuse the nodes that have neither a converter nor a body."""
         for operation, node in operations:
             if _is_missing(operation):
                 self._refuse(node, _why_missing(node))
 
-    def _apply(self, operation: Operation, scope: Scope, within: str) -> Any:
+    def _apply(self, operation: OnnxOperation, scope: Scope, within: str) -> Any:
         node, converter = _located(operation, within), _converter(operation)
         arguments = [self._value(scope, name) if name else None for name in operation.inputs]
         if is_unknown(arguments):
@@ -103,7 +105,7 @@ class Walk:
             return self._expand(operation, arguments, scope, f" in {node.place}")
         attributes = {
             name: partial(self._subgraph, item, node, scope, within)
-            if isinstance(item, Graph)
+            if isinstance(item, OnnxGraph)
             else item
             for name, item in operation.attributes.items()
         }
@@ -121,17 +123,17 @@ class Walk:
         return value.copy()
 
     def _expand(
-        self, operation: Operation, arguments: Sequence[Value], scope: Scope, within: str
+        self, operation: OnnxOperation, arguments: Sequence[Value], scope: Scope, within: str
     ) -> list[Any]:
         body = operation.body
         assert body is not None
-        graph = body if isinstance(body, Graph) else _written_for(arguments, body)
+        graph = body if isinstance(body, OnnxGraph) else _written_for(arguments, body)
         given = [x for name, x in zip(operation.inputs, arguments, strict=True) if name]
         results = iter(self.graph(graph, given, scope, within))
         return [next(results) if name else None for name in operation.outputs]
 
     def _subgraph(
-        self, graph: Graph, owner: Node, scope: Scope, within: str, *inputs: Value
+        self, graph: OnnxGraph, owner: Node, scope: Scope, within: str, *inputs: Value
     ) -> list[Value]:
         if len(inputs) != len(graph.inputs):
             raise ModelError(
@@ -154,36 +156,36 @@ class Walk:
         return self._constants[id(value)][1]
 
 
-def census(graph: Graph) -> tuple[Counter[str], list[Refusal]]:
-    (walk := Walk()).refuse_missing(every_node(graph))
+def census(graph: OnnxGraph) -> tuple[Counter[str], list[Refusal]]:
+    (walk := OnnxWalk()).refuse_missing(every_node(graph))
     return Counter(node.schema for _, node in every_node(graph)), walk.refusals.listed()
 
 
-def every_node(graph: Graph, within: str = "") -> Iterator[tuple[Operation, Node]]:
+def every_node(graph: OnnxGraph, within: str = "") -> Iterator[tuple[OnnxOperation, Node]]:
     """Yield the graph's operations at any depth, each with its node as errors name it."""
     for operation in graph.operations:
         yield operation, _located(operation, within)
         yield from nested(operation, within)
 
 
-def nested(operation: Operation, within: str) -> Iterator[tuple[Operation, Node]]:
-    if isinstance(operation.body, Graph) and _converter(operation) is None:
+def nested(operation: OnnxOperation, within: str) -> Iterator[tuple[OnnxOperation, Node]]:
+    if isinstance(operation.body, OnnxGraph) and _converter(operation) is None:
         yield from every_node(operation.body, f" in {operation.node.place}{within}")
     else:
         for graph in operation.subgraphs:
             yield from every_node(graph, within)
 
 
-def _located(operation: Operation, within: str) -> Node:
+def _located(operation: OnnxOperation, within: str) -> Node:
     node = operation.node
     return replace(node, place=node.place + within) if within else node
 
 
-def _converter(operation: Operation) -> Converter | None:
+def _converter(operation: OnnxOperation) -> Converter | None:
     return registry.find(operation.node.schema, opset=operation.node.opset)
 
 
-def _is_missing(operation: Operation) -> bool:
+def _is_missing(operation: OnnxOperation) -> bool:
     return operation.body is None and _converter(operation) is None
 
 
@@ -194,17 +196,12 @@ def _why_missing(node: Node) -> str:
 def _call(
     converter: Converter, node: Node, attributes: Mapping[str, Any], arguments: Sequence[Value]
 ) -> list[Any]:
-    needed = sum(
-        p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty and p.name not in attributes
-        for p in converter.signature.parameters.values()
-    )
+    parameters = converter.signature.parameters.values()
+    positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    needed = sum(p.default is p.empty and p.name not in attributes for p in positional)
     arguments = [*arguments, *[None] * (needed - len(arguments))]
-    for parameter, x in zip(converter.signature.parameters.values(), arguments, strict=False):
-        if (
-            x is None
-            and parameter.annotation is Tensor
-            and parameter.kind < parameter.VAR_POSITIONAL
-        ):
+    for parameter, x in zip(positional, arguments, strict=False):
+        if x is None and parameter.annotation is Tensor:
             raise ModelError(f"the input {parameter.name!r} is missing, at {node.place}")
     result = converter(node, arguments, attributes)
     results = list(result) if isinstance(result, list | tuple) else [result]
@@ -220,7 +217,7 @@ def _is_value(x: Any) -> bool:
     return x is None or all(issubclass(kind, Tensor | tensor_lists.Run) for kind in kinds)
 
 
-def _written_for(arguments: Sequence[Value], body: StandardBody) -> Graph:
+def _written_for(arguments: Sequence[Value], body: StandardBody) -> OnnxGraph:
     try:
         return body([_type(x, lambda n: n if isinstance(n, int) else None) for x in arguments])
     except UnsupportedError:  # ONNX writes some bodies only for known sizes
@@ -230,5 +227,4 @@ def _written_for(arguments: Sequence[Value], body: StandardBody) -> Graph:
 def _type(x: Value, stated: Callable[[Dim], int | None]) -> onnx.TypeProto:
     if not isinstance(x, Tensor):
         return onnx.TypeProto()
-    shape = list(map(stated, x.shape))
-    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(x.dtype), shape)
+    return tensor_type(x.dtype, list(map(stated, x.shape)))

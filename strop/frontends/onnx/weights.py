@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import SparseTensorProto, numpy_helper
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from strop.converters.onnx.conventions import element_type
@@ -16,20 +16,18 @@ from strop.mhlo_builder.core.dtypes import bit_width
 from ..external import external_file
 from .validity import check_size
 
-StoredTensor: TypeAlias = onnx.TensorProto | onnx.SparseTensorProto
+StoredTensor: TypeAlias = onnx.TensorProto | SparseTensorProto
 
 
 def read_tensor(tensor: StoredTensor, path: Path | None) -> np.ndarray:
     """Return the tensor's elements. `path` is the model's, if it came from a file."""
-    values = tensor.values if isinstance(tensor, onnx.SparseTensorProto) else tensor
+    values = tensor.values if isinstance(tensor, SparseTensorProto) else tensor
     what = f"the tensor {values.name!r}"
     if min(tensor.dims, default=0) < 0:
         raise ModelError(f"{what} has a negative size: {list(tensor.dims)}")
     if values.data_type != values.STRING:  # those are refused only where they are used
         check_size(what, tensor.dims, element_type(values.data_type))
-    array = (
-        _dense(tensor, path) if isinstance(tensor, onnx.SparseTensorProto) else _read(tensor, path)
-    )
+    array = _dense(tensor, path) if isinstance(tensor, SparseTensorProto) else _read(tensor, path)
     array.flags.writeable = False  # so that every use shares it
     return array
 
@@ -60,7 +58,7 @@ def _external(tensor: onnx.TensorProto, path: Path | None) -> np.ndarray:
     return numpy_helper.to_array(packed)
 
 
-def _dense(tensor: onnx.SparseTensorProto, path: Path | None) -> np.ndarray:
+def _dense(tensor: SparseTensorProto, path: Path | None) -> np.ndarray:
     values, positions = read_tensor(tensor.values, path), read_tensor(tensor.indices, path)
     try:
         dense = np.zeros(tuple(tensor.dims), values.dtype)

@@ -14,10 +14,10 @@ from strop.support.arrays import as_input
 from ..isolation import Crashed, isolated
 from ..source import Borrow, Built, Call, Parameter
 from . import signature
-from .graph import Block
+from .graph import HloBlock
 from .parser import parse
-from .reader import Reader
-from .walk import Walk, every_operation, require_shape
+from .reader import ModuleReader
+from .walk import StablehloWalk, every_operation, require_shape
 
 
 class StablehloSource:
@@ -52,16 +52,16 @@ class StablehloSource:
                 require_shape(x, each.shape, f"a size of {each.name!r} and the module's")
             except ShapeError as error:
                 raise InputError(f"{error}: export it with a symbolic shape") from None
-        return Built(Walk(self._main).module(inputs), list)
+        return Built(StablehloWalk(self._main).module(inputs), list)
 
     def census(self) -> tuple[Counter[str], list[Refusal]]:
         counts = Counter(op.node.schema for op in every_operation(self._main, set()))
-        return counts, Walk(self._main).refusals.listed()
+        return counts, StablehloWalk(self._main).refusals.listed()
 
 
-def _read(name: str, content: bytes) -> tuple[Block, list[Parameter], list[Parameter]]:
+def _read(name: str, content: bytes) -> tuple[HloBlock, list[Parameter], list[Parameter]]:
     """Return the entry function as plain data, with its inputs and outputs."""
-    reader = Reader(parse(content, name))
+    reader = ModuleReader(parse(content, name))
     entry = reader.entry()
     main, function = reader.function(entry), reader.functions[entry]
     return main, signature.inputs(function, reader.functions), signature.outputs(function)

@@ -12,15 +12,15 @@ from strop.mhlo_builder.ops.control.loops import ENDLESS, repeat
 from strop.mhlo_builder.ops.elementwise import uniform_value
 from strop.mhlo_builder.ops.evaluation import needs_data
 
-from .graph import Block
+from .graph import HloBlock
 
 
 @dataclass(frozen=True)
-class Region:
+class BoundRegion:
     """A block, as converters get it."""
 
-    block: Block
-    run: Callable[[Block, Sequence[Tensor]], list[Tensor]]
+    block: HloBlock
+    run: Callable[[HloBlock, Sequence[Tensor]], list[Tensor]]
 
     @property
     def dtypes(self) -> list[DType]:
@@ -29,12 +29,12 @@ class Region:
     def __call__(self, *arguments: Tensor) -> list[Tensor]:
         return self.run(self.block, arguments)
 
-    def giving(self, *values: int) -> "Region":
+    def giving(self, *values: int) -> "BoundRegion":
         """Return the region with other results."""
         return replace(self, block=replace(self.block, results=values))
 
 
-def case(index: Tensor, *branches: Region) -> list[Tensor]:
+def case(index: Tensor, *branches: BoundRegion) -> list[Tensor]:
     """An index that is out of range takes the last branch."""
     index = hlo.where(index < 0, len(branches), index)
 
@@ -79,8 +79,8 @@ def while_loop(*arguments: Any) -> list[Tensor]:
 
 
 def _counter(
-    start: Sequence[Tensor], test: Region, body: Region, changing: Sequence[int]
-) -> tuple[_Counter | None, Region | None]:
+    start: Sequence[Tensor], test: BoundRegion, body: BoundRegion, changing: Sequence[int]
+) -> tuple[_Counter | None, BoundRegion | None]:
     """Find a test `i < n` or `i < n and further`, where `i` goes up by 1 and `n` is a size."""
     (whole,), arguments = test.block.results, list(test.block.arguments)
     both = test.block.producer(whole, "stablehlo::and")
@@ -112,7 +112,7 @@ def _is_data(x: Tensor) -> bool:
 
 
 def _invariant(
-    region: Region, value: int, start: Sequence[Tensor], changing: Sequence[int]
+    region: BoundRegion, value: int, start: Sequence[Tensor], changing: Sequence[int]
 ) -> Tensor | None:
     """Return one of a loop's inner values, if all iterations have the same."""
     needed, operations = {value}, []

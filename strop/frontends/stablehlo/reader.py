@@ -18,7 +18,7 @@ from strop.mhlo_builder.stablehlo.mlir import ir
 from strop.mhlo_builder.stablehlo.reader import Type
 from strop.support import limits
 
-from .graph import Block, Operation
+from .graph import HloBlock, HloOperation
 from .parser import resources
 
 _DIALECTS = ("stablehlo", "chlo", "mhlo", "sdy", "func")
@@ -33,7 +33,7 @@ _CALLING_CONVENTION = (
 _DEEP = "a nesting of {} functions and regions"
 
 
-class Reader:
+class ModuleReader:
     def __init__(self, module: Any) -> None:
         self._module = module
         self.functions = {
@@ -41,7 +41,7 @@ class Reader:
             for op in module.body.operations
             if op.operation.name == "func.func" and len(op.regions[0].blocks) == 1
         }
-        self._bodies: dict[str, Block | None] = {}  # None while it is being read
+        self._bodies: dict[str, HloBlock | None] = {}  # None while it is being read
         self._numbers: dict[Any, int] = {}
         self._positions = count(1)
 
@@ -56,7 +56,7 @@ class Reader:
             raise ModelError(f"the module has no @main, and {len(public)} public functions")
         return "main" if "main" in self.functions else public[0]
 
-    def function(self, name: str, level: int = 0) -> Block:
+    def function(self, name: str, level: int = 0) -> HloBlock:
         if name not in self.functions:
             raise UnsupportedError(f"@{name} is not a function with one block")
         if name not in self._bodies:
@@ -66,7 +66,7 @@ class Reader:
             raise UnsupportedError(f"@{name} calls itself")
         return body
 
-    def _block(self, block: Any, level: int) -> Block:
+    def _block(self, block: Any, level: int) -> HloBlock:
         limits.require(level, limits.NESTING, _DEEP)
         arguments = self._numbered(block.arguments)
         *views, end = block.operations
@@ -79,19 +79,19 @@ class Reader:
         limits.require(size, limits.NODES, "a module of {} operations")
         limits.require(level + depth, limits.NESTING, _DEEP)
         types = [_type(x.type) for x in block.arguments]
-        return Block(arguments, types, operations, self._numbered(end.operands), size, depth)
+        return HloBlock(arguments, types, operations, self._numbered(end.operands), size, depth)
 
     def _numbered(self, values: Sequence[Any]) -> list[int]:
         return [self._numbers.setdefault(value, len(self._numbers)) for value in values]
 
-    def _operation(self, op: Any, level: int) -> Operation:
+    def _operation(self, op: Any, level: int) -> HloOperation:
         name = "stablehlo.constant" if op.name == "arith.constant" else op.name  # torch-mlir's
         types = [_type(x.type) for x in op.results]
         is_known = name.partition(".")[0] in _DIALECTS
         node = Node(name.replace(".", "::", 1) if is_known else name, self._place(op), len(types))
         if name == "stablehlo.custom_call":
             node = replace(node, schema=custom_call(op.attributes["call_target_name"].value))
-        bare = Operation(node, self._numbered(op.operands), self._numbered(op.results), types)
+        bare = HloOperation(node, self._numbered(op.operands), self._numbered(op.results), types)
         try:
             for x in (*op.operands, *op.results):
                 reader.element_type(x.type)

@@ -13,16 +13,16 @@ from strop.mhlo_builder.core.errors import NeedsExample
 from strop.mhlo_builder.stablehlo.reader import Type
 
 from ..refusals import NO_CONVERTER, UNKNOWN, Refusals, converting, is_unknown
-from .control import CONTROL, Region
-from .graph import Block, Operation
+from .control import CONTROL, BoundRegion
+from .graph import HloBlock, HloOperation
 
 
 class _Incomplete(Exception):
     """A region's results depend on a refused operation."""
 
 
-class Walk:
-    def __init__(self, main: Block) -> None:
+class StablehloWalk:
+    def __init__(self, main: HloBlock) -> None:
         """Refuse at once all that has no converter, whether or not the walk will get there."""
         self.refusals, self._main = Refusals(), main
         self._values: dict[int, Any] = {}
@@ -38,11 +38,10 @@ class Walk:
         except (StropError, NeedsExample):
             if not self.refusals:  # or else one may be the cause
                 raise
-        if self.refusals:
-            raise UnsupportedError(str(self.refusals), self.refusals.listed())
+        self.refusals.raise_any()
         return results
 
-    def _block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+    def _block(self, block: HloBlock, arguments: Sequence[Any]) -> list[Any]:
         values = self._values
         values.update(zip(block.arguments, arguments, strict=True))
         for op in block.operations:
@@ -50,7 +49,7 @@ class Walk:
             values.update(zip(op.results, self._operation(op, operands), strict=True))
         return [values[result] for result in block.results]
 
-    def _operation(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
+    def _operation(self, op: HloOperation, operands: Sequence[Any]) -> Sequence[Any]:
         if op.callee and not _converter(op):
             return self._block(op.callee, operands)
         if op not in self._missing and not is_unknown(operands):
@@ -63,13 +62,13 @@ class Walk:
                 pass
         return [*map(_stand_in, op.types)]
 
-    def _region(self, block: Block, arguments: Sequence[Tensor]) -> list[Tensor]:
+    def _region(self, block: HloBlock, arguments: Sequence[Tensor]) -> list[Tensor]:
         if is_unknown(results := self._block(block, arguments)):
             raise _Incomplete
         return results
 
-    def _apply(self, op: Operation, operands: Sequence[Tensor]) -> list[Tensor]:
-        arguments = [*operands, *(Region(block, self._region) for block in op.regions)]
+    def _apply(self, op: HloOperation, operands: Sequence[Tensor]) -> list[Tensor]:
+        arguments = [*operands, *(BoundRegion(block, self._region) for block in op.regions)]
         if converter := _converter(op):
             result = _call(converter, op, arguments)
         else:
@@ -94,7 +93,7 @@ def require_shape(x: Tensor, shape: Sequence[int | None], what: str) -> None:
             hlo.require_equal(size, stated, what)
 
 
-def every_operation(block: Block, seen: set[Block]) -> Iterator[Operation]:
+def every_operation(block: HloBlock, seen: set[HloBlock]) -> Iterator[HloOperation]:
     """Yield the operations at any depth, and a function's only once."""
     seen.add(block)
     for op in block.operations:
@@ -104,11 +103,11 @@ def every_operation(block: Block, seen: set[Block]) -> Iterator[Operation]:
                 yield from every_operation(inner, seen)
 
 
-def _converter(op: Operation) -> Converter | None:
+def _converter(op: HloOperation) -> Converter | None:
     return None if op.problem else registry.find(op.node.schema)
 
 
-def _call(converter: Converter, op: Operation, arguments: Sequence[Any]) -> Any:
+def _call(converter: Converter, op: HloOperation, arguments: Sequence[Any]) -> Any:
     first, parameters = op.types[0] if op.types else None, converter.signature.parameters
     stated = {key: x for key, x in (first._asdict() if first else {}).items() if key in parameters}
     try:

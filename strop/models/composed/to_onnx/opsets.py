@@ -11,6 +11,8 @@ from strop.frontends.onnx import OnnxSource
 from strop.frontends.onnx.functions import all_nodes
 from strop.frontends.onnx.graph import domain_of
 from strop.frontends.onnx.outline import whole_nodes
+from strop.frontends.onnx.protos import type_of
+from strop.frontends.onnx.validity import schema_at
 
 PLAIN_OPSET, PLAIN_IR_VERSION = 17, 4  # where no part asks for more
 
@@ -18,10 +20,7 @@ PLAIN_OPSET, PLAIN_IR_VERSION = 17, 4  # where no part asks for more
 def flat(source: OnnxSource) -> onnx.ModelProto:
     """Return what the outputs need, in order, with functions inlined and weights as inputs."""
     model, graph = source.outline, source.graph
-    weights = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in graph.weights.items()
-    ]
+    weights = [helper.make_value_info(name, type_of(x)) for name, x in graph.weights.items()]
     part = helper.make_model(
         helper.make_graph(
             whole_nodes(model.graph, graph),
@@ -102,5 +101,5 @@ def converted(part: onnx.ModelProto, opset: int) -> onnx.ModelProto:
 
 
 def _since(node: onnx.NodeProto, opset: int) -> int | None:
-    exists = onnx.defs.has(node.op_type, opset)
-    return onnx.defs.get_schema(node.op_type, opset).since_version if exists else None
+    schema = schema_at(f"onnx::{node.op_type}", opset)
+    return schema.since_version if schema else None

@@ -9,6 +9,7 @@ from onnx import helper
 from strop.errors import StropError, UnsupportedError
 from strop.frontends.onnx import OnnxSource
 from strop.frontends.onnx.inputs import to_arrays
+from strop.frontends.onnx.protos import tensor_type
 from strop.jit.variants import Variants
 from strop.mhlo_builder import DType
 from strop.models.base import calls_redirected
@@ -90,8 +91,7 @@ def _use(name: str, part: Variants, arguments: Sequence[Any], keywords: Mapping[
 
 
 def _described(name: str, dtype: DType, rank: int) -> onnx.ValueInfoProto:
-    element = helper.np_dtype_to_tensor_dtype(dtype)
-    return helper.make_tensor_value_info(name, element, [None] * rank)
+    return helper.make_value_info(name, tensor_type(dtype, [None] * rank))
 
 
 def _leaves(values: Mapping[str, Any]) -> list[tuple[str, Any]]:

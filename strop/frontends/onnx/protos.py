@@ -1,0 +1,52 @@
+"""Small pieces of ONNX's protobuf: types of values, and models of one node."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+
+def tensor_type(dtype: np.dtype, shape: Sequence[int | None] | None) -> onnx.TypeProto:
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(dtype), shape)
+
+
+def type_of(value: Any) -> onnx.TypeProto:
+    """Nothing tells the element type of an empty optional or sequence, and any will do."""
+    if value is None:
+        return helper.make_optional_type_proto(type_of(np.float32(0)))
+    if isinstance(value, list) and all(isinstance(item, np.ndarray) for item in value):
+        dtype = value[0].dtype if value else np.dtype(np.float32)
+        return helper.make_sequence_type_proto(tensor_type(dtype, None))
+    array = np.asarray(value)
+    return tensor_type(array.dtype, array.shape)
+
+
+def type_name(declared: onnx.TypeProto) -> str:
+    """Spell a type as schemas do, such as "seq(tensor(float))"."""
+    match declared.WhichOneof("value"):
+        case "sequence_type":
+            return f"seq({type_name(declared.sequence_type.elem_type)})"
+        case "optional_type":
+            return f"optional({type_name(declared.optional_type.elem_type)})"
+    return f"tensor({onnx.TensorProto.DataType.Name(declared.tensor_type.elem_type).lower()})"
+
+
+def initializers(graph: onnx.GraphProto) -> dict[str, Any]:
+    """Return the dense ones and the sparse ones by name."""
+    dense = {tensor.name: tensor for tensor in graph.initializer}
+    return dense | {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+
+
+def graph_of_node(
+    node: onnx.NodeProto, inputs: Mapping[str, Any], weights: Mapping[str, np.ndarray]
+) -> onnx.GraphProto:
+    """Return a graph of just this node, which takes values of the inputs' types."""
+    return helper.make_graph(
+        [node],
+        node.op_type,
+        [helper.make_value_info(name, type_of(value)) for name, value in inputs.items()],
+        [helper.make_empty_tensor_value_info(name) for name in node.output if name],
+        [onnx.numpy_helper.from_array(x, name) for name, x in weights.items()],
+    )
