@@ -39,6 +39,7 @@ nav:
       - benchmarks.md
       - CHANGELOG.md
   - Inside strop:
+      - tutorial.md
       - architecture.md
       - CONTRIBUTING.md
       - testing.md
