@@ -27,7 +27,7 @@ class StoredGuard(StoredArray):
 
 
 class StoredDeviceCode(Struct):
-    kind: Annotated[str, Meta(pattern="^(cuda|rocm)$")]
+    kind: Annotated[str, Meta(pattern=r"^(cuda|rocm)\Z")]
     arch: str
     llvm_ir: Blob
     image: Blob

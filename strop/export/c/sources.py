@@ -112,12 +112,12 @@ def _number(value: np.generic) -> str:
     return {-(2**63): "INT64_MIN"}.get(value.item(), f"{value}{'u' * (value.item() >= 2**63)}")
 
 
-def _fill(port: Port, shape: Sequence[int], demanded: np.ndarray | None) -> Iterator[str]:
+def _fill(port: Port, shape: Sequence[int], guarded: np.ndarray | None) -> Iterator[str]:
     count, member = math.prod(shape), f"inputs.{port.field}"
     yield "{"
-    if demanded is not None and count:
+    if guarded is not None and count:
         yield "    /* The model is compiled for these values. */"
-        values = ", ".join(map(_number, demanded.flat))
+        values = ", ".join(map(_number, guarded.flat))
         yield f"    static {_c_type(port.dtype)} data[] = {{{values}}};"
     else:
         one = _number(np.ones(1, port.dtype)[0])

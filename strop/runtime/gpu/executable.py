@@ -57,9 +57,8 @@ class GpuExecutable:
         with device.current():
             with self._lock:
                 if device not in self._residents:
-                    self._residents[device] = _Resident(
-                        self._program, self._host, self._constants, device
-                    )
+                    resident = _Resident(self._program, self._host, self._constants, device)
+                    self._residents[device] = resident
             for other in {x.stream for x in given} - {stream}:
                 device.synchronize(other)
             staged = [_on_device(x, device, stream) for x in inputs]

@@ -176,7 +176,7 @@ class Status(IntEnum):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CallOutcome:
     """A status, and the address for its message. It keeps the first failure."""
 
     words: Pointer

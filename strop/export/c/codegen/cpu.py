@@ -1,4 +1,4 @@
-"""The `DeviceEmitter` of a library for a CPU."""
+"""Emit the code that runs a program on the CPU, in the memory of the process."""
 
 from contextlib import AbstractContextManager, nullcontext
 
@@ -7,7 +7,7 @@ from strop.lowering.codegen.pointer import Pointer
 from strop.runtime.program import ALIGNMENT, RUN_FUNCTION, Frame, Table
 
 from . import features
-from .calls import Outcome, address, c_call, global_word, linked_call, symbol
+from .calls import CallOutcome, address, c_call, global_word, linked_call, symbol
 from .structs import Build, ModelStruct, SessionStruct
 
 
@@ -15,16 +15,16 @@ class CpuEmitter:
     def __init__(self, model: ModelStruct, session: SessionStruct) -> None:
         self._model, self._session = model, session
 
-    def open(self, model: Pointer, outcome: Outcome) -> Value:
+    def open(self, model: Pointer, outcome: CallOutcome) -> Value:
         return self._model.weights(model).load()
 
-    def load(self, model: Pointer, build: Build, outcome: Outcome) -> None:
+    def load(self, model: Pointer, build: Build, outcome: CallOutcome) -> None:
         features.require(build.target, outcome)
 
     def close(self, model: Pointer) -> None:
         """It holds nothing."""
 
-    def current(self, model: Pointer, outcome: Outcome) -> AbstractContextManager[None]:
+    def current(self, model: Pointer, outcome: CallOutcome) -> AbstractContextManager[None]:
         return nullcontext()
 
     def start(self, session: Pointer, threads: Value) -> None:

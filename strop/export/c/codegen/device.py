@@ -6,22 +6,22 @@ from typing import Protocol
 from strop.lowering.codegen.code import Value
 from strop.lowering.codegen.pointer import Pointer
 
-from .calls import Outcome
+from .calls import CallOutcome
 from .structs import Build
 
 
 class DeviceEmitter(Protocol):
     """Where the kernels run. Closing and stopping also undo what was only half done."""
 
-    def open(self, model: Pointer, outcome: Outcome) -> Value:
+    def open(self, model: Pointer, outcome: CallOutcome) -> Value:
         """Return the address at which the kernels find the weights."""
 
-    def load(self, model: Pointer, build: Build, outcome: Outcome) -> None:
+    def load(self, model: Pointer, build: Build, outcome: CallOutcome) -> None:
         """Make the build ready to run, or fail."""
 
     def close(self, model: Pointer) -> None: ...
 
-    def current(self, model: Pointer, outcome: Outcome) -> AbstractContextManager[None]:
+    def current(self, model: Pointer, outcome: CallOutcome) -> AbstractContextManager[None]:
         """Make this the calling thread's device. All that takes a session happens in there."""
 
     def start(self, session: Pointer, threads: Value) -> None: ...

@@ -8,7 +8,7 @@ from strop.lowering.target import Target
 from strop.mhlo_builder.core.dtypes import bool_, int64, uint32
 from strop.mhlo_builder.stablehlo.mlir import ir
 
-from .calls import Outcome, Status, c_call
+from .calls import CallOutcome, Status, c_call
 
 _EAX, _EBX, _ECX, _EDX = range(4)
 _EXTENDED = 0x8000_0001
@@ -47,7 +47,7 @@ _SAVED_STATE = {"avx": 0x06, "avx512f": 0xE6}  # the bits of XCR0: the system mu
 _AT_HWCAP, _ARM = 16, {"neon": 1, "crc": 7, "lse": 8}
 
 
-def require(target: Target, outcome: Outcome) -> None:
+def require(target: Target, outcome: CallOutcome) -> None:
     present = _x86_features() if target.is_x86 else _arm_features()
     names, is_enough = sorted(target.features), constant(True, bool_)
     for name in names:

@@ -12,7 +12,7 @@ from strop.mhlo_builder.core.dtypes import int32
 from strop.runtime.program import RUN_FUNCTION, Argument, Frame, Table
 
 from . import calls
-from .calls import Operand, Outcome, Status, c_call, is_set, scratch, word
+from .calls import CallOutcome, Operand, Status, c_call, is_set, scratch, word
 from .device import DeviceEmitter
 from .structs import Build, ModelStruct, SessionStruct
 
@@ -41,7 +41,7 @@ class GpuEmitter(DeviceEmitter):
         self._parameters = session.field(max(counts, default=0))
 
     @abstractmethod
-    def acquire(self, model: Pointer, outcome: Outcome) -> None:
+    def acquire(self, model: Pointer, outcome: CallOutcome) -> None:
         """Take the calling thread's device."""
 
     @abstractmethod
@@ -52,7 +52,9 @@ class GpuEmitter(DeviceEmitter):
         """Return what the driver loads."""
 
     @abstractmethod
-    def prepare(self, model: Pointer, build: Build, kernel: Value, outcome: Outcome) -> None: ...
+    def prepare(
+        self, model: Pointer, build: Build, kernel: Value, outcome: CallOutcome
+    ) -> None: ...
 
     @abstractmethod
     def error_name(self, model: Pointer, status: Value) -> Value: ...
@@ -64,24 +66,24 @@ class GpuEmitter(DeviceEmitter):
         """Call the driver, and return its status."""
         return c_call(self.entry(model, name), *arguments, result=int32)
 
-    def call(self, model: Pointer, outcome: Outcome, name: str, *arguments: Operand) -> None:
+    def call(self, model: Pointer, outcome: CallOutcome, name: str, *arguments: Operand) -> None:
         """Call the driver, unless something has failed."""
         with outcome.going():
             self._note(model, outcome, name, self.attempt(model, name, *arguments))
 
-    def get(self, model: Pointer, outcome: Outcome, name: str, *arguments: Operand) -> Value:
+    def get(self, model: Pointer, outcome: CallOutcome, name: str, *arguments: Operand) -> Value:
         """Return the result that a function gives through its first argument, or 0."""
         result = scratch()
         self.call(model, outcome, name, result, *arguments)
         return select(outcome.is_ok(), result.load(), 0)
 
-    def _note(self, model: Pointer, outcome: Outcome, name: str, status: Value) -> None:
+    def _note(self, model: Pointer, outcome: CallOutcome, name: str, status: Value) -> None:
         with when(is_set(status)):
             kind = select(status.equals(_OUT_OF_MEMORY), Status.MEMORY_ERROR, Status.DEVICE_ERROR)
             reason = self.error_name(model, status)
             outcome.fail(kind, "%s failed with %s", self.functions[name], reason)
 
-    def open(self, model: Pointer, outcome: Outcome) -> Value:
+    def open(self, model: Pointer, outcome: CallOutcome) -> Value:
         self._find_driver(model, outcome)
         self.call(model, outcome, "initialize", 0)
         self.acquire(model, outcome)
@@ -95,7 +97,7 @@ class GpuEmitter(DeviceEmitter):
             self.call(model, outcome, "wait", 0)
         return self._weights(model).load()
 
-    def _find_driver(self, model: Pointer, outcome: Outcome) -> None:
+    def _find_driver(self, model: Pointer, outcome: CallOutcome) -> None:
         library = Variable(constant(0))
         for name in self.libraries:
             with when(~is_set(library.get())):
@@ -107,7 +109,7 @@ class GpuEmitter(DeviceEmitter):
                 self._entries[name](model).store(found := c_call("dlsym", library.get(), own))
                 outcome.require(is_set(found), Status.DEVICE_ERROR, "the driver lacks %s", own)
 
-    def load(self, model: Pointer, build: Build, outcome: Outcome) -> None:
+    def load(self, model: Pointer, build: Build, outcome: CallOutcome) -> None:
         """The driver refuses code that is not for its GPU."""
         device, kernels = build.program.device, build.program.kernels
         assert device is not None
@@ -122,7 +124,7 @@ class GpuEmitter(DeviceEmitter):
 
     def close(self, model: Pointer) -> None:
         with when(is_set(self._is_open(model).load())):
-            with self.current(model, Outcome.start()):
+            with self.current(model, CallOutcome.start()):
                 held = [("free", self._weights), *(("unload", x) for x in self._modules.values())]
                 for name, field in held:
                     with when(is_set(handle := field(model).load())):

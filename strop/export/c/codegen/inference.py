@@ -26,7 +26,7 @@ from strop.runtime.value_guards import ValueGuard
 from ..signature import Port, Signature
 from . import calls
 from .buffers import Buffers
-from .calls import Outcome, Status, c_call, is_set, word
+from .calls import CallOutcome, Status, c_call, is_set, word
 from .structs import Build, Field, ModelStruct
 
 _WORD_BYTES = int64.itemsize
@@ -81,13 +81,13 @@ class InferenceEmitter:
         self._on_gpu = builds[0].target.gpu is not None
 
     def infer(self, session: Pointer, inputs: Pointer, outputs: Pointer, error: Pointer) -> Value:
-        outcome, signature = Outcome.start(error), self._signature
+        outcome, signature = CallOutcome.start(error), self._signature
         outcome.require(is_set(session), Status.INPUT_ERROR, "the session is null")
         for name, given in (("inputs", inputs), ("outputs", outputs)):
             if getattr(signature, name):
                 outcome.require(is_set(given), Status.INPUT_ERROR, f"the {name} are null")
         with outcome.going():
-            own = Outcome.start(error, self._layout.outcome(session).words)
+            own = CallOutcome.start(error, self._layout.outcome(session).words)
             self._dispatch(session, inputs, outputs, own)
             outcome.words.store(own.status())
         with when(~outcome.is_ok() & is_set(outputs)):
@@ -102,7 +102,7 @@ class InferenceEmitter:
         ]
 
     def _dispatch(
-        self, session: Pointer, inputs: Pointer, outputs: Pointer, outcome: Outcome
+        self, session: Pointer, inputs: Pointer, outputs: Pointer, outcome: CallOutcome
     ) -> None:
         model, given = self._layout.model_of(session), self._given(inputs)
         self._check(session, given, outcome)
@@ -114,17 +114,17 @@ class InferenceEmitter:
                     is_covered.set(is_set(covers))
         ports = self._signature.inputs
         shapes = (f"{port.field}[{', '.join(['%lld'] * len(port.shape))}]" for port in ports)
-        has_demands = any(case.demands for case in self._signature.cases)
+        has_guards = any(case.demands for case in self._signature.cases)
         outcome.require(
             is_covered.get(),
             Status.INPUT_ERROR,
-            f"the model was not compiled for the {'values or the ' * has_demands}shapes "
+            f"the model was not compiled for the {'values or the ' * has_guards}shapes "
             + ", ".join(shapes)
             + ": use `dynamic` or make such a call in Python, and export again",
             *(size for x in given for size in x.shape),
         )
 
-    def _check(self, session: Pointer, given: Sequence[_Tensor], outcome: Outcome) -> None:
+    def _check(self, session: Pointer, given: Sequence[_Tensor], outcome: CallOutcome) -> None:
         """Refuse what no program could take."""
 
         def require(condition: Value, message: str, *values: Value) -> None:
@@ -152,8 +152,8 @@ class InferenceEmitter:
         """Run the build if it covers the call, and return whether it does."""
         layout, given, program = self._layout, self._given(inputs), build.program
         shapes, fits = [x.shape for x in given], list[Value]()
-        for position, demand in build.case.demands.items():
-            is_met, free = _meets(given[position], demand)
+        for position, guard in build.case.demands.items():
+            is_met, free = _meets(given[position], guard)
             fits.append(is_met)
             shapes += [(size, constant(0)) for size in free]
         axes = [
@@ -283,18 +283,18 @@ def _format(check: Check) -> str:
     return f"{message.replace('{}', '%lld', FAILURE_WORDS - 1)}, at {place}"
 
 
-def _meets(x: _Tensor, demand: ValueGuard) -> tuple[Value, list[Value]]:
-    """Return whether the tensor is as demanded, and its free elements."""
-    example, width = demand.example, x.dtype.itemsize
-    is_met, free = Variable(constant(False, bool_)), [Variable(constant(0)) for _ in demand.free]
+def _meets(x: _Tensor, guard: ValueGuard) -> tuple[Value, list[Value]]:
+    """Return whether the tensor is as the value guard requires, and its free elements."""
+    example, width = guard.example, x.dtype.itemsize
+    is_met, free = Variable(constant(False, bool_)), [Variable(constant(0)) for _ in guard.free]
     with when(_every([a.equals(b) for a, b in zip(x.shape, example.shape, strict=True)])):
         conditions = []
-        for before, end in pairwise([-1, *demand.free, example.size]):
+        for before, end in pairwise([-1, *guard.free, example.size]):
             if fixed := example.reshape(-1)[before + 1 : end].tobytes():
                 start, wanted = x.data + (before + 1) * width, calls.data(fixed, alignment=1)
                 order = c_call("memcmp", start, wanted, len(fixed), result=int32)
                 conditions.append(~is_set(order))
-        for variable, position in zip(free, demand.free, strict=True):
+        for variable, position in zip(free, guard.free, strict=True):
             variable.set(size := (calls.at(x.data, x.dtype) + position).load().to(int64))
             conditions.append((size >= 0) & (size <= LARGEST_AXIS))
         is_met.set(_every(conditions))

@@ -11,9 +11,8 @@ from strop.runtime.program import TABLE_VERSION, Frame, Table
 from ..signature import Signature
 from . import calls, weights
 from .buffers import Buffers
-from .calls import Outcome, Status, c_call, is_set
+from .calls import CallOutcome, Status, c_call, is_set
 from .cpu import CpuEmitter
-from .device import DeviceEmitter
 from .inference import InferenceEmitter
 from .structs import Build, CStruct, ModelStruct, SessionStruct
 from .vendors import VENDORS
@@ -23,15 +22,11 @@ class LibraryEmitter:
     def __init__(self, signature: Signature, builds: Sequence[Build], stamp: weights.Stamp) -> None:
         """The builds of a variant are adjacent, the best first."""
         self._signature, self._builds, self._stamp = signature, builds, stamp
-        model, session = self._model, self._session = (
-            ModelStruct(builds),
-            SessionStruct(builds, signature),
-        )
+        model, session = ModelStruct(builds), SessionStruct(builds, signature)
         host, gpu = CpuEmitter(model, session), builds[0].target.gpu
-        self._device: DeviceEmitter = (
-            VENDORS[gpu.kind](model, session, builds, stamp.nbytes) if gpu else host
-        )
-        self._buffers, self._results = Buffers(session, self._device), Buffers(session, host)
+        device = VENDORS[gpu.kind](model, session, builds, stamp.nbytes) if gpu else host
+        self._model, self._session, self._device = model, session, device
+        self._buffers, self._results = Buffers(session, device), Buffers(session, host)
         self._inference = InferenceEmitter(signature, builds, model, self._buffers, self._results)
 
     def emit(self, name: str) -> list[str]:
@@ -46,7 +41,7 @@ class LibraryEmitter:
         return [calls.define(routine, f"{name}_{verb}") for verb, routine in interface.items()]
 
     def _model_load(self, path: Pointer, result: Pointer, error: Pointer) -> Value:
-        outcome = Outcome.start(error)
+        outcome = CallOutcome.start(error)
         outcome.require(is_set(path), Status.INPUT_ERROR, "the path is null")
         model = _new(self._model, result, outcome)
         with outcome.going():
@@ -70,7 +65,7 @@ class LibraryEmitter:
                 weights.emit_release(self._stamp, memory, {n for b in alike for n in b.offsets})
 
     def _choose(
-        self, builds: Sequence[Build], model: Pointer, start: Value, outcome: Outcome
+        self, builds: Sequence[Build], model: Pointer, start: Value, outcome: CallOutcome
     ) -> None:
         """Take the first that this machine can run, or leave the last one's failure."""
         is_found = Variable(constant(False, bool_))
@@ -94,7 +89,11 @@ class LibraryEmitter:
     def _session_create(
         self, model: Pointer, threads: Value, result: Pointer, error: Pointer
     ) -> Value:
-        layout, outcome, threads = self._session, Outcome.start(error), threads.to(int32).to(int64)
+        layout, outcome, threads = (
+            self._session,
+            CallOutcome.start(error),
+            threads.to(int32).to(int64),
+        )
         outcome.require(is_set(model), Status.INPUT_ERROR, "the model is null")
         message = f"threads must be from 1 to {MOST_THREADS}, not %lld"
         is_valid = (threads >= 1) & (threads <= MOST_THREADS)
@@ -109,7 +108,7 @@ class LibraryEmitter:
             (table + Table.ALLOCATE).store_address(calls.address(self._buffers.grow_slot))
             for n in loop(0, layout.slot_count):
                 self._buffers.empty(layout.own_slots(session) + n * 2)
-            own = Outcome.start(error, layout.outcome(session).words)
+            own = CallOutcome.start(error, layout.outcome(session).words)
             with self._device.current(model, own):
                 self._device.start(session, threads)
             outcome.words.store(own.status())
@@ -119,7 +118,7 @@ class LibraryEmitter:
     def _session_free(self, session: Pointer) -> None:
         layout = self._session
         with when(is_set(session)):
-            outcome = Outcome.start(words=layout.outcome(session).words)
+            outcome = CallOutcome.start(words=layout.outcome(session).words)
             with self._device.current(layout.model_of(session), outcome):
                 for n in loop(0, layout.buffer_count):
                     self._buffers.release(session, layout.buffers(session) + n * 2)
@@ -129,7 +128,7 @@ class LibraryEmitter:
             c_call("free", session)
 
 
-def _new(struct: CStruct, result: Pointer, outcome: Outcome) -> Pointer:
+def _new(struct: CStruct, result: Pointer, outcome: CallOutcome) -> Pointer:
     """Return a zeroed struct, or null after a failure."""
     outcome.require(is_set(result), Status.INPUT_ERROR, "the address for the result is null")
     new = Variable(constant(0))
@@ -139,7 +138,7 @@ def _new(struct: CStruct, result: Pointer, outcome: Outcome) -> Pointer:
     return calls.at(new.get())
 
 
-def _hand_over(struct: Pointer, result: Pointer, free: calls.Routine, outcome: Outcome) -> None:
+def _hand_over(struct: Pointer, result: Pointer, free: calls.Routine, outcome: CallOutcome) -> None:
     with when(~outcome.is_ok()):
         calls.call(free, struct)
     with when(is_set(result)):

@@ -8,7 +8,7 @@ from strop.lowering.target import Target
 from strop.runtime.program import FAILURE_WORDS, Frame, Plan, Program, Table
 
 from ..signature import Case, Signature
-from .calls import Outcome
+from .calls import CallOutcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class SessionStruct(CStruct):
         self.failure = self.field(FAILURE_WORDS)
         self.seed, self.calls = self.field(2), self.field()
         self.model = self.field()
-        self._outcome = self.field(Outcome.WORDS)
+        self._outcome = self.field(CallOutcome.WORDS)
 
         # The buffers in the kernels' memory.
         self.buffers = self.own_slots = self.field(2 * self.slot_count)
@@ -79,8 +79,8 @@ class SessionStruct(CStruct):
         # Those in the host's memory, which only a GPU needs.
         self.results = [self.field(2) for _ in signature.outputs]
 
-    def outcome(self, session: Pointer) -> Outcome:
-        return Outcome(self._outcome(session))
+    def outcome(self, session: Pointer) -> CallOutcome:
+        return CallOutcome(self._outcome(session))
 
     def model_of(self, session: Pointer) -> Pointer:
         return self.model(session).load_address()

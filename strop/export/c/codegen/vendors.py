@@ -8,7 +8,7 @@ from strop.lowering.codegen.code import Value, constant, when
 from strop.lowering.codegen.pointer import Pointer
 from strop.runtime.gpu.linker import link
 
-from .calls import Outcome, c_call, is_set, scratch, word
+from .calls import CallOutcome, c_call, is_set, scratch, word
 from .gpu import GpuEmitter
 from .structs import Build
 
@@ -48,7 +48,7 @@ class CudaEmitter(GpuEmitter):
     copy_options = ()
     most_threads = 2**41
 
-    def acquire(self, model: Pointer, outcome: Outcome) -> None:
+    def acquire(self, model: Pointer, outcome: CallOutcome) -> None:
         device = self.device(model)
         device.store(self.get(model, outcome, "device", 0))
         with when(is_set(self.get(model, outcome, "context"))):
@@ -61,7 +61,7 @@ class CudaEmitter(GpuEmitter):
         self.attempt(model, "release", self.device(model).load())
 
     @contextmanager
-    def current(self, model: Pointer, outcome: Outcome) -> Iterator[None]:
+    def current(self, model: Pointer, outcome: CallOutcome) -> Iterator[None]:
         self.call(model, outcome, "push", self.context(model).load())
         with outcome.going():
             yield
@@ -70,7 +70,7 @@ class CudaEmitter(GpuEmitter):
     def image(self, compiled: bytes) -> bytes:
         return compiled + b"\0"
 
-    def prepare(self, model: Pointer, build: Build, kernel: Value, outcome: Outcome) -> None:
+    def prepare(self, model: Pointer, build: Build, kernel: Value, outcome: CallOutcome) -> None:
         limit = _CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES  # more than 48 kB is asked for
         self.call(model, outcome, "configure", kernel, limit, self.shared_bytes(model).load())
 
@@ -87,14 +87,14 @@ class HipEmitter(GpuEmitter):
     copy_options = (_HIP_MEMCPY_DEFAULT,)
     most_threads = 2**32 - 1
 
-    def acquire(self, model: Pointer, outcome: Outcome) -> None:
+    def acquire(self, model: Pointer, outcome: CallOutcome) -> None:
         self.device(model).store(self.get(model, outcome, "device"))
 
     def release(self, model: Pointer) -> None:
         """HIP counts no users."""
 
     @contextmanager
-    def current(self, model: Pointer, outcome: Outcome) -> Iterator[None]:
+    def current(self, model: Pointer, outcome: CallOutcome) -> Iterator[None]:
         before = self.get(model, outcome, "device")
         self.call(model, outcome, "select", self.device(model).load())
         with outcome.going():
@@ -104,7 +104,7 @@ class HipEmitter(GpuEmitter):
     def image(self, compiled: bytes) -> bytes:
         return link(compiled)
 
-    def prepare(self, model: Pointer, build: Build, kernel: Value, outcome: Outcome) -> None:
+    def prepare(self, model: Pointer, build: Build, kernel: Value, outcome: CallOutcome) -> None:
         """The code runs only on its own kind of GPU, so the limit is known."""
         assert build.target.gpu is not None
         self.shared_bytes(model).store(constant(build.target.gpu.shared_bytes))

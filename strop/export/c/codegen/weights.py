@@ -14,7 +14,7 @@ from strop.lowering.codegen.pointer import Pointer
 from strop.mhlo_builder.core.dtypes import int32, uint64
 from strop.runtime.program import ALIGNMENT
 
-from .calls import Outcome, Status, among, at, c_call, data
+from .calls import CallOutcome, Status, among, at, c_call, data
 
 _MAGIC = b"strop weights\n"
 _CHUNK_BYTES = 1 << 20
@@ -73,7 +73,7 @@ def _term(word: Any, position: Any) -> Any:
     return (word ^ (word >> 32)) * (position * 2 + 1)
 
 
-def emit_read(stamp: Stamp, path: Pointer, memory: Pointer, outcome: Outcome) -> None:
+def emit_read(stamp: Stamp, path: Pointer, memory: Pointer, outcome: CallOutcome) -> None:
     """Read the file into new pages, and put their address in `memory` as soon as there is one.
 
     A mapping of the file would change with it, and end the process if the file got shorter.
