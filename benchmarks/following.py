@@ -27,7 +27,7 @@ def _row(workload: Workload, is_traced: bool, threads: int, rounds: int) -> tupl
     source = torch.jit.trace(module, inputs) if is_traced else module
     fast: Any = strop.compile(source, threads=threads, fallback=False)
     compiling = _seconds(lambda: fast(*inputs))
-    capture = fast._parts().capture
+    capture = fast._jit().capture
     graph, is_unchanged = capture.select(inputs, {})[0], capture.guard()
 
     def check() -> None:

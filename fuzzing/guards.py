@@ -34,7 +34,7 @@ def guarded(*, apart: bool = False, seed: int = 0) -> Iterator[None]:
     A stray access ends the process with SIGSEGV, and a read of unwritten memory gives NaN.
     With `apart`, the buffers of a program that is compiled inside share no memory.
     """
-    sides, run_into = random.Random(seed), Executable.run_into
+    sides, run = random.Random(seed), Executable.run
     unguarded = executable.load_constants
 
     def allocate(nbytes: int) -> np.ndarray:
@@ -53,23 +53,29 @@ def guarded(*, apart: bool = False, seed: int = 0) -> Iterator[None]:
         return list(map(copied, unguarded(program, threads)))
 
     def run_guarded(
-        self: Executable, plan: CallPlan, inputs: Sequence[np.ndarray], outputs: list[np.ndarray]
-    ) -> None:
+        self: Executable,
+        plan: CallPlan,
+        inputs: Sequence[np.ndarray],
+        in_place: Mapping[int, int] | None = None,
+        outputs: list[np.ndarray] | None = None,
+    ) -> list[np.ndarray]:
+        outputs = executable.new_outputs(plan, inputs, in_place) if outputs is None else outputs
         updated = set(map(id, outputs))
         copies = {id(x): copied(x, id(x) in updated) for x in inputs}
         fenced = [copies[id(x)] if id(x) in copies else like(x) for x in outputs]
         results = list(fenced)
         with _poisoned(self) as alone:
-            run_into(alone, plan, [copies[id(x)] for x in inputs], results)
+            run(alone, plan, [copies[id(x)] for x in inputs], outputs=results)
         for number, (given, result) in enumerate(zip(fenced, results, strict=True)):
             if result is given:
                 outputs[number][...] = result
             else:
                 outputs[number] = result.copy()
+        return outputs
 
     with ExitStack() as stack:
         stack.enter_context(patch.object(Executable, "allocate", staticmethod(allocate)))
-        stack.enter_context(patch.object(Executable, "run_into", run_guarded))
+        stack.enter_context(patch.object(Executable, "run", run_guarded))
         stack.enter_context(patch.object(executable, "load_constants", load_constants))
         if apart:
             stack.enter_context(patch.object(buffer_assignment, "plan_memory", _plan_apart))

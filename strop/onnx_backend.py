@@ -12,8 +12,8 @@ from strop.errors import DeviceError, InputError, StropError
 from strop.frontends.onnx import OnnxSource
 from strop.frontends.onnx.graph import domain_of
 from strop.frontends.onnx.protos import graph_of_node
-from strop.jit.examples import split_examples
-from strop.models.base import OnnxModel
+from strop.jit.options import split_examples
+from strop.models.arrays import OnnxModel
 from strop.runtime.gpu.driver import present_arch
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]

@@ -1,17 +1,13 @@
-"""How a model from PyTorch is pickled, and what comes back. It needs PyTorch, but no compiler."""
+"""What a pickled PyTorch model comes back as without its source. It needs no compiler."""
 
-import inspect
-import io
-import pickle
-from collections.abc import Callable, Mapping, Sequence
-from importlib.util import find_spec
+from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 import torch
 
 from strop.errors import UnsupportedError
-from strop.jit.torch.deferred_gradients import refuse_gradients
 from strop.runtime import saved
+from strop.support.deferred_gradients import refuse_gradients
 from strop.support.tensors import as_tensors, torch_entropy
 
 
@@ -52,64 +48,3 @@ class SavedModule(torch.nn.Module):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SavedModule, self._model.__reduce__()[1]
-
-
-def packed(source: Any) -> tuple[str, Any, list[torch.Tensor]] | None:
-    """Return the source as a pickle holds it, or None if Python cannot pickle it.
-
-    A module is a pickle of its own, so that its programs still load where its class is missing. Its
-    tensors stay outside, where they can be shared with the parent's.
-    """
-    if inspect.ismethod(source):  # the module may hold the compiled method
-        return "method", source, []
-    file, tensors = io.BytesIO(), list[torch.Tensor]()
-
-    class Pickler(pickle.Pickler):
-        def persistent_id(self, value: Any) -> int | None:
-            if not isinstance(value, torch.Tensor):
-                return None
-            tensors.append(value)
-            return len(tensors) - 1
-
-    try:
-        if isinstance(source, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-            return "torchscript", source.save_to_buffer(_extra_files={}), []
-        if hasattr(source, "_strop_hooks"):  # an exported program's module loses its checks
-            return None
-        Pickler(file).dump(source)
-    except Exception:  # of any kind: it runs the model's own code
-        return None
-    return "pickle", file.getvalue(), tensors
-
-
-def _unpacked(kind: str, content: Any, tensors: Sequence[torch.Tensor]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, position: int) -> torch.Tensor:
-            return tensors[position]
-
-    if kind == "method":
-        return content
-    return (
-        torch.jit.load(io.BytesIO(content))
-        if kind == "torchscript"
-        else Unpickler(io.BytesIO(content)).load()
-    )
-
-
-def unpickled(
-    source: tuple[str, Any, Sequence[torch.Tensor]],
-    options: Mapping[str, Any],
-    programs: tuple[bytes, int | None] | None,
-) -> Any:
-    """Pickles name this function. Without the source's code or the compiler, the programs load."""
-    try:
-        if programs and not find_spec("torch_mlir"):
-            raise ImportError
-        original = _unpacked(*source)
-    except (ImportError, AttributeError):
-        if programs is None:
-            raise
-        return SavedModule(*programs)
-    from strop.api import restore
-
-    return restore(original, options, programs)

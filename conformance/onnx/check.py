@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 
 from strop import onnx_backend
-from strop.models.base import OnnxModel
+from strop.models.arrays import OnnxModel
 from strop.testing import emulate
 
 from ..outcomes import Outcome, Status, difference
@@ -46,4 +46,4 @@ def _specialized_inputs(model: OnnxModel, inputs: list[Any]) -> set[str]:
     variants = model._variants
     call = variants.bind(inputs, {})
     variant, _ = variants.select(call)
-    return {variants.source.parameters[call.owners[number]].name for number in variant.demands}
+    return {variants.source.parameters[call.owners[number]].name for number in variant.value_guards}

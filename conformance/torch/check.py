@@ -116,4 +116,4 @@ def _difference(entry: Any, actual: Any, expected: torch.Tensor, is_repeatable: 
 def _is_specialized_on_floats(model: Any, inputs: Sequence[torch.Tensor]) -> bool:
     """An integer may be a size or an axis, but a float is data."""
     compiled = [variant for variants in model._all_variants() for variant in variants.compiled]
-    return any(inputs[n].is_floating_point() for variant in compiled for n in variant.demands)
+    return any(inputs[n].is_floating_point() for variant in compiled for n in variant.value_guards)

@@ -12,7 +12,9 @@ import strop
 from strop.errors import InputError, StropError
 from strop.runtime import archive, forms, saved
 from strop.runtime.program import Program
+from strop.support import pytree
 from strop.support.filetypes import FileType, identify
+from strop.support.pytree import Leaf, Spec
 
 from . import inputs
 from .inputs import ValueInfo
@@ -142,30 +144,30 @@ class SavedFile(ModelFile):
 
     def _read_parameters(self) -> None:
         self.output_names = self.archive.model["output_names"]
-        self.parameters, self._forms = [], dict[str, forms.Form]()
+        self.parameters, self._specs = [], dict[str, Spec]()
         for entry in self.archive.segments[0]:
-            for name, form in entry.interface["arguments"].items():
-                if name not in self._forms or not self._leaves(name):  # it was None, perhaps
-                    self._add(name, form, entry.program)
+            for name, spec in forms.decode_all(entry.interface["arguments"]).items():
+                if name not in self._specs or not self._leaves(name):  # it was None, perhaps
+                    self._add(name, spec, entry.program)
 
-    def _add(self, name: str, form: forms.Form, program: Program) -> None:
-        is_optional = name in self.archive.model["defaults"] or name in self._forms
-        self._forms[name] = form
+    def _add(self, name: str, spec: Spec, program: Program) -> None:
+        is_optional = name in self.archive.model["defaults"] or name in self._specs
+        self._specs[name] = spec
         for position, path in self._leaves(name).items():
             leaf = ValueInfo.of_program(path, program.inputs[position])
-            is_number = form[0] == "number"
+            is_number = isinstance(spec, Leaf) and not spec.is_tensor
             self.parameters.append(replace(leaf, is_optional=is_optional, is_number=is_number))
 
     def _leaves(self, name: str) -> dict[int, str]:
-        return dict(forms.paths(self._forms[name], name))
+        return pytree.names({name: self._specs[name]})
 
     def arguments(self, arrays: Arrays) -> dict[str, Any]:
         values = {}
-        for name, form in self._forms.items():
+        for name, spec in self._specs.items():
             leaves = self._leaves(name)
             given: Any = {n: arrays[path] for n, path in leaves.items() if path in arrays}
             if len(given) == len(leaves):
-                values[name] = forms.filler(form)(given)
+                values[name] = pytree.filler(spec)(given)
             elif given:
                 raise InputError(f"the input {name!r} needs all of {[*leaves.values()]}")
         return values

@@ -1,12 +1,14 @@
 """What every frontend offers."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from strop.errors import Refusal
 from strop.mhlo_builder import DType, Tensor
+from strop.support.calls import Call, Changes, Structure
+from strop.support.pytree import filler, flatten
 
 
 @dataclass(frozen=True)
@@ -18,26 +20,15 @@ class Parameter:
     shape: tuple[int | None, ...] | None = None  # None for a free axis, or an unknown rank
 
 
-class Call(NamedTuple):
-    arrays: Sequence[Any]  # the tensors in the arguments: C-contiguous numpy arrays, or borrowed
-    owners: Sequence[int]  # for each, the position of the parameter that holds it
-    structure: Hashable  # everything else about the arguments
-    originals: Sequence[Any] = ()  # what the arrays were made from, where a model may change that
-
-
-class Changes(Protocol):
-    """What a call changes, beside giving its result."""
-
-    def begin(self, call: Call, updates: Mapping[int, int]) -> Mapping[int, int]:
-        """Given the outputs that could overwrite an input, return those that are to."""
-
-    def commit(self, call: Call, arrays: Sequence[Any]) -> None: ...
-
-
 class Built(NamedTuple):
     results: Sequence[Tensor]
     pack: Callable[[Sequence[Any]], Any]  # from the results' arrays to what a call returns
     changes: Changes | None = None
+
+
+def flat_result(value: Any) -> Built:
+    spec = flatten(value, tensors := list[Tensor]())
+    return Built(tensors, filler(spec))
 
 
 # Returns a tensor that is on a GPU as something with a `shape` and a `dtype`, and else None.
@@ -51,7 +42,7 @@ class Source(Protocol):
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
         """Take a call's arguments apart, or raise `InputError`."""
 
-    def build(self, inputs: Sequence[Tensor], structure: Hashable) -> Built:
+    def build(self, inputs: Sequence[Tensor], structure: Structure) -> Built:
         """Convert the model in the active builder."""
 
     def census(self) -> tuple[Counter[str], list[Refusal]]:

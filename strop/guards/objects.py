@@ -16,8 +16,6 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from strop.models.proxy import Wrapper
-
 from .writes import is_ordinary
 
 ABSENT = "<no such attribute>"
@@ -30,6 +28,14 @@ CACHED_FUNCTION = type(functools.cache(len))
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _MODEL_PACKAGES = ("torch.nn.", "torch.ao.", "torch.distributions.", "torch.masked.")
 _undying: list[Any] = []
+
+
+class Wrapper:
+    """A compiled model. It gives what its source gives, so its parent's trace goes there."""
+
+    @property
+    def _source(self) -> Any:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)

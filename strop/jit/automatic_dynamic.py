@@ -1,7 +1,7 @@
-"""Loosen what a variant needs of an input whose values decide a shape, an axis or a mode.
+"""Automatic dynamic shapes for an input whose values decide a shape, an axis or a mode.
 
-It is specialized on them at first. An integer that then changes becomes a symbolic size, which
-reaches the program as the length of an empty tensor.
+A variant is specialized on them at first. An integer that then changes becomes a symbolic size,
+which reaches the program as the length of an empty tensor.
 """
 
 from collections.abc import Sequence
@@ -14,10 +14,10 @@ from strop.mhlo_builder.core.builder import current
 from strop.runtime.value_guards import ValueGuard, possible_sizes
 
 
-def symbolic(demand: ValueGuard, x: Tensor) -> Tensor:
+def symbolic(guard: ValueGuard, x: Tensor) -> Tensor:
     """Add the inputs for the free elements, and return what stands for the parameter `x`."""
-    values, name = demand.example.astype(object), x.attributes["name"]
-    for n in demand.free:
+    values, name = guard.example.astype(object), x.attributes["name"]
+    for n in guard.free:
         values.flat[n] = size = sizes.symbol(
             f"v{len(current().parameters)}", example=values.flat[n]
         )
@@ -26,7 +26,7 @@ def symbolic(demand: ValueGuard, x: Tensor) -> Tensor:
 
 
 def loosened(earlier: Sequence[ValueGuard], given: np.ndarray) -> ValueGuard:
-    """Return the demand that leaves free whatever has changed."""
+    """Return the guard that leaves free whatever has changed."""
     alike = [d for d in earlier if (d.example.shape, d.example.dtype) == (given.shape, given.dtype)]
     changed = {n for d in alike for n in (*d.free, *d.changes(given)) if given.dtype.kind in "iu"}
     return ValueGuard(given.copy(), tuple(possible_sizes(given, sorted(changed))))

@@ -1,12 +1,12 @@
-"""What programs are compiled for and run on, and the options that describe it."""
+"""The options of compiling: example inputs, free axes, and the machine to compile for."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from strop.errors import StropError
 from strop.jit.cache.folder import Folder
@@ -20,6 +20,17 @@ from strop.support.platforms import require_supported
 
 if TYPE_CHECKING:
     from strop.runtime.gpu.dlpack import DeviceArray
+
+_Axes: TypeAlias = Mapping[int, str | int] | None
+Dynamic: TypeAlias = Sequence[_Axes] | Mapping[Any, _Axes] | None
+Examples: TypeAlias = tuple[Sequence[Any], Mapping[str, Any]]  # by position and by name
+
+
+def split_examples(inputs: Any) -> Examples:
+    """Take a tuple, a mapping by name or one input."""
+    if isinstance(inputs, Mapping):
+        return (), inputs
+    return (tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)), {}
 
 
 @dataclass(frozen=True)

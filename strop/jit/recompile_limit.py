@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from strop.errors import UnsupportedError
 from strop.support import limits
+from strop.support.pytree import unnumbered
 
 if TYPE_CHECKING:
     from strop.frontends.source import Source
-    from strop.jit.variants import Variant
+    from strop.jit.variants import CompiledVariant
 
 _CAUSES_SHOWN = 3
 
@@ -26,7 +27,7 @@ class TooManyVariants(UnsupportedError):
         )
 
 
-def what_changes(variants: Sequence[Variant], source: Source) -> str:
+def what_changes(variants: Sequence[CompiledVariant], source: Source) -> str:
     traits = [_traits(variant, source) for variant in variants]
     values = defaultdict[str, set[Hashable]](set)
     for name, value in (trait for each in traits for trait in each):
@@ -40,17 +41,16 @@ def what_changes(variants: Sequence[Variant], source: Source) -> str:
     return ", and ".join(dict.fromkeys(causes)) or "the form of its arguments"
 
 
-def _traits(variant: Variant, source: Source) -> list[tuple[str, Hashable]]:
+def _traits(variant: CompiledVariant, source: Source) -> list[tuple[str, Hashable]]:
     """Return all that it is specialized on, but for sizes."""
-    structure: Any = variant.structure
-    parts = structure if source.framework == "onnx" else enumerate(structure)  # with positions
     traits: list[tuple[str, Hashable]] = [
-        (f"the value or structure of {source.parameters[n].name!r}", part) for n, part in parts
+        (f"the value or structure of {parameter.name!r}", unnumbered(spec))
+        for parameter, spec in zip(source.parameters, variant.structure, strict=False)
     ]
     inputs = variant.program.inputs
     for x, shape in zip(inputs, variant.shapes, strict=False):
         traits.append((f"the type or rank of {x.name!r}", (x.dtype, len(shape))))
-    for n, demand in variant.demands.items():
+    for n, guard in variant.value_guards.items():
         what = f"the value of {inputs[n].name!r}, which decides a shape, an axis or a mode"
-        traits.append((what, demand.example.tobytes()))
+        traits.append((what, guard.example.tobytes()))
     return traits

@@ -8,16 +8,10 @@ from typing import Any
 
 import torch
 
+from strop.guards.objects import Wrapper
+
 _OWN = ("_call_impl", "_wrapped_call_impl", "_slow_forward", "forward", "_get_name")
 _ITEMS = ("getitem", "setitem", "delitem", "iter", "len", "contains", "dir")
-
-
-class Wrapper:
-    """It gives what its source gives, so a trace of its parent goes straight to the source."""
-
-    @property
-    def _source(self) -> Any:
-        raise NotImplementedError
 
 
 class Forwarding(Wrapper, torch.nn.Module):

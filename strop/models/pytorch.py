@@ -5,9 +5,11 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Mapping, Sequence
+from functools import partial
+from importlib.util import find_spec
 from io import BytesIO
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch.autograd import forward_ad
@@ -15,23 +17,31 @@ from torch.fx import _symbolic_trace
 from torch.utils._device import DeviceContext
 from torch.utils._pytree import tree_leaves
 
-from strop import saved_module
-from strop.errors import StropError, UnsupportedError, warn
+from strop.errors import StropError, warn
+from strop.export.description import Description
 from strop.guards.attributes import has_hooks
-from strop.jit.examples import Examples
-from strop.jit.options import Machine
-from strop.jit.variants import Execute, Variant, Variants, execute
-from strop.models.base import Arity, CompiledModel, redirection
-from strop.models.proxy import Forwarding, Wrapper
-from strop.runtime.report import Fallback, Report
+from strop.guards.objects import Wrapper
+from strop.jit.options import Machine, machine_for
+from strop.jit.sources import compile_source
+from strop.jit.variants import Arity, Variants
+from strop.runtime.archive import Archive
+from strop.runtime.dispatch import Execute, execute
+from strop.runtime.model import redirection
+from strop.runtime.native.pool import default_threads
+from strop.runtime.report import Report
 from strop.runtime.saved import SavedModel
+from strop.saved_module import SavedModule
 from strop.support.files import replacing
 from strop.support.locks import fork_waits
 
+from . import pickled_source
+from .base import CompiledModel
+from .proxy import Forwarding
+from .stored import StoredModule
+
 if TYPE_CHECKING:  # a model from a cache or a pickle may never need the compiler
     from strop.frontends.pytorch.capture.base import Capture
-    from strop.jit.torch.graphs import Captured
-    from strop.models.stored import StoredCalls
+    from strop.jit.torch.graphs import Graphs
 
 _C: Any = torch._C
 
@@ -42,41 +52,47 @@ def is_method(source: Any) -> bool:
     return inspect.ismethod(source) and isinstance(source.__self__, torch.nn.Module)
 
 
-def wrap(source: Any, machine: Machine, parts: Any) -> TorchFunction:
-    """`parts` are `Captured`, or `StoredCalls` that make those when they are first needed."""
-    return (TorchFunction if is_method(source) else TorchModel)(source, machine, parts)
+def wrap(source: Any, machine: Machine, jit: Graphs | StoredModule) -> TorchFunction:
+    return (TorchFunction if is_method(source) else TorchModel)(source, machine, jit)
 
 
-class TorchFunction(CompiledModel["Captured"], Wrapper):
+def unpickled(
+    packed: pickled_source.Packed,
+    options: Mapping[str, Any],
+    programs: tuple[bytes, int | None] | None,
+) -> Any:
+    """Pickles name this function. Without the source's code or the compiler, the programs load."""
+    try:
+        if programs and not find_spec("torch_mlir"):
+            raise ImportError
+        source = pickled_source.unpacked(*packed)
+    except (ImportError, AttributeError):
+        if programs is None:
+            raise
+        return SavedModule(*programs)
+    threads = min(options["threads"], default_threads())
+    machine = machine_for(options["target"], options["arch"], threads, options["precision"])
+    source = source._source if isinstance(source, TorchFunction) else source
+    rest = {name: options[name] for name in ("dynamic", "fallback", "trainable")}
+    compile = partial(compile_source, machine=machine, **rest)
+    model = wrap(source, machine, StoredModule.of_pickle(programs, compile, source))
+    model._options = options
+    return model
+
+
+class TorchFunction(CompiledModel["Graphs"], Wrapper):
     """A compiled method. It is no module, so it can be assigned to a module's `forward`."""
 
-    _fields: tuple[str, ...] = (
-        "_machine",
-        "_made",
-        "_shortcut",
-        "_given",
-        "_options",
-        "_examples",
-        "_holder",
-        "_methods",
-    )
+    _fields: Any = ("_machine", "_made", "_stored", "_given", "_options", "_holder", "_methods")
 
-    def __init__(self, source: Any, machine: Machine, parts: Any) -> None:
+    def __init__(self, source: Any, machine: Machine, jit: Graphs | StoredModule) -> None:
         """The source is None if it is a file that has not been read."""
-        is_made = hasattr(parts, "capture")
-        CompiledModel.__init__(
-            self, machine, parts if is_made else None, None if is_made else parts
-        )
+        CompiledModel.__init__(self, machine, jit)
         self._given = source
-        self._examples: Examples | None = None
         self._methods: dict[Any, TorchFunction] = {}
         self._holder = (
             None if isinstance(source, torch.nn.Module | None) else torch.nn.Module().eval()
         )
-
-    @property
-    def _stored(self) -> StoredCalls:
-        return cast("StoredCalls", self._shortcut)
 
     def _loaded(self) -> SavedModel | None:
         """Return the programs that it was unpickled with, while it needs no others."""
@@ -88,12 +104,12 @@ class TorchFunction(CompiledModel["Captured"], Wrapper):
 
     @property
     def _capture(self) -> Capture:
-        return self._parts().capture
+        return self._jit().capture
 
     @property
     def _source(self) -> Any:
         if self._made:
-            self._made.repetitions.is_private = False
+            self._made.calls.is_private = False
         return self._stored.source() if self._given is None else self._given
 
     @property
@@ -117,38 +133,36 @@ class TorchFunction(CompiledModel["Captured"], Wrapper):
             or forward_ad._current_level >= 0
             or _symbolic_trace._is_fx_tracing_flag
         )
-        parts, is_usual = self._made, run is execute
+        graphs, is_usual = self._made, run is execute
         if is_transformed:
             source = self._source
             if _is_traced(arguments, keywords):
                 return source(*arguments, **keywords)  # only that has operators to trace
             if reason := _transformation():
-                return self._parts().leave_to_pytorch(reason, arguments, keywords)
-        elif is_usual and parts and not keywords and not redirection():
-            repeat = parts.repetitions.find(arguments)
+                return self._jit().leave_to_pytorch(reason, arguments, keywords)
+        elif is_usual and graphs and not keywords and not redirection():
+            repeat = graphs.calls.find(arguments)
             if repeat and (result := repeat(arguments)) is not NotImplemented:
                 return result
-        may_be_stored = is_usual and parts is None
+        may_be_stored = is_usual and graphs is None
         if may_be_stored and (result := self._stored(arguments, keywords)) is not NotImplemented:
             return result
-        return self._parts().call(arguments, keywords, run)
+        result = (graphs := self._jit()).call(arguments, keywords, run)
+        if graphs.calls.is_private and not graphs.calls.find(arguments):
+            graphs.calls.is_private = False  # PyTorch may have run it, and returned a weight
+        return result
 
-    def _prepare(self, examples: Examples) -> None:
-        self._parts().prepare(*examples)
-        self._examples = examples
+    def _describe(self, for_c: bool = False) -> Description:
+        if for_c:
+            from strop.export.c.small_sizes import describe_with_small_sizes
 
-    def _for_inference(self) -> Captured:
-        """Return the parts, with the examples compiled for if the source has changed since."""
-        from strop.jit.torch.graphs import NOT_FOR_INFERENCE
+            return describe_with_small_sizes(self._jit())
+        from strop.export.pytorch import describe_torch
 
-        parts = self._parts()
-        if parts.settings.trainable:
-            raise UnsupportedError(NOT_FOR_INFERENCE)
-        if self._examples and not any(graph in parts.segments for graph in parts.present()):
-            with torch.no_grad():
-                parts.prepare(*self._examples)
-        parts.present()
-        return parts
+        return describe_torch(self._jit())
+
+    def _archive(self) -> Archive:
+        return loaded._snapshot() if (loaded := self._loaded()) else super()._archive()
 
     def save(self, path: str | PathLike[str], *, _extra_files: Any = None) -> None:
         """Write the programs so far for `strop.load`, or as TorchScript for `torch.jit.save`."""
@@ -171,12 +185,11 @@ class TorchFunction(CompiledModel["Captured"], Wrapper):
         """
         from strop.export.torchscript.module import assemble
 
-        parts = self._for_inference()
-        return assemble(parts.capture, parts.segments.copy())
+        return assemble(self._capture, self._jit().for_export())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the source where Python can pickle that, and what `save` would write."""
-        source = saved_module.packed(self._source)
+        source = pickled_source.packed(self._source)
         try:
             programs = super().__reduce__()[1]
         except StropError:
@@ -184,34 +197,31 @@ class TorchFunction(CompiledModel["Captured"], Wrapper):
                 raise
             programs = None
         if source is None:
-            return saved_module.SavedModule, programs
-        return saved_module.unpickled, (source, dict(self._options), programs)
+            return SavedModule, programs
+        return unpickled, (source, dict(self._options), programs)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return self.__reduce__()
 
     def __copy__(self) -> Self:
-        model = type(self)(self._source, self._machine, self._made or self._shortcut)
-        model._options, model._examples, model._holder = self._options, self._examples, self._holder
+        model = type(self)(self._source, self._machine, self._made or self._stored)
+        model._options, model._holder = self._options, self._holder
         return model
 
     def __deepcopy__(self, memo: Any) -> Self:
         """A copy has a source of its own, and shares the machine code."""
-        source, parts = self._source, self._parts()
+        source, graphs = self._source, self._jit()
         if not isinstance(source, torch.jit.ScriptFunction):
             source = copy.deepcopy(source, memo)
-        model = type(self)(source, self._machine, parts.like(source, parts.settings.trainable))
-        model._options, model._examples = self._options, self._examples
+        model = type(self)(source, self._machine, graphs.like(source, graphs.settings.trainable))
+        model._options, model._jit().examples = self._options, graphs.examples
         return model
 
     def _arity(self) -> Arity:
-        return self._parts().arity
+        return self._jit().arity
 
     def _all_variants(self) -> list[Variants]:
-        return self._parts().all_variants()
-
-    def _latest(self) -> list[Variant | Fallback]:
-        return self._parts().latest()
+        return self._jit().all_variants()
 
 
 class TorchModel(TorchFunction, Forwarding):
@@ -235,8 +245,8 @@ class TorchModel(TorchFunction, Forwarding):
 
     def _compiled_method(self, method: Any) -> TorchFunction:
         if method not in self._methods:
-            parts = self._parts().like(method, self._parts().settings.trainable)
-            self._methods[method] = TorchFunction(method, self._machine, parts)
+            graphs = self._jit().like(method, self._jit().settings.trainable)
+            self._methods[method] = TorchFunction(method, self._machine, graphs)
         return self._methods[method]
 
     def train(self, mode: bool = True) -> Self:

@@ -1,55 +1,56 @@
-"""Run programs from a cache or a pickle, while the source is as they were compiled from."""
+"""Run a PyTorch model's programs from a cache or a pickle, while its source is unchanged."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 
 from strop.errors import DeviceError, InputError, UnsupportedError
 from strop.guards.whole import WholeGuard
 from strop.guards.writes import is_ordinary
-from strop.jit.torch import deferred_gradients
-from strop.models.base import redirection
-from strop.runtime import forms, saved
-from strop.support.locks import fork_waits, new_lock
-from strop.support.tensors import as_tensors, torch_entropy
+from strop.runtime import saved
+from strop.runtime.model import redirection
+from strop.support import deferred_gradients, pytree
+from strop.support.locks import fork_waits
+from strop.support.pytree import Leaf, Spec
+from strop.support.tensors import as_tensors, detached_views, torch_entropy
 
-Run: TypeAlias = Callable[
-    [Sequence[Any], Mapping[str, Any]], Any
-]  # None if it does not cover a call
+from .base import Stored
 
 
-class StoredCalls:
+class StoredModule(Stored[Any]):
     def __init__(
         self,
-        run: Run | None,
+        programs: saved.SavedModel | None,
         compile: Callable[[Any], Any],
         source: Any = None,
         read: Callable[[], Any] | None = None,
     ) -> None:
         """Give the source, or how to `read` it from its file, which may never be needed."""
-        self._run, self._compile, self._source, self._read = run, compile, source, read
-        self._guard, self._lock = WholeGuard(source if run else None), new_lock()
-        self._model: Any = None
-        self._saved: saved.SavedModel | None = None
+        super().__init__(programs, lambda: compile(self.source()))
+        self._source, self._read = source, read
+        self._guard = WholeGuard(source if programs else None)
+        self._is_pickled, self._is_exact = False, True
 
     @staticmethod
     def of_pickle(
-        programs: tuple[bytes, int | None] | None, compile: Callable[[Any], Any], source: Any
-    ) -> "StoredCalls":
+        pickled: tuple[bytes, int | None] | None, compile: Callable[[Any], Any], source: Any
+    ) -> "StoredModule":
         """A method's module is not unpickled yet, and so cannot be guarded."""
-        model = None
+        programs = None
         with suppress(DeviceError):
-            if programs and not inspect.ismethod(source):
-                model = saved.unpickled(*programs, entropy=torch_entropy)
-        if model is None or model._state:
-            return StoredCalls(None, compile, source)
-        calls = StoredCalls(partial(_run_saved, model), compile, source)
-        calls._saved = model
-        return calls
+            if pickled and not inspect.ismethod(source):
+                programs = saved.unpickled(*pickled, entropy=torch_entropy)
+        if programs is None or programs._state:
+            return StoredModule(None, compile, source)
+        stored = StoredModule(programs, compile, source)
+        interfaces = (variant.interface for variant in programs._variants)
+        stored._is_exact = all(_is_builtin(each.result) and not each.writes for each in interfaces)
+        stored._is_pickled = True
+        return stored
 
     def source(self) -> Any:
         with fork_waits(), self._lock:
@@ -58,31 +59,30 @@ class StoredCalls:
                 self._guard = WholeGuard(self._source)
             return self._source
 
-    def model(self) -> Any:
-        """Return the model that compiling would have given."""
-        with fork_waits(), self._lock:
-            if self._model is None:
-                self._model = self._compile(self.source())
-                self._run = self._saved = None
-            return self._model
-
     def loaded(self) -> saved.SavedModel | None:
         """Return a pickle's programs, if they still stand for the source."""
-        return self._saved if self._guard.holds() else None
+        return self.programs if self._is_pickled and self._guard.holds() else None
 
     def __call__(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        """Return the result, or `NotImplemented` if the model must take the call."""
-        run, guard = self._run, self._guard
-        if not run or redirection() or torch._C._is_any_autocast_enabled() or not guard.holds():
+        """Return what the source would, or `NotImplemented` if the model must take the call."""
+        programs, guard, given = self.programs, self._guard, (*arguments, *keywords.values())
+        if not (programs and self._is_exact and guard.holds()):
+            return NotImplemented
+        if redirection() or torch._C._is_any_autocast_enabled():
+            return NotImplemented
+        if not all(torch.is_tensor(x) and is_ordinary(x) for x in given):
             return NotImplemented
         call = None
         if torch.is_grad_enabled():
-            tensors = [*deferred_gradients.tensors_in((arguments, keywords)), *guard.tensors]
-            call = deferred_gradients.Call(tensors, partial(self._rerun, arguments, keywords))
-            variants = self._saved._variants if self._saved and call.wanted else ()
-            if not all(variant.is_plain for variant in variants):
+            rerun = partial(self._rerun, arguments, keywords)
+            call = deferred_gradients.Call([*given, *guard.tensors], rerun)
+            if call.wanted and not all(variant.is_plain for variant in programs._variants):
                 return NotImplemented  # it cannot be made again
-        if (result := run(arguments, keywords)) is None:
+        arrays, count = detached_views(given) or given, len(arguments)
+        try:
+            named = dict(zip(keywords, arrays[count:], strict=True))
+            result = as_tensors(programs._cached_call(arrays[:count], named))
+        except InputError:
             return NotImplemented
         if call and call.wanted:
             results = [*deferred_gradients.tensors_in(result)]
@@ -95,23 +95,9 @@ class StoredCalls:
         if not self._guard.holds():
             raise UnsupportedError("the model has changed between a call and its backward pass")
         with torch.inference_mode(False), torch._C._DisableAutocast():
-            return self.model()._parts().repeat(arguments, keywords, other)
+            return self.jit().repeat(arguments, keywords, other)
 
 
-def _run_saved(
-    model: saved.SavedModel, arguments: Sequence[Any], keywords: Mapping[str, Any]
-) -> Any:
-    """Run only where that gives just what the source would."""
-    interfaces = (variant.loaded.entry.interface for variant in model._variants)
-    is_exact = all(_is_builtin(each["result"]) and not each["writes"] for each in interfaces)
-    given = (*arguments, *keywords.values())
-    if is_exact and all(torch.is_tensor(x) and is_ordinary(x) for x in given):
-        with suppress(InputError):
-            return as_tensors(model(*arguments, **keywords))
-    return None
-
-
-def _is_builtin(form: forms.Form) -> bool:
+def _is_builtin(spec: Spec) -> bool:
     """A saved model gives other classes than its source for objects and mappings."""
-    is_exact = form[0] in ("tensor", "number", "list", "tuple")
-    return is_exact and all(_is_builtin(part) for _, part in forms.parts(form))
+    return all(isinstance(x, Leaf) or x.kind in (list, tuple) for _, x in pytree.walk(spec))

@@ -1,26 +1,17 @@
-"""Nested arguments and results as JSON, with a program's inputs or outputs at the leaves."""
+"""The specs that a saved model can hold, their form in JSON, and values that must match them."""
 
 from collections import OrderedDict, defaultdict, namedtuple
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from strop.errors import InputError, UnsupportedError
+from strop.support import pytree
+from strop.support.pytree import Branch, Constant, Leaf, Spec
 
 Form: TypeAlias = Sequence[Any]  # a kind and its content, as docs/format.md lists them
-_SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple, "namedtuple": tuple}
-_KEYED = ("namedtuple", "dict", "record")
-
-
-@dataclass(frozen=True)
-class Leaf:
-    """Stands for one of a program's inputs or outputs."""
-
-    position: int
-    is_tensor: bool = True
 
 
 class Record(dict[str, Any]):
@@ -37,70 +28,6 @@ class Record(dict[str, Any]):
         raise AttributeError(f"the result has the fields {list(self)}, but not {name!r}")
 
 
-def form_of(value: Any, other: Callable[[Any], Any] = lambda _: None) -> Form:
-    """For any other object, `other` returns a leaf, a text, its fields, or None to refuse."""
-    if isinstance(value, Leaf):
-        return ["tensor" if value.is_tensor else "number", value.position]
-    if _is_plain(value):
-        return ["constant", value]
-    if type(value) is float:
-        return ["float", value.hex()]
-    items: Any
-    if isinstance(value, tuple) and (names := getattr(value, "__match_args__", None)):
-        kind, items = "namedtuple", dict(zip(names, value, strict=True))
-    elif isinstance(value, list | tuple):
-        return ["list" if isinstance(value, list) else "tuple", [form_of(x, other) for x in value]]
-    elif type(value) in (dict, OrderedDict, defaultdict):
-        kind, items = "dict", value
-    else:
-        kind, items = "record", value if isinstance(value, Mapping) else other(value)
-    if isinstance(items, Leaf | str):
-        return form_of(items)
-    if items is None or not all(map(_is_plain, items)):
-        raise UnsupportedError(f"a saved model cannot take or give this {type(value).__name__}")
-    return [kind, [[key, form_of(item, other)] for key, item in items.items()]]
-
-
-def _is_plain(value: Any) -> bool:
-    return value is None or type(value) in (bool, int, str)
-
-
-def parts(form: Form) -> list[tuple[Any, Form]]:
-    """Return the key or the index of each part, with its form."""
-    kind, content = form
-    if kind in _KEYED:
-        return [(key, part) for key, part in content]
-    return list(enumerate(content)) if kind in _SEQUENCES else []
-
-
-def paths(form: Form, name: str) -> Iterator[tuple[int, str]]:
-    """Yield each leaf's position, and the path to it from `name`."""
-    if form[0] in ("tensor", "number"):
-        yield form[1], name
-    for key, part in parts(form):
-        yield from paths(part, f"{name}.{key}")
-
-
-def filler(form: Form) -> Callable[[Sequence[Any]], Any]:
-    """Return the function from the arrays to the value."""
-    kind, content = form
-    keys, fillers = [key for key, _ in parts(form)], [filler(part) for _, part in parts(form)]
-    match kind:
-        case "tensor":
-            return lambda arrays: arrays[content]
-        case "number":
-            return lambda arrays: np.asarray(arrays[content]).item()
-        case "constant" | "float":
-            value = float.fromhex(content) if kind == "float" else content
-            return lambda _: value
-        case "namedtuple":
-            return lambda arrays: _named(tuple(keys), [fill(arrays) for fill in fillers])
-        case "list" | "tuple":
-            return lambda arrays: _SEQUENCES[kind]([fill(arrays) for fill in fillers])
-    make = {"dict": dict, "record": Record}[kind]
-    return lambda arrays: make(zip(keys, [fill(arrays) for fill in fillers], strict=True))
-
-
 def _named(names: tuple[str, ...], items: Sequence[Any]) -> Any:
     """Pickles of results name this function, and `Record`."""
     return _named_type(names)(*items)
@@ -114,56 +41,122 @@ def _named_type(names: tuple[str, ...]) -> Any:
     return type("Result", (namedtuple("Result", names, rename=True),), {"__reduce__": reduce})
 
 
-def take_apart(form: Form, value: Any, name: str, leaves: dict[int, Any], loosely: bool) -> None:
-    """Put the value's leaves at their positions, or raise `InputError` if it has another form.
+def _named_tuple(fields: Iterable[tuple[str, Any]]) -> Any:
+    named = dict(fields)
+    return _named(tuple(named), [*named.values()])
+
+
+_KINDS: dict[str, Any] = {
+    "list": list,
+    "tuple": tuple,
+    "namedtuple": _named_tuple,
+    "dict": dict,
+    "record": Record,
+}
+
+
+def spec_of(template: Any, other: Callable[[Any], Any] = lambda _: None) -> Spec:
+    """Return the spec of a value with a `Leaf` for each array, in the kinds that can be saved.
+
+    For any other object, `other` returns a leaf, a text, its fields, or None to refuse.
+    """
+
+    def rule(value: Any) -> Spec:
+        if isinstance(value, Leaf):
+            return value
+        if _is_plain(value) or type(value) is float:
+            return Constant.of(value)
+        items: Any
+        if isinstance(value, tuple) and (names := getattr(value, "__match_args__", None)):
+            return Branch(_named_tuple, tuple(names), value)
+        if isinstance(value, list | tuple):
+            return Branch(list if isinstance(value, list) else tuple, None, value)
+        if isinstance(items := value if isinstance(value, Mapping) else other(value), Leaf | str):
+            return rule(items)
+        if items is None or not all(map(_is_plain, items)):
+            raise UnsupportedError(f"a saved model cannot take or give this {type(value).__name__}")
+        kind = dict if type(value) in (dict, OrderedDict, defaultdict) else Record
+        return Branch(kind, tuple(items), items.values())
+
+    spec = pytree.flatten(template, too_deep := list[Any](), rule, pytree.DEEPEST)
+    if too_deep:
+        raise UnsupportedError(f"a saved model cannot take or give a value that {pytree.TOO_DEEP}")
+    return spec
+
+
+def _is_plain(value: Any) -> bool:
+    return value is None or type(value) in (bool, int, str)
+
+
+def encode(spec: Spec) -> Form:
+    if isinstance(spec, Leaf):
+        return ["tensor" if spec.is_tensor else "number", spec.position]
+    if isinstance(spec, Constant):
+        return ["float" if spec.kind is float else "constant", spec.content]
+    name = next(name for name, kind in _KINDS.items() if kind is spec.kind)
+    if spec.keys is None:
+        return [name, [*map(encode, spec.children)]]
+    return [name, [[key, encode(child)] for key, child in pytree.children(spec)]]
+
+
+def decode(form: Form) -> Spec:
+    match form:
+        case "tensor" | "number" as kind, position:
+            return Leaf(position, kind == "tensor")
+        case "constant" | "float" as kind, content:
+            return Constant.of(float.fromhex(content) if kind == "float" else content)
+        case "list" | "tuple" as kind, items:
+            return Branch(_KINDS[kind], None, tuple(map(decode, items)))
+    keys, children = tuple(key for key, _ in form[1]), tuple(decode(x) for _, x in form[1])
+    return Branch(_KINDS[form[0]], keys, children)
+
+
+def encode_all(specs: Mapping[str, Spec]) -> dict[str, Form]:
+    return {name: encode(spec) for name, spec in specs.items()}
+
+
+def decode_all(forms: Mapping[str, Form]) -> dict[str, Spec]:
+    return {name: decode(form) for name, form in forms.items()}
+
+
+def match(spec: Spec, value: Any, name: str, leaves: dict[int, Any], loosely: bool) -> None:
+    """Put the value's leaves at their positions, or raise `InputError` if it has another spec.
 
     `loosely` lets lists and tuples stand for each other, and them and numbers for a tensor.
     """
-    kind, content = form
     is_array = hasattr(value, "__array__") or hasattr(value, "__dlpack__")
-    if kind in ("number", "constant", "float") and is_array and getattr(value, "ndim", 1) == 0:
-        value = value.item() if loosely or isinstance(value, np.generic) else value
-    elif kind == "constant" and type(value).__module__ == "torch" and not is_array:
-        value = str(value)  # a device or an element type
-    items: Any = None
-    match kind:
-        case "tensor":
-            fits = is_array or (loosely and not isinstance(value, str | Mapping | None))
-        case "number":
-            fits = type(value) in (int, float)
-        case "constant":
-            fits = type(value) is type(content) and value == content
-        case "float":
-            fits = type(value) is float and value.hex() == content
-        case "dict":  # a model may depend on the order
-            items = value
-            fits = isinstance(value, Mapping) and list(value) == [key for key, _ in content]
-        case "record":
-            items = value if isinstance(value, Mapping) else getattr(value, "__dict__", None)
-            fits = items is not None and items.keys() == {key for key, _ in content}
-        case _:
-            fits = isinstance(value, (list, tuple) if loosely else _SEQUENCES[kind])
-            if fits := fits and len(value) == len(content):
-                items = {key: x for (key, _), x in zip(parts(form), value, strict=True)}
+    if isinstance(spec, Branch):
+        fits = (items := _items(spec, value, loosely)) is not None
+        for key, child in pytree.children(spec) if fits else ():
+            match(child, items[key], f"{name}.{key}", leaves, loosely)
+    elif isinstance(spec, Leaf) and spec.is_tensor:
+        fits = is_array or (loosely and not isinstance(value, str | Mapping | None))
+        leaves[spec.position] = value
+    else:
+        if is_array and getattr(value, "ndim", 1) == 0:
+            value = value.item() if loosely or isinstance(value, np.generic) else value
+        elif isinstance(spec, Constant) and type(value).__module__ == "torch" and not is_array:
+            value = str(value)  # a device or an element type
+        if isinstance(spec, Constant):
+            fits = type(value) is spec.kind and Constant.of(value) == spec
+        elif fits := type(value) in (int, float):
+            leaves[spec.position] = np.array(value)
     if not fits:
-        wanted = spelled(form, lambda leaf: "an array" if leaf.is_tensor else "a number")
+        wanted = pytree.spelled(spec, lambda leaf: "an array" if leaf.is_tensor else "a number")
         raise InputError(f"the input {name!r} must be {wanted}, but is {shown(value)}")
-    if kind in ("tensor", "number"):
-        leaves[content] = value if kind == "tensor" else np.array(value)
-    for key, part in parts(form):
-        take_apart(part, items[key], f"{name}.{key}", leaves, loosely)
 
 
-def spelled(form: Form, leaf: Callable[[Leaf], str]) -> str:
-    kind, content = form
-    if kind in ("tensor", "number"):
-        return leaf(Leaf(content, kind == "tensor"))
-    if kind in ("constant", "float"):
-        return repr(filler(form)(()))
-    if kind in _SEQUENCES:
-        items = ", ".join(spelled(part, leaf) for _, part in parts(form))
-        return f"[{items}]" if kind == "list" else f"({items})"
-    return "{" + ", ".join(f"{key!r}: {spelled(part, leaf)}" for key, part in content) + "}"
+def _items(spec: Branch, value: Any, loosely: bool) -> Any:
+    """Return the value's items by the branch's keys, or None if it is another container."""
+    keys = [key for key, _ in pytree.children(spec)]
+    if spec.kind is dict:  # a model may depend on the order
+        return value if isinstance(value, Mapping) and list(value) == keys else None
+    if spec.kind is Record:
+        items = value if isinstance(value, Mapping) else getattr(value, "__dict__", None)
+        return items if items is not None and items.keys() == set(keys) else None
+    kinds = (list, tuple) if loosely else list if spec.kind is list else tuple
+    fits = isinstance(value, kinds) and len(value) == len(keys)
+    return dict(zip(keys, value, strict=True)) if fits else None
 
 
 def shown(value: Any) -> str:
@@ -189,26 +182,8 @@ def named_outputs(returned: Any) -> dict[str, Any]:
     return {"output": returned}
 
 
-def named_results(form: Form) -> dict[str, Form]:
-    """Name the parts of a result as `named_outputs` does."""
-    if form[0] in _KEYED:
-        return named_outputs(dict(form[1]))
-    return named_outputs(form[1]) if form[0] in _SEQUENCES else {"output": form}
-
-
-def require_feed(feed: Any) -> None:
-    if not isinstance(feed, Mapping) or not all(isinstance(name, str) for name in feed):
-        raise InputError(f"run takes a mapping from the inputs' names, not {shown(feed)}")
-
-
-def select_outputs(names: Sequence[str] | None, known: list[str], outputs: list[Any]) -> list[Any]:
-    """Return the outputs with these names, or all of them."""
-    if not names:
-        return outputs
-    if isinstance(names, str) or not hasattr(names, "__iter__"):
-        raise InputError(f"run takes a list of the outputs' names or None, not {names!r}")
-    try:
-        return [outputs[known.index(name)] for name in names]
-    except ValueError:
-        unknown = [name for name in names if name not in known]
-        raise InputError(f"the model has the outputs {known}, but not {unknown}") from None
+def named_results(spec: Spec) -> dict[str, Spec]:
+    """Name the children of a result as `named_outputs` does."""
+    if not isinstance(spec, Branch):
+        return {"output": spec}
+    return named_outputs([*spec.children] if spec.keys is None else dict(pytree.children(spec)))

@@ -1,133 +1,170 @@
-"""Call one saved program as its interface of the kind "arrays" says."""
+"""How a saved program of the kind "arrays" is called, and the variant that calls it so."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from strop.errors import InputError
+from strop.support import pytree
 from strop.support.arrays import as_input, to_numpy
+from strop.support.calls import Call
+from strop.support.pytree import Leaf, Spec
 
 from . import forms
+from .archive import Entry
 from .gpu.device_inputs import on_device
-from .loaded import LoadedProgram
-from .native.host import CallPlan
-from .updates import in_place_updates
+from .gpu.driver import Devices
+from .loaded import LoadedVariant
+from .runner import Seeds
+
+_SPECS_BY_NAME = ("arguments", "state", "assigns")
 
 
-class Bound(NamedTuple):
-    plan: CallPlan
-    arrays: list[Any]  # as the program takes them
-    originals: list[Any]  # what those were made from
+@dataclass(frozen=True)
+class Interface:
+    """docs/format.md explains the fields."""
+
+    arguments: Mapping[str, Spec]
+    result: Spec
+    state: Mapping[str, Spec] = field(default_factory=dict)
+    assigns: Mapping[str, Spec] = field(default_factory=dict)
+    writes: Mapping[int, int] = field(default_factory=dict)  # each changed input's output
+    contiguous: bool = False
+    limits: Sequence[Any] = ()
+    guesses: Collection[str] = ()
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+
+    def encoded(self) -> dict[str, Any]:
+        specs = {name: forms.encode_all(getattr(self, name)) for name in _SPECS_BY_NAME}
+        writes = [[*pair] for pair in self.writes.items()]
+        return vars(self) | specs | {"result": forms.encode(self.result), "writes": writes}
+
+    @staticmethod
+    def decode(encoded: Mapping[str, Any]) -> "Interface":
+        fields: dict[str, Any] = {name: encoded[name] for name in Interface.__match_args__}
+        fields |= {name: forms.decode_all(encoded[name]) for name in _SPECS_BY_NAME}
+        fields |= {"result": forms.decode(encoded["result"]), "writes": dict(encoded["writes"])}
+        return Interface(**fields)
 
 
-class SavedVariant:
-    def __init__(self, loaded: LoadedProgram, defaults: Mapping[str, forms.Form]) -> None:
-        self.loaded, interface = loaded, loaded.entry.interface
-        self._defaults, self._names = defaults, list[str](interface["inputs"])
-        self._default_values = {name: forms.filler(form)(()) for name, form in defaults.items()}
-        self.arguments, self._state = dict(interface["arguments"]), dict(interface["state"])
-        self.pack, self.guesses = forms.filler(interface["result"]), set(interface["guesses"])
-        self._assigns = {key: forms.filler(form) for key, form in interface["assigns"].items()}
-        self._writes, self._contiguous = dict(interface["writes"]), interface["contiguous"]
-        self._limits = [(n, axis, range(a, b + 1)) for n, axis, a, b in interface["limits"]]
-        updates = in_place_updates(loaded.program)
-        self._in_place = {out: n for n, out in self._writes.items() if updates.get(out) == n}
-        # Whether the arrays' shapes and types alone decide that it covers a call, and how.
-        self.is_plain = not (loaded.entry.demands or loaded.entry.is_random or self.guesses)
-        self.is_plain &= not (self._writes or self._state or self._contiguous)
-        self._check(interface)
+class NamedCall(NamedTuple):
+    arguments: Mapping[str, Any]
+    loosely: bool  # as `forms.match` has it
 
-    def _check(self, interface: Mapping[str, Any]) -> None:
+
+class SavedVariant(LoadedVariant):
+    def __init__(
+        self,
+        entry: Entry,
+        threads: int,
+        seeds: Seeds,
+        devices: Devices | None,
+        defaults: Mapping[str, Spec],
+        state: dict[str, Any],
+    ) -> None:
+        """It shares the `state` with the model's other variants."""
+        super().__init__(entry, threads, seeds, devices)
+        self.interface = interface = Interface.decode(entry.interface)
+        self._defaults, self._state = defaults, state
+        self.pack, self.guesses = pytree.filler(interface.result), interface.guesses
+        is_pure = not (interface.writes or interface.state or interface.assigns)
+        self.changes = None if is_pure and not interface.contiguous else _Changes(interface, state)
+        self._check()
+
+    def _check(self) -> None:
         """Native code must not get other inputs than it takes."""
-        entry, count = self.loaded.entry, len(self._names)
-        inputs, outputs = entry.program.inputs, entry.program.outputs
-        taken = _positions([*self.arguments.values(), *self._state.values()])
-        results = [interface["result"], *interface["assigns"].values()]
-        given = _positions(results)
+        interface, guards = self.interface, self.runner.guards
+        inputs, outputs = self.program.inputs, self.program.outputs
+        given = _leaves([interface.result, *interface.assigns.values()])
+        taken = [n for n, _ in _leaves([*interface.arguments.values(), *interface.state.values()])]
         if not (
-            sorted(taken) == [*range(count)]
-            and count == len(inputs) - self.loaded.added
-            and {*self._writes, *entry.demands, *(n for n, _, _ in self._limits)} <= {*taken}
-            and {*given, *self._writes.values()} <= {*range(len(outputs))}
+            sorted(taken) == [*range(len(interface.inputs))]
+            and len(taken) == len(inputs) - self.runner.added
+            and {*interface.writes, *guards, *(n for n, *_ in interface.limits)} <= {*taken}
+            and {*(m for m, _ in given), *interface.writes.values()} <= {*range(len(outputs))}
             and all(
                 (outputs[m].dtype, outputs[m].rank) == (inputs[n].dtype, len(inputs[n].shape))
-                for n, m in self._writes.items()
+                for n, m in interface.writes.items()
             )
             and all(
                 axis < len(inputs[n].shape) if axis is not None else not inputs[n].shape
-                for n, axis, _ in self._limits
+                for n, axis, *_ in interface.limits
             )
-            and not any(outputs[m].rank for form in results for m in _numbers(form))
-            and all(n < d.example.size for d in entry.demands.values() for n in d.free)
+            and all(is_tensor or not outputs[m].rank for m, is_tensor in given)
+            and all(n < guard.example.size for guard in guards.values() for n in guard.free)
         ):
             raise ValueError("an interface does not fit its program")
 
     def __str__(self) -> str:
-        def leaf(x: forms.Leaf) -> str:
-            return self.loaded.spelled_input(x.position)
+        items = [*self.interface.arguments.items(), *self.interface.state.items()]
+        return f"({', '.join(f'{name}: {pytree.spelled(x, self.spelled)}' for name, x in items)})"
 
-        items = [*self.arguments.items(), *self._state.items()]
-        return f"({', '.join(f'{name}: {forms.spelled(form, leaf)}' for name, form in items)})"
+    def bind(self, request: NamedCall) -> Call | str:
+        names, devices = self.interface.inputs, self.runner.devices
+        try:
+            originals = [*map(_viewed, self._leaves(*request))]
+            arrays = [
+                as_input(name, stated.dtype, x, devices and on_device(x, devices))
+                for name, stated, x in zip(names, self.program.inputs, originals, strict=False)
+            ]
+        except InputError as error:
+            return str(error)
+        for n, axis, least, most in self.interface.limits:
+            value = arrays[n].item() if axis is None else arrays[n].shape[axis]
+            if value not in range(least, most + 1):
+                return f"{names[n]} has changed since it was compiled"
+        return Call(arrays, originals=originals)
 
-    def bind(self, named: Mapping[str, Any], state: Mapping[str, Any], loosely: bool) -> Bound:
-        """Take a call apart, or raise `InputError` with the reason that it is not covered."""
-        leaves: dict[int, Any] = {}
-        for name in named.keys() - self.arguments.keys():
-            if name not in self._defaults:
+    def _leaves(self, named: Mapping[str, Any], loosely: bool) -> list[Any]:
+        leaves, arguments, defaults = dict[int, Any](), self.interface.arguments, self._defaults
+        for name in named.keys() - arguments.keys():
+            if name not in defaults:
                 raise InputError(f"it takes no input {name!r}")
-            forms.take_apart(self._defaults[name], named[name], name, leaves, loosely)
-        for name, form in self.arguments.items():
-            if name not in named and name not in self._defaults:
+            forms.match(defaults[name], named[name], name, leaves, loosely)
+        for name, spec in arguments.items():
+            if name not in named and name not in defaults:
                 raise InputError(f"the input {name!r} is missing")
-            value = named[name] if name in named else self._default_values[name]
-            forms.take_apart(form, value, name, leaves, loosely)
-        for key, form in self._state.items():
-            forms.take_apart(form, state[key], key, leaves, loosely)
-        originals = [_viewed(leaves[n]) for n in range(len(leaves))]
-        inputs, devices = self.loaded.program.inputs, self.loaded.devices
-        arrays = [
-            as_input(name, stated.dtype, x, devices and on_device(x, devices))
-            for name, stated, x in zip(self._names, inputs, originals, strict=False)
-        ]
-        for n, axis, allowed in self._limits:
-            if (arrays[n].item() if axis is None else arrays[n].shape[axis]) not in allowed:
-                raise InputError(f"{self._names[n]} has changed since it was compiled")
-        if (plan := self.loaded.plan(arrays)) is None:
-            raise InputError("the shapes or the values break what it assumes")
-        return Bound(plan, arrays, originals)
+            value = named[name] if name in named else pytree.unflatten(defaults[name], ())
+            forms.match(spec, value, name, leaves, loosely)
+        for key, spec in self.interface.state.items():
+            forms.match(spec, self._state[key], key, leaves, loosely)
+        return [leaves[n] for n in range(len(leaves))]
 
-    def run(self, call: Bound, state: dict[str, Any]) -> Any:
-        """Return what the call gives, and change its inputs and the state as the source would."""
-        plan, arrays, originals = call
-        self._require_as_assumed(originals)
-        in_place = {out: n for out, n in self._in_place.items() if arrays[n] is originals[n]}
-        outputs = self.loaded.executable.run(plan, self.loaded.inputs(arrays), in_place)
-        for n, output in self._writes.items():
-            if outputs[output] is not originals[n]:
-                originals[n][...] = outputs[output]
-        state.update({key: fill(outputs) for key, fill in self._assigns.items()})
-        return self.pack(outputs)
 
-    def _require_as_assumed(self, originals: Sequence[Any]) -> None:
-        arrays = {n: x for n, x in enumerate(originals) if isinstance(x, np.ndarray)}
-        for n in self._writes:
-            what = f"the model changes the input {self._names[n]!r}, so that"
+@dataclass(frozen=True)
+class _Changes:
+    """Changes a call's inputs and the model's state as the source would."""
+
+    interface: Interface
+    state: dict[str, Any]
+
+    def begin(self, call: Call, updates: Mapping[int, int]) -> dict[int, int]:
+        arrays = {n: x for n, x in enumerate(call.originals) if isinstance(x, np.ndarray)}
+        for n in self.interface.writes:
+            what = f"the model changes the input {self.interface.inputs[n]!r}, so that"
             if n not in arrays or not arrays[n].flags.writeable:
                 raise InputError(f"{what} must be a writable array in the host's memory")
             if any(m != n and np.may_share_memory(x, arrays[n]) for m, x in arrays.items()):
                 raise InputError(f"{what} must not share memory with another")
-        if self._contiguous and not all(x.flags.c_contiguous for x in arrays.values()):
+        if self.interface.contiguous and not all(x.flags.c_contiguous for x in arrays.values()):
             raise InputError("what the model does depends on strides: give it contiguous inputs")
+        writes = self.interface.writes.items()
+        return {m: n for n, m in writes if updates.get(m) == n and call.arrays[n] is arrays[n]}
+
+    def commit(self, call: Call, arrays: Sequence[Any]) -> None:
+        for n, output in self.interface.writes.items():
+            if arrays[output] is not call.originals[n]:
+                call.originals[n][...] = arrays[output]
+        self.state.update(
+            {key: pytree.filler(x)(arrays) for key, x in self.interface.assigns.items()}
+        )
 
 
-def _positions(each: Sequence[forms.Form]) -> list[int]:
-    return [position for form in each for position, _ in forms.paths(form, "")]
-
-
-def _numbers(form: forms.Form) -> list[int]:
-    inner = [position for _, part in forms.parts(form) for position in _numbers(part)]
-    return [form[1]] if form[0] == "number" else inner
+def _leaves(specs: Sequence[Spec]) -> list[Leaf]:
+    return [part for spec in specs for _, part in pytree.walk(spec) if isinstance(part, Leaf)]
 
 
 def _viewed(value: Any) -> Any:

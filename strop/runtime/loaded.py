@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any
 
 from strop.errors import DeviceError, ModelError
+from strop.support.pytree import Leaf
 
 from .archive import Archive, Entry
+from .dispatch import Variant
 from .gpu.driver import Devices, present_arch, real_device, require_runs_on
 from .native.cpu_features import check_machine
 from .program import Program
-from .runner import Runner
-from .seeds import Seeds
+from .runner import Runner, Seeds
 
 
 def require_kind(saved: Archive, kind: str) -> None:
@@ -45,17 +46,22 @@ def _check_gpu(program: Program) -> None:
         require_runs_on(code.arch, present)
 
 
-class LoadedProgram(Runner):
+class LoadedVariant(Variant):
     def __init__(
         self, entry: Entry, threads: int, seeds: Seeds, devices: Devices | None = None
     ) -> None:
-        self.entry, code = entry, entry.program.device
+        self.program, code = entry.program, entry.program.device
         devices = None if code is None else devices or partial(real_device, code.kind)
         own_seeds = seeds if entry.is_random else None
-        super().__init__(entry.program, entry.demands, own_seeds, threads, devices)
+        self._runner = Runner(self.program, entry.demands, own_seeds, threads, devices)
 
-    def spelled_input(self, position: int) -> str:
-        x, demand = self.program.inputs[position], self.entry.demands.get(position)
+    @property
+    def runner(self) -> Runner:
+        return self._runner
+
+    def spelled(self, leaf: Leaf) -> str:
+        """Describe one of the program's inputs."""
+        x, guard = self.program.inputs[leaf.position], self.runner.guards.get(leaf.position)
         shape = ", ".join("?" if isinstance(size, str) else str(size) for size in x.shape)
-        values = f" = {demand.example.tolist()}" if demand and not demand.free else ""
+        values = f" = {guard.example.tolist()}" if guard and not guard.free else ""
         return f"{x.dtype}[{shape}]{values}"

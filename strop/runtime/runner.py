@@ -1,15 +1,31 @@
 """A loaded program, with the inputs that it takes beside a call's own."""
 
-from collections.abc import Collection, Mapping, Sequence
+import itertools
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from .gpu.driver import Devices
 from .gpu.executable import GpuExecutable
 from .native.executable import Executable
 from .native.host import CallPlan, Runnable
-from .program import MISFIT, CheckFailed, Program
-from .seeds import Seeds
+from .program import Program
 from .value_guards import ValueGuard
+
+
+class Seeds:
+    """The input that a program draws its random numbers from."""
+
+    def __init__(self, entropy: Callable[[], int] | None = None) -> None:
+        self._entropy = entropy or partial(secrets.randbits, 64)
+        self._calls = itertools.count()
+
+    def next(self) -> np.ndarray:
+        """Return fresh bits, and the call's number for generators with a seed of their own."""
+        return np.array([self._entropy(), next(self._calls)], np.uint64)
 
 
 def load_program(program: Program, threads: int, devices: Devices | None) -> Runnable:
@@ -22,7 +38,7 @@ class Runner:
     def __init__(
         self,
         program: Program,
-        demands: Mapping[int, ValueGuard],
+        guards: Mapping[int, ValueGuard],
         seeds: Seeds | None,
         threads: int,
         devices: Devices | None,
@@ -30,31 +46,40 @@ class Runner:
         """`seeds` is for a program that draws random numbers."""
         self.program, self.devices = program, devices
         self.executable = load_program(program, threads, devices)
-        self._demands, self._seeds = demands, seeds
+        self.guards, self.seeds = guards, seeds
         # How many of the program's inputs follow the call's own.
-        self.added = sum(len(demand.free) for demand in demands.values()) + (seeds is not None)
+        self.added = sum(len(guard.free) for guard in guards.values()) + (seeds is not None)
+        self.updates = _in_place_updates(program)
         self._dtypes = [x.dtype for x in program.inputs[: -self.added or None]]
 
     def plan(self, arrays: Sequence[Any]) -> CallPlan | None:
         """Return how to run a call's tensors and numbers, or None if they break an assumption."""
         if [x.dtype for x in arrays] != self._dtypes:
             return None
-        if self._demands:
-            if not all(demand.accepts(arrays[n]) for n, demand in self._demands.items()):
+        if self.guards:
+            if not all(guard.accepts(arrays[n]) for n, guard in self.guards.items()):
                 return None
             arrays = self._with_carriers(arrays)
         shapes = tuple([x.shape for x in arrays])
-        return self.executable.plan((*shapes, (2,)) if self._seeds else shapes)
+        return self.executable.plan((*shapes, (2,)) if self.seeds else shapes)
 
     def inputs(self, arrays: Sequence[Any]) -> Sequence[Any]:
         """Return all that the program takes for a call that it covers."""
-        arrays = self._with_carriers(arrays) if self._demands else arrays
-        return [*arrays, self._seeds.next()] if self._seeds else arrays
+        arrays = self._with_carriers(arrays) if self.guards else arrays
+        return [*arrays, self.seeds.next()] if self.seeds else arrays
 
     def _with_carriers(self, arrays: Sequence[Any]) -> list[Any]:
-        return [*arrays, *(x for n, d in self._demands.items() for x in d.carriers(arrays[n]))]
+        return [*arrays, *(x for n, d in self.guards.items() for x in d.carriers(arrays[n]))]
 
 
-def is_wrong_guess(error: CheckFailed, guesses: Collection[str]) -> bool:
-    """`guesses` are the places that take sizes from data not to broadcast."""
-    return error.check.message == MISFIT and error.check.place in guesses
+def _in_place_updates(program: Program) -> dict[int, int]:
+    """Map the outputs that may be computed in the memory of an input to that input.
+
+    There are none if a call could fail after a write. Only scatters write to such an input, and a
+    call fails at a check, or where it has to allocate.
+    """
+    before_writes = itertools.takewhile(lambda kernel: kernel.kind != "scatter", program.kernels)
+    early_checks = sum(kernel.kind == "check" for kernel in before_writes)
+    if program.slots or len(program.checks) > early_checks:
+        return {}
+    return {n: x.updates for n, x in enumerate(program.outputs) if x.updates is not None}

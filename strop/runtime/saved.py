@@ -4,30 +4,29 @@ import io
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
 from strop.errors import InputError, ModelError
-from strop.runtime.report import Profile, Report, record
-from strop.support import filetypes
+from strop.support import filetypes, pytree
 from strop.support.files import replacing
 from strop.support.locks import fork_waits, new_lock
 from strop.support.platforms import require_supported
 
 from . import archive, forms
 from .archive_reader import read_archive
+from .dispatch import Choice, Dispatcher, Execute, Refuted, execute
 from .gpu.driver import Devices
-from .interface import Bound, SavedVariant
-from .loaded import LoadedProgram, best_arch, require_kind
+from .interface import NamedCall, SavedVariant
+from .loaded import best_arch, require_kind
 from .manifest import ARRAYS
+from .model import ArrayModel
 from .native.pool import checked_threads, default_threads
-from .program import CheckFailed
-from .repeats import Repeats, key_of
-from .runner import is_wrong_guess
-from .seeds import Seeds
+from .report import Report
+from .runner import Seeds
 
 _WRONG_GUESS = (
     "it takes sizes that depend on data not to broadcast, and here they do not fit: {error}"
@@ -81,8 +80,35 @@ def unpickled(
     return SavedModel(read_archive(io.BytesIO(data)), threads, entropy=entropy)
 
 
-class SavedModel:
-    """Takes and gives numpy arrays, and never compiles. Any number of threads may call one."""
+class Uncovered(InputError):
+    """No saved program is for the call."""
+
+
+@dataclass(frozen=True)
+class _SavedVariants(Dispatcher[SavedVariant]):
+    variants: Sequence[SavedVariant]
+
+    def candidates(self) -> Sequence[SavedVariant]:
+        return self.variants
+
+    def miss(self, request: NamedCall, refuted: Refuted) -> Choice:
+        """A variant that takes the arguments only after a conversion is the second choice."""
+        if choice := self.find(loose := request._replace(loosely=True), refuted):
+            return choice
+        given = ", ".join(f"{name}: {forms.shown(x)}" for name, x in request.arguments.items())
+        reasons = {
+            each: _WRONG_GUESS.format(error=refuted[each]) if each in refuted else each.match(loose)
+            for each in self.variants
+        }
+        raise Uncovered(
+            f"no saved program covers ({given}), and a loaded model does not compile. Before "
+            "saving, use `dynamic` or make such a call. It has programs for"
+            + "".join(f"\n  {variant}\n    but {why}" for variant, why in reasons.items())
+        )
+
+
+class SavedModel(ArrayModel):
+    """What `strop.load` gives. It takes and gives numpy arrays, and never compiles."""
 
     @fork_waits()
     def __init__(
@@ -93,21 +119,22 @@ class SavedModel:
         entropy: Callable[[], int] | None = None,
     ) -> None:
         require_kind(saved, ARRAYS)
-        self._saved, self._threads, self._entropy = saved, threads, entropy
+        self._saved, self._threads, self._devices, self._entropy = saved, threads, devices, entropy
         count, seeds = checked_threads(threads), Seeds(entropy)
         with archive.parsing():
             model, (entries,) = saved.model, saved.segments
             if not entries:
                 raise ValueError("it has no program")
+            super().__init__(model["positional"], model["output_names"])
+            self._ignored, self._metadata = set(model["ignored"]), dict(model["metadata"])
+            arrays, state = [x.copy() for x in saved.arrays], forms.decode_all(model["state"])
+            self._state = {key: pytree.filler(spec)(arrays) for key, spec in state.items()}
+            defaults = forms.decode_all(model["defaults"])
             self._variants = [
-                SavedVariant(LoadedProgram(entry, count, seeds, devices), model["defaults"])
+                SavedVariant(entry, count, seeds, devices, defaults, self._state)
                 for entry in best_arch(entries)
             ]
-            self._positional, self._ignored = list(model["positional"]), set(model["ignored"])
-            self._output_names, self._metadata = model["output_names"], dict(model["metadata"])
-            arrays = [x.copy() for x in saved.arrays]
-            self._state = {key: forms.filler(form)(arrays) for key, form in model["state"].items()}
-        self._devices, self._repeats = devices, Repeats()
+        self._dispatcher = _SavedVariants(self._variants)
         self._lock = new_lock() if self._state else nullcontext()
 
     @property
@@ -118,13 +145,12 @@ class SavedModel:
     @property
     def input_names(self) -> list[str]:
         """The arguments that its first variant takes."""
-        return list(self._variants[0].arguments)
+        return list(self._variants[0].interface.arguments)
 
     @property
     def output_names(self) -> list[str]:
         """The names that `run` takes, for its first variant."""
-        result = self._variants[0].loaded.entry.interface["result"]
-        return list(self._output_names or forms.named_results(result))
+        return list(self._output_names or forms.named_results(self._variants[0].interface.result))
 
     @property
     def signatures(self) -> list[str]:
@@ -133,101 +159,38 @@ class SavedModel:
 
     @property
     def report(self) -> Report:
-        return Report(list(self._variants[-1].loaded.program.kernels), 0, [], 1)
+        """The kernels of its last variant."""
+        return Report(list(self._variants[-1].program.kernels), 0, [], 1)
 
     def __repr__(self) -> str:
         return f"<saved strop model for {' or '.join(self.signatures)}>"
-
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        if keywords:
-            rest = self._positional[len(arguments) : len(arguments) + len(keywords)]
-            if keywords.keys() != set(rest):
-                return self._call(arguments, keywords, self._run)
-            arguments = (*arguments, *[keywords[name] for name in rest])
-        if repeat := self._repeats.get(key_of(arguments)):
-            return repeat(arguments)
-
-        def noting(variant: SavedVariant, call: Bound) -> Any:
-            if variant.is_plain:
-                run, pack, plan = variant.loaded.executable.run, variant.pack, call.plan
-                self._repeats.note(arguments, call.arrays, lambda arrays: pack(run(plan, arrays)))
-            return self._run(variant, call)
-
-        return self._call(arguments, {}, noting)
-
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
-        """Return the named outputs, or all, as onnxruntime's `InferenceSession.run` does."""
-        try:
-            result = self(**input_feed)
-        except TypeError:
-            forms.require_feed(input_feed)
-            raise
-        if (names := self._output_names) is None:
-            named = forms.named_outputs(result)
-            return forms.select_outputs(output_names, list(named), list(named.values()))
-        return forms.select_outputs(output_names, names, [*result] if names[1:] else [result])
-
-    def profile(self, /, *arguments: Any, **keywords: Any) -> Profile:
-        """Call the model, and return how long each kernel takes."""
-        profile = Profile([], [])
-
-        def timing(variant: SavedVariant, call: Bound) -> Any:
-            record(profile, variant.loaded, call.plan, call.arrays)
-            return self._run(variant, call)
-
-        self._call(arguments, keywords, timing)
-        return profile
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with every arch that it came with and its present state."""
         save(self._snapshot(), path, 1)
 
-    def _run(self, variant: SavedVariant, call: Bound) -> Any:
-        return variant.run(call, self._state)
-
     def _call(
-        self,
-        arguments: Sequence[Any],
-        keywords: Mapping[str, Any],
-        run: Callable[[SavedVariant, Bound], Any],
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute = execute
     ) -> Any:
-        named, reasons = self._named(arguments, keywords), {}
-        with self._lock:
-            for loosely, variant in ((x, each) for x in (False, True) for each in self._variants):
-                try:
-                    call = variant.bind(named, self._state, loosely)
-                except InputError as error:
-                    reasons[variant] = str(error)
-                    continue
-                try:
-                    return run(variant, call)
-                except CheckFailed as error:
-                    if not is_wrong_guess(error, variant.guesses):
-                        raise
-                    reasons[variant] = _WRONG_GUESS.format(error=error)
-        given = ", ".join(f"{name}: {forms.shown(value)}" for name, value in named.items())
-        raise InputError(
-            f"no saved program covers ({given}), and a loaded model does not compile. Before "
-            "saving, use `dynamic` or make such a call. It has programs for"
-            + "".join(f"\n  {variant}\n    but {why}" for variant, why in reasons.items())
-        )
-
-    def _named(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         named = dict(zip(self._positional, arguments, strict=False))
         if len(named) < len(arguments) or not named.keys().isdisjoint(keywords):
             got = f"{len(arguments)} by position and {list(keywords)} by name"
-            raise InputError(f"the model takes the inputs {self._positional}, but got {got}")
-        return named | {name: x for name, x in keywords.items() if name not in self._ignored}
+            raise Uncovered(f"the model takes the inputs {self._positional}, but got {got}")
+        named |= {name: x for name, x in keywords.items() if name not in self._ignored}
+        with self._lock:
+            return self._dispatcher.run(NamedCall(named, loosely=False), run)
 
     def _snapshot(self) -> archive.Archive:
         arrays: list[np.ndarray] = []
 
-        def kept(x: Any) -> forms.Leaf:
+        def kept(x: Any) -> pytree.Leaf:
             arrays.append(np.array(x))
-            return forms.Leaf(len(arrays) - 1)
+            return pytree.Leaf(len(arrays) - 1)
 
         with self._lock:
-            state = {key: forms.form_of(value, kept) for key, value in self._state.items()}
+            state = {
+                key: forms.encode(forms.spec_of(value, kept)) for key, value in self._state.items()
+            }
         return replace(self._saved, model={**self._saved.model, "state": state}, arrays=arrays)
 
     def _on(self, devices: Devices | None) -> Self:

@@ -8,7 +8,7 @@ import numpy as np
 
 from strop import api
 from strop.frontends import is_onnx, is_stablehlo
-from strop.jit.examples import split_examples
+from strop.jit.options import split_examples
 from strop.mhlo_builder.core import dtypes
 from strop.runtime.gpu.driver import is_present
 

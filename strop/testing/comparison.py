@@ -10,7 +10,7 @@ from typing import Any
 
 from strop.errors import UnsupportedError
 from strop.frontends import is_onnx, is_stablehlo
-from strop.jit.examples import split_examples
+from strop.jit.options import split_examples
 
 from .differences import difference
 from .stepper import RANDOM, NodeDiffers, Stepper

@@ -78,7 +78,7 @@ class OnnxStepper(Stepper):
             graph = graph_of_node(node, taken, small)
             model = helper.make_model(graph, opset_imports=imports, functions=functions)
             self._alone[key] = api.compile(model)
-        return self._alone[key]._call([*taken.values()], {})
+        return self._alone[key].run(None, taken)
 
 
 def reference_outputs(source: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

@@ -15,13 +15,13 @@ from strop.frontends.pytorch.call.effects import rehearsal
 from strop.frontends.pytorch.interpret import containers
 from strop.frontends.pytorch.ir import modes, schemas
 from strop.frontends.pytorch.ir.graph import Block, Graph, Operation
-from strop.frontends.pytorch.ir.nested import found, mapped
 from strop.frontends.pytorch.ir.state import Constants
 from strop.frontends.source import Parameter
 from strop.jit.torch import purity
 from strop.jit.torch.segments import Segment
 from strop.jit.torch.split import in_pytorch
-from strop.jit.variants import execute
+from strop.runtime.dispatch import execute
+from strop.support.pytree import found, mapped
 from strop.support.tensors import to_array
 
 from .stepper import RANDOM, Stepper
@@ -35,7 +35,7 @@ class TorchStepper(Stepper):
         self._model, self._call = api.compile(source), (arguments, keywords)
         self._graph, self._values = self._model._capture.select(*deepcopy(self._call))
         self._graph.watch.refresh()
-        self._settings = replace(self._model._parts().settings, falls_back=False)
+        self._settings = replace(self._model._jit().settings, falls_back=False)
         self._alone: dict[Any, Segment] = {}
 
     def step(self) -> None:

@@ -7,14 +7,15 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from strop.errors import InputError
-from strop.jit.torch.deferred_gradients import refuse_gradients, tensors_in
 from strop.runtime import archive
 from strop.runtime.loaded import require_kind
 from strop.runtime.native.pool import default_threads
+from strop.support.deferred_gradients import refuse_gradients, tensors_in
 from strop.support.locks import fork_waits, new_lock
+from strop.support.pytree import found
 from strop.support.tensors import sharing
 
-from .segment import KIND, Results, SavedSegment, take_apart
+from .segment import KIND, Results, SavedSegment, sorted_results
 
 _library = torch.library.Library("strop", "FRAGMENT")
 _loaded, _lock = WeakIdKeyDictionary(), new_lock()
@@ -48,7 +49,7 @@ def _load(programs: torch.Tensor) -> list[SavedSegment]:
 
 @_operator("(Tensor programs, int segment, Any[] arguments) -> (Tensor[], Scalar[], str[])")
 def run(programs: torch.Tensor, segment: int, arguments: list[Any]) -> Results:
-    results = _segments(programs)[segment].run(arguments)
+    results = _segments(programs)[segment].run(arguments, sorted_results)
     if torch.is_grad_enabled():
         given = {x.untyped_storage() for x in tensors_in(arguments)}  # those are to be overwritten
         new = [x for x in results[0] if x.untyped_storage() not in given]
@@ -58,11 +59,10 @@ def run(programs: torch.Tensor, segment: int, arguments: list[Any]) -> Results:
 
 @_operator("(Tensor programs, int segment, Any[] arguments) -> bool")
 def covers(programs: torch.Tensor, segment: int, arguments: list[Any]) -> bool:
-    return _segments(programs)[segment].covers(arguments)
+    return _segments(programs)[segment].find(arguments) is not None
 
 
 @_operator("(Any[] arguments) -> ()")
 def require_apart(arguments: list[Any]) -> None:
-    take_apart(arguments, leaves := list[Any]())
-    if sharing(leaves):
+    if sharing(found(arguments, torch.Tensor)):
         raise InputError("the model changes its inputs, so they must not share memory")

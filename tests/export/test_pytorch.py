@@ -122,7 +122,7 @@ def test_a_call_that_fails_changes_no_input(is_checked_late):
     function = torch.jit.script(late if is_checked_late else early)
     cache, row = torch.zeros(3, 4), torch.ones(1, 4)
     loaded = reloaded(strop.compile(function, (cache.clone(), torch.tensor([0]), 0 * row)))
-    assert bool(loaded._variants[0]._in_place) != is_checked_late
+    assert bool(loaded._variants[0].runner.updates) != is_checked_late
     with pytest.raises(strop.InputError, match="out of range"):
         loaded(cache.numpy(), np.int64([1 if is_checked_late else 3]), row)
     assert not cache.any()

@@ -37,7 +37,7 @@ def test_an_element_too_many_ends_the_process(reads, writes):
 
         def work():
             for _ in range(10):  # so that each array is at the end of its pages at times
-                double.executable.run_into(double.plan(X), [X[:reads]], [X[:writes].copy()])
+                double.executable.run(double.plan(X), [X[:reads]], None, [X[:writes].copy()])
 
         assert ends_with(work) == (0 if reads == writes else -signal.SIGSEGV)
 
@@ -65,7 +65,7 @@ def test_too_small_an_arena_ends_the_process():
 def test_what_is_not_written_is_nan():
     with guarded():
         double, result = Compiled(lambda x: x * 2, X, free=[0]), np.zeros_like(X)
-        double.executable.run_into(double.plan(X[:39]), [X], [result])
+        double.executable.run(double.plan(X[:39]), [X], None, [result])
     np.testing.assert_array_equal(result, [*X[:39] * 2, np.nan])
 
 

@@ -13,7 +13,6 @@ import pytest
 import torch
 
 import strop
-from strop.export.archive import describe
 from strop.jit.options import machine_for
 from strop.lowering import target
 from strop.lowering.llvm import backend
@@ -100,12 +99,12 @@ def test_all_that_is_saved_runs_on_a_plainer_cpu(extra, tmp_path):
     source, x = torch.jit.script(torch.nn.Linear(16, 5).eval()), torch.tensor(X)
     with cpu(V3 | UNUSED | extra, "znver3"):
         fast = strop.compile(source, (x,))
-        assert len(describe(fast).segments[0]) == 1 + len(extra)
+        assert len(fast._archive().segments[0]) == 1 + len(extra)
         fast.save(path := tmp_path / "model.strop")
         torch.jit.save(fast.to_torchscript(), script := io.BytesIO())
         pickled = pickle.dumps(fast)
         fast.export(tmp_path)
-        assert strop.load(path)._variants[0].loaded.program.features == V3 | extra
+        assert strop.load(path)._variants[0].program.features == V3 | extra
     script.seek(0)
     with cpu(V3), torch.no_grad():
         for model in (strop.load(path), pickle.loads(pickled), torch.jit.load(script)):

@@ -95,7 +95,7 @@ def test_pickles_name_only_what_stays():
     assert {name for name in named if name.startswith("strop")} == {
         "strop.runtime.saved unpickled",
         "strop.saved_module SavedModule",
-        "strop.saved_module unpickled",
+        "strop.models.pytorch unpickled",
         "strop.runtime.forms _named",
         "strop.runtime.forms Record",
     }

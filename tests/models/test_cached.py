@@ -28,7 +28,7 @@ def expected(x, weight=WEIGHT):
 def both(source, *examples, **options):
     """Return the model as compiled, and as found."""
     cold, warm = (strop.compile(source, examples or None, **options) for _ in range(2))
-    assert warm._shortcut and not cold._shortcut and type(warm) is type(cold)
+    assert warm._stored and not cold._stored and type(warm) is type(cold)
     return cold, warm
 
 
@@ -96,7 +96,7 @@ def test_it_composes_and_ships(tmp_path):
 def test_options_and_examples_are_keyed(tmp_path):
     both(layer(), X, cache_dir=tmp_path)
     assert_close(strop.compile(layer(), (X,), outputs=["h"], cache_dir=tmp_path)(X), X @ WEIGHT)
-    assert not strop.compile(layer(), (X,), dynamic=[{0: 2}], cache_dir=tmp_path)._shortcut
+    assert not strop.compile(layer(), (X,), dynamic=[{0: 2}], cache_dir=tmp_path)._stored
     with pytest.raises(strop.InputError):
         strop.compile(layer(), (X[0],), cache_dir=tmp_path)
 
@@ -149,7 +149,7 @@ def test_a_module_that_was_just_loaded_is_found(tmp_path):
     x = torch.randn(2, 64)
     torch.jit.trace(torch.nn.Linear(64, 4).eval(), x).save(path := tmp_path / "m.pt")
     cold, warm = (strop.compile(torch.jit.load(path), (x,), cache_dir=tmp_path) for _ in range(2))
-    assert warm._shortcut and torch.equal(warm(x), cold(x))
+    assert warm._stored and torch.equal(warm(x), cold(x))
 
 
 def test_a_warning_is_given_every_time(tmp_path):
@@ -170,4 +170,4 @@ def test_a_repeated_call_takes_the_short_path(tmp_path):
     cold, warm = both(layer(), cache_dir=tmp_path)
     for _ in range(2):
         np.testing.assert_array_equal(warm(X), cold(X))
-    assert len(warm._repeats) == 1 and warm._made is None
+    assert len(warm._calls) == 1 and warm._made is None

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import strop
-from strop.export.archive import describe
 from strop.runtime.saved import save
 from tests.building import assert_close
 from tests.cpus import V2, cpu, needs_v3
@@ -50,7 +49,7 @@ def test_writing_over_the_file_changes_nothing(fast, share, has_disk, tmp_path, 
 
 
 def test_state_that_equals_another_archs_weight_is_kept(fast, tmp_path):
-    save(describe(fast), path := tmp_path / "model.strop", 1)
+    save(fast._archive(), path := tmp_path / "model.strop", 1)
     saved = strop.load(path)._saved
     weight = saved.segments[0][1].program.constants[0]
     save(replace(saved, arrays=[weight]), path, 1)

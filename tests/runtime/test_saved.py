@@ -14,7 +14,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import strop
-from strop.export.archive import describe
 from strop.lowering.target import host, named
 from strop.runtime import archive
 from strop.runtime.saved import save
@@ -59,7 +58,7 @@ def test_report_and_profile(fast, path):
 
 def test_weights_outlive_a_save_over_them(path):
     loaded = strop.load(path)
-    assert not any(x.flags.writeable for x in loaded._variants[0].loaded.executable._constants)
+    assert not any(x.flags.writeable for x in loaded._variants[0].runner.executable._constants)
     loaded.save(path)
     check(strop.load(path))
     strop.compile(parse("(float[1] x) => (y) { y = Relu(x) }")).save(path)
@@ -85,10 +84,10 @@ def test_the_best_arch_is_picked(tmp_path, monkeypatch):
         return strop.load(path)
 
     for arch in ("x86-64-v4", "x86-64-v3"):
-        assert load_on(arch)._variants[0].loaded.program.features == named(arch).features
+        assert load_on(arch)._variants[0].program.features == named(arch).features
     check(strop.load(path))
     strop.load(path).save(path)
-    assert "avx512f" in load_on("x86-64-v4")._variants[0].loaded.program.features
+    assert "avx512f" in load_on("x86-64-v4")._variants[0].program.features
     with pytest.raises(strop.DeviceError, match=r"lacks.*avx2"):
         load_on("x86-64-v2")
 
@@ -105,7 +104,7 @@ def test_a_gpu_target(gpu):
 
 def test_what_is_no_saved_model(fast, path):
     (empty := path.with_name("empty")).touch()
-    save(replace(describe(fast), kind="torchscript"), path, 1)
+    save(replace(fast._archive(), kind="torchscript"), path, 1)
     for wrong in (path.parent, path.with_name("missing"), empty, path, __file__):
         with pytest.raises(strop.ModelError, match=Path(wrong).name):
             strop.load(wrong)
@@ -146,7 +145,7 @@ def test_an_altered_member_with_a_new_crc_is_found(path):
     ],
 )
 def test_a_malformed_manifest(fast, path, change):
-    whole = describe(fast)
+    whole = fast._archive()
     ((entry, *_),) = whole.segments
     broken = replace(entry, interface=entry.interface | change)
     for wrong in ({"segments": [[broken]]}, {"segments": [[]]}, {"model": None}):
@@ -156,7 +155,7 @@ def test_a_malformed_manifest(fast, path, change):
 
 
 def test_more_names_than_outputs(fast, path):
-    whole = describe(fast)
+    whole = fast._archive()
     save(replace(whole, model=whole.model | {"output_names": ["y", "z"]}), path, 1)
     with pytest.raises(strop.ModelError, match="other outputs"):
         strop.load(path)

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from strop.errors import UnsupportedError
+from strop.export.description import Description
 from strop.jit.options import Machine
 from strop.lowering import target as targets
 from strop.lowering.pipeline import lower
-from strop.models.base import CompiledModel
 from strop.runtime.native.executable import load_constants
 from strop.support.files import replacing
 
@@ -21,19 +20,15 @@ from .codegen.weights import Weights
 from .signature import signature_of
 
 
-def export(model: CompiledModel[Any], directory: str | PathLike[str], name: str = "net") -> None:
+def export(described: Description, directory: str | PathLike[str], name: str = "net") -> None:
     """Write `name`.h, `name`.o, `name`.weights and example.c. None changes until all are whole."""
     header, code, packed, example = export_paths(directory, name)
-    signature, archs = signature_of(model), _archs(model._machine)
-    if hasattr(model, "_capture"):  # it is from PyTorch
-        from .small_sizes import covering_small_sizes
-
-        signature = covering_small_sizes(model, signature)
+    signature, archs = signature_of(described), _archs(described.machine)
     weights, builds = Weights(), list[Build]()
     for case in signature.cases:
         for target in archs:
             program = lower(case.variant.module, target, linkable=True)
-            offsets = weights.add(load_constants(program, model._machine.threads))
+            offsets = weights.add(load_constants(program, described.machine.threads))
             builds.append(Build(len(builds), case, target, program, offsets))
     Path(directory).mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:

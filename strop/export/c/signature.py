@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from strop.errors import UnsupportedError
-from strop.export import archive
-from strop.jit.variants import Variant
+from strop.export.description import Description
+from strop.jit.variants import CompiledVariant
 from strop.lowering.ir.reader import read
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import Builder, current
 from strop.mhlo_builder.core.dtypes import DType
 from strop.mhlo_builder.core.sizes import Dim
-from strop.models.base import CompiledModel
 from strop.runtime import forms
+from strop.runtime.interface import Interface
+from strop.support import pytree
+from strop.support.pytree import Branch, Constant, Leaf, Spec
 
 from . import names
 
@@ -39,10 +41,10 @@ class Port:
 class Case:
     """A variant, with what a call in C needs to know of it."""
 
-    def __init__(self, variant: Variant, interface: Mapping[str, Any]) -> None:
+    def __init__(self, variant: CompiledVariant, interface: Interface) -> None:
         self.variant, self.interface = variant, interface
-        self.demands, self.is_random = variant.demands, variant.seeds is not None
-        self.writes: dict[int, int] = dict(interface["writes"])  # each changed input's output
+        self.value_guards, self.is_random = variant.value_guards, variant.seeds is not None
+        self.writes = interface.writes  # each changed input's output
         with Builder().active():
             function, facts = read(variant.module), current().facts
             self._assumptions = [a for a in facts.assumptions if not facts.needs_data(a.size)]
@@ -51,25 +53,22 @@ class Case:
         self.symbols = sorted(sizes.symbols(*chain(*self._inputs)))
         # The numbers in the result that are known already. They count as further outputs.
         self.constants: list[np.ndarray] = []
-        self.result = self._with_outputs(interface["result"], len(outputs))
+        self.result = self._with_outputs(interface.result, len(outputs))
         self.outputs = [*outputs, *((x.dtype, ()) for x in self.constants)]
-        self.results = [position for position, _ in forms.paths(self.result, "")]
+        self.results = [x.position for _, x in pytree.walk(self.result) if isinstance(x, Leaf)]
 
-    def _with_outputs(self, form: forms.Form, first: int) -> forms.Form:
-        kind, content = form
-        if kind == "float" or (kind == "constant" and isinstance(content, int)):
-            self.constants.append(np.array(forms.filler(form)(())))
-            return ["number", first + len(self.constants) - 1]
-        parts = [[key, self._with_outputs(part, first)] for key, part in forms.parts(form)]
-        if kind in ("list", "tuple"):
-            return [kind, [part for _, part in parts]]
-        return [kind, parts or content]
+    def _with_outputs(self, spec: Spec, first: int) -> Spec:
+        if isinstance(spec, Branch):
+            return spec._replace(children=[self._with_outputs(x, first) for x in spec.children])
+        if isinstance(spec, Constant) and isinstance(spec.value, int | float):
+            self.constants.append(np.array(spec.value))
+            return Leaf(first + len(self.constants) - 1, is_tensor=False)
+        return spec
 
     def names(self) -> list[str]:
         """Return those of the results."""
-        named = forms.named_results(self.result).items()
-        known = dict(pair for name, form in named for pair in forms.paths(form, name))
-        known |= enumerate(self.interface["outputs"])
+        known = pytree.names(forms.named_results(self.result))
+        known |= enumerate(self.interface.outputs)
         return [known[position] for position in self.results]
 
     def shapes(self, chosen: Mapping[str, int], guess: int = 2) -> list[list[int]]:
@@ -88,16 +87,16 @@ class Case:
     def __str__(self) -> str:
         """Return the call in Python. It spells out all that C's types cannot vary."""
         inputs = [(x.dtype, x.shape) for x in self.variant.program.inputs]
-        arguments = (f"{k}={_spelled(v, inputs)}" for k, v in self.interface["arguments"].items())
+        arguments = (f"{k}={_spelled(v, inputs)}" for k, v in self.interface.arguments.items())
         return f"({', '.join(arguments)}) -> {_spelled(self.result, self.outputs)}"
 
 
-def _spelled(form: forms.Form, types: Sequence[tuple[DType, Sequence[Any]]]) -> str:
-    def leaf(x: forms.Leaf) -> str:
+def _spelled(spec: Spec, types: Sequence[tuple[DType, Sequence[Any]]]) -> str:
+    def leaf(x: Leaf) -> str:
         dtype, shape = types[x.position]
         return f"{dtype} of rank {len(shape)}"
 
-    return forms.spelled(form, leaf)
+    return pytree.spelled(spec, leaf)
 
 
 def _value(size: Dim, chosen: Mapping[str, int], guess: int) -> Any:
@@ -116,11 +115,11 @@ class Signature:
     outputs: Sequence[Port]
 
 
-def signature_of(model: CompiledModel[Any]) -> Signature:
-    cases = [Case(*pair) for pair in archive.variants(model)]
+def signature_of(described: Description) -> Signature:
+    cases = [Case(*pair) for pair in described.variants]
     _refuse_unless_plain(cases)
     first, program = cases[0], cases[0].variant.program
-    given = first.interface["inputs"]
+    given = first.interface.inputs
     inputs = [
         Port(
             name,
@@ -146,8 +145,8 @@ def signature_of(model: CompiledModel[Any]) -> Signature:
 
 def _refuse_unless_plain(cases: Sequence[Case]) -> None:
     for interface in (case.interface for case in cases):
-        state = [key for key, form in interface["state"].items() if any(forms.paths(form, key))]
-        if state := list(dict.fromkeys([*state, *interface["assigns"]])):
+        state = [key for key, spec in interface.state.items() if pytree.paths(spec)]
+        if state := list(dict.fromkeys([*state, *interface.assigns])):
             raise UnsupportedError(
                 f"a C library keeps no state between calls, and the model has {', '.join(state)}: "
                 "pass the state in and return it"

@@ -8,19 +8,23 @@ from typing import Any
 import numpy as np
 import torch
 
+from strop.export.description import Description
+from strop.export.pytorch import describe_torch
 from strop.frontends.pytorch.capture.modules import ModuleCapture
 from strop.frontends.pytorch.ir import modes
-from strop.runtime import forms
+from strop.jit.torch.graphs import Graphs
+from strop.support.pytree import filler
 from strop.support.tensors import to_tensor
 
-from .signature import Case, Signature, signature_of
+from .signature import Case, signature_of
 
 
-def covering_small_sizes(model: Any, signature: Signature) -> Signature:
+def describe_with_small_sizes(model: Graphs) -> Description:
     """Python would compile them when they come. The user's model keeps the variants that it has."""
-    if not isinstance(model._capture, ModuleCapture):
-        return signature
-    case = signature.cases[-1]
+    described, capture = describe_torch(model), model.capture
+    if not isinstance(capture, ModuleCapture):
+        return described
+    case = signature_of(described).cases[-1]
     groups = dict.fromkeys([*((name,) for name in case.symbols), tuple(case.symbols)])
     for chosen in (dict.fromkeys(group, size) for group in groups for size in (0, 1)):
         if case.covers(chosen):
@@ -28,21 +32,26 @@ def covering_small_sizes(model: Any, signature: Signature) -> Signature:
         # The model's own code may raise anything. The library then refuses such a call.
         with suppress(Exception), modes.quiet():
             named = _arguments(case, chosen)
-            positional = (name.replace(" ", "_") for name in model._capture._names(len(named)))
+            positional = (name.replace(" ", "_") for name in capture._names(len(named)))
             leading = takewhile(named.__contains__, positional)
             given = [named.pop(name) for name in leading]
-            wider = model._on(model._machine)
+            wider = model.on(model.machine)
             with torch.no_grad():
-                wider._parts().prepare(given, named)
-            signature, model = signature_of(wider), wider
-    return signature
+                wider.prepare(given, named)
+            signature_of(widened := describe_torch(wider))  # they must all share one
+            described, model = widened, wider
+    return described
 
 
 def _arguments(case: Case, chosen: Mapping[str, int]) -> dict[str, Any]:
     leaves = [
-        to_tensor(case.demands[n].example.copy() if n in case.demands else np.zeros(shape, dtype))
+        to_tensor(
+            case.value_guards[n].example.copy()
+            if n in case.value_guards
+            else np.zeros(shape, dtype)
+        )
         for n, (shape, dtype) in enumerate(
             zip(case.shapes(chosen), case.variant.dtypes, strict=False)
         )
     ]
-    return {name: forms.filler(form)(leaves) for name, form in case.interface["arguments"].items()}
+    return {name: filler(spec)(leaves) for name, spec in case.interface.arguments.items()}

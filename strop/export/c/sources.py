@@ -63,7 +63,9 @@ def example(signature: Signature, name: str) -> str:
     fill = (
         line
         for n, (port, shape) in enumerate(zip(signature.inputs, case.example(), strict=False))
-        for line in _fill(port, shape, case.demands[n].example if n in case.demands else None)
+        for line in _fill(
+            port, shape, case.value_guards[n].example if n in case.value_guards else None
+        )
     )
     needs_decoder = any(port.dtype in _FRACTION_BITS for port in outputs)
     return _filled(

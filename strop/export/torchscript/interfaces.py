@@ -10,13 +10,12 @@ from typing import Any
 import torch
 
 from strop.export.pytorch import effects_of, template_of
-from strop.frontends.pytorch.call.boundary import Output
-from strop.frontends.pytorch.call.structure import Constant, Entries, Items, Leaf, Part, Unusable
+from strop.frontends.pytorch.call.boundary import Unusable
 from strop.frontends.pytorch.interpret.containers import UNINITIALIZED
 from strop.frontends.pytorch.ir.graph import Attribute
-from strop.frontends.pytorch.ir.nested import mapped
-from strop.jit.variants import Variant
+from strop.jit.variants import CompiledVariant
 from strop.runtime.archive import Entry
+from strop.support.pytree import Branch, Constant, Leaf, Spec, children, mapped, template
 
 from .syntax import UNUSED, Scope, Type, placeholder, refusal
 
@@ -30,18 +29,18 @@ _NUMBERS = {
 _TEXTS = {"StringType": "_texts.pop()", "DeviceObjType": "torch.device(_texts.pop())"}
 
 
-def examples(variant: Variant) -> Sequence[Any]:
+def examples(variant: CompiledVariant) -> Sequence[Any]:
     """Return a value like each of the segment's outputs."""
 
-    def example(output: Output) -> Any:
+    def example(output: Leaf) -> Any:
         number = variant.program.outputs[output.position].dtype.type(0)
         return torch.empty(0) if output.is_tensor else number.item()
 
-    return mapped(template_of(variant), Output, example)
+    return mapped(template_of(variant), Leaf, example)
 
 
 def entries(
-    variant: Variant, types: Sequence[Type], assigned: dict[Attribute, Type]
+    variant: CompiledVariant, types: Sequence[Type], assigned: dict[Attribute, Type]
 ) -> list[Entry]:
     """List the tensors to overwrite, then the attributes to set, and then the outputs."""
     effects = effects_of(variant)
@@ -51,31 +50,31 @@ def entries(
     for attribute, kind in assigned.items():
         results.append(("int", int(attribute in effects.assignments)))
         if attribute in effects.assignments:
-            results += _flat(effects.assignments[attribute], kind)
+            results += _flat(template(effects.assignments[attribute]), kind)
     for value, kind in zip(template_of(variant), types, strict=True):
         results += _flat(value, kind)
-    structure: Any = variant.structure
     interface = {
-        "arguments": [_argument(part) for part in structure],
+        "arguments": [*map(_argument, variant.structure)],
         "contiguous": effects.needs_contiguous,
         "results": results,
     }
     return variant.entries(interface)
 
 
-def _argument(part: Part) -> Any:
-    match part:
+def _argument(spec: Spec) -> Any:
+    """Return its form, as docs/format.md has it for this kind."""
+    match spec:
         case Leaf():
-            return part.value
-        case Items(_, items):
-            return [_argument(item) for item in items]
-        case Entries(items):
-            return {"items": [[key, _argument(item)] for key, item in items]}
-        case Constant(value):
-            return {"constant": value}
-        case Unusable(kind) if kind is type(UNINITIALIZED):
+            return "tensor" if spec.is_tensor else "number"
+        case Branch(_, None, items):
+            return [*map(_argument, items)]
+        case Branch():
+            return {"items": [[key, _argument(item)] for key, item in children(spec)]}
+        case Constant(_, Unusable(kind, reason)):
+            if kind is not type(UNINITIALIZED):
+                raise refusal(reason)
             return "unused"
-    raise refusal(part.reason)
+    return {"constant": spec.value}
 
 
 def _flat(value: Any, kind: Type) -> Iterator[tuple[str, Any]]:
@@ -88,11 +87,11 @@ def _flat(value: Any, kind: Type) -> Iterator[tuple[str, Any]]:
         case "OptionalType", _:
             yield "int", int(value is not None)
             yield from () if value is None else _flat(value, inner[0])
-        case "TensorType", Output(position, True):
+        case "TensorType", Leaf(position, True):
             yield "tensor", position
         case "TensorType", _ if value is UNUSED:
             yield "tensor", None
-        case name, Output(position, False) if name in _NUMBERS:
+        case name, Leaf(position, False) if name in _NUMBERS:
             yield "number", position
         case name, int() | float() if name in _NUMBERS:
             yield ("float", value.hex()) if isinstance(value, float) else ("int", int(value))

@@ -14,7 +14,7 @@ from strop.frontends.pytorch.capture.modules import ModuleCapture
 from strop.frontends.pytorch.capture.torchscript import ScriptCapture
 from strop.frontends.pytorch.ir.graph import Graph
 from strop.jit.torch.segments import Segment
-from strop.models.base import NOTHING_COMPILED
+from strop.jit.variants import NOTHING_COMPILED
 from strop.runtime import archive
 from strop.torchscript.segment import KIND
 

@@ -15,7 +15,6 @@ from strop.jit.torch import eager
 from strop.jit.torch.partition import Hosted
 from strop.jit.torch.segments import Segment
 from strop.jit.torch.split import Split
-from strop.jit.variants import guess_count
 from strop.runtime.archive import Entry
 
 from . import interfaces
@@ -87,7 +86,7 @@ class Statements:
 
     def _results(self, segment: Segment, entries: list[Entry]) -> Lines:
         variants, outputs = (
-            sorted(segment.variants.current(), key=guess_count),
+            sorted(segment.variants.current(), key=lambda each: len(each.guesses)),
             segment.graph.body.outputs,
         )
         for number, example in zip(outputs, interfaces.examples(variants[0]), strict=True):

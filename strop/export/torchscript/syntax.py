@@ -15,8 +15,8 @@ import torch
 from strop.errors import UnsupportedError
 from strop.frontends.pytorch.importers.torchscript import named_tuple
 from strop.frontends.pytorch.ir.graph import Attribute
-from strop.frontends.pytorch.ir.nested import mapped
 from strop.runtime.archive import Entry
+from strop.support.pytree import mapped
 
 Type: TypeAlias = Any  # one of torch._C's
 TENSOR: Type = torch._C.TensorType.get()

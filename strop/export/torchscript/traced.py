@@ -14,12 +14,12 @@ from typing import Any
 import torch
 from torch.utils._sympy.printers import PythonPrinter
 
-from strop.frontends.pytorch.capture.cases import Case, Leaf
+from strop.frontends.pytorch.capture.cases import Case, FlatInput
 from strop.frontends.pytorch.ir import schemas
 from strop.frontends.pytorch.ir.graph import Attribute, Graph
-from strop.frontends.pytorch.ir.nested import mapped
 from strop.frontends.pytorch.ir.shape_guards import Guards
 from strop.jit.torch.segments import Segment
+from strop.support.pytree import mapped
 
 from .statements import Lines, Statements, indented, variable
 from .syntax import TENSOR, Scope, Type, as_tuple, identifier, refusal, type_of, unified
@@ -90,11 +90,11 @@ def _states(attribute: Attribute, cases: Sequence[Case]) -> list[Any]:
 
 def _type(values: Sequence[Any]) -> Type:
     given = [value for value in values if value is not _Parameter.empty]
-    kind = reduce(unified, (type_of(mapped(x, Leaf, _example)) for x in given))
+    kind = reduce(unified, (type_of(mapped(x, FlatInput, _example)) for x in given))
     return torch._C.OptionalType(TENSOR) if kind.kind() == "NoneType" else kind
 
 
-def _example(leaf: Leaf) -> Any:
+def _example(leaf: FlatInput) -> Any:
     return torch.empty(0) if torch.is_tensor(leaf.example) else leaf.example
 
 
@@ -102,18 +102,22 @@ class _Match:
     """The tests for a call to be of a case, and the expression for each leaf if it is."""
 
     def __init__(self, scope: Scope) -> None:
-        self.tests, self.leaves, self._scope = list[str](), dict[int, tuple[str, Leaf]](), scope
+        self.tests, self.leaves, self._scope = (
+            list[str](),
+            dict[int, tuple[str, FlatInput]](),
+            scope,
+        )
 
     def add(self, text: str, kind: Type, value: Any) -> None:
         if value is _Parameter.empty:
             raise refusal(f"some calls give {text}, and others do not")
-        is_none = (value.example if isinstance(value, Leaf) else value) is None
+        is_none = (value.example if isinstance(value, FlatInput) else value) is None
         if kind.kind() == "OptionalType":
             self.tests.append(f"{text} is {'' if is_none else 'not '}None")
             if not is_none:
                 kind, text = kind.getElementType(), self._scope.unwrapped(text, kind)
         inner = kind.containedTypes()
-        if isinstance(value, Leaf):
+        if isinstance(value, FlatInput):
             self._leaf(text, kind, value)
         elif isinstance(value, Mapping):
             self.tests.append(
@@ -129,7 +133,7 @@ class _Match:
         elif value is not None:
             self.tests.append(f"{text} == {self._scope.constant(value, kind)}")
 
-    def _leaf(self, text: str, kind: Type, leaf: Leaf) -> None:
+    def _leaf(self, text: str, kind: Type, leaf: FlatInput) -> None:
         self.leaves[leaf.position], x = (text, leaf), leaf.example
         if torch.is_tensor(x):
             self.tests.append(f"{text}.dtype == {schemas.code_of(x.dtype)}")

@@ -1,12 +1,11 @@
 """The ONNX frontend."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -14,17 +13,16 @@ from google.protobuf.message import DecodeError
 import strop.converters.onnx  # noqa: F401
 from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 from strop.mhlo_builder import Tensor
+from strop.support.calls import Structure, flat_call, returned
+from strop.support.pytree import unflatten
 
-from ..source import Borrow, Built, Call, Parameter
+from ..source import Borrow, Built, Call, Parameter, flat_result
 from .graph import pruned
 from .inputs import declared_input, declared_output, to_arrays
 from .outline import outline
 from .parser import TOO_DEEP, parse
 from .reader import read_graph
 from .walk import OnnxWalk, census
-
-# The position of each sequence with its length, and of each empty optional with None.
-Structure: TypeAlias = tuple[tuple[int, int | None], ...]
 
 
 class OnnxSource:
@@ -71,7 +69,7 @@ class OnnxSource:
         if keywords or len(arguments) != len(self.parameters):
             arguments = self._by_position(arguments, keywords)
         values = [to_arrays(p, x, borrow) for p, x in zip(self.parameters, arguments, strict=True)]
-        return Call(*_flatten(values))
+        return flat_call(values)
 
     def _by_position(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
         rest = self.parameters[len(arguments) :]
@@ -84,38 +82,9 @@ class OnnxSource:
             raise InputError(f"the model takes the inputs {list(self.graph.inputs)}, but got {got}")
         return [*arguments, *(keywords.get(each.name) for each in rest)]
 
-    def build(self, inputs: Sequence[Tensor], structure: Hashable) -> Built:
-        assert isinstance(structure, tuple)
-        values = OnnxWalk().model(self.graph, unflatten(inputs, structure))
-        results, _, nesting = _flatten(values)
-        return Built(results, lambda arrays: unflatten(arrays, nesting))
+    def build(self, inputs: Sequence[Tensor], structure: Structure) -> Built:
+        values = [unflatten(spec, inputs) for spec in structure]
+        return flat_result(returned(OnnxWalk().model(self.graph, values)))
 
     def census(self) -> tuple[Counter[str], list[Refusal]]:
         return census(self.graph)
-
-
-def _flatten(values: Sequence[Any]) -> tuple[list[Any], list[int], Structure]:
-    """Return the tensors in the values, the position of each one's value, and the structure."""
-    tensors: list[Any] = []
-    owners: list[int] = []
-    structure: list[tuple[int, int | None]] = []
-    for position, value in enumerate(values):
-        if value is None:
-            structure.append((position, None))
-        elif isinstance(value, list):
-            structure.append((position, len(value)))
-            tensors += value
-            owners += [position] * len(value)
-        else:
-            tensors.append(value)
-            owners.append(position)
-    return tensors, owners, tuple(structure)
-
-
-def unflatten(tensors: Sequence[Any], structure: Structure) -> list[Any]:
-    values: list[Any] = []
-    rest = iter(tensors)
-    for position, length in structure:
-        values += islice(rest, position - len(values))
-        values.append(None if length is None else list(islice(rest, length)))
-    return [*values, *rest]

@@ -1,7 +1,7 @@
 """The StableHLO frontend."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,10 @@ import strop.converters.stablehlo  # noqa: F401
 from strop.errors import InputError, ModelError, Refusal
 from strop.mhlo_builder import ShapeError, Tensor
 from strop.support.arrays import as_input
+from strop.support.calls import Structure, flat_call, returned
 
 from ..isolation import Crashed, isolated
-from ..source import Borrow, Built, Call, Parameter
+from ..source import Borrow, Built, Call, Parameter, flat_result
 from . import signature
 from .graph import HloBlock
 from .parser import parse
@@ -44,15 +45,15 @@ class StablehloSource:
             raise InputError(f"the model takes the inputs {names}, but got {got}")
         given = zip(self.parameters, [*arguments, *(keywords[name] for name in rest)], strict=True)
         arrays = [as_input(each.name, each.dtype, x, borrow(x)) for each, x in given]
-        return Call(arrays, range(len(arrays)), ())
+        return flat_call(arrays)
 
-    def build(self, inputs: Sequence[Tensor], structure: Hashable) -> Built:
+    def build(self, inputs: Sequence[Tensor], structure: Structure) -> Built:
         for each, x in zip(self.parameters, inputs, strict=True):
             try:  # `dynamic` cannot free these, as constants such as a mean's divisor follow them
                 require_shape(x, each.shape, f"a size of {each.name!r} and the module's")
             except ShapeError as error:
                 raise InputError(f"{error}: export it with a symbolic shape") from None
-        return Built(StablehloWalk(self._main).module(inputs), list)
+        return flat_result(returned(StablehloWalk(self._main).module(inputs)))
 
     def census(self) -> tuple[Counter[str], list[Refusal]]:
         counts = Counter(op.node.schema for op in every_operation(self._main, set()))

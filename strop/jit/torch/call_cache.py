@@ -8,6 +8,7 @@ from torch._C._dynamo.guards import GlobalStateGuard, TensorGuards
 
 from strop.guards.attributes import GLOBAL_HOOKS
 from strop.guards.writes import WeightWatch
+from strop.runtime.dispatch import Prepared
 from strop.support.weights import Weight
 
 _MOST = 256
@@ -18,7 +19,7 @@ _NO_CALL: _Call = (-1, bool, None)
 _view = torch.Tensor.numpy
 
 
-class Repetitions:
+class GuardedCallCache:
     def __init__(self) -> None:
         # Nobody can change a model from a file before they have been given a part of it.
         self.is_private = False
@@ -32,11 +33,11 @@ class Repetitions:
         is_unchanged: Callable[[], bool],
         weights: WeightWatch,
         epoch: object,
-        run: _Run,
+        prepared: Prepared,
     ) -> None:
-        """`run` takes arrays, and has the weights as they were in the epoch."""
+        """The prepared call has the weights as they were in the epoch."""
         are_alike = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
-        has_same_modes = GlobalStateGuard().check
+        has_same_modes, (run, plan, pack) = GlobalStateGuard().check, prepared
 
         def repeat(given: Sequence[Any]) -> Any:
             if not has_same_modes():
@@ -49,7 +50,7 @@ class Repetitions:
             for array in arrays:
                 if not array.flags.aligned:
                     return NotImplemented
-            return run(arrays) if Weight.epoch is epoch else NotImplemented
+            return pack(run(plan, arrays)) if Weight.epoch is epoch else NotImplemented
 
         if len(self._calls) >= _MOST or self._epoch is not epoch:  # which frees the old weights
             self._calls, self._epoch = {}, epoch

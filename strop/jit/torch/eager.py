@@ -8,8 +8,8 @@ import torch
 from strop.frontends.pytorch.interpret import containers
 from strop.frontends.pytorch.ir import schemas
 from strop.frontends.pytorch.ir.graph import Attribute, Opaque, Operation
-from strop.frontends.pytorch.ir.nested import mapped
 from strop.guards.writes import TensorWeight
+from strop.support.pytree import mapped
 from strop.support.tensors import to_tensor
 from strop.support.weights import Weight
 

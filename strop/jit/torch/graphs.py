@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -13,23 +13,29 @@ import torch
 from strop.errors import NeedsOriginal, UnsupportedError
 from strop.frontends.pytorch.capture.base import Capture, refusal
 from strop.frontends.pytorch.ir.graph import Graph
-from strop.frontends.pytorch.ir.nested import found, mapped
 from strop.guards.snapshot import same
-from strop.jit.options import Machine
+from strop.jit.options import Examples, Machine
 from strop.jit.programs import Programs
-from strop.jit.torch import deferred_gradients
-from strop.jit.torch.call_cache import Repetitions
+from strop.jit.torch.call_cache import GuardedCallCache
 from strop.jit.torch.segments import Segment, Settings
 from strop.jit.torch.training.autograd import execute_attached
-from strop.jit.variants import Execute, Variant, Variants, execute
+from strop.jit.variants import Arity, CompiledVariant, Variants
 from strop.mhlo_builder.core.builder import active_builder, is_differentiating
 from strop.mhlo_builder.core.errors import NoDerivative
-from strop.models.base import Arity, redirection
+from strop.runtime.dispatch import Execute, execute
+from strop.runtime.model import redirection
 from strop.runtime.report import Fallback
+from strop.support import deferred_gradients
 from strop.support.locks import cached_property, fork_waits
+from strop.support.pytree import found, mapped
+
+_NOT_FOR_INFERENCE = (
+    "a trainable model cannot be saved, exported, composed or passed to strop.vjp. "
+    "Use its state_dict(), or compile the source again without trainable=True"
+)
 
 
-class Captured:
+class Graphs:
     def __init__(self, capture: Capture, settings: Settings) -> None:
         self.capture, self.settings = capture, settings
         self.segments: dict[Graph, Segment] = {}
@@ -37,16 +43,21 @@ class Captured:
         self.arity = Arity(1, len(capture.parameters) or sys.maxsize)
         self._refusals: dict[str, Graph] = {}
         self._has_no_derivative = False
-        self.repetitions = Repetitions()
+        self.calls = GuardedCallCache()
+        self.examples: Examples | None = None
+
+    @property
+    def machine(self) -> Machine:
+        return self.settings.machine
 
     @property
     def programs(self) -> Programs:
         return self.settings.programs
 
-    def like(self, source: Any, trainable: bool) -> Captured:
+    def like(self, source: Any, trainable: bool) -> Graphs:
         """Return the same for the source or a copy of it. It compiles only what is new."""
         settings = replace(self.settings, trainable=trainable, programs=self.programs.for_copy())
-        return Captured(self.capture.like(source, trainable), settings)
+        return Graphs(self.capture.like(source, trainable), settings)
 
     def prepare(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         """Compile for a call, and change nothing."""
@@ -54,51 +65,51 @@ class Captured:
         self._segment(graph, arguments, keywords).prepare(values)
 
     def call(self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute) -> Any:
-        result = self._call(arguments, keywords, run, ())
-        if self.repetitions.is_private and not self.repetitions.find(arguments):
-            self.repetitions.is_private = False  # PyTorch may have run it, and returned a weight
-        return result
-
-    def _call(
-        self,
-        arguments: Sequence[Any],
-        keywords: Mapping[str, Any],
-        run: Execute,
-        refuted: Collection[Graph],
-    ) -> Any:
-        is_unchanged = self.capture.guard()
-        graph, values = self.capture.select(arguments, keywords, refuted)
-        if graph in refuted:  # it is this call's graph, so the model has its own reason to fail
-            return self.capture.original(*arguments, **keywords)
-        if redirection():
-            return self._as_part(graph, values)
-        segment = self._segment(graph, arguments, keywords)
-        try:
-            if (
-                torch.is_grad_enabled()
-                and self.settings.follows_gradients
-                and (run is execute or self.settings.trainable)
-                and _wants_gradients(graph, values)
-            ):
-                if graph.own_backward:
+        refuted: list[Graph] = []  # those that speculate, and have failed for this call
+        while True:
+            is_unchanged = self.capture.guard()
+            graph, values = self.capture.select(arguments, keywords, refuted)
+            if graph in refuted:  # it is this call's, so the model has its own reason to fail
+                return self.capture.original(*arguments, **keywords)
+            if redirection():
+                return self._as_part(graph, values)
+            segment = self._segment(graph, arguments, keywords)
+            try:
+                if not self._needs_gradients(graph, values, run):
+                    result = segment(values, run)
+                    is_plain = not (keywords or graph.commit or graph.speculates)
+                    if is_plain and run is execute and same(values, arguments) and is_unchanged():
+                        segment.note(self.calls, values, is_unchanged)
+                elif graph.own_backward:
                     reason = f"Its gradients cannot be compiled: {graph.own_backward}"
                     return self.leave_to_pytorch(reason, arguments, keywords)
-                if not (self.settings.trainable or segment.is_repeatable(values)):
+                elif self.settings.trainable:
+                    result = segment(values, execute_attached if run is execute else run)
+                elif segment.is_repeatable(values):
+                    call = deferred_gradients.Call(*self._repetition(segment, values))
+                    result = segment(mapped(values, torch.Tensor, torch.Tensor.detach), run)
+                    results = [*deferred_gradients.tensors_in(result)]
+                    call.attach(results, segment.groups(call, values, results))
+                else:
                     return self._as_trainable(arguments, keywords, run)
-                result = self._with_gradients(segment, values, run)
+            except NeedsOriginal:
+                return self.capture.original(*arguments, **keywords)
+            except Exception as error:
+                if not graph.speculates or isinstance(error, UnsupportedError | MemoryError):
+                    raise
+                refuted.append(graph)
             else:
-                result = segment(values, run)
-                is_plain = not (keywords or graph.commit or graph.speculates)
-                if is_plain and run is execute and same(values, arguments) and is_unchanged():
-                    segment.note(self.repetitions, values, is_unchanged)
-        except NeedsOriginal:
-            return self.capture.original(*arguments, **keywords)
-        except Exception as error:
-            if not graph.speculates or isinstance(error, UnsupportedError | MemoryError):
-                raise
-        else:
-            return graph.commit(result, arguments, keywords) if graph.commit else result
-        return self._call(arguments, keywords, run, [*refuted, graph])
+                return graph.commit(result, arguments, keywords) if graph.commit else result
+
+    def _needs_gradients(self, graph: Graph, values: Sequence[Any], run: Execute) -> bool:
+        is_followed = self.settings.follows_gradients and (
+            run is execute or self.settings.trainable
+        )
+        if not (is_followed and torch.is_grad_enabled()):
+            return False
+        return any(weight.tensor.requires_grad for weight in graph.watch.weights) or any(
+            x.requires_grad for x in found([values, [a.get() for a in graph.state]], torch.Tensor)
+        )
 
     def leave_to_pytorch(
         self, reason: str, arguments: Sequence[Any], keywords: Mapping[str, Any]
@@ -107,15 +118,6 @@ class Captured:
         graph = self._refusals.setdefault(reason, refusal(reason))
         self._segment(graph, arguments, keywords).prepare([])
         return self.capture.original(*arguments, **keywords)
-
-    def _with_gradients(self, segment: Segment, values: Sequence[Any], run: Execute) -> Any:
-        if self.settings.trainable:
-            return segment(values, execute_attached if run is execute else run)
-        call = deferred_gradients.Call(*self._repetition(segment, values))
-        result = segment(mapped(values, torch.Tensor, torch.Tensor.detach), run)
-        results = [*deferred_gradients.tensors_in(result)]
-        call.attach(results, segment.groups(call, values, results))
-        return result
 
     def repeat(self, arguments: Sequence[Any], keywords: Mapping[str, Any], other: Any) -> Any:
         """Make a call as `deferred.Rerun` does."""
@@ -138,7 +140,7 @@ class Captured:
         return [*found(values, torch.Tensor), *weights.values()], rerun
 
     @cached_property
-    def _trainable(self) -> Captured:
+    def _trainable(self) -> Graphs:
         return self.like(self.capture.original, trainable=True)
 
     def _as_trainable(
@@ -157,7 +159,7 @@ class Captured:
     def _as_part(self, graph: Graph, values: Sequence[Any]) -> Any:
         """Build the graph into a composed model, which then follows this one's source too."""
         if self.settings.trainable:
-            raise UnsupportedError(NOT_FOR_INFERENCE)
+            raise UnsupportedError(_NOT_FOR_INFERENCE)
         if graph.commit:
             raise UnsupportedError("a part cannot change its inputs or its state")
         if graph.own_backward and is_differentiating():
@@ -169,6 +171,16 @@ class Captured:
         if builder := active_builder():
             builder.guards.insert(0, lambda: graph in self.present())
         return redirect(Segment(graph, self.settings).variants, values, {})
+
+    def for_export(self) -> dict[Graph, Segment]:
+        """Return the segments for the source as it is now. If it has none, use the examples."""
+        if self.settings.trainable:
+            raise UnsupportedError(_NOT_FOR_INFERENCE)
+        if self.examples and not any(graph in self.segments for graph in self.present()):
+            with torch.no_grad():
+                self.prepare(*self.examples)
+        present = self.present()
+        return {graph: each for graph, each in self.segments.copy().items() if graph in present}
 
     def present(self) -> list[Graph]:
         """Return the graphs for the source as it is now, with their weights up to date."""
@@ -186,7 +198,7 @@ class Captured:
     def _add(self, graph: Graph, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Segment:
         """Take in a new graph, and the form of the call that it is for. Free what it outdates."""
         self.arity = Arity(len(arguments), len(arguments), list(keywords))
-        self.repetitions.clear()
+        self.calls.clear()
         kept = {*self.capture.kept(), *self._refusals.values(), graph}
         present = self.capture.present()
         for other, segment in list(self.segments.items()):
@@ -196,33 +208,21 @@ class Captured:
                 segment.unload()
         return self.segments.setdefault(graph, Segment(graph, self.settings))
 
-    def on(self, machine: Machine) -> Captured:
+    def on(self, machine: Machine) -> Graphs:
         """Return the same programs, to run through another driver."""
         moved = copy(self)
         vars(moved).pop("_trainable", None)
-        moved.settings, moved.repetitions = replace(self.settings, machine=machine), Repetitions()
+        moved.settings, moved.calls = replace(self.settings, machine=machine), GuardedCallCache()
         moved.segments = {graph: each.on(machine) for graph, each in self.segments.copy().items()}
         return moved
 
     def all_variants(self) -> list[Variants]:
         return [each.variants for top in list(self.segments.values()) for each in top.walk()]
 
-    def latest(self) -> list[Variant | Fallback]:
+    def latest(self) -> list[CompiledVariant | Fallback]:
         leaves = (leaf for top in list(self.segments.values())[-1:] for leaf in top.leaves())
         return [
             step
             for leaf in leaves
             for step in ([leaf] if isinstance(leaf, Fallback) else leaf.variants.compiled[-1:])
         ]
-
-
-NOT_FOR_INFERENCE = (
-    "a trainable model cannot be saved, exported, composed or passed to strop.vjp. "
-    "Use its state_dict(), or compile the source again without trainable=True"
-)
-
-
-def _wants_gradients(graph: Graph, values: Sequence[Any]) -> bool:
-    return any(weight.tensor.requires_grad for weight in graph.watch.weights) or any(
-        x.requires_grad for x in found([values, [a.get() for a in graph.state]], torch.Tensor)
-    )

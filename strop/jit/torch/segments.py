@@ -17,23 +17,23 @@ from strop.frontends.pytorch.call.effects import Misplaced, cloned, rehearsal
 from strop.frontends.pytorch.call.source import RETURN, GraphSource
 from strop.frontends.pytorch.interpret.interpreter import KEPT, Refused
 from strop.frontends.pytorch.ir.graph import Graph
-from strop.frontends.pytorch.ir.nested import found, mapped
-from strop.frontends.source import Call, Parameter
+from strop.frontends.source import Parameter
 from strop.jit.options import Machine
 from strop.jit.programs import Programs
 from strop.jit.recompile_limit import TooManyVariants
-from strop.jit.torch import deferred_gradients, purity
-from strop.jit.torch.call_cache import Repetitions
+from strop.jit.torch import purity
+from strop.jit.torch.call_cache import GuardedCallCache
 from strop.jit.torch.partition import reused_results
 from strop.jit.torch.split import Split, in_pytorch
 from strop.jit.torch.training.autograd import execute_attached
 from strop.jit.torch.training.source import TrainingSource
-from strop.jit.variants import Execute, Variant, Variants, execute
+from strop.jit.variants import Variants
 from strop.mhlo_builder.core.errors import NoDerivative
-from strop.runtime.native.host import CallPlan
-from strop.runtime.repeats import Repeats, key_of
+from strop.runtime.dispatch import CallCache, Execute, execute, key_of
 from strop.runtime.report import Fallback
+from strop.support import deferred_gradients
 from strop.support.locks import cached_property, fork_waits, new_lock
+from strop.support.pytree import found, mapped
 from strop.support.tensors import views
 from strop.support.weights import Weight
 
@@ -58,7 +58,7 @@ class Segment:
         )
         self.variants = Variants(source, graph.axes, settings.machine, settings.programs)
         self.split: Split | None = None  # for the calls that no variant covers
-        self._lock, self._repeats = new_lock(), Repeats()
+        self._lock, self._calls = new_lock(), CallCache()
         self._epoch, self._warned_of = Weight.epoch, set[type]()
         self._groups: dict[Hashable, deferred_gradients.Groups] = {}
         if settings.trainable and graph.is_whole_model and (reused := reused_results(graph)):
@@ -124,11 +124,12 @@ class Segment:
     def __call__(self, values: Sequence[Any], run: Execute = execute) -> Any:
         noting = run
         if self._epoch is not Weight.epoch:
-            self._repeats, self._epoch = Repeats(), Weight.epoch
+            self._calls, self._epoch = CallCache(), Weight.epoch
         if run is execute and (arrays := views(values)) and not self.graph.state:
-            if repeat := self._repeats.get(key_of(arrays)):
-                return repeat(arrays)
-            noting = partial(_execute_and_note, self._repeats)
+            if prepared := self._calls.get(key_of(arrays)):
+                launch, plan, pack = prepared
+                return pack(launch(plan, arrays))
+            noting = partial(self._calls.execute, arrays)
         call = self.variants.bind(values, {})
         if self.split is None or self.variants.find(call):
             try:
@@ -141,11 +142,13 @@ class Segment:
         assert self.split is not None
         return self.split(values, run)
 
-    def note(self, calls: Repetitions, values: Sequence[Any], guard: Callable[[], bool]) -> None:
+    def note(
+        self, calls: GuardedCallCache, values: Sequence[Any], guard: Callable[[], bool]
+    ) -> None:
         """Say how to repeat a call that has just been made, while the guard holds."""
         epoch, arrays = self._epoch, views(values)
-        if arrays and (run := self._repeats.get(key_of(arrays))):
-            calls.note(values, guard, self.graph.watch, epoch, run)
+        if arrays and (prepared := self._calls.get(key_of(arrays))):
+            calls.note(values, guard, self.graph.watch, epoch, prepared)
 
     @cached_property
     def in_pytorch(self) -> Split:
@@ -183,24 +186,17 @@ class Segment:
     def unload(self) -> None:
         """Free the packed weights until the next call."""
         for segment in self.walk():
-            segment._repeats = Repeats()
+            segment._calls = CallCache()
             for variant in segment.variants.compiled:
                 variant.unload()
 
     def on(self, machine: Machine) -> Segment:
         """Return the same programs, to run through another driver."""
         moved = copy(self)
-        moved.settings, moved._repeats = replace(self.settings, machine=machine), Repeats()
+        moved.settings, moved._calls = replace(self.settings, machine=machine), CallCache()
         moved.variants = self.variants.on(machine)
         moved.split = self.split and self.split.on(machine)
         return moved
-
-
-def _execute_and_note(repeats: Repeats, variant: Variant, plan: CallPlan, call: Call) -> Any:
-    if variant.is_plain:
-        run, pack = variant.executable.run, variant.pack
-        repeats.note(call.arrays, call.arrays, lambda arrays: pack(run(plan, arrays)))
-    return execute(variant, plan, call)
 
 
 def _doubled(value: Any, parameter: Parameter, axes: Axes) -> Any:

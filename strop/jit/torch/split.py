@@ -15,15 +15,15 @@ from strop.frontends.pytorch.call.source import RETURN
 from strop.frontends.pytorch.interpret import containers
 from strop.frontends.pytorch.ir import modes, schemas
 from strop.frontends.pytorch.ir.graph import Attribute, Block, Graph, Operation, rehearsed
-from strop.frontends.pytorch.ir.nested import found
 from strop.frontends.source import Parameter
 from strop.guards.writes import TensorWeight
 from strop.jit.options import Machine
 from strop.jit.torch import eager
 from strop.jit.torch.partition import Hosted, Partition, does_work
-from strop.jit.variants import Execute, execute
+from strop.runtime.dispatch import Execute, execute
 from strop.runtime.report import Fallback
 from strop.support.locks import cached_property
+from strop.support.pytree import found
 from strop.support.tensors import sharing
 
 if TYPE_CHECKING:

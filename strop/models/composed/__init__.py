@@ -1,18 +1,19 @@
 """`strop.compose`: compile a function that calls compiled models, as one program."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
-from itertools import count
+from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from strop.errors import StropError
+from strop.export.arrays import describe_function
+from strop.export.description import Description
 from strop.frontends.axes import parse_dynamic
-from strop.jit.examples import split_examples
-from strop.jit.options import machine_for
-from strop.jit.variants import Variant, Variants
-from strop.models.base import NOTHING_COMPILED, Arity, WholeModel
-from strop.runtime.forms import named_outputs, require_feed, select_outputs
+from strop.jit.options import Dynamic, machine_for, split_examples
+from strop.jit.variants import NOTHING_COMPILED, Arity, CompiledVariant, Variants
+from strop.models.arrays import WholeModel
+from strop.models.base import CompiledModel
+from strop.runtime.forms import named_outputs
+from strop.runtime.model import ArrayModel
 from strop.support.locks import fork_waits
 
 from .source import ComposedSource
@@ -20,15 +21,13 @@ from .source import ComposedSource
 if TYPE_CHECKING:
     import onnx
 
-    from strop.api import Dynamic
-
 
 @fork_waits()
 def compose(
     fn: Callable[..., Any],
     example_inputs: Any = None,
     *,
-    dynamic: "Dynamic" = None,
+    dynamic: Dynamic = None,
     target: str = "cpu",
     arch: str | Sequence[str] | None = None,
     threads: int | None = None,
@@ -51,12 +50,14 @@ class ComposedModel(WholeModel):
     """Has the function's signature and output structure, with numpy arrays for its tensors."""
 
     def __init__(self, variants: Variants, source: ComposedSource) -> None:
-        super().__init__(variants.machine, variants)
+        CompiledModel.__init__(self, variants.machine, variants)
+        ArrayModel.__init__(self, (), None)
         self._source = source
 
     @property
     def input_names(self) -> list[str]:
-        parameters = inspect.signature(self._source.function).parameters.values()
+        """The function's parameters."""
+        parameters = self._source.signature.parameters.values()
         return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
     @property
@@ -65,23 +66,16 @@ class ComposedModel(WholeModel):
         variant = self._last_variant()
         return list(named_outputs(variant.pack(variant.program.outputs)))
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        return self._call(arguments, keywords)
-
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
-        """Return the named outputs, or all, as onnxruntime's `InferenceSession.run` does."""
-        if type(input_feed) is not dict:
-            require_feed(input_feed)
-        outputs = named_outputs(self._call((), input_feed))
-        return select_outputs(output_names, list(outputs), list(outputs.values()))
+    def _describe(self, for_c: bool = False) -> Description:
+        return describe_function(self._variants, self._source.signature, self._source.arguments)
 
     def _arity(self) -> Arity:
-        parameters = inspect.signature(self._source.function).parameters.values()
+        parameters = self._source.signature.parameters.values()
         if not any(p.kind == p.VAR_POSITIONAL for p in parameters):
             return Arity(0, 0, [p.name for p in parameters if p.default is p.empty])
-        if not self._latest():
+        if not (latest := self._variants.latest()):
             raise StropError("the number of inputs is not known yet: call the model first")
-        bound = self._source.arguments(count(), self._latest()[-1].structure)
+        bound = self._source.arguments(latest[0].dtypes, latest[0].structure)
         return Arity(len(bound.args), len(bound.args), list(bound.kwargs))
 
     def to_onnx(self) -> "onnx.ModelProto":
@@ -90,7 +84,7 @@ class ComposedModel(WholeModel):
 
         return to_onnx(self._source, self._last_variant().structure)
 
-    def _last_variant(self) -> Variant:
-        if not self._latest():
+    def _last_variant(self) -> CompiledVariant:
+        if not (latest := self._variants.latest()):
             raise StropError(NOTHING_COMPILED)
-        return self._latest()[-1]
+        return latest[0]

@@ -7,15 +7,16 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.errors import InputError, ModelError
 from strop.frontends.source import Call
-from strop.jit.variants import Shape, Variant, Variants
+from strop.jit.variants import CompiledVariant, Shape, Variants
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.derivatives import gradients
 from strop.mhlo_builder.ops.custom_gradients import variable
-from strop.models.base import CompiledModel, redirection
+from strop.models.base import CompiledModel
+from strop.runtime.model import redirection
+from strop.support.pytree import flatten, unflatten
 
 from . import ComposedModel
 from .source import ComposedSource
-from .trees import put_together, take_apart
 
 
 def vjp(model: CompiledModel[Any]) -> ComposedModel:
@@ -32,12 +33,12 @@ def vjp(model: CompiledModel[Any]) -> ComposedModel:
         count = max(least, min(most, len(arguments) - 1))
         if len(arguments) <= (total := count + len(names)):
             raise InputError(f"it takes {total} inputs and then the outputs' gradients")
-        current().differentiates, leaves = True, list[tuple[str, Any]]()
-        structure = take_apart(arguments[:total], "", leaves)
-        tensors = [variable(x) if hlo.is_float(x.dtype) else x for _, x in leaves]
+        current().differentiates, leaves = True, list[Any]()
+        spec = flatten(arguments[:total], leaves)
+        tensors = [variable(x) if hlo.is_float(x.dtype) else x for x in leaves]
         if not (inputs := [x for x in tensors if hlo.is_float(x.dtype)]):
             raise InputError("the model has no float input to differentiate by")
-        values = put_together(structure, iter(tensors))
+        values = unflatten(spec, tensors)
         result = model._call(values[:count], dict(zip(names, values[count:], strict=True)))
         found = gradients(_paired(result, arguments[total:]), dict.fromkeys(inputs))
         results = [found.get(x, hlo.full(x.shape, 0, x.dtype)) for x in inputs]
@@ -48,8 +49,8 @@ def vjp(model: CompiledModel[Any]) -> ComposedModel:
 
 
 def _paired(result: Any, given: Sequence[Any]) -> list[tuple[hlo.Tensor, hlo.Tensor]]:
-    take_apart(result, "", leaves := list[tuple[str, Any]]())
-    outputs = [y for _, y in leaves if isinstance(y, hlo.Tensor)]
+    flatten(result, leaves := list[Any]())
+    outputs = [y for y in leaves if isinstance(y, hlo.Tensor)]
     if len(given) != len(outputs):
         outputs = [y for y in outputs if hlo.is_float(y.dtype)]
     if len(given) != len(outputs):
@@ -81,7 +82,7 @@ class _Variants(Variants):
 
     def __init__(self, source: ComposedSource, model: CompiledModel[Any]) -> None:
         super().__init__(source, [], model._machine)
-        latest = [step for step in model._latest() if isinstance(step, Variant)]
+        latest = [step for step in model._latest() if isinstance(step, CompiledVariant)]
         self._stated = [shape for variant in latest[-1:] for shape in variant.shapes if shape]
 
     def shape_for(self, call: Call, number: int) -> Shape:

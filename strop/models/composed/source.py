@@ -2,21 +2,21 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from strop import mhlo_builder as hlo
 from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 from strop.frontends.axes import declared_shape
-from strop.frontends.source import Borrow, Built, Call, Parameter
+from strop.frontends.source import Borrow, Built, Call, Parameter, flat_result
 from strop.jit.variants import Shape, Variants
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.shapes import shown
-from strop.models.base import calls_redirected
+from strop.runtime.model import calls_redirected
+from strop.support import pytree
 from strop.support.arrays import dense, to_numpy
-
-from .trees import put_together, take_apart
+from strop.support.calls import Structure, flat_call
 
 
 class ComposedSource:
@@ -26,45 +26,43 @@ class ComposedSource:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self.name = function, getattr(function, "__name__", "composed")
         try:
-            self._signature = inspect.signature(function)
+            self.signature = inspect.signature(function)
         except (TypeError, ValueError) as error:
             raise ModelError(f"cannot compose a {type(function).__name__}: {error}") from None
-        self.parameters = [Parameter(name) for name in self._signature.parameters]
+        self.parameters = [Parameter(name) for name in self.signature.parameters]
         # For each structure of arguments, the type and rank of each input and result.
-        self.seen: dict[Hashable, list[list[tuple[hlo.DType, int]]]] = {}
+        self.seen: dict[Structure, list[list[tuple[hlo.DType, int]]]] = {}
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
         try:
-            bound = self._signature.bind(*arguments, **keywords)
+            bound = self.signature.bind(*arguments, **keywords)
         except TypeError as error:
-            raise InputError(f"the model takes {self._signature}: {error}") from None
+            raise InputError(f"the model takes {self.signature}: {error}") from None
         bound.apply_defaults()
-        leaves: list[tuple[str, Any]] = []
-        owners, structure = list[int](), []
-        for position, (name, value) in enumerate(bound.arguments.items()):
-            structure.append(take_apart(value, name, leaves))
-            owners += [position] * (len(leaves) - len(owners))
-        return Call([_array(*leaf, borrow) for leaf in leaves], owners, tuple(structure))
+        call = flat_call(bound.arguments.values())
+        names = pytree.names(dict(zip(bound.arguments, call.structure, strict=True)))
+        arrays = [_array(names[n], x, borrow) for n, x in enumerate(call.arrays)]
+        return call._replace(arrays=arrays)
 
-    def arguments(self, leaves: Iterable[Any], structure: Any) -> inspect.BoundArguments:
+    def arguments(self, leaves: Sequence[Any], structure: Structure) -> inspect.BoundArguments:
         """Undo `bind`, with the leaves in the arrays' places."""
-        remaining, bound = iter(leaves), self._signature.bind_partial()
-        for parameter, part in zip(self.parameters, structure, strict=True):
-            bound.arguments[parameter.name] = put_together(part, remaining)
+        bound = self.signature.bind_partial()
+        for parameter, spec in zip(self.parameters, structure, strict=True):
+            bound.arguments[parameter.name] = pytree.unflatten(spec, leaves)
         return bound
 
-    def build(self, inputs: Sequence[Tensor], structure: Hashable) -> Built:
-        bound, leaves = self.arguments(inputs, structure), list[tuple[str, Any]]()
+    def build(self, inputs: Sequence[Tensor], structure: Structure) -> Built:
+        bound = self.arguments(inputs, structure)
         try:
             with calls_redirected(_build_part), current().attempt(self.name):
-                returned = take_apart(self.function(*bound.args, **bound.kwargs), "", leaves)
-                results = [_tensor(leaf) for _, leaf in leaves]
+                built = flat_result(self.function(*bound.args, **bound.kwargs))
+                results = [*map(_tensor, built.results)]
         except hlo.ShapeError as error:
             raise InputError(f"{error}, in {self.name}") from error
         if not results:
             raise ModelError(f"{self.name} returns no tensor")
         self.seen[structure] = [[(x.dtype, x.ndim) for x in side] for side in (inputs, results)]
-        return Built(results, lambda arrays: put_together(returned, iter(arrays)))
+        return Built(results, built.pack)
 
     def census(self) -> tuple[Counter[str], list[Refusal]]:
         return Counter(), []

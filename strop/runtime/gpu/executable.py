@@ -145,7 +145,8 @@ class _Resident:
         frame[Frame.ARENA] = arena.address
         if spans is not None:  # the copies so far are no kernel's time
             device.synchronize(stream)
-        self._host.run(frame, plan, [x.address for x in (*inputs, *outputs)])
+        frame[self._host.operands] = [*plan.sizes, *(x.address for x in (*inputs, *outputs))]
+        self._host.run(frame)
         state.raise_failure(np.asarray(failure or _NO_FAILURE).tolist())
         for slot, (position, shape, dtype) in enumerate(self._host.late_outputs(frame)):
             memory = slots.take(slot) or DeviceMemory(device, 0, stream)

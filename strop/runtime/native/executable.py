@@ -19,6 +19,7 @@ from .slots import Slots
 _LAUNCH = (Word, ctypes.POINTER(Word), Word, Word)  # the parameters of PARALLEL_FOR
 # In numpy's ABI an array's address follows the object's header. `.ctypes.data` takes a microsecond.
 _DATA, _word_at = object.__basicsize__, Word.from_address
+_STOPPED = int(Frame.STOPPED)  # an enum is slow to look into
 
 
 class _Lease(CallState):
@@ -48,11 +49,24 @@ class Executable:
         plan: CallPlan,
         inputs: Sequence[np.ndarray],
         in_place: Mapping[int, int] | None = None,
+        outputs: list[np.ndarray] | None = None,
     ) -> list[np.ndarray]:
-        outputs = [memory.empty(shape, dtype) for shape, dtype in plan.outputs]
-        for output, position in in_place.items() if in_place else ():
-            outputs[output] = inputs[position]
-        self.run_into(plan, inputs, outputs)
+        """`outputs` is memory to use for those that data does not size. Every call comes here."""
+        if outputs is None:
+            outputs = new_outputs(plan, inputs, in_place)
+        lease, host = self._lease(), self._host
+        frame = lease.frame
+        if lease.arena.size < plan.arena_bytes:
+            frame[Frame.ARENA], lease.arena = _located(self.allocate, plan.arena_bytes)
+        addresses = [_word_at(id(array) + _DATA).value for array in (*inputs, *outputs)]
+        frame[host.operands] = [*plan.sizes, *addresses]
+        host.run(frame)
+        if frame[_STOPPED]:  # then the lease goes, with its record
+            lease.raise_failure(lease.failure[:])
+        if self._has_late_outputs:
+            for slot, (position, shape, dtype) in enumerate(host.late_outputs(frame)):
+                outputs[position] = np.ndarray(shape, dtype, lease.slots.take(slot))
+        self._idle.append(lease)
         return outputs
 
     def run_in_block(
@@ -60,25 +74,7 @@ class Executable:
     ) -> list[np.ndarray]:
         outputs = [memory.empty(shape, dtype) for shape, dtype in plan.outputs[:first]]
         outputs += memory.in_block(plan.outputs[first:], self._lend)
-        self.run_into(plan, inputs, outputs)
-        return outputs
-
-    def run_into(
-        self, plan: CallPlan, inputs: Sequence[np.ndarray], outputs: list[np.ndarray]
-    ) -> None:
-        """Fill the outputs, and replace those that are sized by data."""
-        lease = self._lease()
-        frame = lease.frame
-        if lease.arena.size < plan.arena_bytes:
-            frame[Frame.ARENA], lease.arena = _located(self.allocate, plan.arena_bytes)
-        addresses = [_word_at(id(array) + _DATA).value for array in (*inputs, *outputs)]
-        self._host.run(frame, plan, addresses)
-        if frame[Frame.STOPPED]:  # then the lease goes, with its record
-            lease.raise_failure(lease.failure[:])
-        if self._has_late_outputs:
-            for slot, (position, shape, dtype) in enumerate(self._host.late_outputs(frame)):
-                outputs[position] = np.ndarray(shape, dtype, lease.slots.take(slot))
-        self._idle.append(lease)
+        return self.run(plan, inputs, outputs=outputs)
 
     def time_launches(self, plan: CallPlan, inputs: Sequence[np.ndarray]) -> list[Span]:
         spans = []
@@ -98,7 +94,7 @@ class Executable:
         inputs: Sequence[np.ndarray],
         outputs: list[np.ndarray],
     ) -> None:
-        """Like `run_into`, where `around` gets each launch's number and how to make it."""
+        """Like `run`, where `around` gets each launch's number and how to make it."""
         launch = ctypes.CFUNCTYPE(None, *_LAUNCH)(pool.parallel_for())
 
         def provided(kernel: int, arguments: Any, tasks: int, threads: int) -> None:
@@ -108,7 +104,7 @@ class Executable:
         lease = self._lease()
         alone._idle = [lease]
         lease.provide(Table.PARALLEL_FOR, provided, *_LAUNCH)
-        alone.run_into(plan, inputs, outputs)
+        alone.run(plan, inputs, outputs=outputs)
         lease.restore(Table.PARALLEL_FOR, pool.parallel_for())
         self._idle.append(lease)
 
@@ -118,6 +114,15 @@ class Executable:
         except IndexError:
             slots = Slots(self._slots, partial(_located, self.allocate))
             return _Lease(self._host, self._addresses, slots)
+
+
+def new_outputs(
+    plan: CallPlan, inputs: Sequence[np.ndarray], in_place: Mapping[int, int] | None
+) -> list[np.ndarray]:
+    outputs = [memory.empty(shape, dtype) for shape, dtype in plan.outputs]
+    for output, position in in_place.items() if in_place else ():
+        outputs[output] = inputs[position]
+    return outputs
 
 
 def _located(allocate: Callable[[int], np.ndarray], nbytes: int) -> tuple[int, np.ndarray]:

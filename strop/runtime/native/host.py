@@ -71,19 +71,16 @@ class HostProgram:
     def __init__(self, program: Program, threads: int) -> None:
         check_machine(program)
         self._library = Library(program.code, [PLAN_FUNCTION, RUN_FUNCTION])
-        self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library[RUN_FUNCTION])
+        self.run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library[RUN_FUNCTION])
         signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
         native = signature(self._library[PLAN_FUNCTION])
         self.plan = lru_cache(256)(partial(_plan, native, program.inputs, program.outputs, threads))
         free_axes = sum(isinstance(size, str) for given in program.inputs for size in given.shape)
         self._first_size = Frame.SIZES + free_axes + len(program.inputs) + len(program.outputs)
+        self.operands = slice(Frame.SIZES.value, self._first_size)  # the free sizes, then addresses
         self._late = [(n, x) for n, x in enumerate(program.outputs) if x.sized_by_data]
         self.frame_words = self._first_size + sum(x.rank for _, x in self._late)
         self.threads, self.checks = threads, program.checks
-
-    def run(self, frame: Any, plan: CallPlan, addresses: Sequence[int]) -> None:
-        frame[Frame.SIZES : self._first_size] = [*plan.sizes, *addresses]
-        self._run(frame)
 
     def late_outputs(self, frame: Any) -> Iterator[tuple[int, tuple[int, ...], np.dtype[Any]]]:
         """Yield the position, shape and type of each output that is in a slot."""

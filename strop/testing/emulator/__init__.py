@@ -19,7 +19,7 @@ def emulate(model: Model) -> Model:
     An access out of bounds or misaligned, a read of memory never written, a race in shared memory
     and a barrier that not all threads reach each raise `DeviceError`.
     """
-    if isinstance(model, SavedModel) and (code := model._variants[0].loaded.program.device):
+    if isinstance(model, SavedModel) and (code := model._variants[0].program.device):
         return model._on(lambda number: emulated(with_gpu(code.kind, code.arch).gpu))
     if not isinstance(model, CompiledModel) or (gpu := model._machine.target.gpu) is None:
         raise StropError("only a model that was compiled for a GPU target can be emulated")

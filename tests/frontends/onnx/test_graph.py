@@ -43,7 +43,7 @@ def test_files_linked_from_a_download_cache(path, tmp_path):
     assert_converts(path, X, expected=X @ W)
     for _ in range(2):
         fast = strop.compile(path, cache_dir=tmp_path / "cache")
-    assert fast._shortcut and "dot_general" in fast.ir()
+    assert fast._stored and "dot_general" in fast.ir()
 
 
 def test_weights_with_a_second_hard_link(path, tmp_path):

@@ -78,7 +78,7 @@ def test_nodes(monkeypatch):
         strop.compile(model)
 
 
-def test_a_sequence_with_too_many_parts():
+def test_a_sequence_with_too_many_jit():
     with pytest.raises(strop.UnsupportedError, match="a sequence of 1,000,000,000"):
         strop.compile(parse("(float[1000000000] x) => (y) { y = SplitToSequence(x) }"))
 

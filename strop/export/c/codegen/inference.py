@@ -114,7 +114,7 @@ class InferenceEmitter:
                     is_covered.set(is_set(covers))
         ports = self._signature.inputs
         shapes = (f"{port.field}[{', '.join(['%lld'] * len(port.shape))}]" for port in ports)
-        has_guards = any(case.demands for case in self._signature.cases)
+        has_guards = any(case.value_guards for case in self._signature.cases)
         outcome.require(
             is_covered.get(),
             Status.INPUT_ERROR,
@@ -152,7 +152,7 @@ class InferenceEmitter:
         """Run the build if it covers the call, and return whether it does."""
         layout, given, program = self._layout, self._given(inputs), build.program
         shapes, fits = [x.shape for x in given], list[Value]()
-        for position, guard in build.case.demands.items():
+        for position, guard in build.case.value_guards.items():
             is_met, free = _meets(given[position], guard)
             fits.append(is_met)
             shapes += [(size, constant(0)) for size in free]
@@ -213,7 +213,7 @@ class InferenceEmitter:
         """Return the addresses of the program's inputs."""
         layout = self._layout
         taken = [self._staged(session, x, b) for x, b in zip(given, layout.inputs, strict=False)]
-        taken += [word(session)] * sum(len(each.free) for each in build.case.demands.values())
+        taken += [word(session)] * sum(len(each.free) for each in build.case.value_guards.values())
         if build.case.is_random:
             seed, status = layout.seed(session), Status.DEVICE_ERROR
             failed = c_call("getentropy", seed, _WORD_BYTES, result=int32)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,32 +12,53 @@ import torch
 from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number, as_tensor, number
 from strop.errors import UnsupportedError
+from strop.support import pytree
+from strop.support.pytree import (
+    CONTAINER,
+    Branch,
+    Constant,
+    Filler,
+    Leaf,
+    Spec,
+    found,
+    items_of,
+    maker,
+    mapped,
+)
 from strop.support.tensors import to_tensor
 
 from ..interpret.functionalize.memory import Contiguous, Memory, Reference, Storage
 from ..interpret.loop_lists import without_runs
 from ..ir.graph import Opaque
-from ..ir.nested import CONTAINER, found, items_of, maker, mapped
-from .structure import Leaf, Unusable
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """Takes the place, in a call's spec, of a value that no program can take."""
+
+    kind: type
+    reason: str
 
 
 class Given:
     """The symbolic values of a call, and what the model has done to them."""
 
     def __init__(self, inputs: Sequence[hlo.Tensor], memory: Memory) -> None:
-        self._inputs, self._memory = enumerate(inputs), memory
+        self._inputs, self._memory = inputs, memory
         self._tensors: dict[int, tuple[hlo.Tensor, Reference]] = {}
         self._contents: dict[int, Any] = {}
         self._arguments: Sequence[Any] = ()
 
-    def value_of(self, part: Leaf | Unusable) -> Any:
-        if isinstance(part, Unusable):
-            return Opaque(*part)
-        position, x = next(self._inputs)
-        if part is Leaf.NUMBER:
+    def value(self, spec: Spec) -> Any:
+        values = pytree.substitute(spec, self._leaf)
+        return mapped(values, Unusable, lambda each: Opaque(each.kind, each.reason))
+
+    def _leaf(self, leaf: Leaf) -> Any:
+        x = self._inputs[leaf.position]
+        if not leaf.is_tensor:
             return number(x)
-        self._tensors[position] = x, Reference(Storage(x), Contiguous.IF_INPUTS_ARE)
-        return self._tensors[position][1]
+        self._tensors[leaf.position] = x, Reference(Storage(x), Contiguous.IF_INPUTS_ARE)
+        return self._tensors[leaf.position][1]
 
     def watch(self, arguments: Sequence[Any], state: Sequence[Any]) -> None:
         self._memory.track((*arguments, *state))
@@ -55,13 +76,13 @@ class Given:
             for x in _containers([value])
         )
 
-    def writes(self, results: Results) -> dict[int, Output]:
+    def writes(self, results: Results) -> dict[int, Leaf]:
         """Return the new value of each tensor that was changed, by its position."""
         if self.has_changed(tuple(self._arguments)):
             raise UnsupportedError("the model changes a list or a dict among its inputs")
         if any(reference.parent for _, reference in self._tensors.values()):
             raise UnsupportedError("the model changes the shape of an input")
-        return {n: results.of(now) for n, (x, now) in self._tensors.items() if now.read() is not x}
+        return {n: results.add(now) for n, (x, now) in self._tensors.items() if now.read() is not x}
 
 
 def _containers(values: Any) -> Iterator[Any]:
@@ -76,45 +97,46 @@ def _flat(items: tuple[Any, ...]) -> list[Any]:
     return [x for item in items for x in (_flat(item) if isinstance(item, tuple) else [item])]
 
 
-@dataclass(frozen=True)
-class Output:
-    """Stands for one of the program's results."""
-
-    position: int
-    is_tensor: bool
-
-    def pick(self, arrays: Sequence[Any]) -> Any:
-        result = arrays[self.position]
-        if type(result) is np.ndarray and self.is_tensor:
-            return to_tensor(result)
-        if isinstance(result, hlo.Tensor):  # the model is a part of a composed one
-            return result if self.is_tensor else hlo.value(result)
-        if isinstance(result, torch.Tensor):  # autograd follows it
-            return result if self.is_tensor else result.item()
-        return to_tensor(result) if self.is_tensor else np.asarray(result).item()
-
-
 class Results:
     def __init__(self) -> None:
         self.tensors: list[hlo.Tensor] = []
 
-    def of(self, value: Any) -> Any:
-        """Return the value with an `Output` for all in it that the program computes."""
-        for opaque in found(value, Opaque):
+    def of(self, value: Any) -> Spec:
+        """Return the value's spec, with a leaf for all in it that the program computes."""
+        for opaque in found(value, Opaque):  # which also refuses what is nested too deeply
             raise UnsupportedError(opaque.reason)
-        return mapped(without_runs(value), Reference | Number | hlo.Size, self._add)
+        return pytree.flatten(without_runs(value), [], self._rule, pytree.DEEPEST + 1)
 
-    def _add(self, value: Any) -> Output:
+    def add(self, value: Any) -> Leaf:
         is_tensor = isinstance(value, Reference)
         self.tensors.append(value.read() if is_tensor else as_tensor(value))
-        return Output(len(self.tensors) - 1, is_tensor)
+        return Leaf(len(self.tensors) - 1, is_tensor)
+
+    def _rule(self, value: Any) -> Spec:
+        if isinstance(value, Reference | Number | hlo.Size):
+            return self.add(value)
+        return container(value) if isinstance(value, CONTAINER) else Constant.of(value)
 
 
-def picker(template: Any) -> Callable[[Sequence[Any]], Any]:
-    """Return a function that fills a copy of the template with a program's results."""
-    if isinstance(template, Output):
-        return template.pick
-    if isinstance(template, list | tuple):
-        make, parts = maker(template), [*map(picker, template)]
-        return lambda arrays: make([part(arrays) for part in parts])
-    return lambda arrays: mapped(template, Output, lambda output: output.pick(arrays))
+def container(value: Any) -> Spec:
+    """A graph knows no subclasses of Python's containers, but for named tuples."""
+    if isinstance(value, Mapping) or hasattr(value, "_make"):
+        return pytree.builtin(value)
+    return Branch(maker(value), None, value)
+
+
+def picker(leaf: Leaf) -> Filler:
+    """Return a function that takes one value, as PyTorch has it, from a program's results."""
+    position, is_tensor = leaf
+
+    def pick(arrays: Sequence[Any]) -> Any:
+        result = arrays[position]
+        if type(result) is np.ndarray and is_tensor:
+            return to_tensor(result)
+        if isinstance(result, hlo.Tensor):  # the model is a part of a composed one
+            return result if is_tensor else hlo.value(result)
+        if isinstance(result, torch.Tensor):  # autograd follows it
+            return result if is_tensor else result.item()
+        return to_tensor(result) if is_tensor else np.asarray(result).item()
+
+    return pick

@@ -10,11 +10,11 @@ from torch.autograd.graph import increment_version
 
 from strop.errors import UnsupportedError
 from strop.frontends.source import Call
+from strop.support.pytree import Leaf, Spec, filler, found, mapped
 from strop.support.tensors import sharing
 
 from ..ir.graph import Attribute, Graph, rehearsed
-from ..ir.nested import found, mapped
-from .boundary import Output, picker
+from .boundary import picker
 
 
 class Misplaced(UnsupportedError):
@@ -25,8 +25,8 @@ class Misplaced(UnsupportedError):
 class Effects:
     """What a call changes: tensors, by their position among the inputs, and attributes."""
 
-    writes: Mapping[int, Output]
-    assignments: Mapping[Attribute, Any]
+    writes: Mapping[int, Leaf]
+    assignments: Mapping[Attribute, Spec]
     needs_contiguous: bool
 
     def begin(self, call: Call, updates: Mapping[int, int]) -> dict[int, int]:
@@ -49,11 +49,11 @@ class Effects:
     def commit(self, call: Call, arrays: Sequence[Any]) -> None:
         for position, output in self.writes.items():
             if arrays[output.position] is not call.arrays[position]:
-                target, new = call.originals[position], output.pick(arrays)
+                target, new = call.originals[position], picker(output)(arrays)
                 is_followed = new.requires_grad and not (target.is_leaf and target.requires_grad)
                 target.copy_(new) if is_followed else target.detach().copy_(new.detach())
-        for attribute, value in self.assignments.items():
-            attribute.set(picker(value)(arrays))
+        for attribute, spec in self.assignments.items():
+            attribute.set(filler(spec, picker)(arrays))
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """A graph as a source of programs: from a call's values to arrays, and back."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,17 @@ from strop.frontends.refusals import Refusals
 from strop.frontends.source import Borrow, Built, Call, Parameter
 from strop.support import limits
 from strop.support.locks import cached_property
+from strop.support.pytree import (
+    NUMBER,
+    TENSOR,
+    TOO_DEEP,
+    Constant,
+    Filler,
+    Spec,
+    filler,
+    flatten,
+    found,
+)
 from strop.support.tensors import to_array, torch_entropy
 
 from ..interpret.functionalize.memory import Cell, Reference
@@ -24,13 +36,10 @@ from ..interpret.interpreter import Interpreter, Refused, census
 from ..ir.aliases import Aliases
 from ..ir.dtypes import builder_type
 from ..ir.graph import Attribute, Graph, Operation, rehearsed
-from ..ir.nested import TOO_DEEP, found
-from .boundary import Given, Results, picker
+from .boundary import Given, Results, Unusable, container, picker
 from .effects import Effects
-from .structure import Constant, Entries, Items, Leaf, Part, Unusable, filled
 
 RETURN = Operation(Node("prim::Return", "the model's result", 0), "prim::Return", "", None, (), ())
-_TENSOR, _NUMBER = Leaf.TENSOR, Leaf.NUMBER  # an enum is slow to look into
 
 
 class GraphSource:
@@ -49,16 +58,21 @@ class GraphSource:
         return torch_entropy() if rehearsed.get() is None else 0
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
-        call = Call([], [], None, [])
+        arrays, owners, originals, specs = list[Any](), list[int](), list[Any](), []
         values = [*arguments, *[attribute.get() for attribute in self.graph.state]]
-        structure = tuple([self._take_apart(x, n, call, borrow) for n, x in enumerate(values)])
-        return Call(call.arrays, call.owners, structure, call.originals)
+        for owner, value in enumerate(values):
+            specs.append(
+                flatten(value, originals, partial(self._rule, arrays, owners, borrow, owner))
+            )
+            if len(originals) > len(arrays):
+                raise UnsupportedError(f"{self._named(owner)} {TOO_DEEP}")
+        return Call(arrays, owners, tuple(specs), originals)
 
-    def _take_apart(
-        self, value: Any, owner: int, call: Any, borrow: Borrow, depth: int = 1
-    ) -> Part:
-        """Add the tensors and numbers to the call, and describe the rest."""
-        kind, array = _TENSOR, borrow(value)
+    def _rule(
+        self, arrays: list[Any], owners: list[int], borrow: Borrow, owner: int, value: Any
+    ) -> Spec:
+        """The leaves are the tensors and the numbers. Add an array for each."""
+        kind, array = TENSOR, borrow(value)
         if array is None and isinstance(value, torch.Tensor):
             if not value.is_cpu:
                 raise InputError(
@@ -70,31 +84,24 @@ class GraphSource:
                 array = to_array(value)
             except (TypeError, RuntimeError, ValueError) as error:
                 limits.require(value.ndim, limits.RANK, "an input of rank {}")
-                return Unusable(torch.Tensor, f"cannot take {self._named(owner)}: {error}")
+                reason = f"cannot take {self._named(owner)}: {error}"
+                return Constant.of(Unusable(torch.Tensor, reason))
         elif isinstance(value, float) or (type(value) is int and abs(value) < 2**63):
-            kind, array, owner = _NUMBER, np.array(value), len(self.parameters) - 1
+            kind, array, owner = NUMBER, np.array(value), len(self.parameters) - 1
         elif array is None:
-            return self._container(value, owner, call, borrow, depth)
-        call.arrays.append(array)
-        call.owners.append(owner)
-        call.originals.append(value)
+            return self._other(value, owner)
+        arrays.append(array)
+        owners.append(owner)
         return kind
 
-    def _container(self, value: Any, owner: int, call: Any, borrow: Borrow, depth: int) -> Part:
-        if value is None or isinstance(value, (bool, str)):
-            return Constant(value)
-        if depth > limits.NESTING:
-            raise UnsupportedError(f"{self._named(owner)} {TOO_DEEP}")
-        if isinstance(value, (list, tuple)):
-            plain = list if isinstance(value, list) else tuple
-            parts = [self._take_apart(x, owner, call, borrow, depth + 1) for x in value]
-            return Items(type(value) if hasattr(value, "_make") else plain, tuple(parts))
-        if isinstance(value, Mapping):
-            parts = [self._take_apart(x, owner, call, borrow, depth + 1) for x in value.values()]
-            return Entries(tuple(zip(value, parts, strict=True)))
+    def _other(self, value: Any, owner: int) -> Spec:
+        if isinstance(value, (list, tuple, Mapping)):
+            return container(value)
         if isinstance(value, torch.device):
-            return Constant(str(value))
-        return Unusable(type(value), f"{self._named(owner)} holds a {type(value).__name__}")
+            value = str(value)
+        elif not (value is None or isinstance(value, (bool, str))):
+            value = Unusable(type(value), f"{self._named(owner)} holds a {type(value).__name__}")
+        return Constant.of(value)
 
     def _named(self, owner: int) -> str:
         return f"the input {self.parameters[owner].name!r}"
@@ -103,7 +110,7 @@ class GraphSource:
         DEFAULT_FLOAT.set(builder_type(torch.get_default_dtype()) or hlo.float32)
         graph, interpreter = self.graph, Interpreter(self.graph.known, self._kept)
         given = Given(inputs, interpreter.memory)
-        values = [filled(part, given.value_of) for part in structure]
+        values = [*map(given.value, structure)]
         arguments, state = values[: len(graph.parameters)], values[len(graph.parameters) :]
         arguments = list(graph.accept(arguments))
         interpreter.cells = {a: Cell(value) for a, value in zip(graph.state, state, strict=True)}
@@ -115,7 +122,7 @@ class GraphSource:
             self._require_apart(
                 {a: cell.content for a, cell in interpreter.cells.items()}, arguments
             )
-            template, writes = results.of(returned), given.writes(results)
+            result, writes = results.of(returned), given.writes(results)
             assignments = {
                 attribute: results.of(cell.content)
                 for (attribute, cell), old in zip(interpreter.cells.items(), state, strict=True)
@@ -128,7 +135,7 @@ class GraphSource:
         is_pure = not (writes or assignments or needs_contiguous)
         return Built(
             results.tensors,
-            Packing(graph, template),
+            Packing(graph, result),
             None if is_pure else Effects(writes, assignments, needs_contiguous),
         )
 
@@ -160,11 +167,11 @@ class Packing:
     """Makes what a call returns of the program's results."""
 
     graph: Graph
-    template: Sequence[Any]  # for each of the body's outputs
+    outputs: Spec  # of the list of the body's outputs
 
     def __call__(self, arrays: Sequence[Any]) -> Any:
         return self.graph.pack(self._pick(arrays))
 
     @cached_property
-    def _pick(self) -> Callable[[Sequence[Any]], Any]:
-        return picker(self.template)
+    def _pick(self) -> Filler:
+        return filler(self.outputs, picker)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
+from torch.utils._pytree import tree_unflatten
 
 from strop.errors import UnsupportedError
+from strop.support.pytree import unflatten
 
-from ..call import trees
 from ..ir.graph import Attribute, Graph
 from ..ir.shape_guards import Guards
 from .exported import ProgramCapture
@@ -19,7 +19,7 @@ from .trace.speculation import DEPENDS
 
 
 @dataclass(frozen=True)
-class Leaf:
+class FlatInput:
     """One of a graph's flat inputs."""
 
     position: int
@@ -42,8 +42,8 @@ def of(capture: ProgramCapture | ModuleCapture) -> tuple[Sequence[inspect.Parame
 
 def _of_program(capture: ProgramCapture) -> tuple[Sequence[inspect.Parameter], list[Case]]:
     examples = (0 if isinstance(x, torch.SymInt) else x for x in capture._examples)
-    leaves = [Leaf(n, example) for n, example in enumerate(examples)]
-    positional, keywords = pytree.tree_unflatten(leaves, capture._spec)
+    leaves = [FlatInput(n, example) for n, example in enumerate(examples)]
+    positional, keywords = tree_unflatten(leaves, capture._spec)
     named = {**dict(zip(capture._names, positional, strict=True)), **keywords}
     parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in named]
     return parameters, [Case(capture.graph, named, capture._guards, {}, capture.conditions)]
@@ -52,7 +52,7 @@ def _of_program(capture: ProgramCapture) -> tuple[Sequence[inspect.Parameter], l
 def _of_module(capture: ModuleCapture) -> tuple[Sequence[inspect.Parameter], list[Case]]:
     cases, setup = [], capture.setup()
     by_kind: Any = setup.choices.copy()
-    for (form, settings, *types), choices in by_kind.items():
+    for (spec, settings, *types), choices in by_kind.items():
         # A saved model runs as under `no_grad`, so the graphs that were traced so come first.
         for choice in (
             sorted(choices, key=lambda c: c.has_gradients) if settings == ambience() else ()
@@ -67,12 +67,12 @@ def _of_module(capture: ModuleCapture) -> tuple[Sequence[inspect.Parameter], lis
                 )
             strides = iter(choice.strides or ())
             leaves = (
-                Leaf(n, 0)
+                FlatInput(n, 0)
                 if kind is int
-                else Leaf(n, torch.empty([0] * kind[1], dtype=kind[0]), next(strides, False))
+                else FlatInput(n, torch.empty([0] * kind[1], dtype=kind[0]), next(strides, False))
                 for n, kind in enumerate(types)
             )
-            named, values = trees.unflatten(form, leaves)
+            named, values = unflatten(spec, [*leaves])
             named = {name.replace(" ", "_"): value for name, value in named.items()}
             state = dict[Attribute, Any](zip(setup.state, values, strict=True))
             cases.append(Case(choice.graph, named, choice.guards, state))

@@ -15,11 +15,11 @@ from torch.utils import _pytree as pytree
 from strop.errors import InputError, ModelError
 from strop.frontends.axes import check_declared, parse_dynamic
 from strop.frontends.source import Parameter
+from strop.support.pytree import CONTAINER
 
 from ..call import inputs
 from ..importers import fx
 from ..ir.graph import Attribute, Graph
-from ..ir.nested import CONTAINER
 from ..ir.shape_guards import Guards
 from ..ir.state import Constants, settle
 from .static import FixedCapture, loaded

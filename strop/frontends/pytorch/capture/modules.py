@@ -19,10 +19,11 @@ from strop.frontends.source import Parameter
 from strop.guards.objects import kind_of
 from strop.guards.observer import Shared, Untraceable
 from strop.mhlo_builder.core.builder import is_differentiating
-from strop.support import limits
+from strop.support import limits, pytree
 from strop.support.locks import fork_waits, new_lock
+from strop.support.pytree import Branch, Constant, Spec
 
-from ..call import inputs, trees
+from ..call import inputs
 from ..importers import fx
 from ..interpret.interpreter import census
 from ..ir import schemas
@@ -31,7 +32,7 @@ from ..ir.graph import Graph
 from ..ir.shape_guards import Guards
 from ..ir.state import Constants, Held, Slot, settle
 from .base import refusal
-from .trace import speculation, tracer
+from .trace import containers, speculation, tracer
 from .trace.setups import Setup, Setups
 from .trace.standins import Again, Request
 
@@ -91,7 +92,7 @@ class ModuleCapture:
             self._parse_dynamic([])
         self._setups, self._lock = Setups(model), new_lock()
         self._shapes: dict[Hashable, list[Sequence[int | None]]] = {}  # None where it has changed
-        self._backoffs: dict[trees.Form, _Backoff] = {}  # by the form of the arguments
+        self._backoffs: dict[Spec, _Backoff] = {}  # by the spec of the arguments
         self._refusals: dict[str, Graph] = {}
         self._latest: Graph | None = None
         if is_module and any(
@@ -108,9 +109,9 @@ class ModuleCapture:
         named = self._named(arguments, keywords)
         for _ in range(_MOST_TRIES):
             setup, leaves = self.setup(), list[Any]()
-            form = trees.flatten((named, [slot.get() for slot in setup.state]), leaves)
+            spec = containers.flatten((named, [slot.get() for slot in setup.state]), leaves)
             key = (
-                form,
+                spec,
                 ambience(),
                 torch.is_grad_enabled(),
                 torch.is_inference_mode_enabled(),
@@ -152,7 +153,7 @@ class ModuleCapture:
 
     def _are_entangled(self, named: Mapping[str, Any]) -> bool:
         """Return whether a list, a dict or an object is given twice, or is also the model's."""
-        mutable = [id(x) for x in trees.members(named) if kind_of(x).base]
+        mutable = [id(x) for x in containers.members(named) if kind_of(x).base]
         return len(set(mutable)) < len(mutable) or not self.setup().members.isdisjoint(mutable)
 
     def _names(self, count: int) -> list[str]:
@@ -189,23 +190,23 @@ class ModuleCapture:
         self, setup: Setup, key: Any, count: int, leaves: Sequence[Any], refuted: Collection[Graph]
     ) -> Graph:
         """Return a graph for a call that has not been seen, tracing one if need be."""
-        form, examples = key[0], [inputs.example(x) for x in leaves]
+        spec, examples = key[0], [inputs.example(x) for x in leaves]
         for x in examples:
             limits.require(getattr(x, "ndim", 0), limits.RANK, "an input of rank {}")
         types: list[Any] = [
             (x.dtype, x.ndim, x.device) if _is_dense(x) else type(x) for x in examples
         ]
-        kind, gradients = (form, ambience(), *types), _gradients(leaves)
+        kind, gradients = (spec, ambience(), *types), _gradients(leaves)
         choices = setup.choices.get(kind, ())
         fitting = [choice for choice in choices if choice.serves(examples, gradients)]
         choice = next((choice for choice in fitting if choice.graph not in refuted), None)
         if choice is None:
-            if refused := self._reason_not_to_trace(setup, form):
+            if refused := self._reason_not_to_trace(setup, spec):
                 return refused
-            request = self._request(setup, count, form, leaves)
+            request = self._request(setup, count, spec, leaves)
             try:
                 choice = self._traced(setup, kind, request, fitting)
-                self._backoffs.pop(request.argument_form, None)
+                self._backoffs.pop(request.argument_spec, None)
             except Untraceable as error:
                 choice = Choice(self._back_off(setup, request, error), gradients=gradients)
                 if isinstance(error, Shared):
@@ -222,28 +223,27 @@ class ModuleCapture:
         setup.remembered[key] = self._latest = choice.graph
         return choice.graph
 
-    def _reason_not_to_trace(self, setup: Setup, form: trees.Form) -> Graph | None:
-        backoff = self._backoffs.get(trees.parts_of(form)[0])
+    def _reason_not_to_trace(self, setup: Setup, spec: Branch) -> Graph | None:
+        backoff = self._backoffs.get(spec.children[0])
         if backoff and backoff.calls_to_skip:
             backoff.calls_to_skip -= 1
             return backoff.graph
         if self._has_room(setup):
             return None
         reason = f"its calls have needed more than {limits.VARIANTS} graphs, strop's limit"
-        return self._refusal(f"{reason}, as they differ in {self._changing(form)}")
+        return self._refusal(f"{reason}, as they differ in {self._changing(spec)}")
 
-    def _request(
-        self, setup: Setup, count: int, form: trees.Form, leaves: Sequence[Any]
-    ) -> Request:
-        for function in trees.constants(form, FunctionType):
-            self._setups.include("an argument", function)
+    def _request(self, setup: Setup, count: int, spec: Branch, leaves: Sequence[Any]) -> Request:
+        for _, part in pytree.walk(spec):
+            if isinstance(part, Constant) and part.kind is FunctionType:
+                self._setups.include("an argument", part.value)
         real = self._setups.whole(setup)
-        return Request(self.original, count, setup.state, form, leaves, real, self._setups.reads)
+        return Request(self.original, count, setup.state, spec, leaves, real, self._setups.reads)
 
     def _back_off(self, setup: Setup, request: Request, error: Untraceable) -> Graph:
         graph = self._refusal(str(error))
         self._setups.widen(setup, request.real)
-        backoff = self._backoffs.setdefault(request.argument_form, _Backoff(graph))
+        backoff = self._backoffs.setdefault(request.argument_spec, _Backoff(graph))
         backoff.graph, backoff.calls_to_skip = graph, 2**backoff.failures - 1
         backoff.failures += 1
         return graph
@@ -267,8 +267,8 @@ class ModuleCapture:
             if type(x) is not int and not _is_dense(x):
                 if isinstance(x, np.ndarray):
                     tracer.raise_own_error(request)
-                raise Untraceable(f"an input or an attribute holds {trees.described(x)}")
-        if not all(map(trees.is_builtin, request.state_forms)):
+                raise Untraceable(f"an input or an attribute holds {containers.described(x)}")
+        if not all(map(containers.is_builtin, request.state_specs)):
             raise Untraceable("it changes an attribute that holds an object")
         gradients = _gradients(request.leaves)
         with torch.set_grad_enabled(gradients[0]):
@@ -286,10 +286,11 @@ class ModuleCapture:
             traced.answers,
         )
 
-    def _changing(self, form: trees.Form) -> str:
+    def _changing(self, spec: Branch) -> str:
         """Name the arguments that have had other constants or nestings."""
         kinds: Any = (kind for setup in self._setups.known.values() for kind in setup.choices)
-        now, *before = (trees.by_key(trees.parts_of(each)[0]) for each, *_ in [[form], *kinds])
+        specs = (pytree.unnumbered(each.children[0]) for each, *_ in [[spec], *kinds])
+        now, *before = (dict(pytree.children(each)) for each in specs)
         names = [name for name in now if any(each.get(name) != now[name] for each in before)]
         return " and ".join(map(repr, names)) or "sizes, types, strides or the module's attributes"
 
@@ -297,7 +298,8 @@ class ModuleCapture:
         """Return the axes of each leaf that are meant to be free or that have changed."""
         assert self._axes is not None
         shapes: list[Sequence[int | None]] = []
-        for n, (x, path) in enumerate(zip(request.leaves, trees.paths(request.form), strict=True)):
+        for (n, _), path in pytree.paths(request.spec).items():
+            x = request.leaves[n]
             given = [x] if type(x) is int else list(x.shape)
             axes = {} if type(x) is int or path[0] else self._axes.get(path[1], {})
             before = (
@@ -323,7 +325,7 @@ class ModuleCapture:
             constants,
             lambda a: self._is_live or isinstance(a, Slot) or a in setup.written,
         )
-        outcome, paths = traced.outcome, trees.paths(request.argument_form)
+        outcome, paths = traced.outcome, pytree.paths(request.argument_spec).values()
         graph = Graph(
             body,
             known,
@@ -332,7 +334,7 @@ class ModuleCapture:
                 for path, x in zip(paths, traced.examples, strict=False)
             ],
             inputs.acceptance(traced.guards),
-            lambda outputs: trees.unflatten(outcome.result, iter(outputs[0])),
+            lambda outputs: pytree.unflatten(outcome.result, outputs[0]),
             is_whole_model=True,
             own_backward=traced.own_backward,
             speculates=bool(traced.answers),

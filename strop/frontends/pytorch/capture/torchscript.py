@@ -13,12 +13,13 @@ from strop.converters.aten.numbers import Number
 from strop.errors import InputError, ModelError, warn
 from strop.frontends.axes import parse_dynamic
 from strop.frontends.source import Parameter
+from strop.support.calls import returned
+from strop.support.pytree import mapped
 
 from ..importers import torchscript
 from ..interpret.functionalize.memory import Reference
 from ..ir import modes
 from ..ir.graph import Graph, Opaque
-from ..ir.nested import mapped
 from ..ir.state import Constants
 from .static import FixedCapture, loaded
 
@@ -59,7 +60,7 @@ class ScriptCapture(FixedCapture):
             lambda values: [
                 _as_declared(x, a.type, a.name) for x, a in zip(values, arguments, strict=True)
             ],
-            lambda outputs: outputs[0] if len(outputs) == 1 else tuple(outputs),
+            returned,
             self._axes,
             is_whole_model=True,
         )

@@ -13,11 +13,11 @@ from strop.errors import UnsupportedError
 from strop.frontends.refusals import first_line
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core import sizes
+from strop.support.pytree import mapped
 
 from ..ir import modes, schemas
 from ..ir.dtypes import torch_type
 from ..ir.graph import Block, Operation
-from ..ir.nested import mapped
 from ..ir.shape_guards import Guards
 from ..ir.state import Constants
 from . import fx

@@ -12,10 +12,10 @@ import torch
 
 from strop.converters.registry import Node
 from strop.support import limits
+from strop.support.pytree import found
 
 from ..ir import schemas
 from ..ir.graph import Attribute, Block, Opaque, Operation, TensorType
-from ..ir.nested import found
 from ..ir.state import Constants
 from ..ir.traits import traits_of
 from .torchscript import own_line

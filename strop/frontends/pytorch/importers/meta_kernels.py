@@ -14,10 +14,10 @@ from strop.errors import UnsupportedError
 from strop.frontends.refusals import NO_CONVERTER, converting
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import Builder
+from strop.support.pytree import mapped
 
 from ..ir import schemas
 from ..ir.dtypes import builder_type, torch_type
-from ..ir.nested import mapped
 from ..ir.traits import traits_of
 
 aten = torch.ops.aten

@@ -12,9 +12,9 @@ import torch
 
 from strop.converters.registry import Node
 from strop.support import limits
+from strop.support.pytree import found
 
 from ..ir.graph import Attribute, Block, Operation, TensorType
-from ..ir.nested import found
 from ..ir.state import Constants, settle
 
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")

@@ -11,8 +11,8 @@ from strop.converters.tensor_lists import Run
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.ops.control.branches import Arm, Choice, Mismatch, arm, join
+from strop.support.pytree import CONTAINER, found, items_of, like
 
-from ..ir.nested import CONTAINER, found, items_of, like
 from .containers import UNINITIALIZED
 from .functionalize.memory import Cell, Memory, Reference, Stale, Storage
 

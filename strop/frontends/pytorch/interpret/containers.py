@@ -8,9 +8,9 @@ from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number, demanded
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.errors import Raised
+from strop.support.pytree import found, mapped
 
 from ..ir.graph import Opaque, Operation
-from ..ir.nested import found, mapped
 from .functionalize.memory import Reference
 
 UNINITIALIZED: Any = object()  # what the model is sure not to use

@@ -13,11 +13,11 @@ from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import current
+from strop.support.pytree import found, mapped
 
 from ..ir import schemas
 from ..ir.dtypes import builder_type
 from ..ir.graph import Operation, TensorType
-from ..ir.nested import found, mapped
 from .operators import Pure
 
 # Converts a function of PyTorch's tensors, for the operation's sake and with these arguments.

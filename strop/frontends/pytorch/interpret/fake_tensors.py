@@ -9,12 +9,12 @@ from strop import mhlo_builder as hlo
 from strop.frontends.refusals import UNKNOWN, is_unknown
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import current
+from strop.support.pytree import mapped
 
 from ..ir import schemas
 from ..ir.dtypes import builder_type, torch_type
 from ..ir.graph import Opaque, Operation
 from ..ir.modes import quiet
-from ..ir.nested import mapped
 from . import containers
 from .functionalize.memory import Reference, Storage
 

@@ -11,9 +11,9 @@ from strop.converters.aten.numbers import Number, as_tensor, demanded
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites.dynamic_integers import signed_size
 from strop.mhlo_builder.core.sizes import LARGEST_AXIS
+from strop.support.pytree import found, mapped
 
 from ..ir.graph import Operation
-from ..ir.nested import found, mapped
 
 _RESHAPES = ("aten::view", "aten::reshape", "aten::_unsafe_view")
 _EXPANDS = ("aten::expand", "aten::broadcast_to")

@@ -13,12 +13,12 @@ from strop.frontends.refusals import NO_CONVERTER, UNKNOWN, Refusals, converting
 from strop.guards.writes import TensorWeight
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.folding import SMALL
+from strop.support.pytree import found, mapped
 from strop.support.weights import Weight
 
 from ..importers import decompositions
 from ..ir import schemas
 from ..ir.graph import Attribute, Block, Opaque, Operation
-from ..ir.nested import found, mapped
 from . import containers, custom_ops, fake_tensors, loop_lists, operators
 from .branches import branch
 from .functionalize.memory import Cell, Inseparable, Memory, Reference, Storage

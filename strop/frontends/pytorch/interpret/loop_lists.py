@@ -9,9 +9,9 @@ from strop.converters import tensor_lists
 from strop.converters.aten.conventions import promoted
 from strop.converters.tensor_lists import Run
 from strop.mhlo_builder.ops.movement import select
+from strop.support.pytree import found, like, mapped
 
 from ..ir.graph import Operation
-from ..ir.nested import found, like, mapped
 from .functionalize.memory import Contiguous, Reference, Storage
 
 APPENDING = {("aten::append", "t"), ("aten::add_", "t"), ("aten::extend", "t")}

@@ -11,8 +11,8 @@ from strop.converters.aten.numbers import Number, as_tensor, number
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.ops.control.branches import Mismatch
+from strop.support.pytree import like
 
-from ..ir.nested import like
 from . import loop_lists
 from .branches import is_same
 from .containers import UNINITIALIZED

@@ -17,10 +17,10 @@ from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.shapes import is_zero
 from strop.mhlo_builder.ops.custom_gradients import straight_through
+from strop.support.pytree import found, mapped
 
 from ..ir import schemas
 from ..ir.graph import Operation
-from ..ir.nested import found, mapped
 from .functionalize.memory import Contiguous, Memory, Reference
 from .functionalize.result_aliases import as_reference
 from .functionalize.view_primitives import probe_like, retraced

@@ -12,10 +12,10 @@ from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.ops.checks import checked_divisor
+from strop.support.pytree import found, mapped
 
 from ..ir import schemas
 from ..ir.graph import Operation
-from ..ir.nested import found, mapped
 
 
 def _real(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -16,8 +16,8 @@ from strop.converters.registry import Node
 from strop.frontends.axes import Axes
 from strop.frontends.source import Parameter
 from strop.guards.writes import TensorWeight, WeightWatch
+from strop.support.pytree import found
 
-from .nested import found
 from .traits import Traits, traits_of
 
 TensorType = tuple[Any, tuple[int | None, ...]]  # PyTorch's element type, and a shape

@@ -10,13 +10,13 @@ from strop.guards.attributes import Attributes
 from strop.guards.objects import ABSENT
 from strop.guards.snapshot import TABLES
 from strop.guards.writes import TensorWeight, is_ordinary
+from strop.support.pytree import found, mapped
 from strop.support.tensors import to_array
 from strop.support.weights import Weight
 
 from . import schemas
 from .aliases import Aliases
 from .graph import Attribute, Block, Opaque
-from .nested import found, mapped
 
 
 @dataclass(frozen=True)

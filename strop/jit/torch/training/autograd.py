@@ -6,14 +6,15 @@ import torch
 
 from strop.errors import UnsupportedError
 from strop.frontends.source import Call
-from strop.jit.variants import Variant, execute
+from strop.jit.variants import CompiledVariant
+from strop.runtime.dispatch import execute
 from strop.runtime.native.host import CallPlan
 from strop.support.tensors import to_array, to_tensor
 
 from .source import Differentiable
 
 
-def execute_attached(variant: Variant, plan: CallPlan, call: Call) -> Any:
+def execute_attached(variant: CompiledVariant, plan: CallPlan, call: Call) -> Any:
     """Like `execute`, with results that autograd can go back through."""
     if not isinstance(pack := variant.pack, Differentiable):
         return execute(variant, plan, call)
@@ -29,7 +30,9 @@ class _Program(torch.autograd.Function):
     """Its last result stands for this node. Holding the inputs instead would keep them alive."""
 
     @staticmethod
-    def forward(context: Any, variant: Variant, plan: CallPlan, call: Call, *wanted: Any) -> Any:
+    def forward(
+        context: Any, variant: CompiledVariant, plan: CallPlan, call: Call, *wanted: Any
+    ) -> Any:
         pack: Any = variant.pack
         inputs, backward = variant.runner.inputs(call.arrays), pack.backward
         count = len(plan.outputs) - len(backward.residuals)

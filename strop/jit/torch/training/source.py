@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import torch
 
@@ -12,6 +12,7 @@ from strop.frontends.pytorch.call.source import GraphSource
 from strop.frontends.pytorch.ir.graph import Graph
 from strop.frontends.source import Borrow, Built, Call
 from strop.mhlo_builder.core.builder import current
+from strop.support.pytree import Constant
 
 from .backward import Backward
 
@@ -42,10 +43,10 @@ class TrainingSource(GraphSource):
         tensors = enumerate(call.originals if torch.is_grad_enabled() else ())
         wanted = tuple([n for n, x in tensors if getattr(x, "requires_grad", False)])
         unstable = tuple([n for n, owner in enumerate(call.owners) if owner in self._unstable])
-        return call._replace(structure=(*cast(tuple[Any, ...], call.structure), (wanted, unstable)))
+        return call._replace(structure=(*call.structure, Constant.of((wanted, unstable))))
 
     def build(self, inputs: Sequence[hlo.Tensor], structure: Any) -> Built:
-        *parts, (wanted, unstable) = structure
+        *parts, (_, (wanted, unstable)) = structure
         current().differentiates = bool(wanted)
         built = super().build(inputs, parts)
         if not wanted:

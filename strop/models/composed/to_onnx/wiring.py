@@ -1,6 +1,6 @@
 """Call a composed function with wires for tensors, to learn how it connects its parts."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import onnx
@@ -12,11 +12,12 @@ from strop.frontends.onnx.inputs import to_arrays
 from strop.frontends.onnx.protos import tensor_type
 from strop.jit.variants import Variants
 from strop.mhlo_builder import DType
-from strop.models.base import calls_redirected
 from strop.runtime.forms import named_outputs
+from strop.runtime.model import calls_redirected
+from strop.support import pytree
+from strop.support.calls import Structure, flat_call, returned
 
 from ..source import ComposedSource, required_shapes
-from ..trees import take_apart
 from .merge import Use, merge
 
 _ONLY_WIRING = "to_onnx() needs a function that only passes tensors between ONNX models"
@@ -34,7 +35,7 @@ class _Wire:
     __bool__ = __eq__ = __ne__ = __array__ = _refuse
 
 
-def to_onnx(source: ComposedSource, structure: Hashable) -> onnx.ModelProto:
+def to_onnx(source: ComposedSource, structure: Structure) -> onnx.ModelProto:
     input_types, output_types = source.seen[structure]
     bound = source.arguments([_Wire("") for _ in input_types], structure)
     inputs = {}
@@ -53,22 +54,22 @@ def to_onnx(source: ComposedSource, structure: Hashable) -> onnx.ModelProto:
                 for dim, size in zip(dims, shape or (), strict=False):
                     if size is not None:
                         dim.dim_value = size
-        return [_Wire(f"{use.name}/{name}") for name in use.source.graph.outputs]
+        return returned([_Wire(f"{use.name}/{name}") for name in use.source.graph.outputs])
 
     try:
         with calls_redirected(connect):
-            returned = _leaves(named_outputs(source.function(*bound.args, **bound.kwargs)))
+            results = _leaves(named_outputs(source.function(*bound.args, **bound.kwargs)))
     except StropError:
         raise
     except Exception as error:  # it has run on tensors, so it is the wires that it cannot use
         raise UnsupportedError(
             f"{_ONLY_WIRING}, but {source.name} also computes with them or looks at them"
         ) from error
-    if len(returned) != len(output_types) or not all(isinstance(x, _Wire) for _, x in returned):
+    if len(results) != len(output_types) or not all(isinstance(x, _Wire) for _, x in results):
         raise UnsupportedError(f"{_ONLY_WIRING}, but {source.name} returns more than their tensors")
     outputs = [
         (wire.name, _described(name, *kind))
-        for (name, wire), kind in zip(returned, output_types, strict=True)
+        for (name, wire), kind in zip(results, output_types, strict=True)
     ]
     return merge(source.name, uses, list(inputs.values()), outputs)
 
@@ -95,7 +96,6 @@ def _described(name: str, dtype: DType, rank: int) -> onnx.ValueInfoProto:
 
 
 def _leaves(values: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    leaves: list[tuple[str, Any]] = []
-    for name, value in values.items():
-        take_apart(value, name, leaves)
-    return leaves
+    call = flat_call(values.values())
+    names = pytree.names(dict(zip(values, call.structure, strict=True)))
+    return [(names[n], x) for n, x in enumerate(call.arrays)]

@@ -12,8 +12,8 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, S
 from torch.utils._pytree import key_get
 
 from strop.frontends.pytorch.ir import modes, schemas
-from strop.frontends.pytorch.ir.nested import found
 from strop.guards.observer import Untraceable, unobserved
+from strop.support.pytree import found
 
 from .views import storage_of
 

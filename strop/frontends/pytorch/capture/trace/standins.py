@@ -6,13 +6,15 @@ from typing import Any
 
 import torch
 
-from strop.frontends.pytorch.call import trees
+from strop.frontends.pytorch.capture.trace import containers
 from strop.frontends.pytorch.ir import modes
 from strop.frontends.pytorch.ir.state import Slot
 from strop.guards import objects
 from strop.guards.objects import ABSENT
 from strop.guards.observer import Observer, Reads, Shared, Untraceable
 from strop.guards.snapshot import Node, Snapshot, same
+from strop.support import pytree
+from strop.support.pytree import Branch, Leaf, Spec
 
 from . import encoders
 
@@ -21,23 +23,23 @@ _DERIVED = ("_flat_weights", "_flat_weight_refs")  # a recurrent layer's list of
 
 @dataclass(frozen=True)
 class Request:
-    """A call. Its form is that of a pair: the arguments by name, and the values of the state."""
+    """A call. Its spec is that of a pair: the arguments by name, and the values of the state."""
 
     model: Any
     count: int  # of the arguments that go by position
     state: Sequence[Slot]
-    form: trees.Form
+    spec: Branch
     leaves: Sequence[Any]
     real: Snapshot  # of the model, and of all else that it is known to read
     reads: Reads
 
     @property
-    def argument_form(self) -> trees.Form:
-        return trees.parts_of(self.form)[0]
+    def argument_spec(self) -> Spec:
+        return self.spec.children[0]
 
     @property
-    def state_forms(self) -> Sequence[trees.Form]:
-        return trees.parts_of(trees.parts_of(self.form)[1])
+    def state_specs(self) -> Sequence[Spec]:
+        return self.spec.children[1].children
 
 
 class Again(Exception):
@@ -53,30 +55,32 @@ class Update:
     """What a call does to one of the lists, dicts and objects in its arguments."""
 
     position: int  # among their `trees.members`
-    parts: trees.Form | None
-    fields: dict[str, trees.Form]
+    parts: Spec | None
+    fields: dict[str, Spec]
 
 
 @dataclass
 class Outcome:
-    """What a call gives and changes. The leaves of all its forms are the `outputs`, in order."""
+    """What a call gives and changes. The leaves of all its specs are the `outputs`, in order.
+
+    A position that counts from the end is one of the arguments' `members`, the first being -1.
+    """
 
     outputs: list[Any] = field(default_factory=list)
-    result: trees.Form = None
+    result: Spec = pytree.TENSOR
     updates: list[Update] = field(default_factory=list)
-    assigned: dict[Slot, trees.Form] = field(default_factory=dict)
+    assigned: dict[Slot, Spec] = field(default_factory=dict)
 
     def commit(self, outputs: Sequence[Any], arguments: Any) -> Any:
         """Change the real arguments, and return the result."""
-        given, leaves = trees.members(arguments), iter(outputs)
-        result = trees.unflatten(self.result, leaves, given)
+        given = containers.members(arguments)
+        leaves = [*outputs, *reversed(given)]
+        result = pytree.unflatten(self.result, leaves)
         for update in self.updates:
             if update.parts is not None:
-                objects.fill(given[update.position], trees.unflatten(update.parts, leaves, given))
-            for name, form in update.fields.items():
-                objects.set_field(
-                    given[update.position], name, trees.unflatten(form, leaves, given)
-                )
+                objects.fill(given[update.position], pytree.unflatten(update.parts, leaves))
+            for name, spec in update.fields.items():
+                objects.set_field(given[update.position], name, pytree.unflatten(spec, leaves))
         return result
 
 
@@ -90,13 +94,13 @@ class StandIn:
         self._made = request.real.copy(tensor_for, self._shared)
         self._originals = {id(new): request.real.nodes[n].value for n, new in self._made.items()}
         self._model = self._made.get(id(request.model), request.model)
-        self._arguments, values = trees.unflatten(request.form, iter(leaves))
+        self._arguments, values = pytree.unflatten(request.spec, leaves)
         for slot, value in zip(request.state, values, strict=True):
             if id(slot.owner) not in self._made:
                 raise Untraceable(f"it changes {slot.name!r} of a module that a global holds")
             Slot(self._made[id(slot.owner)], slot.name).write(value)
         has_encoder = encoders.zero_padding(x for n, x in self._made.items() if id(x) != n)
-        self._members = trees.members(self._arguments)
+        self._members = containers.members(self._arguments)
         self.objects = Snapshot([("self", self._model), ("an argument", self._arguments)])
         self.observer = Observer(request.real, request.reads, modes.suspended)
         self.observer.sees_gradients = has_encoder
@@ -126,20 +130,21 @@ class StandIn:
         assigned = self._assigned([pair for pair in changes if id(pair[0].value) not in positions])
         outcome = Outcome()
 
-        def form_of(value: Any) -> trees.Form:
-            def given(x: Any) -> trees.Given | None:
-                return trees.Given(positions[id(x)]) if id(x) in positions else None
+        def rule(x: Any) -> Spec:
+            is_given = updated and id(x) in positions
+            return Leaf(-1 - positions[id(x)]) if is_given else containers.rule(x)
 
-            return trees.flatten(value, outcome.outputs, given if updated else None)
+        def spec_of(value: Any) -> Spec:
+            return containers.flatten(value, outcome.outputs, rule)
 
-        outcome.result = form_of(result)
+        outcome.result = spec_of(result)
         for then, now in updated:
-            parts = None if same(then.parts, now.parts) else form_of(list(now.parts))
-            fields = {name: form_of(x) for name, x in _changed(then.fields, now.fields)}
+            parts = None if same(then.parts, now.parts) else spec_of(list(now.parts))
+            fields = {name: spec_of(x) for name, x in _changed(then.fields, now.fields)}
             outcome.updates.append(Update(positions[id(now.value)], parts, fields))
         for slot, value in assigned.items():
-            outcome.assigned[slot] = form = trees.flatten(value, outcome.outputs)
-            if not trees.is_builtin(form):
+            outcome.assigned[slot] = spec = containers.flatten(value, outcome.outputs)
+            if not containers.is_builtin(spec):
                 raise Untraceable(f"it assigns an object to the attribute {slot.name!r}")
         return outcome
 

@@ -22,13 +22,15 @@ from torch.utils._pytree import tree_map_only
 
 from strop import mhlo_builder as hlo
 from strop.errors import InputError, UnsupportedError
-from strop.frontends.pytorch.call import inputs, trees
+from strop.frontends.pytorch.call import inputs
+from strop.frontends.pytorch.capture.trace import containers
 from strop.frontends.pytorch.importers.fx_tracer import Recording
 from strop.frontends.pytorch.ir import modes
 from strop.frontends.pytorch.ir.graph import Attribute
 from strop.frontends.pytorch.ir.shape_guards import Guards
 from strop.frontends.refusals import first_line
 from strop.guards.observer import Untraceable
+from strop.support import pytree
 
 from . import speculation, strides
 from .standins import Again, Outcome, Request, StandIn
@@ -136,7 +138,7 @@ class _Tracing(torch.overrides.TorchFunctionMode):
         outcome = stand_in.outcome(result)
         for x in outcome.outputs:
             if not isinstance(x, _SYMBOLIC | int):
-                raise Untraceable(f"it returns or keeps {trees.described(x)}")
+                raise Untraceable(f"it returns or keeps {containers.described(x)}")
         module = recording.finish(
             tree_map_only(torch.Tensor, self._fake_of, tuple(outcome.outputs))
         )
@@ -282,20 +284,20 @@ def _connect_state(
     graph: torch.fx.Graph, nodes: Sequence[torch.fx.Node], request: Request, outcome: Outcome
 ) -> None:
     """Replace the state's placeholders by reads of it, and its outputs by assignments."""
-    placeholders = iter(nodes[len(list(trees.paths(request.argument_form))) :])
     start = next(node for node in graph.nodes if node.op != "placeholder")
     with graph.inserting_before(start):
-        for slot, form in zip(request.state, request.state_forms, strict=True):
-            for path in trees.paths(form):
+        for slot, spec in zip(request.state, request.state_specs, strict=True):
+            for leaf, path in pytree.paths(spec).items():
                 value = graph.call_function(Attribute.get, (slot,))  # type: ignore[arg-type]
                 for key in path:
                     value = graph.call_function(operator.getitem, (value, key))
-                value.meta = (old := next(placeholders)).meta
+                value.meta = (old := nodes[leaf.position]).meta
                 old.replace_all_uses_with(value)
                 graph.erase_node(old)
     end: Any = graph.output_node()
-    count = len(end.args[0]) - sum(len([*trees.paths(form)]) for form in outcome.assigned.values())
-    outputs, end.args = iter(end.args[0][count:]), (tuple(end.args[0][:count]),)
+    outputs = end.args[0]
+    count = len(outputs) - sum(len(pytree.paths(spec)) for spec in outcome.assigned.values())
+    end.args = (tuple(outputs[:count]),)
     with graph.inserting_before(end):
-        for slot, form in outcome.assigned.items():
-            graph.call_function(Attribute.set, (slot, trees.unflatten(form, outputs)))  # type: ignore[arg-type]
+        for slot, spec in outcome.assigned.items():
+            graph.call_function(Attribute.set, (slot, pytree.unflatten(spec, outputs)))  # type: ignore[arg-type]

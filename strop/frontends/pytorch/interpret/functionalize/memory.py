@@ -10,10 +10,10 @@ from functools import reduce
 from typing import Any
 
 from strop.errors import UnsupportedError
-from strop.frontends.pytorch.ir.nested import CONTAINER, items_of
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.view_updates import updated
 from strop.mhlo_builder.core.builder import current
+from strop.support.pytree import CONTAINER, items_of
 
 from .view_primitives import probe_like, retraced
 

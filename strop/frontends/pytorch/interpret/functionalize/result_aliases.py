@@ -8,8 +8,8 @@ import torch
 from strop import mhlo_builder as hlo
 from strop.frontends.pytorch.ir import schemas
 from strop.frontends.pytorch.ir.graph import Operation
-from strop.frontends.pytorch.ir.nested import found
 from strop.mhlo_builder import Tensor
+from strop.support.pytree import found
 
 from .memory import Contiguous, Reference, Storage
 

@@ -1,0 +1,100 @@
+"""Compiled models that take and give numpy arrays, and are one program for each call."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from strop.export.arrays import describe_onnx
+from strop.export.description import Description
+from strop.jit.options import Machine
+from strop.jit.recompile_limit import TooManyVariants
+from strop.jit.variants import Arity, Variants
+from strop.runtime.dispatch import CallCache, Execute, execute
+from strop.runtime.model import ArrayModel, redirection
+from strop.runtime.saved import Uncovered
+from strop.support import limits
+
+from .base import CompiledModel, Stored
+
+
+class WholeModel(CompiledModel[Variants], ArrayModel):
+    """A model that is one program for each call."""
+
+    @property
+    def _variants(self) -> Variants:
+        return self._jit()
+
+    def _variants_for(self, keywords: Mapping[str, Any]) -> Variants:
+        return self._variants
+
+    def _call(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any], run: Execute = execute
+    ) -> Any:
+        if redirect := redirection():
+            return redirect(self._variants_for(keywords), arguments, keywords)
+        if programs := self._stored and self._stored.programs:
+            with suppress(Uncovered):
+                return programs._call(arguments, keywords, run)
+        variants = self._variants_for(keywords)
+        return variants.run(variants.bind(arguments, keywords), run)
+
+    def _all_variants(self) -> Sequence[Variants]:
+        return [self._variants]
+
+    def _on(self, machine: Machine) -> Self:
+        model = super()._on(machine)
+        model._calls = CallCache()
+        return model
+
+
+class OnnxModel(WholeModel):
+    """A compiled ONNX or StableHLO model. It takes and gives numpy arrays."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        jit: Variants | Stored[Variants],
+        input_names: Sequence[str],
+        output_names: Sequence[str],
+    ) -> None:
+        CompiledModel.__init__(self, machine, jit)
+        ArrayModel.__init__(self, input_names, output_names)
+        self._feeding: dict[tuple[str, ...], Variants] = {}
+
+    @property
+    def input_names(self) -> list[str]:
+        """The inputs' names, in the order in which a call takes them."""
+        return list(self._positional)
+
+    @property
+    def output_names(self) -> list[str]:
+        """The outputs' names, in the order in which a call gives them."""
+        return list(self._output_names or ())
+
+    def _arity(self) -> Arity:
+        return Arity(len(self._positional), len(self._positional))
+
+    def _describe(self, for_c: bool = False) -> Description:
+        return describe_onnx(self._all_variants())
+
+    def _variants_for(self, keywords: Mapping[str, Any]) -> Variants:
+        """A call that replaces weights needs programs in which those are inputs."""
+        own = self._variants
+        source: Any = own.source
+        if not keywords or keywords.keys().isdisjoint(getattr(source, "overridable", ())):
+            return own
+        names = tuple(name for name in source.overridable if name in keywords)
+        if names not in self._feeding:
+            if len(self._feeding) >= limits.VARIANTS:
+                raise TooManyVariants("which initializers are fed")
+            variants = Variants(source.feeding(names), own.axes, own.machine, own.programs)
+            self._feeding.setdefault(names, variants)
+        return self._feeding[names]
+
+    def _all_variants(self) -> Sequence[Variants]:
+        return [self._variants, *self._feeding.values()]
+
+    def _on(self, machine: Machine) -> Self:
+        model = super()._on(machine)
+        model._feeding = {}
+        return model

@@ -1,0 +1,111 @@
+"""Choose the program for a call, and run it. Every kind of model does that in this one way."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+
+from strop.support.calls import Call, Changes
+from strop.support.pytree import Filler
+
+from .native.host import CallPlan
+from .program import MISFIT, CheckFailed
+from .runner import Runner
+
+_MOST_CACHED = 256
+
+
+class Variant(ABC):
+    """One of a model's programs, with the calls that it covers."""
+
+    guesses: Collection[str]  # the places that take sizes from data not to broadcast
+    pack: Filler  # from the program's outputs to what a call returns
+    changes: Changes | None
+
+    @property
+    @abstractmethod
+    def runner(self) -> Runner: ...
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the arrays' shapes and types alone decide that it covers a call, and how."""
+        return not (self.guesses or self.changes or self.runner.guards or self.runner.seeds)
+
+    @abstractmethod
+    def bind(self, request: Any) -> Call | str:
+        """Return the call as the program takes it, or else why it is not covered."""
+
+    def match(self, request: Any) -> "Choice | str":
+        if isinstance(call := self.bind(request), str):
+            return call
+        if (plan := self.runner.plan(call.arrays)) is None:
+            return "the shapes or the values break what it assumes"
+        return self, plan, call
+
+
+Choice: TypeAlias = tuple[Any, CallPlan, Call]  # with the variant first
+Execute: TypeAlias = Callable[[Any, CallPlan, Call], Any]
+Refuted: TypeAlias = Mapping[Variant, CheckFailed]  # those whose guess a call's data has disproved
+V = TypeVar("V", bound=Variant)
+
+
+def execute(variant: Variant, plan: CallPlan, call: Call) -> Any:
+    """Return what the call gives, and make the changes that its source would."""
+    runner, changes = variant.runner, variant.changes
+    in_place = changes.begin(call, runner.updates) if changes else None
+    arrays = runner.executable.run(plan, runner.inputs(call.arrays), in_place)
+    if changes:
+        changes.commit(call, arrays)
+    return variant.pack(arrays)
+
+
+class Dispatcher(ABC, Generic[V]):
+    """A call goes to the first variant that covers it. Subclasses say what happens if none does."""
+
+    @abstractmethod
+    def candidates(self) -> Iterable[V]: ...
+
+    @abstractmethod
+    def miss(self, request: Any, refuted: Refuted) -> Choice:
+        """Compile a variant for the call, or raise."""
+
+    def find(self, request: Any, refuted: Collection[Variant] = ()) -> Choice | None:
+        for variant in self.candidates():
+            if variant not in refuted and not isinstance(choice := variant.match(request), str):
+                return choice
+        return None
+
+    def run(self, request: Any, run: Execute = execute) -> Any:
+        """Return what the call gives. If its data proves a guess wrong, try another variant."""
+        refuted: dict[Variant, CheckFailed] = {}
+        while True:
+            variant, plan, call = self.find(request, refuted) or self.miss(request, refuted)
+            try:
+                return run(variant, plan, call)
+            except CheckFailed as error:
+                if error.check.message != MISFIT or error.check.place not in variant.guesses:
+                    raise
+                refuted[variant] = error
+
+
+def key_of(arguments: Sequence[Any]) -> tuple[Hashable, ...]:
+    return tuple([type(x) is np.ndarray and (x.dtype, x.shape, x.flags.num) for x in arguments])
+
+
+# A call is `pack(run(plan, arrays))`.
+Prepared: TypeAlias = tuple[Callable[..., Any], CallPlan, Filler]
+
+
+class CallCache(dict[Hashable, Prepared]):
+    """Sends arrays like those of an earlier call straight to its program, by their `key_of`."""
+
+    def execute(self, given: Sequence[Any], variant: Variant, plan: CallPlan, call: Call) -> Any:
+        """Like `execute`. Remember the call if the program takes the arrays as they were given."""
+        key = key_of(given)
+        is_direct = variant.is_plain and all(key) and key == key_of(call.arrays)
+        if is_direct and [x.ctypes.data for x in given] == [x.ctypes.data for x in call.arrays]:
+            if len(self) >= _MOST_CACHED:
+                self.clear()
+            self[key] = variant.runner.executable.run, plan, variant.pack
+        return execute(variant, plan, call)
