@@ -14,7 +14,7 @@ import numpy as np
 from strop.errors import OutOfMemory
 from strop.lowering.host import module
 from strop.lowering.schedule import buffer_assignment, memory_plan
-from strop.lowering.schedule.buffer_assignment import Home, Placement
+from strop.lowering.schedule.buffer_assignment import Allocation, BufferAssignment
 from strop.runtime.native import executable
 from strop.runtime.native.executable import Executable
 from strop.runtime.native.host import CallPlan
@@ -79,7 +79,7 @@ def guarded(*, apart: bool = False, seed: int = 0) -> Iterator[None]:
         stack.enter_context(patch.object(executable, "load_constants", load_constants))
         if apart:
             stack.enter_context(patch.object(buffer_assignment, "plan_memory", _plan_apart))
-            stack.enter_context(patch.object(module, "place", _place_in_slots))
+            stack.enter_context(patch.object(module, "assign_buffers", _assign_to_slots))
         yield
 
 
@@ -119,10 +119,10 @@ def _plan_apart(steps: Any, nbytes: Mapping[Any, Any], overwrites: Any) -> memor
     return memory_plan.plan_memory([list(nbytes)], nbytes, {})  # as if all were alive at once
 
 
-def _place_in_slots(*arguments: Any) -> Placement:
-    placed = buffer_assignment.place(*arguments)
-    moved = {Home("arena", number): placed.new_slot() for number in range(len(placed.arena))}
-    for homes in placed.homes.values():
-        homes.update({x: moved.get(home, home) for x, home in homes.items()})
-    placed.arena = ()
-    return placed
+def _assign_to_slots(*arguments: Any) -> BufferAssignment:
+    assignment = buffer_assignment.assign_buffers(*arguments)
+    moved = {Allocation("arena", n): assignment.new_slot() for n in range(len(assignment.arena))}
+    for allocations in assignment.allocations.values():
+        allocations.update({x: moved.get(old, old) for x, old in allocations.items()})
+    assignment.arena = ()
+    return assignment

@@ -4,64 +4,62 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from strop.mhlo_builder.core.opcodes import Op
-from strop.mhlo_builder.core.sizes import Dim, min_size
+from strop.mhlo_builder.core.sizes import min_size
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.runtime import program
 
-from .codegen.grid import Grid, Nest
-from .host.module import Kernels
+from .ir.index_maps import Index
 from .ir.printer import Printer, region_names
-from .schedule.layout import Layout, Order
-from .schedule.loop_nest import Access
-from .schedule.scopes import Scope
-from .schedule.stitching import Kernel
+from .schedule.grid import AxisRun, Grid, TaskLoops
+from .schedule.scheduler import Schedule, Scheduler
+from .schedule.stitching import FusedKernel
 
 
-def listing(title: str, main: Scope, backend: Kernels, launches: Sequence[program.Kernel]) -> str:
+def listing(
+    title: str, main: Schedule, scheduler: Scheduler, launches: Sequence[program.Kernel]
+) -> str:
     """Values have the names that they have in the graph after the last pass."""
-    lines = _Listing(Printer(main.function), backend, iter(launches)).scope(main)
+    lines = _Listing(Printer(main.function), scheduler, iter(launches)).schedule(main)
     return "\n".join([f"{title}:", *_indented(lines)])
 
 
 @dataclass(frozen=True)
 class _Listing:
     printer: Printer
-    backend: Kernels
+    scheduler: Scheduler
     launches: Iterator[program.Kernel]  # those that are yet to be listed
 
-    def scope(self, scope: Scope) -> Iterator[str]:
-        for step in scope.steps:
-            if isinstance(step, Kernel):
-                yield from self._kernel(step, scope.layout)
+    def schedule(self, schedule: Schedule) -> Iterator[str]:
+        for step in schedule.steps:
+            if isinstance(step, FusedKernel):
+                yield from self._kernel(step)
                 continue
             yield f"host: {self.printer.operation(step.node)}"
-            for name, inner in zip(region_names(step.node), step.scopes, strict=False):
-                yield from _indented([f"{name}:", *_indented(self.scope(inner))])
+            for name, inner in zip(region_names(step.node), step.regions, strict=False):
+                yield from _indented([f"{name}:", *_indented(self.schedule(inner))])
 
-    def _kernel(self, kernel: Kernel, layout: Layout) -> Iterator[str]:
-        launch, grid = next(self.launches), self.backend.schedule(kernel, layout)
+    def _kernel(self, kernel: FusedKernel) -> Iterator[str]:
+        launch, grid = next(self.launches), self.scheduler.grid(kernel)
         yield f"kernel {launch.name}:"
         yield from (f"  fuses  {place}" for place in launch.places if place)
         yield f"  tasks  {_tasks(grid)}"
-        for nest in grid.nests:
-            stage = nest.stage
-            yield f"  loop nest for {self.printer.name(stage.root)}:"
-            yield f"    loops  {_loops(nest)}"
-            yield f"    tiles  {self.backend.tiles(nest, kernel, grid)}"
-            for read in dict.fromkeys(reversed(stage.usual_reads)):
-                yield f"    reads  {self._access(read, kernel, layout)}"
-            if stage.is_contraction:
-                yield f"    reads  {self._buffer(stage.panels, '', kernel, layout)}, as panels"
-            if stage.kind != Op.CHECK:
-                yield f"    writes {self._access(stage.write, kernel, layout)}"
-            yield from (f"    {self.printer.operation(x)}" for x in stage.body)
+        for loops in grid.loops:
+            nest = loops.nest
+            yield f"  loop nest for {self.printer.name(nest.root)}:"
+            yield f"    loops  {_loops(loops)}"
+            yield f"    tiles  {self.scheduler.tiles(loops, grid)}"
+            for read in reversed(nest.usual_reads):
+                yield f"    reads  {self._buffer(kernel, *read)}"
+            if nest.is_contraction:
+                yield f"    reads  {self._buffer(kernel, nest.panels)}, as panels"
+            if nest.kind != Op.CHECK:
+                yield f"    writes {self._buffer(kernel, *nest.write)}"
+            yield from (f"    {self.printer.operation(x)}" for x in nest.body)
         yield ""
 
-    def _access(self, access: Access, kernel: Kernel, layout: Layout) -> str:
-        return self._buffer(access.buffer, str(list(access.at)), kernel, layout)
-
-    def _buffer(self, x: Tensor, index: str, kernel: Kernel, layout: Layout) -> str:
-        text, order = f"{self.printer.name(x)}{index} : {x!r}", list(layout.order(x))
+    def _buffer(self, kernel: FusedKernel, x: Tensor, index: Index | None = None) -> str:
+        text = f"{self.printer.name(x)}{'' if index is None else list(index)} : {x!r}"
+        order = list(kernel.layout.order(x))
         if (long := [axis for axis in order if x.shape[axis] != 1]) != sorted(long):
             text += f", laid out as axes {order}"
         return f"{text}, local to the task" if x in kernel.local else text
@@ -83,16 +81,14 @@ def _tasks(grid: Grid) -> str:
     return text if grid.task_bytes == 0 else f"{text}, with {grid.task_bytes} bytes of its own"
 
 
-def _loops(nest: Nest) -> str:
+def _loops(loops: TaskLoops) -> str:
     """Return the loops from the outermost in. Axes that one loop counts stand together."""
-    stage = nest.stage
+    nest = loops.nest
 
-    def loop(word: str, axes: Order, variables: Sequence[Dim], extents: Sequence[Dim]) -> str:
-        return f"{word} " + ", ".join(f"{variables[axis]} < {extents[axis]}" for axis in axes)
+    def loop(role: str, run: AxisRun, variables: Index) -> str:
+        return f"{role} " + ", ".join(f"{variables[a]} < {run.shape[a]}" for a in run.axes)
 
-    loops = [
-        *([loop("rows", nest.rows, stage.variables, stage.space)] if nest.rows else []),
-        *(loop("for", run, stage.variables, stage.space) for run in nest.inner),
-        *(loop(stage.kind.value, run, stage.depth_variables, stage.depth) for run in nest.depth),
-    ]
-    return "; ".join(loops) or "none"
+    texts = [loop("rows", loops.rows, nest.variables)] if loops.rows.axes else []
+    texts += [loop("for", run, nest.variables) for run in loops.inner]
+    texts += [loop(nest.kind.value, run, nest.depth_variables) for run in loops.depth]
+    return "; ".join(texts) or "none"

@@ -11,30 +11,30 @@ from strop.mhlo_builder.stablehlo.writer import Module
 from strop.runtime.program import DeviceCode, Program
 
 from . import target as targets
-from .cpu.kernel import CpuKernels
+from .cpu.kernel import CpuBackend
 from .gpu import threads
-from .gpu.kernel import GpuKernels
-from .host.module import Emitted, Kernels, emit
+from .gpu.kernel import GpuBackend
+from .host.module import Backend, Emitted, emit
 from .ir.graph import preparation_of
 from .ir.printer import graph_text
 from .ir.reader import read
 from .listing import listing
-from .llvm import backend
+from .llvm import toolchain
 from .passes.bounded_exp import bound_exponentials
 from .passes.canonicalize import lower_pools, lower_sorts, remove_empty
 from .passes.concat_in_place import concatenate_in_place
 from .passes.contractions import lower_products
 from .passes.copy_insertion import insert_copies
 from .passes.weight_prepacking import prepack_weights, recipe
-from .schedule.scopes import arrange
-from .target import Gpu, Target
+from .schedule.scheduler import schedule_function
+from .target import GpuTarget, Target
 
 Pass = Callable[[Function], Function]
 
 
 def passes(target: Target) -> dict[str, Pass]:
     """Return the graph passes by name, in the order that they run in."""
-    packing = _kernels(target).packing(target.precision)
+    packing = _backend(target).packing()
     return {
         "remove-empty": remove_empty,
         "lower-pools": lower_pools,
@@ -69,16 +69,16 @@ def text(module: Module, target: Target, stage: str) -> str:
                 return graph_text(main)
         if stage == "schedule":
             return _schedule_text(main, target)
-        kernels = emit(arrange(main, _kernels(target)), _kernels(target), target).kernels
+        kernels = _emit(main, target).kernels
     if stage != "kernels":
-        backend.to_llvm_dialect(kernels, target.gpu)
+        toolchain.to_llvm_dialect(kernels, target.gpu)
     if stage == "asm":
-        return backend.assembly(backend.llvm_ir(kernels), target.gpu or target)
+        return toolchain.assembly(toolchain.llvm_ir(kernels), target.gpu or target)
     return str(kernels)
 
 
-def _kernels(target: Target) -> Kernels:
-    return GpuKernels(target.gpu) if target.gpu else CpuKernels(target.tiling, target.features)
+def _backend(target: Target) -> Backend:
+    return GpuBackend(target.gpu, target.precision) if target.gpu else CpuBackend(target)
 
 
 def _read(module: Module, target: Target) -> Function:
@@ -110,8 +110,9 @@ def _finished(preparation: Function) -> Function:
 
 def _schedule_text(main: Function, target: Target) -> str:
     def listed(title: str, function: Function, target: Target) -> str:
-        scope = arrange(function, kernels := _kernels(target))
-        return listing(title, scope, kernels, emit(scope, kernels, target).description.kernels)
+        schedule = schedule_function(function, backend := _backend(target))
+        launches = emit(schedule, backend, target).description.kernels
+        return listing(title, schedule, backend, launches)
 
     parts = [listed("main", main, target)]
     if preparation := preparation_of(main):
@@ -120,18 +121,25 @@ def _schedule_text(main: Function, target: Target) -> str:
     return "\n".join(parts)
 
 
+def _emit(function: Function, target: Target) -> Emitted:
+    backend = _backend(target)
+    return emit(schedule_function(function, backend), backend, target)
+
+
 def _compile(function: Function, target: Target, linkable: bool = False) -> Program:
-    emitted = emit(arrange(function, _kernels(target)), _kernels(target), target)
-    backend.to_llvm_dialect(emitted.host, None)
-    host = backend.llvm_ir(emitted.host)
-    code = host.encode() if linkable else backend.object_code(host, target)
+    emitted = _emit(function, target)
+    toolchain.to_llvm_dialect(emitted.host, None)
+    host = toolchain.llvm_ir(emitted.host)
+    code = host.encode() if linkable else toolchain.object_code(host, target)
     device = _device_code(emitted, target.gpu) if target.gpu else None
     return replace(emitted.description, code=code, device=device)
 
 
-def _device_code(emitted: Emitted, gpu: Gpu) -> DeviceCode:
-    backend.to_llvm_dialect(emitted.kernels, gpu)
-    source = backend.llvm_ir(emitted.kernels)
-    is_ptx = gpu.kind == "cuda"
-    image = backend.assembly(source, gpu).encode() if is_ptx else backend.object_code(source, gpu)
+def _device_code(emitted: Emitted, gpu: GpuTarget) -> DeviceCode:
+    toolchain.to_llvm_dialect(emitted.kernels, gpu)
+    source = toolchain.llvm_ir(emitted.kernels)
+    if gpu.kind == "cuda":
+        image = toolchain.assembly(source, gpu).encode()
+    else:
+        image = toolchain.object_code(source, gpu)
     return DeviceCode(gpu.kind, gpu.cpu, source, image, threads.COUNT)

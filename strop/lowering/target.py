@@ -32,7 +32,7 @@ TILINGS = {
 
 
 @dataclass(frozen=True)
-class Gpu:
+class GpuTarget:
     kind: str  # "cuda" or "rocm"
     cpu: str  # LLVM's word for any processor
     shared_bytes: int  # that one block may have
@@ -53,12 +53,12 @@ class Gpu:
 
 # The oldest of each kind comes first. PTX also runs on every later GPU that has the memory.
 _GPUS = [
-    Gpu("cuda", "sm_80", 99 << 10),  # it has more, but its code should run on the next two
-    Gpu("cuda", "sm_86", 99 << 10),
-    Gpu("cuda", "sm_89", 99 << 10),
-    Gpu("cuda", "sm_90", 227 << 10),
-    Gpu("rocm", "gfx90a", 64 << 10),
-    Gpu("rocm", "gfx942", 64 << 10),
+    GpuTarget("cuda", "sm_80", 99 << 10),  # it has more, but its code should run on the next two
+    GpuTarget("cuda", "sm_86", 99 << 10),
+    GpuTarget("cuda", "sm_89", 99 << 10),
+    GpuTarget("cuda", "sm_90", 227 << 10),
+    GpuTarget("rocm", "gfx90a", 64 << 10),
+    GpuTarget("rocm", "gfx942", 64 << 10),
 ]
 
 
@@ -70,7 +70,7 @@ class Target:
     cpu: str  # the one that the code is tuned for. Its name allows no instruction.
     features: frozenset[str]  # all that the code may use, and so what a machine must have
     tiling: Tiling
-    gpu: Gpu | None = None
+    gpu: GpuTarget | None = None
     precision: np.dtype[Any] | None = None  # what products may round their float32 operands to
 
     @property

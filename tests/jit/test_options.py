@@ -15,7 +15,7 @@ import torch
 import strop
 from strop.jit.options import machine_for
 from strop.lowering import target
-from strop.lowering.llvm import backend
+from strop.lowering.llvm import toolchain
 from strop.runtime.native.cpu_features import needed_features
 from strop.runtime.program import Program
 from strop.testing import emulate
@@ -82,13 +82,13 @@ def test_tuning_allows_no_instruction(arch, tuned_for, feature, code, instructio
         code = f"define {code} @f({code} %x) {{\n %y = fadd {code} %x, %x\n ret {code} %y\n}}"
     tuned = replace(target.named(arch), cpu=tuned_for)
     allowed = replace(tuned, features=tuned.features | {feature})
-    assert re.search(instruction, backend.assembly(code, allowed))
-    assert not re.search(instruction, backend.assembly(code, tuned))
+    assert re.search(instruction, toolchain.assembly(code, allowed))
+    assert not re.search(instruction, toolchain.assembly(code, tuned))
 
 
 def test_a_program_that_lists_sse4a_needs_it_only_if_it_has_such_an_instruction():
     for used in (V3, V3 | {"sse4a"}):
-        code = backend.object_code(SHUFFLE, replace(target.named("x86-64-v3"), features=used))
+        code = toolchain.object_code(SHUFFLE, replace(target.named("x86-64-v3"), features=used))
         program = Program(code, "x86_64", V3 | {"sse4a", "clzero"}, (), (), (), (), (), 0)
         assert needed_features(program) == used
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import llvmlite.binding as llvm
 import llvmlite.ir
 
-from strop.lowering.llvm import backend
+from strop.lowering.llvm import toolchain
 from strop.runtime.native import pool
 from strop.runtime.program import ALIGNMENT, PLAN_FUNCTION, RUN_FUNCTION
 
@@ -19,8 +19,8 @@ def object_code(library: LibraryEmitter, builds: Sequence[Build], name: str) -> 
     """Only the programs use more than the oldest CPU has, so the rest can check for that."""
     with calls.new_unit() as unit:
         interface = library.emit(name)
-        backend.to_llvm_dialect(unit.module, None)
-        text = backend.llvm_ir(unit.module)
+        toolchain.to_llvm_dialect(unit.module, None)
+        text = toolchain.llvm_ir(unit.module)
     first, context = builds[0].target, llvm.create_context()
     target = replace(first, cpu=first.oldest_cpu, features=frozenset(), gpu=None)
     whole = llvm.parse_assembly(text, context)
@@ -30,7 +30,7 @@ def object_code(library: LibraryEmitter, builds: Sequence[Build], name: str) -> 
         if not value.is_declaration and value.name not in interface:
             value.linkage = "internal"
     llvm.initialize_native_asmparser()  # for CPUID
-    return backend.object_code(str(whole), target)
+    return toolchain.object_code(str(whole), target)
 
 
 def _data(content: bytearray) -> str:
@@ -44,4 +44,4 @@ def _program(build: Build) -> str:
     text = build.program.code.decode()
     for name in (PLAN_FUNCTION, RUN_FUNCTION):
         text = text.replace(f"@{name}(", f"@{build.symbol(name)}(")
-    return backend.specialized(text, build.target)
+    return toolchain.specialized(text, build.target)

@@ -11,21 +11,20 @@ from strop.mhlo_builder.core.tensor import Tensor
 from strop.runtime.program import Argument
 
 from ..ir.index_maps import Index
-from ..schedule.layout import Layout
-from ..schedule.stitching import Kernel
+from ..schedule.stitching import FusedKernel
 from .code import Value, when
-from .elemental_emitter import Point
+from .elemental_emitter import ElementalEmitter
 from .pointer import Pointer
 
 WORD, ADDRESS = "i64", "!llvm.ptr"
 
 
 @dataclass(frozen=True)
-class Signature:
+class KernelSignature:
     """A kernel's words: those of `Argument`, then the sizes that it needs, then its buffers."""
 
     symbols: tuple[str, ...]
-    kernel: Kernel
+    kernel: FusedKernel
 
     @property
     def types(self) -> list[str]:
@@ -33,22 +32,22 @@ class Signature:
         fixed = [ADDRESS if word in addresses else WORD for word in range(Argument.SIZES)]
         return [*fixed, *[WORD] * len(self.symbols), *[ADDRESS] * len(self.kernel.buffers)]
 
-    def receive(self, word: Callable[[int], Any], layout: Layout) -> "Received":
+    def receive(self, word: Callable[[int], Any]) -> "KernelArguments":
         """Name the words, which `word` gives by their position."""
         values = {
             name: Value(word(n), int64) for n, name in enumerate(self.symbols, Argument.SIZES)
         }
         first = Argument.SIZES + len(self.symbols)
         buffers = {x: Pointer(word(n), x.dtype) for n, x in enumerate(self.kernel.buffers, first)}
-        return Received(
-            Point(values, layout, buffers),
+        return KernelArguments(
+            ElementalEmitter(values, self.kernel.layout, buffers),
             Pointer(word(Argument.TASK_MEMORY), uint8),
             Value(word(Argument.CHECK), int64),
             Pointer(word(Argument.FAILURE), int64),
         )
 
 
-def signature_of(kernel: Kernel, symbols: Mapping[str, int]) -> Signature:
+def signature_of(kernel: FusedKernel, symbols: Mapping[str, int]) -> KernelSignature:
     """`symbols` numbers those of the whole program."""
     found: set[str] = set()
 
@@ -56,23 +55,23 @@ def signature_of(kernel: Kernel, symbols: Mapping[str, int]) -> Signature:
         found.update(sizes.symbols(size))
         return size
 
-    for stage in kernel.stages if symbols else ():
-        shapes = [x.shape for x in (*stage.body, *stage.inputs, stage.output)]
-        attributes = [value for x in stage.body for value in x.attributes.values()]
-        sizes.map_sizes((*shapes, *attributes, stage.home[1]), note)
-    return Signature(tuple(sorted(filter(symbols.__contains__, found))), kernel)
+    for nest in kernel.nests if symbols else ():
+        shapes = [x.shape for x in (*nest.body, *nest.inputs, nest.output)]
+        attributes = [value for x in nest.body for value in x.attributes.values()]
+        sizes.map_sizes((*shapes, *attributes, nest.origin), note)
+    return KernelSignature(tuple(sorted(filter(symbols.__contains__, found))), kernel)
 
 
 @dataclass(frozen=True)
-class Received:
-    point: Point
+class KernelArguments:
+    emitter: ElementalEmitter
     task_memory: Pointer
     check_number: Value
     failure: Pointer
 
-    def report(self, check: Tensor, point: Point, index: Index) -> None:
+    def report(self, check: Tensor, emitter: ElementalEmitter, index: Index) -> None:
         """Record that the check failed at this index, unless something failed before."""
         with when(self.failure.load().equals(0)):
             self.failure.store(self.check_number)
             for position, value in enumerate(check.operands[1:], 1):
-                (self.failure + position).store(point.element(value, index))
+                (self.failure + position).store(emitter.element(value, index))

@@ -280,7 +280,7 @@ def stack_words(count: int) -> Any:
     return _allocate(type_of(int64), count)
 
 
-class Cache:
+class ValueCache:
     """Values by key. One that was made inside a loop or a branch is forgotten when that ends."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Evaluate indices and a stage's elements at one point of a loop nest, for one lane or many."""
+"""Emit the code for an index or for a value's element, at one point of a loop nest."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ from ..ir import graph, index_maps
 from ..ir.graph import LoweredOp
 from ..ir.index_maps import Index
 from ..schedule.layout import Layout
-from ..schedule.loop_nest import Access, Stage
+from ..schedule.loop_nest import Access, LoopNest, position_reads
 from .code import (
-    Cache,
     Value,
+    ValueCache,
     Variable,
     alike,
     constant,
@@ -39,8 +39,8 @@ from .pointer import Pointer
 
 
 @dataclass(frozen=True)
-class Point:
-    """The values of the symbols, and which lanes count.
+class ElementalEmitter:
+    """It stands at one point of the loops: it knows the symbols' values, and which lanes count.
 
     One symbol may run along the lanes. Its value here is the first lane's, a multiple of `lanes`.
     At least one lane is always inside the mask, so an index that all lanes share is valid.
@@ -54,15 +54,19 @@ class Point:
     lanes: int = 1
     mask: Value | None = None
     alignment: int = 1  # bytes that every buffer's address is a multiple of, where that matters
-    _done: Cache = field(default_factory=Cache)
+    _done: ValueCache = field(default_factory=ValueCache)
 
-    def at(self, variable: Dim, value: Value, lanes: int = 1, mask: Value | None = None) -> Point:
+    def at(
+        self, variable: Dim, value: Value, lanes: int = 1, mask: Value | None = None
+    ) -> ElementalEmitter:
         """Give a symbol its value. With `lanes`, it is the one that runs along them."""
-        point = replace(self, values={**self.values, str(variable): value}, _done=Cache())
-        return point if lanes == 1 else replace(point, along=str(variable), lanes=lanes, mask=mask)
+        emitter = replace(self, values={**self.values, str(variable): value}, _done=ValueCache())
+        return (
+            emitter if lanes == 1 else replace(emitter, along=str(variable), lanes=lanes, mask=mask)
+        )
 
-    def reading(self, buffers: Mapping[Tensor, Pointer]) -> Point:
-        return replace(self, buffers=buffers, _done=Cache())
+    def reading(self, buffers: Mapping[Tensor, Pointer]) -> ElementalEmitter:
+        return replace(self, buffers=buffers, _done=ValueCache())
 
     def number(self, size: Dim, *, every_lane: bool = False) -> Value:
         """Return an index's value in the first lane, or in every lane."""
@@ -157,13 +161,13 @@ class Point:
             key, lambda: self.load(key) if x in self.buffers else self.compute(*key)
         )
 
-    def produce(self, stage: Stage, index: Index) -> None:
-        """Compute and store the stage's element for this point of its loops."""
-        self.store(stage.destination(index), self.compute(stage.root, stage.root_index(index)))
+    def produce(self, nest: LoopNest, index: Index) -> None:
+        """Compute and store the loop nest's element for this point of its loops."""
+        self.store(nest.destination(index), self.compute(nest.root, nest.root_index(index)))
 
-    def finish(self, stage: Stage, index: Index, total: Value) -> None:
+    def finish(self, nest: LoopNest, index: Index, total: Value) -> None:
         """Like `produce`, given the dominant operation's element."""
-        replace(self, given={stage.leader: total}, _done=Cache()).produce(stage, index)
+        replace(self, given={nest.leader: total}, _done=ValueCache()).produce(nest, index)
 
     def compute(self, x: Tensor, index: Index) -> Value:
         if x in self.given:
@@ -189,7 +193,7 @@ class Point:
                 return self._fallback(x, index)
         return element(x, [self.element(operand, index) for operand in x.operands])
 
-    def _first_case(self, x: Tensor, cases: Sequence[index_maps.Case]) -> Value:
+    def _first_case(self, x: Tensor, cases: Sequence[index_maps.IndexCase]) -> Value:
         if len(cases) == 1:
             return self.element(cases[0].operand, cases[0].index)
         result = Variable(constant(0, compute_type(x.dtype)).spread(self.lanes))
@@ -206,7 +210,7 @@ class Point:
             result.set(select(condition, inside.element(*source), result.get()))
 
     @contextmanager
-    def where(self, condition: Value) -> Iterator[Point]:
+    def where(self, condition: Value) -> Iterator[ElementalEmitter]:
         """Emit the block for the lanes in which the condition holds, if there are any."""
         mask = self.mask
         if condition.lanes > 1:
@@ -215,19 +219,19 @@ class Point:
             yield replace(self, mask=mask)
 
     def _gather(self, x: Tensor, index: Index) -> Value:
-        source, points = x.operands
+        source = x.operands[0]
         lengths = [source.shape[axis] for axis in x.attributes["axes"]]
         values, positions = dict(self.values), []
-        for length, at in zip(lengths, index_maps.point_indices(x, index), strict=True):
+        for length, read in zip(lengths, position_reads(x, index), strict=True):
             positions.append(sizes.symbol(f"data{len(values)}", limit=length))
-            position = self.element(points, at).to(int64)
+            position = self.element(*read).to(int64)
             values[str(positions[-1])] = greatest(least(position, self.number(length - 1)), 0)
-        point = replace(self, values=values, _done=Cache())
+        emitter = replace(self, values=values, _done=ValueCache())
         at = index_maps.gathered_index(x, index, positions)
         if is_static(*lengths):
-            return point.element(source, at)
+            return emitter.element(source, at)
         result = Variable(constant(0, compute_type(x.dtype)).spread(self.lanes))
-        point._assign(result, self.number(sizes.product(lengths)) > 0, Access(source, at))
+        emitter._assign(result, self.number(sizes.product(lengths)) > 0, Access(source, at))
         return result.get()
 
     def _fallback(self, x: Tensor, index: Index) -> Value:
@@ -248,8 +252,8 @@ class Point:
                 return is_open.any() & (done.get() < self.number(sizes.product(taps)))
 
             with while_(is_undecided):
-                point = self.at(tap, done.get())
-                term = point.element(windows, in_windows) * point.element(weight, in_weight)
+                emitter = self.at(tap, done.get())
+                term = emitter.element(windows, in_windows) * emitter.element(weight, in_weight)
                 total.set(total.get() + term)
                 done.set(done.get() + 1)
             result.set(select(is_lost, total.get(), value))

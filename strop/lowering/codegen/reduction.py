@@ -10,39 +10,38 @@ from strop.mhlo_builder.core.sizes import Dim, product, symbol
 from strop.mhlo_builder.core.tensor import Tensor
 
 from ..ir.index_maps import Index
-from ..schedule.layout import Order
+from ..schedule.grid import AxisRun, TaskLoops
 from .code import Number, Value, Variable, least, loop
-from .elemental_emitter import Point
+from .elemental_emitter import ElementalEmitter
 from .elementwise import combined, identity_of
-from .grid import Nest, with_position
 
 _UNROLLED = 25  # elements of a window
 _PARTIAL_SUM = 512  # additions in a row; more would lose accuracy
 
 
 @dataclass(frozen=True)
-class Span:
+class LoopSpan:
     """A stretch of one of the reduction's loops."""
 
-    point: Point
+    emitter: ElementalEmitter
     variable: Dim
     extent: Dim
     bounds: tuple[Number, Value]
-    element: Callable[[Point], Value]
+    element: Callable[[ElementalEmitter], Value]
 
 
 @dataclass(frozen=True)
 class Reduction:
-    """What becomes the stage's element at `index`."""
+    """What becomes the loop nest's element at `index`."""
 
-    nest: Nest
+    loops: TaskLoops
     index: Index
-    along: Callable[["Reduction", Span], Value]  # the innermost loop, where it is shared out
+    along: Callable[["Reduction", LoopSpan], Value]  # the innermost loop, where it is shared out
     width: int  # how many elements that takes at a time
 
     @property
     def node(self) -> Tensor:
-        return self.nest.stage.leader
+        return self.loops.nest.leader
 
     @cached_property
     def identity(self) -> Value:
@@ -51,54 +50,49 @@ class Reduction:
     def combine(self, total: Value | None, more: Value) -> Value:
         return more if total is None else combined(self.node, total, more)
 
-    def total(self, point: Point) -> Value:
-        return self._over(self.nest.depth, point, (0,) * len(self.nest.stage.depth), None)
+    def total(self, emitter: ElementalEmitter) -> Value:
+        return self._over(self.loops.depth, emitter, (0,) * len(self.loops.nest.depth), None)
 
-    def stepwise(self, span: Span, skip: Number = 0, step: int = 1) -> Value:
+    def stepwise(self, span: LoopSpan, skip: Number = 0, step: int = 1) -> Value:
         """Combine every `step`th element of the span."""
-        result = Variable(self.identity.spread(span.point.lanes))
+        result = Variable(self.identity.spread(span.emitter.lanes))
         for k in loop(span.bounds[0] + skip, span.bounds[1], step):
-            result.set(self.combine(result.get(), span.element(span.point.at(span.variable, k))))
+            result.set(self.combine(result.get(), span.element(span.emitter.at(span.variable, k))))
         return result.get()
 
     def _over(
-        self, runs: Sequence[Order], point: Point, inner: Index, total: Value | None
+        self, runs: Sequence[AxisRun], emitter: ElementalEmitter, inner: Index, total: Value | None
     ) -> Value:
         """Return `total` combined with all that the loops over `runs` reach."""
-        stage = self.nest.stage
+        nest = self.loops.nest
         if not runs:
-            more = point.element(self.node.operands[0], stage.operand_index(self.index, inner))
+            more = emitter.element(self.node.operands[0], nest.operand_index(self.index, inner))
             return self.combine(total, more)
-        extent = product(stage.depth[axis] for axis in runs[0])
-        count = product(stage.depth[axis] for run in runs for axis in run)
-        if not self.nest.along_depth and isinstance(count, int) and count <= _UNROLLED:
+        run, others = runs[0], runs[1:]
+        extent, count = run.extent, product(each.extent for each in runs)
+        if not self.loops.along_depth and isinstance(count, int) and count <= _UNROLLED:
             assert isinstance(extent, int)
             for step in range(extent):
-                total = self._over(
-                    runs[1:], point, with_position(inner, stage.depth, runs[0], step), total
-                )
+                total = self._over(others, emitter, run.at(step, inner), total)
             assert total is not None
             return total
 
-        variable = symbol(f"k{runs[0][0]}", limit=extent)
-        inner = with_position(inner, stage.depth, runs[0], variable)
-        is_shared = self.nest.along_depth and not runs[1:]
-        longest, end = _PARTIAL_SUM * (self.width if is_shared else 1), point.number(extent)
+        variable = symbol(f"k{run.axes[0]}", limit=extent)
+        inner = run.at(variable, inner)
+        is_shared = self.loops.along_depth and not others
+        longest, end = _PARTIAL_SUM * (self.width if is_shared else 1), emitter.number(extent)
+
+        def element(inside: ElementalEmitter) -> Value:
+            return self._over(others, inside, inner, None)
 
         def partial(start: Number, stop: Value) -> Value:
-            span = Span(
-                point,
-                variable,
-                extent,
-                (start, stop),
-                lambda p: self._over(runs[1:], p, inner, None),
-            )
+            span = LoopSpan(emitter, variable, extent, (start, stop), element)
             return self.along(self, span) if is_shared else self.stepwise(span)
 
         rounds = self.node.attributes["combine"] == Op.ADD and dtypes.is_float(self.node.dtype)
         if not rounds or (isinstance(extent, int) and extent <= longest):
             return self.combine(total, partial(0, end))
-        result = Variable(self.identity.spread(point.lanes))
+        result = Variable(self.identity.spread(emitter.lanes))
         for start in loop(0, end, longest):
             result.set(result.get() + partial(start, least(start + longest, end)))
         return self.combine(total, result.get())

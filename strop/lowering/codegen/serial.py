@@ -10,71 +10,68 @@ from strop.mhlo_builder.core.sizes import product, symbol
 
 from ..ir import index_maps
 from ..ir.index_maps import Index
-from ..schedule.loop_nest import Access, Stage
+from ..schedule.loop_nest import Access, LoopNest, position_reads
 from .code import Number, Value, Variable, constant, least, loop, while_
-from .elemental_emitter import Point
+from .elemental_emitter import ElementalEmitter
 from .elementwise import combined, identity_of
 from .pointer import Pointer
 
 
 @dataclass(frozen=True)
-class Line:
-    stage: Stage
-    point: Point
-    index: Index  # in the stage's space
+class SerialLine:
+    nest: LoopNest
+    emitter: ElementalEmitter
+    index: Index  # in the loop nest's space
 
     @property
     def length(self) -> Value:
-        return self.point.number(product(self.stage.depth))
+        return self.emitter.number(product(self.nest.depth))
 
     @property
     def identity(self) -> Value:
-        return identity_of(self.stage.root)
+        return identity_of(self.nest.root)
 
     def combine(self, a: Value, b: Value) -> Value:
-        return combined(self.stage.root, a, b)
+        return combined(self.nest.root, a, b)
 
-    def steps(self, start: Number, stop: Value) -> Iterator[tuple[Point, Index]]:
-        """Loop over a stretch of the line, with the index into the stage's operand."""
-        k = symbol("step", limit=product(self.stage.depth))
-        index = self.stage.operand_index(self.index, (k,) * len(self.stage.depth))
+    def steps(self, start: Number, stop: Value) -> Iterator[tuple[ElementalEmitter, Index]]:
+        """Loop over a stretch of the line, with the index into the loop nest's operand."""
+        k = symbol("step", limit=product(self.nest.depth))
+        index = self.nest.operand_index(self.index, (k,) * len(self.nest.depth))
         for number in loop(start, stop):
-            yield self.point.at(k, number), index
+            yield self.emitter.at(k, number), index
 
     def emit(self) -> None:
         """Do a whole line of a scan or a scatter."""
-        if self.stage.kind == Op.SCAN:
+        if self.nest.kind == Op.SCAN:
             self.scan(self.identity, 0, self.length)
         else:
             self._scatter()
 
     def scan(self, before: Value, start: Number, stop: Value, *, stores: bool = True) -> Value:
         """Go on from the total `before` through a stretch, and return the total after it."""
-        total = Variable(before.spread(self.point.lanes))
-        for point, index in self.steps(start, stop):
-            total.set(self.combine(total.get(), point.element(self.stage.operand, index)))
+        total = Variable(before.spread(self.emitter.lanes))
+        for emitter, index in self.steps(start, stop):
+            total.set(self.combine(total.get(), emitter.element(self.nest.operand, index)))
             if stores:
-                point.store(Access(self.stage.root, index), total.get())
+                emitter.store(Access(self.nest.root, index), total.get())
         return total.get()
 
     def _scatter(self) -> None:
-        root = self.stage.root
+        root = self.nest.root
         symbols = index_maps.data_positions(root)
-        ends = [self.point.number(root.shape[axis]) for axis in root.attributes["axes"]]
-        for point, index in self.steps(0, self.length):
-            positions = [
-                point.element(root.operands[1], at) for at in index_maps.point_indices(root, index)
-            ]
+        ends = [self.emitter.number(root.shape[axis]) for axis in root.attributes["axes"]]
+        for emitter, index in self.steps(0, self.length):
+            positions = [emitter.element(*read) for read in position_reads(root, index)]
             fits = ((p >= 0) & (p < end) for p, end in zip(positions, ends, strict=True))
-            with point.where(reduce(and_, fits)) as inside:
-                new = inside.element(self.stage.operand, index)
+            with emitter.where(reduce(and_, fits)) as inside:
+                new = inside.element(self.nest.operand, index)
                 for name, position in zip(symbols, positions, strict=True):
                     inside = inside.at(name, position)
                 place = Access(root, index_maps.scattered_index(root, index, symbols))
-                inside.store(
-                    place,
-                    self.combine(inside.load(place), new) if root.attributes["combine"] else new,
-                )
+                if root.attributes["combine"]:
+                    new = self.combine(inside.load(place), new)
+                inside.store(place, new)
 
 
 @dataclass(frozen=True)
@@ -95,18 +92,17 @@ class MergePass:
         return least(start + self.width, self.length), least(start + self.width * 2, self.length)
 
 
-def sorted_line(line: Line) -> Pointer:
+def sorted_line(line: SerialLine) -> Pointer:
     """Return where a sort keeps the line's positions. A second line's room follows."""
-    return line.point.address(Access(line.stage.root, (*line.index, 0, 0)))
+    return line.emitter.address(Access(line.nest.root, (*line.index, 0, 0)))
 
 
-def merge_passes(line: Line) -> Iterator[MergePass]:
+def merge_passes(line: SerialLine) -> Iterator[MergePass]:
     """Loop over the passes. Their number is even, so that the last ends where the first starts."""
-    keys = line.point.address(Access(line.stage.operand, (*line.index, 0)))
+    keys = line.emitter.address(Access(line.nest.operand, (*line.index, 0)))
     first, length, width = sorted_line(line), line.length, Variable(constant(1))
     with while_(lambda: width.get() < length):
         for half in loop(0, 2):
-            yield MergePass(
-                keys, first + half * length, first + (1 - half) * length, width.get(), length
-            )
+            source, destination = first + half * length, first + (1 - half) * length
+            yield MergePass(keys, source, destination, width.get(), length)
             width.set(width.get() * 2)

@@ -1,4 +1,4 @@
-"""Emit a stage that multiplies: register tiles over packed panels, then the epilogue.
+"""Emit a contraction: register tiles over packed panels, then the epilogue.
 
 The tiles leave a block of sums in the thread's own memory. The epilogue reads them from the cache
 in one plain loop, so its code exists once and not once per register. Only a light epilogue after
@@ -12,50 +12,25 @@ from strop.mhlo_builder.core.dtypes import bool_, uint8
 from strop.mhlo_builder.core.sizes import Dim, max_size, product, symbols
 
 from ..codegen.code import Value, Variable, constant, least, loop, select, when
-from ..codegen.elemental_emitter import Point
-from ..codegen.grid import Block, Nest
+from ..codegen.elemental_emitter import ElementalEmitter
 from ..codegen.pointer import Pointer
+from ..codegen.task import TaskBlock
 from ..ir.index_maps import flatten
+from .contraction_indices import ContractionIndices
 from .loops import vectors
-from .multipliers import MultiplyAdd, multiplier
-from .tiles import Blocks
-from .walk import Walk
+from .multipliers import multiplier
+from .tiles import CacheBlocks
 
 
-def emit_contraction(
-    nest: Nest, block: Block, blocks: Blocks, rows: Dim, scratch: Pointer, features: Collection[str]
-) -> None:
-    """`rows` is the number of rows in a group."""
+def emit_contraction(block: TaskBlock, blocks: CacheBlocks, features: Collection[str]) -> None:
     if blocks.for_one_row is None:
-        _emit(nest, block, blocks, rows, scratch, features)
+        _Product(block, blocks, block.grid.rows, features).emit()
         return
-    is_one = block.point.number(rows).equals(1)
+    is_one = block.emitter.number(block.grid.rows).equals(1)
     with when(is_one):
-        _emit(nest, block, blocks.for_one_row, 1, scratch, features)
+        _Product(block, blocks.for_one_row, 1, features).emit()
     with when(~is_one):
-        _emit(nest, block, blocks, rows, scratch, features)
-
-
-def _emit(
-    nest: Nest, block: Block, blocks: Blocks, rows: Dim, scratch: Pointer, features: Collection[str]
-) -> None:
-    stage, point, tile = nest.stage, block.point, blocks.tile
-    width, count = blocks.columns, stage.space[-1]
-    first, end = block.columns or (constant(0), point.number(count))
-    multiply_add = multiplier(stage.leader.attributes["word"], tile.lanes, features)
-    work = _Product(nest, block, blocks, rows, scratch.of(stage.leader.dtype), multiply_add)
-    wide = tile.lanes if work.is_direct or width % (2 * tile.lanes) else 2 * tile.lanes
-    for start in loop(first, end, width):
-        stop = least(start + width, end)
-        work.accumulate(start, stop)
-        if work.is_direct and count % tile.width == 0:
-            continue
-        unfinished = (stop / tile.width * tile.width if work.is_direct else start), stop
-        for row in loop(*block.rows):
-            line = work.sums + ((row - block.rows[0]) * width - start)
-            at_row = point.at(block.row, row)
-            for inside in vectors(at_row, work.walk.column, count, unfinished, tile.lanes, wide):
-                work.finish(inside, (line + inside.number(work.walk.column)).load(inside.lanes))
+        _Product(block, blocks, block.grid.rows, features).emit()
 
 
 @dataclass(frozen=True)
@@ -71,40 +46,51 @@ class _DepthBlock:
 
 class _Product:
     def __init__(
-        self,
-        nest: Nest,
-        block: Block,
-        blocks: Blocks,
-        rows: Dim,
-        sums: Pointer,
-        multiply_add: MultiplyAdd,
+        self, block: TaskBlock, blocks: CacheBlocks, rows: Dim, features: Collection[str]
     ) -> None:
-        self.block, self.rows, self.sums, self.blocks = block, rows, sums, blocks
-        self.multiply_add = multiply_add
-        self.stage = nest.stage
-        self.walk = walk = Walk.of(nest, block, blocks)
-        self.source = block.point.buffers[walk.buffer]
-        self.is_direct = blocks.is_light and walk.is_one_pass and self._stores_vectors()
+        """`rows` is the number of rows in a group."""
+        self.block, self.blocks, self.rows, self.nest = block, blocks, rows, block.nest
+        node = self.nest.leader
+        self.sums = block.scratch.of(node.dtype)
+        self.multiply_add = multiplier(node.attributes["packed"], blocks.tile.lanes, features)
+        self.indices = ContractionIndices.of(block, blocks)
+        self.is_direct = blocks.is_light and self.indices.is_one_pass and self._stores_vectors()
+
+    def emit(self) -> None:
+        block, tile, column = self.block, self.blocks.tile, self.indices.column
+        width, count = self.blocks.columns, self.nest.space[-1]
+        first, end = block.columns_of(count)
+        wide = tile.lanes if self.is_direct or width % (2 * tile.lanes) else 2 * tile.lanes
+        for start in loop(first, end, width):
+            stop = least(start + width, end)
+            self._accumulate(start, stop)
+            if self.is_direct and count % tile.width == 0:
+                continue
+            unfinished = (stop / tile.width * tile.width if self.is_direct else start), stop
+            for row in loop(*block.rows):
+                line = self.sums + ((row - block.rows[0]) * width - start)
+                at_row = block.at_row(row)
+                for inside in vectors(at_row, column, count, unfinished, tile.lanes, wide):
+                    self._finish(inside, (line + inside.number(column)).load(inside.lanes))
 
     def _stores_vectors(self) -> bool:
-        point = self.block.point.at(self.block.row, constant(0))
-        point = point.at(self.walk.column, constant(0), self.blocks.tile.lanes)
-        return point.step(point.layout.offset(self.stage.destination(self.walk.index))) == 1
+        zero, lanes = constant(0), self.blocks.tile.lanes
+        probe = self.block.at_row(zero).at(self.indices.column, zero, lanes)
+        return probe.step(probe.layout.offset(self.nest.destination(self.indices.index))) == 1
 
-    def finish(self, point: Point, total: Value) -> None:
+    def _finish(self, emitter: ElementalEmitter, total: Value) -> None:
         """Apply the epilogue, and store the result."""
-        point.finish(self.stage, self.walk.index, total)
+        emitter.finish(self.nest, self.indices.index, total)
 
-    def accumulate(self, start: Value, stop: Value) -> None:
+    def _accumulate(self, start: Value, stop: Value) -> None:
         """Fill the sums for the block's rows and these columns."""
         block, width, abreast = self.block, self.blocks.tile.width, self.blocks.abreast
-        point = block.point.at(block.row, block.rows[0])
-        panels = point.buffers[self.stage.panels] + point.number(self.walk.group_offset)
-        depth, extent, step = map(
-            point.number, (product(self.walk.extents), self.walk.extents[0], self.walk.step)
-        )
-        per_step = point.number(product(self.walk.extents[1:]) * width)
-        for first in loop(0, point.number(max_size(self.walk.extents[0], 1)), step):
+        emitter = block.at_row(block.rows[0])
+        panels = emitter.buffers[self.nest.panels] + emitter.number(self.indices.group_offset)
+        extents = self.indices.extents
+        depth, extent, step = map(emitter.number, (product(extents), extents[0], self.indices.step))
+        per_step = emitter.number(product(extents[1:]) * width)
+        for first in loop(0, emitter.number(max_size(extents[0], 1)), step):
             end = least(first + step, extent)
             after = select(end < extent, start * depth + end * per_step, stop * depth)
             for column in loop(start, stop, width * abreast):
@@ -146,32 +132,31 @@ class _Product:
         if not isinstance(self.rows, int):
             numbers = [least(row, block.rows[1] - 1) for row in numbers]
         corners = [sums + (first_row - block.rows[0]) * self.blocks.columns for sums in part.sums]
-        homes = [
+        addresses = [
             corner + (i * self.blocks.columns + j * tile.lanes)
             for i in range(count)
             for corner in corners
             for j in range(tile.vectors)
         ]
-        totals = [Variable(constant(0, self.sums.dtype).spread(tile.lanes)) for _ in homes]
-        if not self.walk.is_one_pass:
+        totals = [Variable(constant(0, self.sums.dtype).spread(tile.lanes)) for _ in addresses]
+        if not self.indices.is_one_pass:
             with when(part.span[0] > 0):
-                for total, home in zip(totals, homes, strict=True):
-                    total.set(home.load(tile.lanes))
+                for total, address in zip(totals, addresses, strict=True):
+                    total.set(address.load(tile.lanes))
         self._multiply(part, numbers, totals)
-        self._leave(part, numbers, totals, homes)
+        self._leave(part, numbers, totals, addresses)
 
     def _multiply(
         self, part: _DepthBlock, numbers: Sequence[Value], totals: Sequence[Variable]
     ) -> None:
         """Add this block of the depth to the sums of these rows."""
-        block, tile = self.block, self.blocks.tile
-        starts = [
-            self.source + block.point.at(block.row, row).number(self.walk.row_offset)
-            for row in numbers
-        ]
+        block, tile, indices = self.block, self.blocks.tile, self.indices
+        source = block.emitter.buffers[indices.buffer]
+        starts = [source + block.at_row(row).number(indices.row_offset) for row in numbers]
+        moves_with_row = str(block.row) in symbols(indices.moving)
         ahead, pace = self._prefetching(part, numbers[0])
-        for point in self._depth(block.point, part.span, 0):
-            offset = point.number(flatten(self.walk.variables, self.walk.extents) * tile.width)
+        for emitter in self._depth(block.emitter, part.span, 0):
+            offset = emitter.number(flatten(indices.variables, indices.extents) * tile.width)
             row_of_panel = [
                 (panel + offset + j * tile.lanes).load(tile.lanes)
                 for panel in part.panels
@@ -181,15 +166,10 @@ class _Product:
                 (part.upcoming.of(uint8) + ahead.get()).prefetch()
                 ahead.set(ahead.get() + pace)
             for i, (start, row) in enumerate(zip(starts, numbers, strict=True)):
-                at_row = (
-                    point.at(block.row, row)
-                    if str(block.row) in symbols(self.walk.moving)
-                    else point
-                )
-                x = (start + at_row.number(self.walk.moving)).load().spread(tile.lanes)
-                for total, weight in zip(
-                    totals[i * len(row_of_panel) :], row_of_panel, strict=False
-                ):
+                at_row = emitter.at(block.row, row) if moves_with_row else emitter
+                x = (start + at_row.number(indices.moving)).load().spread(tile.lanes)
+                own = totals[i * len(row_of_panel) :]
+                for total, weight in zip(own, row_of_panel, strict=False):
                     total.set(self.multiply_add(x, weight, total.get()))
 
     def _leave(
@@ -197,42 +177,41 @@ class _Product:
         part: _DepthBlock,
         numbers: Sequence[Value],
         totals: Sequence[Variable],
-        homes: Sequence[Pointer],
+        addresses: Sequence[Pointer],
     ) -> None:
         """Finish the sums where they are, or else store them."""
         block, tile, is_whole = self.block, self.blocks.tile, constant(False, bool_)
         if self.is_direct:
-            columns = self.stage.space[-1]
-            is_whole = (
-                ~is_whole
-                if columns % tile.width == 0
-                else part.column + tile.width <= block.point.number(columns)
-            )
+            columns = self.nest.space[-1]
+            if columns % tile.width == 0:
+                is_whole = ~is_whole
+            else:
+                is_whole = part.column + tile.width <= block.emitter.number(columns)
             with when(is_whole):
                 for n, total in enumerate(totals):
-                    at_row = block.point.at(block.row, numbers[n // tile.vectors])
+                    at_row = block.at_row(numbers[n // tile.vectors])
                     column = part.column + n % tile.vectors * tile.lanes
-                    self.finish(at_row.at(self.walk.column, column, tile.lanes), total.get())
+                    self._finish(at_row.at(self.indices.column, column, tile.lanes), total.get())
         with when(~is_whole):
-            for total, home in zip(totals, homes, strict=True):
-                home.store(total.get())
+            for total, address in zip(totals, addresses, strict=True):
+                address.store(total.get())
 
     def _prefetching(self, part: _DepthBlock, first_row: Value) -> tuple[Variable, Value]:
         """Return this tile's share in fetching the next pass: a start and a step, in bytes."""
         (first, end), tile = self.block.rows, self.blocks.tile
         tiles = (end - first + (tile.rows - 1)) / tile.rows
-        pace = (tiles + (tile.width * self.stage.panels.dtype.itemsize - 1)) / tiles
-        steps = (part.span[1] - part.span[0]) * self.block.point.number(
-            product(self.walk.extents[1:])
-        )
+        pace = (tiles + (tile.width * self.nest.panels.dtype.itemsize - 1)) / tiles
+        inner_steps = product(self.indices.extents[1:])
+        steps = (part.span[1] - part.span[0]) * self.block.emitter.number(inner_steps)
         return Variable((first_row - first) / tile.rows * steps * pace), pace
 
-    def _depth(self, point: Point, span: tuple[Value, Value], level: int) -> Iterator[Point]:
+    def _depth(
+        self, emitter: ElementalEmitter, span: tuple[Value, Value], level: int
+    ) -> Iterator[ElementalEmitter]:
         for k in loop(*span):
-            inside = point.at(self.walk.variables[level], k)
-            if level + 1 == len(self.walk.variables):
+            inside = emitter.at(self.indices.variables[level], k)
+            if level + 1 == len(self.indices.variables):
                 yield inside
             else:
-                yield from self._depth(
-                    inside, (constant(0), point.number(self.walk.extents[level + 1])), level + 1
-                )
+                whole = constant(0), emitter.number(self.indices.extents[level + 1])
+                yield from self._depth(inside, whole, level + 1)

@@ -1,22 +1,26 @@
-"""Loop nests over a block of a stage, with the innermost loop in vectors."""
+"""Loop over a task's block, with the innermost loop in vectors."""
 
 from collections.abc import Iterator, Sequence
 
 from strop.mhlo_builder.core.dtypes import int32
 from strop.mhlo_builder.core.opcodes import Op
-from strop.mhlo_builder.core.sizes import Dim, product, symbol
+from strop.mhlo_builder.core.sizes import Dim, symbol
 
 from ..codegen.code import Number, Value, constant, loop
-from ..codegen.elemental_emitter import Point
-from ..codegen.grid import Block, Nest, with_position
+from ..codegen.elemental_emitter import ElementalEmitter
+from ..codegen.task import TaskBlock
 from ..ir.index_maps import Index
-from ..schedule.layout import Order
-from ..schedule.loop_nest import Stage
+from ..schedule.grid import AxisRun
 
 
 def vectors(
-    point: Point, variable: Dim, extent: Dim, span: tuple[Number, Value], lanes: int, wide: int
-) -> Iterator[Point]:
+    emitter: ElementalEmitter,
+    variable: Dim,
+    extent: Dim,
+    span: tuple[Number, Value],
+    lanes: int,
+    wide: int,
+) -> Iterator[ElementalEmitter]:
     """Loop over a span of `range(extent)`, `wide` elements at a time and then `lanes` under a mask.
 
     LLVM splits a wide vector into several, whose work then overlaps. Both ends of the span are
@@ -30,46 +34,38 @@ def vectors(
             wide //= 2
     if extent % wide == 0:
         for i in loop(start, stop, wide):
-            yield point.at(variable, i, wide)
+            yield emitter.at(variable, i, wide)
         return
     if not isinstance(extent, int) or extent > wide:
         end = stop & -wide
         for i in loop(start, end, wide):
-            yield point.at(variable, i, wide)
+            yield emitter.at(variable, i, wide)
         start = end
     for i in loop(start, stop, lanes):
         left = (stop - i).to(int32)
-        yield point.at(variable, i, lanes, constant(range(lanes), int32) < left)
+        yield emitter.at(variable, i, lanes, constant(range(lanes), int32) < left)
 
 
-def elements(nest: Nest, block: Block, lanes: int) -> Iterator[tuple[Point, Index]]:
+def elements(block: TaskBlock, lanes: int) -> Iterator[tuple[ElementalEmitter, Index]]:
     """Loop over the block's elements."""
-    lanes = 1 if nest.along_depth or nest.stage.kind == Op.CHECK else lanes
+    lanes = 1 if block.loops.along_depth or block.nest.kind == Op.CHECK else lanes
+
+    def inner(
+        runs: Sequence[AxisRun], emitter: ElementalEmitter, index: Index
+    ) -> Iterator[tuple[ElementalEmitter, Index]]:
+        if not runs:
+            yield emitter, index
+            return
+        extent = runs[0].extent
+        variable = symbol(f"j{runs[0].axes[0]}", limit=extent)
+        index = runs[0].at(variable, index)
+        if runs[1:] or lanes == 1:
+            for i in loop(0, emitter.number(extent)):
+                yield from inner(runs[1:], emitter.at(variable, i), index)
+        else:
+            span = block.columns or (0, emitter.number(extent))
+            for inside in vectors(emitter, variable, extent, span, lanes, 2 * lanes):
+                yield inside, index
+
     for row in loop(*block.rows):
-        point = block.point.at(block.row, row)
-        yield from _inner(
-            nest.stage, nest.inner, point, block.row_index(nest), block.columns, lanes
-        )
-
-
-def _inner(
-    stage: Stage,
-    runs: Sequence[Order],
-    point: Point,
-    index: Index,
-    columns: tuple[Value, Value] | None,
-    lanes: int,
-) -> Iterator[tuple[Point, Index]]:
-    if not runs:
-        yield point, index
-        return
-    extent = product(stage.space[axis] for axis in runs[0])
-    variable = symbol(f"j{runs[0][0]}", limit=extent)
-    index = with_position(index, stage.space, runs[0], variable)
-    if runs[1:] or lanes == 1:
-        for i in loop(0, point.number(extent)):
-            yield from _inner(stage, runs[1:], point.at(variable, i), index, columns, lanes)
-    else:
-        span = columns or (0, point.number(extent))
-        for inside in vectors(point, variable, extent, span, lanes, 2 * lanes):
-            yield inside, index
+        yield from inner(block.loops.inner, block.at_row(row), block.row_index)

@@ -1,4 +1,4 @@
-"""Add the products of packed words to sums: with x86's instructions, or else field by field."""
+"""Add the products of packed operands to sums: with x86's instructions, or else field by field."""
 
 from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
@@ -6,47 +6,47 @@ from typing import Any, TypeAlias
 from strop.mhlo_builder.core.dtypes import DType, bfloat16, float32, int8, int16
 
 from ..codegen.code import Value, constant, intrinsic, operation, type_of
-from ..passes.packed_operands import Word
+from ..passes.packed_operands import PackedType
 
 MultiplyAdd: TypeAlias = Callable[[Value, Value, Value], Value]  # (a, b, total)
 
 # By lanes, the feature that an instruction needs and its intrinsic.
 _SHORTS = {8: ("avx2", "x86.avx2.pmadd.wd"), 16: ("avx512bw", "x86.avx512.pmaddw.d.512")}
 _INSTRUCTIONS = {
-    Word.SHORTS: _SHORTS,
-    Word.SMALL_BYTES: {
+    PackedType.SHORTS: _SHORTS,
+    PackedType.SMALL_BYTES: {
         8: ("avx2", "x86.avx2.pmadd.ub.sw"),
         16: ("avx512bw", "x86.avx512.pmaddubs.w.512"),
     },
-    Word.BYTES: {
+    PackedType.BYTES: {
         8: ("avxvnni", "x86.avx512.vpdpbusd.256"),
         16: ("avx512vnni", "x86.avx512.vpdpbusd.512"),
     },
-    Word.BFLOAT16: {16: ("avx512bf16", "x86.avx512bf16.dpbf16ps.512")},
+    PackedType.BFLOAT16: {16: ("avx512bf16", "x86.avx512bf16.dpbf16ps.512")},
 }
 
 
-def supported_words(features: Collection[str]) -> frozenset[Word]:
+def supported_packed_types(features: Collection[str]) -> frozenset[PackedType]:
     return frozenset(
-        word
-        for word, forms in _INSTRUCTIONS.items()
+        packed
+        for packed, forms in _INSTRUCTIONS.items()
         if any(feature in features for feature, _ in forms.values())
     )
 
 
-def multiplier(word: Word | None, lanes: int, features: Collection[str]) -> MultiplyAdd:
-    if word is None:
+def multiplier(packed: PackedType | None, lanes: int, features: Collection[str]) -> MultiplyAdd:
+    if packed is None:
         return lambda a, b, total: a * b + total
-    feature, name = _INSTRUCTIONS[word].get(lanes, (None, ""))
-    if feature not in features:  # a preparing program runs here, whatever the target is
-        return lambda a, b, total: _by_fields(word, a, b, total)
+    feature, name = _INSTRUCTIONS[packed].get(lanes, (None, ""))
+    if feature not in features:  # a preparation runs here, whatever the target is
+        return lambda a, b, total: _by_fields(packed, a, b, total)
 
     def multiply_add(a: Value, b: Value, total: Value) -> Value:
-        field = bfloat16 if word is Word.BFLOAT16 else int8 if word.bits == 8 else int16
+        field = bfloat16 if packed is PackedType.BFLOAT16 else int8 if packed.bits == 8 else int16
         operands, step, kind = [_fields(a, field), _fields(b, field)], name, total.raw.type
-        if word in (Word.BYTES, Word.BFLOAT16):
+        if packed in (PackedType.BYTES, PackedType.BFLOAT16):
             return Value(intrinsic(name, kind, total.raw, *operands), total.dtype, lanes)
-        if word is Word.SMALL_BYTES:
+        if packed is PackedType.SMALL_BYTES:
             ones = constant(1, int16).spread(2 * lanes).raw
             operands, step = [intrinsic(name, ones.type, *operands), ones], _SHORTS[lanes][1]
         return Value(intrinsic(step, kind, *operands), total.dtype, lanes) + total
@@ -58,11 +58,11 @@ def _fields(x: Value, dtype: DType) -> Any:
     return operation("llvm.bitcast", type_of(dtype, 4 // dtype.itemsize * x.lanes), x.raw)
 
 
-def _by_fields(word: Word, a: Value, b: Value, total: Value) -> Value:
-    rest = 32 - word.bits
-    for shift in range(0, 32, word.bits):
+def _by_fields(packed: PackedType, a: Value, b: Value, total: Value) -> Value:
+    rest = 32 - packed.bits
+    for shift in range(0, 32, packed.bits):
         x, y = (value << shift >> rest for value in (a, b))
-        if word is Word.BFLOAT16:
+        if packed is PackedType.BFLOAT16:
             x, y = ((field << rest).bits_as(float32) for field in (x, y))
-        total = (x & 0xFF if word.bits == 8 else x) * y + total
+        total = (x & 0xFF if packed.bits == 8 else x) * y + total
     return total

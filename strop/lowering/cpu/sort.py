@@ -3,10 +3,10 @@
 from strop.mhlo_builder.core.dtypes import int64
 
 from ..codegen.code import Variable, least, loop, select
-from ..codegen.serial import Line, merge_passes, sorted_line
+from ..codegen.serial import SerialLine, merge_passes, sorted_line
 
 
-def emit_sort(line: Line) -> None:
+def emit_sort(line: SerialLine) -> None:
     for i in loop(0, line.length):
         (sorted_line(line) + i).store(i)
     for step in merge_passes(line):

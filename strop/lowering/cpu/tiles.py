@@ -8,8 +8,8 @@ from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim, ceil_divide, estimate, max_size, min_size, product
 
 from ..ir.graph import CHEAP, VIEWS, LoweredOp
-from ..schedule.loop_nest import Stage
-from ..schedule.stitching import Kernel
+from ..schedule.loop_nest import LoopNest
+from ..schedule.stitching import FusedKernel
 from ..target import Tiling
 
 ROW_MULTIPLE = 24  # every tile's rows divide it
@@ -22,7 +22,7 @@ _TASKS = 16  # enough to even out the threads' loads
 
 
 @dataclass(frozen=True)
-class Tile:
+class RegisterTile:
     rows: int
     vectors: int
     lanes: int
@@ -32,23 +32,25 @@ class Tile:
         return self.vectors * self.lanes
 
 
-def _tallest(vectors: int, lanes: int, dtype: DType, tiling: Tiling) -> Tile:
+def _tallest(vectors: int, lanes: int, dtype: DType, tiling: Tiling) -> RegisterTile:
     # Beside the sums, one row of the panel and one broadcast element need registers.
     # So does an integer product, which no instruction adds at once.
     room = (tiling.registers - vectors - 1 - is_integer(dtype)) // vectors
-    return Tile(max((rows for rows in (4, 6, 8) if rows <= room), default=2), vectors, lanes)
+    return RegisterTile(
+        max((rows for rows in (4, 6, 8) if rows <= room), default=2), vectors, lanes
+    )
 
 
 def _lanes(dtype: DType, tiling: Tiling) -> int:
     return min(tiling.vector_bytes // dtype.itemsize, tiling.lanes)
 
 
-def choose_tile(columns: Dim, dtype: DType, tiling: Tiling) -> Tile:
+def choose_tile(columns: Dim, dtype: DType, tiling: Tiling) -> RegisterTile:
     """Return the tile that wastes least on these columns, and does most per load."""
 
     likely = columns if isinstance(columns, int) else 128
 
-    def cost(tile: Tile) -> float:
+    def cost(tile: RegisterTile) -> float:
         padded = math.ceil(likely / tile.width) * tile.width
         loads_per_sum = (tile.rows + tile.vectors) / (tile.rows * tile.vectors)
         return padded * (1 + loads_per_sum / 2) * (1 + (tile.vectors == 1) / 4)
@@ -60,17 +62,17 @@ def choose_tile(columns: Dim, dtype: DType, tiling: Tiling) -> Tile:
 
 
 @dataclass(frozen=True)
-class Blocks:
+class CacheBlocks:
     """How a contraction is cut up. Sums of `rows` by `columns` are finished at a time."""
 
-    tile: Tile
+    tile: RegisterTile
     rows: Dim
     columns: int
     depth: Dim  # steps of the outermost depth loop that pass over the sums at a time
     streams: bool  # the panels do not stay in the cache
     abreast: int = 1  # panels that one tile spans, so that few rows still keep enough sums going
     is_light: bool = False  # the epilogue is worth repeating for each register of a tile
-    for_one_row: "Blocks | None" = None  # where the rows are free, and likely to be one
+    for_one_row: "CacheBlocks | None" = None  # where the rows are free, and likely to be one
 
     def __str__(self) -> str:
         tile = self.tile
@@ -88,30 +90,30 @@ def _likely(size: Dim) -> int:
     return max(estimate(size), 1)
 
 
-def choose_blocks(stage: Stage, kernel: Kernel, tiling: Tiling) -> Blocks:
-    rows = stage.run_length if stage.run_length is not None else product(stage.space[:-1])
-    blocks = _blocks(stage, rows, kernel, tiling)
+def choose_blocks(nest: LoopNest, kernel: FusedKernel, tiling: Tiling) -> CacheBlocks:
+    rows = nest.group_rows if nest.group_rows is not None else product(nest.space[:-1])
+    blocks = _blocks(nest, rows, kernel, tiling)
     if isinstance(rows, int) or estimate(rows) != 1:
         return blocks
-    single = _blocks(stage, 1, kernel, tiling)
+    single = _blocks(nest, 1, kernel, tiling)
     columns = single.columns if blocks.streams else blocks.columns  # both run in the same tasks
     return replace(blocks, columns=columns, for_one_row=single)
 
 
-def _blocks(stage: Stage, rows: Dim, kernel: Kernel, tiling: Tiling) -> Blocks:
+def _blocks(nest: LoopNest, rows: Dim, kernel: FusedKernel, tiling: Tiling) -> CacheBlocks:
     stitched = kernel.is_stitched
-    # A preparing program may get panels that were packed for another target.
-    packed = estimate(stage.panels.shape[-1])
-    lanes = math.gcd(packed, _lanes(stage.leader.dtype, tiling))
-    tile = _tallest(packed // lanes, lanes, stage.leader.dtype, tiling)
-    panels, depth = _likely(stage.panels.shape[-3]), _likely(stage.panels.shape[-2])
-    outermost = next((size for size in stage.depth if size != 1), 1)
-    groups = _likely(product(stage.panels.shape[:-3]))
+    # A preparation may get panels that were packed for another target.
+    packed = estimate(nest.panels.shape[-1])
+    lanes = math.gcd(packed, _lanes(nest.leader.dtype, tiling))
+    tile = _tallest(packed // lanes, lanes, nest.leader.dtype, tiling)
+    panels, depth = _likely(nest.panels.shape[-3]), _likely(nest.panels.shape[-2])
+    outermost = next((size for size in nest.depth if size != 1), 1)
+    groups = _likely(product(nest.panels.shape[:-3]))
 
     def width(most: int) -> int:
         """Return the columns in each of the fewest equal blocks of at most so many panels."""
         most = max(most, 1)
-        is_known = isinstance(stage.panels.shape[-3], int)
+        is_known = isinstance(nest.panels.shape[-3], int)
         return tile.width * (math.ceil(panels / math.ceil(panels / most)) if is_known else most)
 
     if isinstance(rows, int) and rows <= 2:
@@ -120,19 +122,21 @@ def _blocks(stage: Stage, rows: Dim, kernel: Kernel, tiling: Tiling) -> Blocks:
         options = [most] if stitched else range(most, (2 * most - 1) // 3, -1)
         abreast = min(options, key=lambda count: math.ceil(panels / (2 * count)) * count)
         columns = tile.width * abreast
-        return Blocks(tile, ROW_MULTIPLE, columns, max_size(outermost, 1), not stitched, abreast)
-    epilogue = [x.op for x in stage.body if x.operands and x.op not in VIEWS]
+        return CacheBlocks(
+            tile, ROW_MULTIPLE, columns, max_size(outermost, 1), not stitched, abreast
+        )
+    epilogue = [x.op for x in nest.body if x.operands and x.op not in VIEWS]
     is_light = (
         depth <= _LIGHT_DEPTH and len(epilogue) <= _LIGHT_OPERATIONS and _LIGHT.issuperset(epilogue)
     )
     plenty = groups * estimate(rows) >= 8 * ROW_MULTIPLE
     block_rows: Dim = ROW_MULTIPLE
     # A kernel's products share their blocks of rows, so all must get the shorter tile, or none.
-    if stitched and estimate(rows) in FEW_ROWS and all(s.run_length is None for s in kernel.stages):
+    if stitched and estimate(rows) in FEW_ROWS and all(n.group_rows is None for n in kernel.nests):
         tile = replace(tile, rows=4)
         block_rows = min_size(max_size(rows // 16, 1) * 4, ROW_MULTIPLE)
-    if stitched or (stage.panel_bytes <= tiling.l2_bytes // 2 and plenty):
-        return Blocks(
+    if stitched or (nest.panel_bytes <= tiling.l2_bytes // 2 and plenty):
+        return CacheBlocks(
             tile,
             block_rows,
             width(_BLOCK_COLUMNS // tile.width),
@@ -144,11 +148,11 @@ def _blocks(stage: Stage, rows: Dim, kernel: Kernel, tiling: Tiling) -> Blocks:
     # A block of rows stays in the second-level cache while the panels stream past it.
     row_blocks = max_size(ceil_divide(rows, 6 * ROW_MULTIPLE), 1)
     block_rows = max_size(ceil_divide(ceil_divide(rows, row_blocks), tile.rows), 1) * tile.rows
-    block_bytes = max(estimate(block_rows), 64) * depth * stage.panels.dtype.itemsize
+    block_bytes = max(estimate(block_rows), 64) * depth * nest.panels.dtype.itemsize
     passes = ceil_divide(block_bytes, tiling.l2_bytes * 5 // 8)
     steps = max_size(ceil_divide(outermost, min_size(passes, _likely(outermost))), 1)
     wanted = max(_TASKS // (groups * estimate(row_blocks)), 1)
-    return Blocks(
+    return CacheBlocks(
         tile,
         block_rows,
         width(min(panels // wanted, _BLOCK_COLUMNS // tile.width)),

@@ -1,4 +1,4 @@
-"""Emit a stage that multiplies: operands through shared memory, sums in registers, the epilogue.
+"""Emit a contraction: operands through shared memory, sums in registers, the epilogue.
 
 The sums pass through shared memory too. So the epilogue is the same whichever threads held them,
 and its stores are coalesced.
@@ -9,43 +9,40 @@ from dataclasses import replace
 from strop.mhlo_builder.core.dtypes import uint16
 from strop.mhlo_builder.core.sizes import product, symbol
 
-from ..codegen.code import Value, constant, least, loop, select
-from ..codegen.grid import Block, Nest
+from ..codegen.code import Value, least, loop, select
 from ..codegen.pointer import Pointer
+from ..codegen.task import TaskBlock
 from ..ir.index_maps import unflatten
-from ..target import Gpu
+from ..target import GpuTarget
 from . import threads
 from .loops import Elements
-from .multipliers import MatrixUnits, Multiplier, Registers
-from .schedule import Tile
+from .multipliers import MatrixUnits, Multiplier, Registers, vector_at
+from .tiles import BlockTile, choose_tile
 
 
-def emit_contraction(nest: Nest, block: Block, tile: Tile, shared: Pointer, gpu: Gpu) -> None:
-    stage = nest.stage
-    first, end = block.columns or (constant(0), block.point.number(stage.space[-1]))
-    sums = shared.of(stage.leader.dtype)
+def emit_contraction(block: TaskBlock, gpu: GpuTarget) -> None:
+    nest, tile = block.nest, choose_tile(block.nest, block.grid.kernel)
+    first, end = block.columns_of(nest.space[-1])
+    sums, operands = block.scratch.of(nest.leader.dtype), block.scratch.of(nest.panels.dtype)
     for start in loop(first, end, tile.columns):
-        operands = shared.of(stage.panels.dtype)
         multiplier = (
             MatrixUnits(tile, operands, gpu) if tile.is_narrow else Registers(tile, operands)
         )
-        for depth in loop(0, block.point.number(product(stage.depth)), tile.depth):
-            _stage_rows(nest, block, tile, depth, multiplier)
-            _stage_panel(nest, block, tile, depth, start, multiplier)
+        for depth in loop(0, block.emitter.number(product(nest.depth)), tile.depth):
+            _load_rows(block, tile, depth, multiplier)
+            _load_panel(block, tile, depth, start, multiplier)
             threads.barrier()
             multiplier.accumulate()
             threads.barrier()
         multiplier.store(sums)
         threads.barrier()
         part = replace(block, columns=(start, least(start + tile.columns, end)))
-        elements = Elements(nest, part, vectors=True)
-        for point in elements.own():
-            row = point.number(block.row) - block.rows[0]
-            column = point.number(elements.variable) - start
-            address = (sums + (row * tile.columns + column)).aligned(
-                min(16, point.lanes * sums.dtype.itemsize)
-            )
-            point.finish(stage, elements.index, address.load(point.lanes))
+        elements = Elements(part, vectors=True)
+        for emitter in elements.own():
+            row = emitter.number(block.row) - block.rows[0]
+            column = emitter.number(elements.variable) - start
+            address = vector_at(sums + (row * tile.columns + column), emitter.lanes)
+            emitter.finish(nest, elements.index, address.load(emitter.lanes))
         threads.barrier()
 
 
@@ -56,29 +53,29 @@ def _copy(source: Pointer, present: Value, destination: Pointer) -> None:
     destination.store(select(present, source.load(), 0))
 
 
-def _stage_rows(nest: Nest, block: Block, tile: Tile, start: Value, multiplier: Multiplier) -> None:
+def _load_rows(block: TaskBlock, tile: BlockTile, start: Value, multiplier: Multiplier) -> None:
     """Bring in the first operand. Rows past the block's end repeat its last."""
-    stage, thread = nest.stage, threads.thread()
-    total = product(stage.depth)
-    variable, end = symbol("depth", limit=total), block.point.number(total)
-    access = stage.multiplied(block.row_index(nest), unflatten(variable, stage.depth))
-    source, offset = block.point.buffers[access.buffer], block.point.layout.offset(access)
+    nest, thread = block.nest, threads.thread()
+    total = product(nest.depth)
+    variable, end = symbol("depth", limit=total), block.emitter.number(total)
+    access = nest.multiplied(block.row_index, unflatten(variable, nest.depth))
+    source, offset = block.emitter.buffers[access.buffer], block.emitter.layout.offset(access)
     k = thread % tile.depth
-    at_depth = block.point.at(variable, least(start + k, end - 1))
+    at_depth = block.emitter.at(variable, least(start + k, end - 1))
     for skipped in range(0, tile.rows, threads.COUNT // tile.depth):
         row = thread / tile.depth + skipped
-        point = at_depth.at(block.row, least(block.rows[0] + row, block.rows[1] - 1))
-        _copy(source + point.number(offset), start + k < end, multiplier.left(row, k))
+        emitter = at_depth.at(block.row, least(block.rows[0] + row, block.rows[1] - 1))
+        _copy(source + emitter.number(offset), start + k < end, multiplier.left(row, k))
 
 
-def _stage_panel(
-    nest: Nest, block: Block, tile: Tile, start: Value, first_column: Value, multiplier: Multiplier
+def _load_panel(
+    block: TaskBlock, tile: BlockTile, start: Value, first_column: Value, multiplier: Multiplier
 ) -> None:
-    stage, thread = nest.stage, threads.thread()
-    point, shape = block.point.at(block.row, block.rows[0]), stage.panels.shape
-    group = point.number(stage.panel_offset(block.row_index(nest)))
-    end, column = point.number(shape[-2]), thread % tile.columns
-    panel = point.buffers[stage.panels] + (group + first_column * end)
+    nest, thread = block.nest, threads.thread()
+    emitter, shape = block.at_row(block.rows[0]), nest.panels.shape
+    group = emitter.number(nest.panel_offset(block.row_index))
+    end, column = emitter.number(shape[-2]), thread % tile.columns
+    panel = emitter.buffers[nest.panels] + (group + first_column * end)
     for skipped in range(0, tile.depth, threads.COUNT // tile.columns):
         k = thread / tile.columns + skipped
         source = panel + (least(start + k, end - 1) * tile.columns + column)

@@ -1,4 +1,4 @@
-"""Two ways for a block to multiply the operands that it has staged in shared memory."""
+"""Two ways for a block to multiply the operands that it has loaded into shared memory."""
 
 from typing import Any, Protocol
 
@@ -16,39 +16,38 @@ from ..codegen.code import (
     type_of,
 )
 from ..codegen.pointer import Pointer
-from ..target import Gpu
+from ..target import GpuTarget
 from . import threads
-from .schedule import LANES, PADDING, Tile
+from .tiles import LANES, PADDING, BlockTile
 
 
 class Multiplier(Protocol):
     def left(self, row: Value, k: Value) -> Pointer:
-        """Return where an element of the first operand is staged."""
+        """Return where an element of the first operand goes."""
 
     def right(self, k: Value, column: Value) -> Pointer:
-        """Return where an element of the second operand is staged."""
+        """Return where an element of the second operand goes."""
 
     def accumulate(self) -> None:
-        """Add the product of what is staged to the sums."""
+        """Add the product of what has been loaded to the sums."""
 
     def store(self, sums: Pointer) -> None:
         """Write the tile's sums, row by row."""
 
 
-def _vector(address: Pointer, lanes: int) -> Pointer:
+def vector_at(address: Pointer, lanes: int) -> Pointer:
+    """Return the address, as that of a vector that is aligned to its own size."""
     return address.aligned(min(16, lanes * address.dtype.itemsize))
 
 
 class Registers:
     """Each thread holds a few rows of four sums, and does plain multiply-adds."""
 
-    def __init__(self, tile: Tile, shared: Pointer) -> None:
+    def __init__(self, tile: BlockTile, shared: Pointer) -> None:
         across = tile.columns // LANES
         self.tile, self.shared, self.height = tile, shared, tile.thread_rows
-        self.row, self.column = (
-            threads.thread() / across * self.height,
-            threads.thread() % across * LANES,
-        )
+        self.row = threads.thread() / across * self.height
+        self.column = threads.thread() % across * LANES
         self.totals = [
             Variable(constant(0, shared.dtype).spread(LANES)) for _ in range(self.height)
         ]
@@ -65,15 +64,15 @@ class Registers:
     def accumulate(self) -> None:
         lanes = min(self.height, LANES)
         for k in range(self.tile.depth):
-            weights = _vector(self.right(k, self.column), LANES).load(LANES)
+            weights = vector_at(self.right(k, self.column), LANES).load(LANES)
             for first in range(0, self.height, lanes):
-                xs = _vector(self.left(self.row + first, k), lanes).load(lanes)
+                xs = vector_at(self.left(self.row + first, k), lanes).load(lanes)
                 for lane, total in enumerate(self.totals[first : first + lanes]):
                     total.set(xs.lane(lane) * weights + total.get())
 
     def store(self, sums: Pointer) -> None:
         for i, total in enumerate(self.totals):
-            _vector(sums + ((self.row + i) * self.tile.columns + self.column), LANES).store(
+            vector_at(sums + ((self.row + i) * self.tile.columns + self.column), LANES).store(
                 total.get()
             )
 
@@ -81,7 +80,7 @@ class Registers:
 class MatrixUnits:
     """Each warp holds fragments of 16 rows, for NVIDIA's m16n8k16 or AMD's 16x16x16 instruction."""
 
-    def __init__(self, tile: Tile, shared: Pointer, gpu: Gpu) -> None:
+    def __init__(self, tile: BlockTile, shared: Pointer, gpu: GpuTarget) -> None:
         self.tile, self.shared, self.is_cuda = tile, shared, gpu.kind == "cuda"
         warp, lane = threads.thread() / gpu.warp, threads.thread() % gpu.warp
         # A lane reads one line of each operand, and a run of `k` from it.
@@ -117,7 +116,7 @@ class MatrixUnits:
     def _run(self, address: Pointer) -> Any:
         """Load a lane's run of elements, in the type that the instruction takes."""
         lanes = 2 if self.is_cuda else 4
-        bits = _vector(address.of(int16), lanes).load(lanes)
+        bits = vector_at(address.of(int16), lanes).load(lanes)
         if self.shared.dtype == float16:
             return bits.bits_as(float16).raw
         return operation("llvm.bitcast", type_of(int32), bits.raw) if self.is_cuda else bits.raw

@@ -1,55 +1,54 @@
-"""Emit stages that reduce: a team of threads per row, or a thread per window."""
+"""Emit reductions and checks: a team of threads per row, or a thread per window."""
 
 from collections.abc import Callable
+from functools import partial
 
-from strop.mhlo_builder.core.sizes import Dim
-
-from ..codegen.arguments import Received
+from ..codegen.arguments import KernelArguments
 from ..codegen.code import Value, Variable, least, loop, select, when
-from ..codegen.grid import Block, Nest
 from ..codegen.pointer import Pointer
 from ..codegen.reduction import Reduction
-from ..target import Gpu
+from ..codegen.task import TaskBlock
+from ..target import GpuTarget
 from . import threads
 from .loops import Elements
-from .schedule import team_size
+from .tiles import team_size
 
 
-def emit_reduction(nest: Nest, block: Block, row_block: Dim, shared: Pointer, gpu: Gpu) -> None:
-    elements = Elements(nest, block, vectors=not nest.along_depth)
-    if not nest.along_depth:
-        for point in elements.own():
-            reduction = Reduction(nest, elements.index, Reduction.stepwise, 1)
-            point.finish(nest.stage, elements.index, reduction.total(point))
+def emit_reduction(block: TaskBlock, gpu: GpuTarget) -> None:
+    loops = block.loops
+    elements = Elements(block, vectors=not loops.along_depth)
+    if not loops.along_depth:
+        for emitter in elements.own():
+            reduction = Reduction(loops, elements.index, Reduction.stepwise, 1)
+            emitter.finish(loops.nest, elements.index, reduction.total(emitter))
         return
 
-    size = team_size(nest, row_block, gpu)
+    size = team_size(loops, block.grid, gpu)
     team, member = threads.thread() / size, threads.thread() % size
-    reduction = Reduction(
-        nest, elements.index, lambda r, span: r.stepwise(span, member, size), size
-    )
+    own_share = partial(Reduction.stepwise, skip=member, step=size)
+    reduction = Reduction(loops, elements.index, own_share, size)
     # Every thread must reach the shuffles, so a team without an element repeats the last one.
     for first in loop(0, elements.count, threads.COUNT // size):
-        point = elements.point(least(first + team, elements.count - 1))
-        total = _across_team(reduction.total(point), reduction.combine, size, shared, gpu)
+        emitter = elements.at(least(first + team, elements.count - 1))
+        total = _across_team(reduction.total(emitter), reduction.combine, size, block.scratch, gpu)
         with when((first + team < elements.count) & member.equals(0)):
-            point.finish(nest.stage, elements.index, total)
+            emitter.finish(loops.nest, elements.index, total)
 
 
-def emit_check(nest: Nest, block: Block, given: Received, shared: Pointer, gpu: Gpu) -> None:
+def emit_check(block: TaskBlock, given: KernelArguments, gpu: GpuTarget) -> None:
     """One block looks for the first element that fails."""
-    check, elements = nest.stage.root, Elements(nest, block, vectors=False)
+    check, elements = block.nest.root, Elements(block, vectors=False)
     earliest = Variable(elements.count)
     for number in loop(threads.thread(), elements.count, threads.COUNT):
-        holds = elements.point(number).element(check.operands[0], elements.index)
+        holds = elements.at(number).element(check.operands[0], elements.index)
         earliest.set(select(holds, earliest.get(), least(earliest.get(), number)))
-    failed = _across_team(earliest.get(), least, threads.COUNT, shared, gpu)
+    failed = _across_team(earliest.get(), least, threads.COUNT, block.scratch, gpu)
     with when((failed < elements.count) & threads.thread().equals(0)):
-        given.report(check, elements.point(failed), elements.index)
+        given.report(check, elements.at(failed), elements.index)
 
 
 def _across_team(
-    x: Value, combine: Callable[[Value, Value], Value], size: int, shared: Pointer, gpu: Gpu
+    x: Value, combine: Callable[[Value, Value], Value], size: int, shared: Pointer, gpu: GpuTarget
 ) -> Value:
     """Combine the values of `size` neighbouring threads: by shuffles, then in shared memory."""
     for bit in range(min(size, gpu.warp).bit_length() - 1):

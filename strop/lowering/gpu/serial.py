@@ -3,28 +3,28 @@
 from strop.mhlo_builder.core.opcodes import Op
 
 from ..codegen.code import Value, Variable, least, loop, select, while_
-from ..codegen.grid import Block, Nest
 from ..codegen.pointer import Pointer
-from ..codegen.serial import Line, MergePass, merge_passes, sorted_line
+from ..codegen.serial import MergePass, SerialLine, merge_passes, sorted_line
+from ..codegen.task import TaskBlock
 from . import threads
 from .loops import Elements
 
 
-def emit_serial(nest: Nest, block: Block, shared: Pointer) -> None:
-    elements = Elements(nest, block, vectors=False)
-    if not nest.along_depth:
-        for point in elements.own():
-            Line(nest.stage, point, elements.index).emit()
+def emit_serial(block: TaskBlock) -> None:
+    elements = Elements(block, vectors=False)
+    if not block.loops.along_depth:
+        for emitter in elements.own():
+            SerialLine(block.nest, emitter, elements.index).emit()
         return
     for number in loop(0, elements.count):
-        line = Line(nest.stage, elements.point(number), elements.index)
-        if nest.stage.kind == Op.SORT:
+        line = SerialLine(block.nest, elements.at(number), elements.index)
+        if block.nest.kind == Op.SORT:
             _sort(line)
         else:
-            _scan(line, shared.of(nest.stage.root.dtype))
+            _scan(line, block.scratch.of(block.nest.root.dtype))
 
 
-def _scan(line: Line, totals: Pointer) -> None:
+def _scan(line: SerialLine, totals: Pointer) -> None:
     """Each thread totals a stretch, and then scans it from the totals of those before."""
     thread, share = threads.thread(), (line.length + (threads.COUNT - 1)) / threads.COUNT
     stretch = thread * share, least((thread + 1) * share, line.length)
@@ -37,7 +37,7 @@ def _scan(line: Line, totals: Pointer) -> None:
     threads.barrier()
 
 
-def _sort(line: Line) -> None:
+def _sort(line: SerialLine) -> None:
     """In each pass, every element finds its place by a binary search of the other run."""
     for i in loop(threads.thread(), line.length, threads.COUNT):
         (sorted_line(line) + i).store(i)

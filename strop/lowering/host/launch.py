@@ -9,18 +9,17 @@ from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.dtypes import int64, uint8
 from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim
-from strop.mhlo_builder.core.tensor import Tensor
 from strop.runtime.program import TOO_MANY_BYTES, Argument, Check, Frame, Table
 
 from ..codegen import code
-from ..codegen.arguments import Signature
+from ..codegen.arguments import KernelSignature
 from ..codegen.code import Value, constant, select, when
-from ..codegen.elemental_emitter import Point
-from ..codegen.grid import Grid
+from ..codegen.elemental_emitter import ElementalEmitter
 from ..codegen.pointer import Pointer
 from ..ir.graph import LoweredOp
-from ..schedule.buffer_assignment import Home, Placement, nbytes
-from ..schedule.stitching import Kernel
+from ..schedule.buffer_assignment import Allocation, Allocations, BufferAssignment, nbytes
+from ..schedule.grid import Grid
+from ..schedule.stitching import FusedKernel
 from . import slots
 from .plan_function import fits
 
@@ -29,7 +28,7 @@ from .plan_function import fits
 class Launch:
     number: int
     function: str
-    signature: Signature
+    signature: KernelSignature
     grid: Grid
 
 
@@ -39,19 +38,19 @@ class Host:
 
     free: Sequence[str]  # the inputs' sizes
     symbols: Mapping[str, int]  # those, and then the ones that are set at run time, numbered
-    launches: Mapping[Kernel, Launch]
-    placement: Placement
+    launches: Mapping[FusedKernel, Launch]
+    assignment: BufferAssignment
     on_gpu: bool
     checks: list[Check] = field(default_factory=list)  # the ways in which a call can fail, so far
 
     @cached_property
     def offsets(self) -> list[Dim]:
         """Where each part of the arena starts, and then the threads' own memory."""
-        return [*accumulate(self.placement.arena, initial=0)]
+        return [*accumulate(self.assignment.arena, initial=0)]
 
     @cached_property
     def has_check_kernels(self) -> bool:
-        return any(kernel.stages[0].kind == Op.CHECK for kernel in self.launches)
+        return any(kernel.nests[0].kind == Op.CHECK for kernel in self.launches)
 
     def number(self, message: str, place: str) -> Value:
         """Add a check, and return the number that it fails with."""
@@ -81,7 +80,7 @@ class Launcher:
     def __init__(self, host: Host, frame: Pointer, symbols: Pointer) -> None:
         """`symbols` has a word for each. A kernel's arguments are put together after those."""
         self.host, self.frame, self.symbols = host, frame, symbols
-        self.point = Point(_Loaded(host.symbols, symbols))
+        self.emitter = ElementalEmitter(_Loaded(host.symbols, symbols))
         self.given = frame + (Frame.SIZES + len(host.free))
         self.table = (frame + Frame.TABLE).load_address()
         self._arena = (frame + Frame.ARENA).load_address(uint8)
@@ -99,30 +98,36 @@ class Launcher:
     def going(self) -> Value:
         return (self.frame + Frame.STOPPED).load().equals(0)
 
-    def address(self, home: Home) -> Pointer:
-        match home.kind:
+    def address(self, allocation: Allocation) -> Pointer:
+        match allocation.kind:
             case "arena":
-                return self._arena + self.point.number(self.host.offsets[home.number])
+                return self._arena + self.emitter.number(self.host.offsets[allocation.number])
             case "slot":
-                return slots.address(self.frame, home.number)
+                return slots.address(self.frame, allocation.number)
             case "given":
-                return (self.given + home.number).load_address()
-        return ((self.frame + Frame.CONSTANTS).load_address() + home.number).load_address()
+                return (self.given + allocation.number).load_address()
+        return ((self.frame + Frame.CONSTANTS).load_address() + allocation.number).load_address()
 
-    def launch(self, kernel: Kernel, homes: Mapping[Tensor, Home]) -> None:
-        launch, point, root = self.host.launches[kernel], self.point, kernel.stages[0].root
-        for x in dict.fromkeys(stage.output for stage in kernel.stages if stage.output in homes):
-            self._reserve(homes[x], nbytes(x))
-        addresses = self._pass_arguments(launch, [homes[x] for x in kernel.buffers])
-        tasks, arguments = select(self.going(), point.number(launch.grid.tasks), 0), self._arguments
+    def launch(self, kernel: FusedKernel, allocations: Allocations) -> None:
+        launch, emitter, root = self.host.launches[kernel], self.emitter, kernel.nests[0].root
+        for x in dict.fromkeys(nest.output for nest in kernel.nests if nest.output in allocations):
+            self._reserve(allocations[x], nbytes(x))
+        addresses = self._pass_arguments(launch, [allocations[x] for x in kernel.buffers])
+        tasks, arguments = (
+            select(self.going(), emitter.number(launch.grid.tasks), 0),
+            self._arguments,
+        )
         if self.host.on_gpu:  # it goes on after a failure, with safe indices, so as not to wait
-            shared = point.number(launch.grid.task_bytes)
+            shared = emitter.number(launch.grid.task_bytes)
             self.call(Table.LAUNCH, arguments.raw, tasks.raw, shared.raw)
             return
-        if root.op == LoweredOp.COPY and [homes[x].kind for x in kernel.buffers] == ["given"] * 2:
+        if (
+            root.op == LoweredOp.COPY
+            and [allocations[x].kind for x in kernel.buffers] == ["given"] * 2
+        ):
             is_in_place = addresses.load().equals((addresses + 1).load())
             tasks = select(is_in_place, 0, tasks)
-        workers = select(point.number(launch.grid.spare_work) >= 0, self._threads, 1)
+        workers = select(emitter.number(launch.grid.spare_work) >= 0, self._threads, 1)
         function = code.address_of(launch.function)
         self.call(Table.PARALLEL_FOR, function, arguments.raw, tasks.raw, workers.raw)
         if root.op == Op.CHECK:
@@ -142,28 +147,30 @@ class Launcher:
         count, word = constant(address.dtype.itemsize), code.type_of(int64)
         return Value(self.call(Table.READ, address.raw, count.raw, result=word), int64)
 
-    def _pass_arguments(self, launch: Launch, buffers: Sequence[Home]) -> Pointer:
+    def _pass_arguments(self, launch: Launch, buffers: Sequence[Allocation]) -> Pointer:
         """Return the word with the first buffer's address."""
         arguments, signature = self._arguments, launch.signature
         (arguments + Argument.TASK_MEMORY).store_address(self._task_memory(launch.grid.task_bytes))
         (arguments + Argument.LAUNCH).store(constant(launch.number))
-        if (root := signature.kernel.stages[0].root).op == Op.CHECK:
+        if (root := signature.kernel.nests[0].root).op == Op.CHECK:
             number = self.host.number(root.attributes["message"], root.place)
             (arguments + Argument.CHECK).store(number)
         for position, name in enumerate(signature.symbols, Argument.SIZES):
-            (arguments + position).store(self.point.values[name])
+            (arguments + position).store(self.emitter.values[name])
         addresses = arguments + (Argument.SIZES + len(signature.symbols))
-        for position, home in enumerate(buffers):
-            (addresses + position).store_address(self.address(home))
+        for position, allocation in enumerate(buffers):
+            (addresses + position).store_address(self.address(allocation))
         return addresses
 
     def _task_memory(self, size: Dim) -> Pointer:
         if self.host.on_gpu or not current().facts.needs_data(size):
-            return self.address(Home("arena", len(self.host.placement.arena)))
-        self._reserve(self.host.placement.task_memory, size, self._threads)
-        return self.address(self.host.placement.task_memory)
+            return self.address(Allocation("arena", len(self.host.assignment.arena)))
+        self._reserve(self.host.assignment.task_memory, size, self._threads)
+        return self.address(self.host.assignment.task_memory)
 
-    def _reserve(self, home: Home, size: Dim, copies: Value | int = 1) -> None:
-        if home.kind == "slot":
-            need = select(fits(size, self.point), self.point.number(size) * copies, TOO_MANY_BYTES)
-            slots.reserve(self.frame, home.number, need)
+    def _reserve(self, allocation: Allocation, size: Dim, copies: Value | int = 1) -> None:
+        if allocation.kind == "slot":
+            need = select(
+                fits(size, self.emitter), self.emitter.number(size) * copies, TOO_MANY_BYTES
+            )
+            slots.reserve(self.frame, allocation.number, need)

@@ -9,44 +9,33 @@ from typing import Any, Protocol
 
 from strop.mhlo_builder.core import regions
 from strop.mhlo_builder.core.builder import Function
-from strop.mhlo_builder.core.dtypes import DType
 from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.stablehlo.mlir import ir, new_context
 from strop.runtime import program
 
-from ..codegen.arguments import Signature, signature_of
-from ..codegen.grid import Grid, Nest
+from ..codegen.arguments import KernelSignature, signature_of
 from ..ir import graph
 from ..ir.graph import LoweredOp
 from ..passes.copy_insertion import overwritable
-from ..passes.operand_layout import Packing
-from ..schedule.buffer_assignment import place, sized_by_data
-from ..schedule.fingerprint import structure
-from ..schedule.layout import Layout
-from ..schedule.scopes import Scheduler, Scope
-from ..schedule.stitching import Kernel
+from ..schedule.buffer_assignment import assign_buffers, sized_by_data
+from ..schedule.fingerprint import fingerprint
+from ..schedule.grid import Grid
+from ..schedule.scheduler import Schedule, Scheduler
+from ..schedule.stitching import FusedKernel
 from ..target import Target
 from .launch import Host, Launch
 from .plan_function import emit_plan
 from .run_function import emit_run
 
 
-class Kernels(Scheduler, Protocol):
-    """How a kind of target does its kernels."""
-
-    def packing(self, precision: DType | None) -> Packing: ...
+class Backend(Scheduler, Protocol):
+    """A kind of target: its scheduler, and the emitter of its kernels."""
 
     def module(self, host: Any) -> tuple[Any, Any]:
         """Return the module for the kernels, and the block to emit them into."""
 
-    def schedule(self, kernel: Kernel, layout: Layout) -> Grid:
-        """Return how the kernel is cut into tasks."""
-
-    def tiles(self, nest: Nest, kernel: Kernel, grid: Grid) -> str:
-        """Say in words how a task works through one of the kernel's loop nests."""
-
-    def emit(self, name: str, signature: Signature, layout: Layout, grid: Grid) -> None:
+    def emit(self, name: str, signature: KernelSignature, grid: Grid) -> None:
         """Emit the kernel's function."""
 
 
@@ -57,13 +46,13 @@ class Emitted:
     description: program.Program  # without its code
 
 
-def emit(main: Scope, kernels: Kernels, target: Target) -> Emitted:
+def emit(main: Schedule, backend: Backend, target: Target) -> Emitted:
     function, nodes, on_gpu = main.function, main.function.all_nodes(), target.gpu is not None
     prepared = [x for x in nodes if x.op == LoweredOp.PREPARED]
     prepared.sort(key=lambda x: x.attributes["position"])
-    buffers = dict.fromkeys(x for kernel, _ in main.kernels() for x in kernel.buffers)
+    buffers = dict.fromkeys(x for kernel in main.kernels() for x in kernel.buffers)
     constants = [x for x in buffers if x.op == Op.CONSTANT]
-    placement = place(main, [*prepared, *constants])
+    assignment = assign_buffers(main, [*prepared, *constants])
     inputs = tuple(map(_input, function.parameters))
     free = [size for given in inputs for size in given.shape if isinstance(size, str)]
     names = [*free, *(str(size) for x in nodes for size in regions.set_by(x))]
@@ -71,13 +60,13 @@ def emit(main: Scope, kernels: Kernels, target: Target) -> Emitted:
 
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
-        device, body = kernels.module(module)
+        device, body = backend.module(module)
         with ir.InsertionPoint(body):
-            launches = _emit_kernels(main, kernels, symbols)
+            launches = _emit_kernels(main, backend, symbols)
         with ir.InsertionPoint(module.body):
             task_bytes = [each.grid.task_bytes for each in launches.values() if not on_gpu]
-            emit_plan(function, free, placement, task_bytes)
-        host = Host(free, symbols, launches, placement, on_gpu)
+            emit_plan(function, free, assignment, task_bytes)
+        host = Host(free, symbols, launches, assignment, on_gpu)
         emit_run(host, main, module)
     pairs = {} if on_gpu else overwritable(function)
     overwrites = {x: given.attributes["position"] for x, given in pairs.items()}
@@ -92,15 +81,15 @@ def emit(main: Scope, kernels: Kernels, target: Target) -> Emitted:
         ),
         constants=tuple(x.attributes["value"] for x in constants),
         checks=tuple(host.checks),
-        kernels=tuple(_described(launches[kernel], layout) for kernel, layout in main.kernels()),
-        slots=placement.slots,
+        kernels=tuple(map(_described, launches.values())),
+        slots=assignment.slots,
         names=tuple(x.attributes["name"] for x in constants),
         serves=() if function.parameters else _served(function, main),
     )
     return Emitted(module, device, description)
 
 
-def _served(function: Function, main: Scope) -> tuple[int, ...]:
+def _served(function: Function, main: Schedule) -> tuple[int, ...]:
     """Return for each launch a bit for each result that needs it, or -1 if an effect does."""
     needs = defaultdict[Tensor, int](int, dict.fromkeys(function.effects, -1))
     for n, x in enumerate(function.results):
@@ -108,22 +97,22 @@ def _served(function: Function, main: Scope) -> tuple[int, ...]:
     for x in reversed(function.nodes()):
         for operand in x.operands:
             needs[operand] |= needs[x]
-    served = ([needs[stage.root] or -1 for stage in kernel.stages] for kernel, _ in main.kernels())
+    served = ([needs[nest.root] or -1 for nest in kernel.nests] for kernel in main.kernels())
     return tuple(reduce(or_, each) for each in served)
 
 
 def _emit_kernels(
-    main: Scope, kernels: Kernels, symbols: Mapping[str, int]
-) -> dict[Kernel, Launch]:
-    """Kernels with the same structure share their code."""
+    main: Schedule, backend: Backend, symbols: Mapping[str, int]
+) -> dict[FusedKernel, Launch]:
+    """Kernels with the same fingerprint share their code."""
     emitted: dict[Hashable, tuple[str, Grid]] = {}
-    launches: dict[Kernel, Launch] = {}
-    for kernel, layout in main.kernels():
+    launches: dict[FusedKernel, Launch] = {}
+    for kernel in main.kernels():
         signature = signature_of(kernel, symbols)
-        if (key := (structure(kernel, layout), signature.symbols)) not in emitted:
-            name = f"strop_{_kind(kernel, layout)}_{len(emitted)}"
-            grid = kernels.schedule(kernel, layout)
-            kernels.emit(name, signature, layout, grid)
+        if (key := (fingerprint(kernel), signature.symbols)) not in emitted:
+            name = f"strop_{_kind(kernel)}_{len(emitted)}"
+            grid = backend.grid(kernel)
+            backend.emit(name, signature, grid)
             emitted[key] = name, grid
         name, grid = emitted[key]
         launches[kernel] = Launch(len(launches), name, signature, grid)
@@ -135,19 +124,20 @@ def _input(x: Tensor) -> program.Input:
     return program.Input(x.attributes["name"], x.dtype, shape)
 
 
-def _described(launch: Launch, layout: Layout) -> program.Kernel:
+def _described(launch: Launch) -> program.Kernel:
     kernel, words = launch.signature.kernel, len(launch.signature.types)
-    last = kernel.stages[-1]
-    worked = [x for s in kernel.stages for x in s.body if x.operands and x.op not in graph.VIEWS]
+    last = kernel.nests[-1]
+    worked = [x for s in kernel.nests for x in s.body if x.operands and x.op not in graph.VIEWS]
     places = tuple(dict.fromkeys(x.place for x in worked or [last.root]))
-    return program.Kernel(launch.function, _kind(kernel, layout), repr(last.output), places, words)
+    return program.Kernel(launch.function, _kind(kernel), repr(last.output), places, words)
 
 
-def _kind(kernel: Kernel, layout: Layout) -> str:
+def _kind(kernel: FusedKernel) -> str:
     """Return the kind as a report names it."""
-    kinds = {stage.kind for stage in kernel.stages}
+    kinds = {nest.kind for nest in kernel.nests}
     if LoweredOp.CONTRACT in kinds:
         return "contraction"
     if Op.REDUCE in kinds:
-        return "rows" if any(layout.loops[s].along_depth for s in kernel.stages) else "window"
-    return "loop" if all(stage.is_map for stage in kernel.stages) else kinds.pop().value
+        along_rows = any(kernel.layout.loops[nest].along_depth for nest in kernel.nests)
+        return "rows" if along_rows else "window"
+    return "loop" if all(nest.is_map for nest in kernel.nests) else kinds.pop().value

@@ -19,9 +19,9 @@ from ..codegen import code
 from ..codegen.arguments import ADDRESS
 from ..codegen.code import Value, Variable, constant, select, when, while_
 from ..codegen.pointer import Pointer
-from ..schedule.buffer_assignment import Home, sized_by_data
-from ..schedule.scopes import Control, Scope
-from ..schedule.stitching import Kernel
+from ..schedule.buffer_assignment import Allocations, sized_by_data
+from ..schedule.scheduler import HostStep, Schedule
+from ..schedule.stitching import FusedKernel
 from . import slots
 from .launch import Host, Launcher
 from .plan_function import holds
@@ -30,21 +30,21 @@ _MOST_STEPS = 32  # in one function, as LLVM's time grows faster than a function
 Assumed = Mapping[Tensor | None, Sequence[Assumption]]
 
 
-def emit_run(host: Host, main: Scope, module: Any) -> None:
+def emit_run(host: Host, main: Schedule, module: Any) -> None:
     with ir.InsertionPoint(module.body):
         slots.emit_reserve()
         code.declare("time")
         with code.function(RUN_FUNCTION, [ADDRESS], exported=True) as (frame,):
             most = max((len(each.signature.types) for each in host.launches.values()), default=0)
             state = code.stack_words(1 + len(host.symbols) + max(most, len(Argument)))
-            run = _Function(host, module, count(), frame, state)
+            run = _HostFunction(host, module, count(), frame, state)
             run.launcher.start()
             run.last_poll.store(constant(0))
-            run.scope(main)
+            run.schedule(main)
             run.report_sizes(main)
 
 
-class _Function:
+class _HostFunction:
     """One function of the host program. Once the call has stopped, it skips all but launches."""
 
     def __init__(
@@ -53,47 +53,55 @@ class _Function:
         self._host, self._module, self._numbers = host, module, numbers
         self._frame, self.last_poll = Pointer(frame, int64), Pointer(state, int64)
         self.launcher = Launcher(host, self._frame, self.last_poll + 1)
-        self._point, self._going = self.launcher.point, self.launcher.going
+        self._emitter, self._going = self.launcher.emitter, self.launcher.going
 
-    def scope(self, scope: Scope) -> None:
-        assumed = regions.assumptions_after(scope.function)
+    def schedule(self, schedule: Schedule) -> None:
+        assumed = regions.assumptions_after(schedule.function)
         self._require(assumed.get(None, ()))
-        self._steps(scope.steps, self._host.placement.homes[scope], assumed)
+        self._steps(schedule.steps, self._host.assignment.allocations[schedule], assumed)
 
-    def report_sizes(self, main: Scope) -> None:
+    def report_sizes(self, main: Schedule) -> None:
         function = main.function
         first = len(function.parameters) + len(function.results)
         lengths = (n for x in function.results if sized_by_data(x) for n in x.shape)
         with when(self._going()):
             for position, length in enumerate(lengths, first):
-                (self.launcher.given + position).store(self._point.number(length))
+                (self.launcher.given + position).store(self._emitter.number(length))
 
     def _steps(
-        self, steps: Sequence[Kernel | Control], homes: Mapping[Tensor, Home], assumed: Assumed
+        self,
+        steps: Sequence[FusedKernel | HostStep],
+        allocations: Allocations,
+        assumed: Assumed,
     ) -> None:
         if len(steps) > _MOST_STEPS:
             for start in range(0, len(steps), _MOST_STEPS):
                 with self._called() as part:
-                    part._steps(steps[start : start + _MOST_STEPS], homes, assumed)
+                    part._steps(steps[start : start + _MOST_STEPS], allocations, assumed)
             return
         for step in steps:
-            if isinstance(step, Kernel):
-                self.launcher.launch(step, homes)
+            if isinstance(step, FusedKernel):
+                self.launcher.launch(step, allocations)
                 continue
             for size in regions.defined_by(step.node):  # for the launches after a failure
                 self._word(size).store(constant(0))
-            emit = {Op.SIZE: self._size, Op.BRANCH: self._branch, Op.LOOP: self._loop}[step.node.op]
             with when(self._going()):
-                emit(step, homes)
+                match step.node.op:
+                    case Op.SIZE:
+                        self._size(step, allocations)
+                    case Op.BRANCH:
+                        self._branch(step, allocations)
+                    case Op.LOOP:
+                        self._loop(step, allocations)
             self._require(assumed.get(step.node, ()))
 
     @contextmanager
-    def _called(self) -> Iterator["_Function"]:
+    def _called(self) -> Iterator["_HostFunction"]:
         """Give a new function to emit into, which this one calls here."""
         name = f"strop_steps_{next(self._numbers)}"
         code.call(code.address_of(name), self._frame.raw, self.last_poll.raw)
         with ir.InsertionPoint(self._module.body), code.function(name, [ADDRESS] * 2) as words:
-            yield _Function(self._host, self._module, self._numbers, *words)
+            yield _HostFunction(self._host, self._module, self._numbers, *words)
 
     def _word(self, symbol: Dim) -> Pointer:
         return self.launcher.symbols + self._host.symbols[str(symbol)]
@@ -106,40 +114,42 @@ class _Function:
     def _require(self, assumptions: Sequence[Assumption]) -> None:
         for a in assumptions:
             if current().facts.needs_data(a.size):  # the plan has checked the others
-                self._stop_unless(holds(a, self._point), MISFIT, a.place, constant(0))
+                self._stop_unless(holds(a, self._emitter), MISFIT, a.place, constant(0))
 
-    def _read(self, x: Tensor, homes: Mapping[Tensor, Home]) -> Value:
+    def _read(self, x: Tensor, allocations: Allocations) -> Value:
         """Return a scalar, or 0 if the call has stopped and there is none."""
         if self._host.on_gpu and self._host.has_check_kernels:
             self.launcher.stop_on_failure()
         result = Variable(constant(0))
         with when(self._going()):
-            result.set(self.launcher.load(self.launcher.address(homes[x]).of(x.dtype)))
+            result.set(self.launcher.load(self.launcher.address(allocations[x]).of(x.dtype)))
         return result.get()
 
-    def _size(self, step: Control, homes: Mapping[Tensor, Home]) -> None:
+    def _size(self, step: HostStep, allocations: Allocations) -> None:
         node = step.node
-        size = self._read(node.operands[0], homes)
+        size = self._read(node.operands[0], allocations)
         is_valid = (size >= 0) & (size <= sizes.LARGEST_AXIS)
         self._stop_unless(is_valid, "{} from the data is not a valid size", node.place, size)
         self._word(node.attributes["symbol"]).store(select(is_valid, size, 0))
 
-    def _branch(self, step: Control, homes: Mapping[Tensor, Home]) -> None:
-        predicate = self._read(step.node.operands[0], homes)
-        for scope, is_taken in zip(step.scopes, [predicate > 0, predicate.equals(0)], strict=True):
+    def _branch(self, step: HostStep, allocations: Allocations) -> None:
+        predicate = self._read(step.node.operands[0], allocations)
+        for schedule, is_taken in zip(
+            step.regions, [predicate > 0, predicate.equals(0)], strict=True
+        ):
             with when(is_taken & self._going()):
-                self.scope(scope)
-                self._set_sizes(step, scope.function.results)
+                self.schedule(schedule)
+                self._set_sizes(step, schedule.function.results)
 
-    def _loop(self, step: Control, homes: Mapping[Tensor, Home]) -> None:
+    def _loop(self, step: HostStep, allocations: Allocations) -> None:
         """The sizes that vary are kept in the words that hold them after the loop."""
-        node, (body,), a = step.node, step.scopes, step.node.attributes
-        counter, limit = Variable(constant(0)), self._point.number(a["count"])
+        node, (body,), a = step.node, step.regions, step.node.attributes
+        counter, limit = Variable(constant(0)), self._emitter.number(a["count"])
 
         def goes_on() -> Value:
             more = counter.get() < limit
             if not a["is_counted"]:
-                more &= self._read(node.operands[0], homes) > 0
+                more &= self._read(node.operands[0], allocations) > 0
             return more & self._going()
 
         self._set_sizes(step, node.operands)
@@ -147,16 +157,18 @@ class _Function:
             self._word(a["counter"]).store(counter.get())
             for axis in a["varying"]:
                 self._word(axis.within).store(self._word(axis.after).load())
-            self.scope(body)
+            self.schedule(body)
             self._set_sizes(step, body.function.results)
-            for first, second in self._host.placement.swaps[step]:
+            for first, second in self._host.assignment.swaps[step]:
                 slots.swap(self._frame, first.number, second.number)
             counter.set(counter.get() + 1)
             self._poll()
 
-    def _set_sizes(self, step: Control, values: Sequence[Tensor]) -> None:
+    def _set_sizes(self, step: HostStep, values: Sequence[Tensor]) -> None:
         for axis in step.node.attributes["varying"]:
-            self._word(axis.after).store(self._point.number(values[axis.position].shape[axis.axis]))
+            self._word(axis.after).store(
+                self._emitter.number(values[axis.position].shape[axis.axis])
+            )
 
     def _poll(self) -> None:
         """Let the caller stop a loop, whenever the clock's second has changed."""

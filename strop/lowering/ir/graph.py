@@ -77,15 +77,15 @@ def unfold(
 
 
 def contract(
-    x: Tensor, panels: Tensor, depth_axes: int, columns: Dim, dtype: DType, word: object
+    x: Tensor, panels: Tensor, depth_axes: int, columns: Dim, dtype: DType, packed: object
 ) -> Tensor:
     """Multiply (*groups, *rows, *depth) by (*groups, panel, depth, width).
 
     The result is (*groups, *rows, columns). Where the panels are narrower than `x`, a target may
-    round `x` to their type. With a `word`, each element packs several of the depth.
+    round `x` to their type. If `packed`, each element holds several of the depth.
     """
     shape = [*x.shape[: x.ndim - depth_axes], columns]
-    return emit(LoweredOp.CONTRACT, [x, panels], shape, dtype, word=word)
+    return emit(LoweredOp.CONTRACT, [x, panels], shape, dtype, packed=packed)
 
 
 def fallback(fast: Tensor, windows: Tensor, weight: Tensor) -> Tensor:

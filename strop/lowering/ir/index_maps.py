@@ -12,7 +12,7 @@ from strop.mhlo_builder.core.tensor import Tensor
 Index: TypeAlias = tuple[Dim, ...]
 
 
-class Case(NamedTuple):
+class IndexCase(NamedTuple):
     """The element is `operand[index]` if every condition is `>= 0` and no earlier case applies."""
 
     conditions: tuple[Dim, ...]
@@ -90,18 +90,18 @@ def operand_index(view: Tensor, index: Index) -> Index:
     return tuple(substitute(position, values) for position in a["at"])
 
 
-def cases(x: Tensor, index: Index) -> list[Case]:
+def cases(x: Tensor, index: Index) -> list[IndexCase]:
     """Return the places from which a pad or a concatenation may take its element."""
     found = []
     for conditions, operand, at in _pad_cases(x, index) if x.op == Op.PAD else _parts(x, index):
         if not any(nonnegative(-1 - condition) for condition in conditions):
-            found.append(Case(tuple(c for c in conditions if not nonnegative(c)), operand, at))
+            found.append(IndexCase(tuple(c for c in conditions if not nonnegative(c)), operand, at))
             if not found[-1].conditions:
                 break
     return found
 
 
-def _pad_cases(pad: Tensor, index: Index) -> list[Case]:
+def _pad_cases(pad: Tensor, index: Index) -> list[IndexCase]:
     (x, fill), a = pad.operands, pad.attributes
     conditions: list[Dim] = []
     inner = []
@@ -111,15 +111,15 @@ def _pad_cases(pad: Tensor, index: Index) -> list[Case]:
         inner.append((i - low) // (gap + 1))
         conditions += [i - low] * (low != 0) + [size - 1 - inner[-1]] * (high != 0)
         conditions.append(-((i - low) % (gap + 1)))
-    return [Case(tuple(conditions), x, tuple(inner)), Case((), fill, ())]
+    return [IndexCase(tuple(conditions), x, tuple(inner)), IndexCase((), fill, ())]
 
 
-def _parts(whole: Tensor, index: Index) -> list[Case]:
+def _parts(whole: Tensor, index: Index) -> list[IndexCase]:
     axis, found = whole.attributes["axis"], []
     position = index[axis]
     for number, part in enumerate(whole.operands, 1):
         inside = () if number == len(whole.operands) else (part.shape[axis] - 1 - position,)
-        found.append(Case(inside, part, (*index[:axis], position, *index[axis + 1 :])))
+        found.append(IndexCase(inside, part, (*index[:axis], position, *index[axis + 1 :])))
         position -= part.shape[axis]
     return found
 
@@ -133,12 +133,6 @@ def factor_indices(index: Index, tap: Index) -> tuple[Index, Index]:
 def gathered_index(gather: Tensor, index: Index, positions: Sequence[Dim]) -> Index:
     """Return where a gather finds its element, given the positions on its indexed axes."""
     return interleaved(index[gather.operands[1].ndim - 1 :], gather.attributes["axes"], positions)
-
-
-def point_indices(gather: Tensor, index: Index) -> list[Index]:
-    """Return where in its second operand a gather or a scatter finds each of those positions."""
-    batch = index[: gather.operands[1].ndim - 1]
-    return [(*batch, number) for number in range(len(gather.attributes["axes"]))]
 
 
 def scattered_index(scatter: Tensor, index: Index, positions: Sequence[Dim]) -> Index:

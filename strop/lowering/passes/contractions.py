@@ -15,12 +15,12 @@ from strop.mhlo_builder.core.tensor import Tensor
 
 from ..ir import graph
 from . import winograd
-from .operand_layout import Packing, blocked, in_words, multiply
+from .operand_layout import OperandPacking, blocked, multiply, pack_operands
 
 _MANY = 192  # rows and columns, from which packing the first operand pays
 
 
-def lower_products(function: Function, packing: Packing) -> Function:
+def lower_products(function: Function, packing: OperandPacking) -> Function:
     def rule(x: Tensor) -> Tensor:
         if x.op == Op.DOT_GENERAL:
             return _dot(x, packing)
@@ -31,7 +31,7 @@ def lower_products(function: Function, packing: Packing) -> Function:
     return graph.rebuild(function, rule, only={Op.DOT_GENERAL, Op.CONVOLUTION})
 
 
-def _dot(dot: Tensor, packing: Packing) -> Tensor:
+def _dot(dot: Tensor, packing: OperandPacking) -> Tensor:
     (x, y), batch, depth = dot.operands, dot.attributes["batch"], dot.attributes["contract"]
 
     def others(z: Tensor, side: int) -> list[int]:
@@ -48,15 +48,17 @@ def _dot(dot: Tensor, packing: Packing) -> Tensor:
     return multiply(x, y, len(batch[0]), len(depth[0]), packing)
 
 
-def _convolution(convolution: Tensor, packing: Packing) -> Tensor:
+def _convolution(convolution: Tensor, packing: OperandPacking) -> Tensor:
     (x, weight), a = convolution.operands, convolution.attributes
     groups, (outputs, inputs, *lengths) = a["groups"], weight.shape
-    rank, word = len(lengths), None
+    rank, packed = len(lengths), None
     unfold = partial(graph.unfold, lengths=lengths, strides=a["strides"], dilations=a["dilations"])
     if inputs == 1 and groups > 1:
         return _depthwise(unfold(x), weight, convolution.shape)
     if groups == 1 and outputs != 1:  # before the windows repeat each element
-        x, weight, word = in_words(x, 1, weight, 1, packing.for_depth(product(weight.shape[1:])))
+        x, weight, packed = pack_operands(
+            x, 1, weight, 1, packing.for_depth(product(weight.shape[1:]))
+        )
     x, inputs = unfold(x), weight.shape[1]
     x = hlo.reshape(x, [x.shape[0], groups, inputs, *x.shape[2:]])
     weight = hlo.reshape(weight, [groups, outputs // groups, inputs, *lengths])
@@ -68,7 +70,7 @@ def _convolution(convolution: Tensor, packing: Packing) -> Tensor:
 
     x = hlo.transpose(x, [1, 0, *positions, *depth(window)])
     weight = hlo.transpose(weight, [0, *depth(positions), 1])
-    y = multiply(x, weight, 1, rank + 1, packing, word)
+    y = multiply(x, weight, 1, rank + 1, packing, packed)
     return hlo.reshape(hlo.transpose(y, [1, 0, rank + 2, *range(2, rank + 2)]), convolution.shape)
 
 

@@ -80,12 +80,12 @@ def _own_results(function: Function, is_loop: bool = False) -> Function:
     results: dict[Tensor, None] = {}
     for position, x in enumerate(function.results):
         stays = is_loop and x is function.parameters[position]
-        is_bound = not x.operands or (x.op == Op.RESULT and not _has_known_home(x))
+        is_bound = not x.operands or (x.op == Op.RESULT and not _has_known_size(x))
         results[graph.copy(x) if x in results or (is_bound and not stays) else x] = None
     return replace(function, results=tuple(results))
 
 
-def _has_known_home(result: Tensor) -> bool:
+def _has_known_size(result: Tensor) -> bool:
     """Return whether a branch's or a loop's result can go wherever its shape allows."""
     node, position = result.operands[0], result.attributes["position"]
     return node.op == Op.BRANCH and all(a.position != position for a in node.attributes["varying"])

@@ -9,50 +9,55 @@ from strop.mhlo_builder.core.sizes import Dim, ceil_divide, estimate, product
 from strop.mhlo_builder.core.tensor import Tensor
 
 from ..ir import graph
-from .packed_operands import Word, choose_word, packed
+from .packed_operands import PackedType, choose_packed_type, pack
 
 # Below this depth rounding gains nothing, and operands may be positions that need all bits.
 _SHALLOW = 8
 
 
 @dataclass(frozen=True)
-class Packing:
+class OperandPacking:
     """How the target wants a product's operands."""
 
     width: Callable[[Dim, hlo.DType], int]  # of a panel, from the number of columns
     precision: hlo.DType | None  # what float32 operands may be rounded to
     # Both in the types to store, given that precision.
     narrowed: Callable[[Tensor, Tensor, hlo.DType | None], tuple[Tensor, Tensor]]
-    words: frozenset[Word]  # the packed operands that it multiplies at once
-    winograd: bool  # whether to trade a convolution's multiplications for additions
+    packed_types: frozenset[PackedType] = frozenset()  # those that it can multiply
+    winograd: bool = False  # whether to trade a convolution's multiplications for additions
     rows: int | None = None  # in a block of a transposed first operand, if that is packed too
 
-    def for_depth(self, depth: Dim) -> "Packing":
+    def for_depth(self, depth: Dim) -> "OperandPacking":
         return replace(self, precision=None) if estimate(depth) < _SHALLOW else self
 
 
 def multiply(
-    x: Tensor, y: Tensor, groups: int, depth: int, packing: Packing, word: Word | None = None
+    x: Tensor,
+    y: Tensor,
+    groups: int,
+    depth: int,
+    packing: OperandPacking,
+    packed: PackedType | None = None,
 ) -> Tensor:
     """Multiply (*groups, *rows, *depth) by (*groups, *depth, *columns), packing the second.
 
-    `word` is what both are packed in already.
+    `packed` is what both are packed in already.
     """
     lead, columns = y.shape[:groups], y.shape[groups + depth :]
     rows, count = x.shape[: x.ndim - depth], product(columns)
     # A register tile would be nearly empty, or packing would cost more than the product.
-    if word is None and (count == 1 or (y.varies and product(rows[groups:]) == 1)):
+    if packed is None and (count == 1 or (y.varies and product(rows[groups:]) == 1)):
         shape, summed = [*x.shape, *columns], range(len(rows), x.ndim)
         y = hlo.broadcast_in_dim(y, shape, [*range(groups), *range(len(rows), len(shape))])
         return hlo.sum(hlo.broadcast_in_dim(x, shape, range(x.ndim)) * y, summed)
     packing = packing.for_depth(product(x.shape[len(rows) :]))
-    if word is None:
-        x, y, word = in_words(x, x.ndim - 1, y, groups + depth - 1, packing)
-        x, y = (x, y) if word else packing.narrowed(x, y, packing.precision)
-    dtype = hlo.float32 if word is Word.BFLOAT16 else compute_type(x.dtype)
+    if packed is None:
+        x, y, packed = pack_operands(x, x.ndim - 1, y, groups + depth - 1, packing)
+        x, y = (x, y) if packed else packing.narrowed(x, y, packing.precision)
+    dtype = hlo.float32 if packed is PackedType.BFLOAT16 else compute_type(x.dtype)
     y = hlo.reshape(y, [*lead, product(x.shape[len(rows) :]), count])
     panels = graph.copy(_in_panels(y, packing.width(count, dtype)), row_major=True)
-    return hlo.reshape(graph.contract(x, panels, depth, count, dtype, word), [*rows, *columns])
+    return hlo.reshape(graph.contract(x, panels, depth, count, dtype, packed), [*rows, *columns])
 
 
 def _in_panels(x: Tensor, width: int) -> Tensor:
@@ -62,11 +67,13 @@ def _in_panels(x: Tensor, width: int) -> Tensor:
     return hlo.swap_axes(hlo.reshape(x, [*x.shape[:-1], count, width]), -3, -2)
 
 
-def in_words(
-    x: Tensor, x_axis: int, y: Tensor, y_axis: int, packing: Packing
-) -> tuple[Tensor, Tensor, Word | None]:
-    word = choose_word(x, y, packing.words - (set() if packing.precision else {Word.BFLOAT16}))
-    return (packed(x, x_axis, word), packed(y, y_axis, word), word) if word else (x, y, None)
+def pack_operands(
+    x: Tensor, x_axis: int, y: Tensor, y_axis: int, packing: OperandPacking
+) -> tuple[Tensor, Tensor, PackedType | None]:
+    packed = choose_packed_type(
+        x, y, packing.packed_types - (set() if packing.precision else {PackedType.BFLOAT16})
+    )
+    return (pack(x, x_axis, packed), pack(y, y_axis, packed), packed) if packed else (x, y, None)
 
 
 def blocked(x: Tensor, groups: int, rows: int, block: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Pack a product's operands several to a 32-bit word, for a CPU that multiplies them so."""
+"""Pack a product's operands several to an int32, for a CPU that multiplies them so."""
 
 from collections.abc import Collection
 from enum import Enum
@@ -15,8 +15,8 @@ from .narrow_operands import unviewed
 _SMALL_WEIGHT = 64  # two of its products with a byte still fit in 16 bits
 
 
-class Word(Enum):
-    """What a word of each operand holds."""
+class PackedType(Enum):
+    """What an int32 of each operand holds."""
 
     SHORTS = "two int16"
     BYTES = "four uint8 in the first operand, and four int8 in the second"
@@ -25,31 +25,35 @@ class Word(Enum):
 
     @property
     def bits(self) -> int:
-        return 8 if self in (Word.BYTES, Word.SMALL_BYTES) else 16
+        return 8 if self in (PackedType.BYTES, PackedType.SMALL_BYTES) else 16
 
 
-def choose_word(x: Tensor, y: Tensor, supported: Collection[Word]) -> Word | None:
-    """Return the densest word that holds the operands. Only BFLOAT16 changes the result."""
+def choose_packed_type(
+    x: Tensor, y: Tensor, supported: Collection[PackedType]
+) -> PackedType | None:
+    """Return the densest type that holds the operands. Only BFLOAT16 changes the result."""
     options = []
     if x.dtype == hlo.float32:
-        options = [Word.BFLOAT16]
+        options = [PackedType.BFLOAT16]
     elif _is_short(x) and _is_short(y):
-        options = [Word.SHORTS]
+        options = [PackedType.SHORTS]
         if _is_widened(x, hlo.uint8) and _is_widened(y, hlo.int8):
             is_small = _is_within(unviewed(y)[0].operands[0], _SMALL_WEIGHT)
-            options[:0] = [Word.BYTES, Word.SMALL_BYTES] if is_small else [Word.BYTES]
-    return next((word for word in options if word in supported), None)
+            options[:0] = (
+                [PackedType.BYTES, PackedType.SMALL_BYTES] if is_small else [PackedType.BYTES]
+            )
+    return next((packed for packed in options if packed in supported), None)
 
 
-def packed(x: Tensor, axis: int, word: Word) -> Tensor:
+def pack(x: Tensor, axis: int, packed: PackedType) -> Tensor:
     """Cut an axis into equal parts, and put one element of each into an int32."""
-    count = 32 // word.bits
+    count = 32 // packed.bits
     length = hlo.ceil_divide(x.shape[axis], count)
     x = hlo.pad(x, [(0, count * length - x.shape[axis]), *[(0, 0)] * (x.ndim - 1 - axis)])
-    if word is Word.BFLOAT16:
+    if packed is PackedType.BFLOAT16:
         x = hlo.bitcast(x.astype(hlo.bfloat16), hlo.uint16).astype(hlo.int32)
-    parts = (hlo.narrow(x, axis, n * length, length) & (2**word.bits - 1) for n in range(count))
-    return reduce(or_, (hlo.shift_left(part, n * word.bits) for n, part in enumerate(parts)))
+    parts = (hlo.narrow(x, axis, n * length, length) & (2**packed.bits - 1) for n in range(count))
+    return reduce(or_, (hlo.shift_left(part, n * packed.bits) for n, part in enumerate(parts)))
 
 
 def _is_short(x: Tensor) -> bool:

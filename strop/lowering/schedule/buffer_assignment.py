@@ -17,12 +17,15 @@ from strop.mhlo_builder.core.tensor import Tensor
 
 from ..passes.copy_insertion import origins
 from .memory_plan import plan_memory
-from .scopes import Control, Scope
+from .scheduler import HostStep, Schedule
 
 
-class Home(NamedTuple):
+class Allocation(NamedTuple):
     kind: Literal["given", "constant", "arena", "slot"]  # "given": an input's or an output's
     number: int
+
+
+Allocations = Mapping[Tensor, Allocation]
 
 
 def nbytes(x: Tensor) -> Dim:
@@ -39,68 +42,76 @@ def sized_by_data(x: Tensor) -> bool:
 
 
 @dataclass
-class Placement:
-    homes: dict[Scope, dict[Tensor, Home]] = field(default_factory=dict)
-    swaps: dict[Control, list[tuple[Home, Home]]] = field(default_factory=dict)  # per iteration
+class BufferAssignment:
+    allocations: dict[Schedule, dict[Tensor, Allocation]] = field(default_factory=dict)
+    swaps: dict[HostStep, list[tuple[Allocation, Allocation]]] = field(
+        default_factory=dict
+    )  # per iteration
     arena: Sequence[Dim] = ()  # the bytes of each part
     slots: int = 0  # the outputs' come first, in their order
 
     @cached_property
-    def task_memory(self) -> Home:
+    def task_memory(self) -> Allocation:
         """For the threads' own memory, where data sizes that."""
         return self.new_slot()
 
-    def new_slot(self) -> Home:
+    def new_slot(self) -> Allocation:
         self.slots += 1
-        return Home("slot", self.slots - 1)
+        return Allocation("slot", self.slots - 1)
 
 
-def place(main: Scope, constants: Sequence[Tensor]) -> Placement:
-    placement, function = Placement(), main.function
-    shared = {x: Home("constant", number) for number, x in enumerate(constants)}
+def assign_buffers(main: Schedule, constants: Sequence[Tensor]) -> BufferAssignment:
+    assignment, function = BufferAssignment(), main.function
+    shared = {x: Allocation("constant", number) for number, x in enumerate(constants)}
 
     origin = origins(function)
 
-    def visit(scope: Scope, fixed: Mapping[Tensor, Home]) -> None:
-        homes = {origin(x): home for x, home in fixed.items()}
-        controls = [step for step in scope.steps if isinstance(step, Control)]
-        for step in (step for step in controls if step.node.op == Op.LOOP):
+    def visit(schedule: Schedule, fixed: Allocations) -> None:
+        allocations = {origin(x): allocation for x, allocation in fixed.items()}
+        host_steps = [step for step in schedule.steps if isinstance(step, HostStep)]
+        for step in (step for step in host_steps if step.node.op == Op.LOOP):
             for position in range(len(step.node.attributes["types"])):
-                homes[step.node.operands[position]] = home = placement.new_slot()
-                homes |= {x: home for n, x in step.results.items() if n == position}
-        steps = [[origin(x) for x in step.buffers] for step in scope.steps]
+                allocations[step.node.operands[position]] = allocation = assignment.new_slot()
+                allocations |= {x: allocation for n, x in step.results.items() if n == position}
+        steps = [[origin(x) for x in step.buffers] for step in schedule.steps]
         rest = dict.fromkeys(
-            x for step in steps for x in step if x not in homes and x not in shared
+            x for step in steps for x in step if x not in allocations and x not in shared
         )
-        if scope is main:
+        if schedule is main:
             plan = plan_memory(steps, {x: nbytes(x) for x in rest if not sized_by_data(x)}, {})
-            homes |= {x: Home("arena", number) for x, number in plan.slot_of.items()}
-            placement.arena = plan.slots
-        plan = plan_memory(steps, {x: nbytes(x) for x in rest if x not in homes}, {})
-        slots = [placement.new_slot() for _ in plan.sizes]
-        homes |= {x: slots[number] for x, number in plan.slot_of.items()}
-        used = (*fixed, *(x for step in scope.steps for x in step.buffers))
-        homes = placement.homes[scope] = {x: shared.get(x) or homes[origin(x)] for x in used}
-        for step in (step for step in controls if step.scopes):
-            for inner, captures in zip(step.scopes, captured(step.node), strict=True):
-                given = {x: homes[outer] for x, outer in captures.items()}
+            allocations |= {x: Allocation("arena", number) for x, number in plan.slot_of.items()}
+            assignment.arena = plan.slots
+        plan = plan_memory(steps, {x: nbytes(x) for x in rest if x not in allocations}, {})
+        slots = [assignment.new_slot() for _ in plan.sizes]
+        allocations |= {x: slots[number] for x, number in plan.slot_of.items()}
+        used = (*fixed, *(x for step in schedule.steps for x in step.buffers))
+        allocations = assignment.allocations[schedule] = {
+            x: shared.get(x) or allocations[origin(x)] for x in used
+        }
+        for step in (step for step in host_steps if step.regions):
+            for inner, captures in zip(step.regions, captured(step.node), strict=True):
+                given = {x: allocations[outer] for x, outer in captures.items()}
                 if step.node.op == Op.LOOP:
-                    visit(inner, given | carried(step, homes))
+                    visit(inner, given | carried(step, allocations))
                 else:
                     results = inner.function.results
-                    visit(inner, given | {results[n]: homes[x] for n, x in step.results.items()})
+                    visit(
+                        inner, given | {results[n]: allocations[x] for n, x in step.results.items()}
+                    )
 
-    def carried(loop: Control, outer: Mapping[Tensor, Home]) -> dict[Tensor, Home]:
+    def carried(loop: HostStep, outer: Allocations) -> dict[Tensor, Allocation]:
         """An iteration writes beside what it reads, unless it updates that in place."""
-        body, homes = loop.scopes[0].function, {}
-        swaps = placement.swaps[loop] = []
+        body, allocations = loop.regions[0].function, {}
+        swaps = assignment.swaps[loop] = []
         for start, old, new in zip(loop.node.operands, body.parameters, body.results, strict=False):
-            homes[old] = homes[new] = outer[start]
+            allocations[old] = allocations[new] = outer[start]
             if origin(new) is not old:
-                homes[new] = placement.new_slot()
-                swaps.append((homes[old], homes[new]))
-        return homes
+                allocations[new] = assignment.new_slot()
+                swaps.append((allocations[old], allocations[new]))
+        return allocations
 
-    given = {x: Home("given", n) for n, x in enumerate([*function.parameters, *function.results])}
-    visit(main, given | {x: placement.new_slot() for x in function.results if sized_by_data(x)})
-    return placement
+    given = {
+        x: Allocation("given", n) for n, x in enumerate([*function.parameters, *function.results])
+    }
+    visit(main, given | {x: assignment.new_slot() for x in function.results if sized_by_data(x)})
+    return assignment

@@ -6,11 +6,10 @@ from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops.elementwise import uniform_value
 
-from .layout import Layout
-from .stitching import Kernel
+from .stitching import FusedKernel
 
 
-def structure(kernel: Kernel, layout: Layout) -> Hashable:
+def fingerprint(kernel: FusedKernel) -> Hashable:
     """Return all that the kernel's code depends on."""
     buffers = {x: number for number, x in enumerate(kernel.buffers)}
     numbers: dict[Tensor, int] = {}
@@ -19,7 +18,7 @@ def structure(kernel: Kernel, layout: Layout) -> Hashable:
         return numbers.setdefault(x, len(numbers))
 
     def stored(x: Tensor) -> Hashable:
-        return number(x), buffers.get(x), x.shape, x.dtype, layout.order(x)
+        return number(x), buffers.get(x), x.shape, x.dtype, kernel.layout.order(x)
 
     def computed(x: Tensor) -> Hashable:
         # By its text, because -0.0 equals 0.0 and NaN equals nothing.
@@ -28,11 +27,11 @@ def structure(kernel: Kernel, layout: Layout) -> Hashable:
 
     return kernel.row_axes, tuple(
         (
-            tuple(map(stored, stage.inputs)),
-            tuple(map(computed, stage.body)),
-            stored(stage.output),
-            stage.home[1],
-            layout.loops[stage],
+            tuple(map(stored, nest.inputs)),
+            tuple(map(computed, nest.body)),
+            stored(nest.output),
+            nest.origin,
+            kernel.layout.loops[nest],
         )
-        for stage in kernel.stages
+        for nest in kernel.nests
     )

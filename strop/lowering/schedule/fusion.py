@@ -1,8 +1,7 @@
-"""Decide which values are stored. All others are computed inside the stage that reads them."""
+"""Decide which values are stored. All others are computed inside the loop nest that reads them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from strop.mhlo_builder.core.builder import Function
@@ -13,7 +12,7 @@ from strop.mhlo_builder.ops.elementwise import uniform_value
 
 from ..ir import graph
 from ..ir.graph import LoweredOp
-from .loop_nest import Stage
+from .loop_nest import LoopNest
 
 _DEEPEST = 64  # operations in one expression; it bounds the emitters' recursion
 _LARGE = 1 << 18  # elements
@@ -21,7 +20,7 @@ _CHEAPEST = 24  # operations that are worth repeating to save a buffer
 
 
 class _Use(NamedTuple):
-    """A stage's need of a value. Two uses that are equal ask for the same elements."""
+    """A loop nest's need of a value. Two uses that are equal ask for the same elements."""
 
     root: Tensor
     # From the root: what changed the index, and which operand.
@@ -46,21 +45,15 @@ class _Use(NamedTuple):
         return any(x.op == LoweredOp.CONTRACT for x, _ in self.route)
 
 
-@dataclass(frozen=True)
-class _Dominant:
-    node: Tensor
-    route: tuple[Tensor, ...]
-
-
-def fuse(function: Function) -> list[Stage | Tensor]:
-    """Return the stages, and the host's own steps between them, in an order to run in."""
+def fuse(function: Function) -> list[LoopNest | Tensor]:
+    """Return the loop nests, and the host's own steps between them, in an order to run in."""
     order = function.nodes()
     cheap = _cheap(order)
     stored = {*function.results, *function.effects}
     stored.update(y for x in function.effects if x.op in graph.CONTROL for y in x.operands)
     uses: dict[Tensor, set[_Use]] = defaultdict(set)
     depth: dict[Tensor, int] = defaultdict(int)
-    dominant: dict[Tensor, _Dominant] = {}
+    dominant: dict[Tensor, tuple[Tensor, tuple[Tensor, ...]]] = {}  # by root, with the route there
 
     def joins_users(x: Tensor) -> bool:
         (use, *others), multiplied = uses[x], any(use.multiplied for use in uses[x])
@@ -84,7 +77,7 @@ def fuse(function: Function) -> list[Stage | Tensor]:
             uses[x], depth[x] = {_Use(x, ())}, 0
         if x.op in graph.DOMINANT:
             (use,) = uses[x]
-            dominant[use.root] = _Dominant(x, tuple(view for view, _ in reversed(use.route)))
+            dominant[use.root] = x, tuple(view for view, _ in reversed(use.route))
         keeps_index = x.op in ELEMENTWISE or x.op in (LoweredOp.COPY, Op.CHECK)
         for position, operand in enumerate(x.operands):
             is_fast_path = (x.op, position) == (LoweredOp.FALLBACK, 0)
@@ -93,30 +86,25 @@ def fuse(function: Function) -> list[Stage | Tensor]:
             depth[operand] = max(depth[operand], depth[x] + 1)
         del uses[x]
 
-    homes = {
+    pieces = {
         piece: (x, origin)
         for x in order
         if x.op == LoweredOp.ASSEMBLE
         for piece, origin in zip(x.operands, x.attributes["origins"], strict=True)
     }
-    stages: list[Stage | Tensor] = []
+    nests: list[LoopNest | Tensor] = []
     for root in order:
         is_given = root.op in (Op.CONSTANT, LoweredOp.ASSEMBLE, *graph.GIVEN)
         if root.op in graph.CONTROL:
-            stages.append(root)
+            nests.append(root)
         elif root in stored and not is_given and 0 not in root.shape:
             reached = ordered(root.operands, stop=stored.__contains__)
-            lead = dominant.get(root)
-            stages.append(
-                Stage(
-                    body=(*(x for x in reached if x not in stored), root),
-                    inputs=tuple(x for x in reached if x in stored),
-                    dominant=lead.node if lead else None,
-                    route=lead.route if lead else (),
-                    home=homes.get(root, (root, (0,) * root.ndim)),
-                )
-            )
-    return stages
+            body = (*(x for x in reached if x not in stored), root)
+            inputs = tuple(x for x in reached if x in stored)
+            lead, route = dominant.get(root, (None, ()))
+            output, origin = pieces.get(root, (root, (0,) * root.ndim))
+            nests.append(LoopNest(body, inputs, lead, route, output, origin))
+    return nests
 
 
 def _cheap(order: Sequence[Tensor]) -> set[Tensor]:

@@ -1,4 +1,4 @@
-"""Choose the order of each buffer's axes in memory, and of each stage's loops."""
+"""Choose the order of each buffer's axes in memory, and of each loop nest's loops."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,14 +10,14 @@ from strop.mhlo_builder.core.tensor import Tensor
 
 from ..ir.graph import SERIAL, LoweredOp
 from ..ir.index_maps import Index, flatten
-from .loop_nest import Access, Stage
+from .loop_nest import Access, LoopNest
 
 Order = tuple[int, ...]  # axes from the outermost to the innermost
 
 
 @dataclass(frozen=True)
-class Loops:
-    """The nesting of a stage's loops. Axes of size 1 have none."""
+class LoopOrder:
+    """The nesting of a loop nest's loops. Axes of size 1 have none."""
 
     space: Order
     depth: Order
@@ -27,42 +27,42 @@ class Loops:
 @dataclass
 class Layout:
     orders: dict[Tensor, Order] = field(default_factory=dict)  # row-major where absent
-    loops: dict[Stage, Loops] = field(default_factory=dict)
+    loops: dict[LoopNest, LoopOrder] = field(default_factory=dict)
 
     def order(self, buffer: Tensor) -> Order:
         return self.orders.get(buffer, tuple(range(buffer.ndim)))
 
-    def rows_of_product(self, stage: Stage) -> Order:
-        return tuple(axis for axis in self.loops[stage].space if axis < len(stage.space) - 1)
+    def rows_of_product(self, nest: LoopNest) -> Order:
+        return tuple(axis for axis in self.loops[nest].space if axis < len(nest.space) - 1)
 
     def offset(self, access: Access) -> Dim:
         return _offset(access, self.order(access.buffer))
 
 
-def choose_layout(stages: Sequence[Stage], results: Iterable[Tensor]) -> Layout:
+def choose_layout(nests: Sequence[LoopNest], results: Iterable[Tensor]) -> Layout:
     """Let each buffer follow its producer's loops, unless a contraction needs it otherwise."""
     layout = Layout()
     settled = set(results)
-    settled.update(x for s in stages if s.kind in SERIAL for x in (s.output, s.root.operands[0]))
-    settled.update(s.output for s in stages if s.root.attributes.get("row_major"))
-    multiplied: dict[Tensor, tuple[Stage, Access]] = {}
-    for stage in reversed(stages):
-        if stage.is_contraction:
-            access = stage.multiplied(stage.variables, stage.depth_variables)
-            multiplied[access.buffer] = stage, access
-    for stage in stages:
-        loops = _natural_loops(stage, layout)
-        if stage.output not in settled:
-            settled.add(stage.output)
-            order = _following(stage.write.at, [stage.variables[axis] for axis in loops.space])
-            if stage.output in multiplied:
-                order = _for_contraction(*multiplied[stage.output], order, stage.is_map)
-            layout.orders[stage.output] = order
-        if stage.is_map:
-            loops = Loops(
-                tuple(a for a in layout.order(stage.output) if stage.space[a] != 1), (), False
+    settled.update(x for s in nests if s.kind in SERIAL for x in (s.output, s.root.operands[0]))
+    settled.update(s.output for s in nests if s.root.attributes.get("row_major"))
+    multiplied: dict[Tensor, tuple[LoopNest, Access]] = {}
+    for nest in reversed(nests):
+        if nest.is_contraction:
+            access = nest.multiplied(nest.variables, nest.depth_variables)
+            multiplied[access.buffer] = nest, access
+    for nest in nests:
+        loops = _natural_loops(nest, layout)
+        if nest.output not in settled:
+            settled.add(nest.output)
+            order = _following(nest.write.at, [nest.variables[axis] for axis in loops.space])
+            if nest.output in multiplied:
+                order = _for_contraction(*multiplied[nest.output], order, nest.is_map)
+            layout.orders[nest.output] = order
+        if nest.is_map:
+            loops = LoopOrder(
+                tuple(a for a in layout.order(nest.output) if nest.space[a] != 1), (), False
             )
-        layout.loops[stage] = loops
+        layout.loops[nest] = loops
     return layout
 
 
@@ -83,33 +83,33 @@ def _stride(offset: Dim, variable: Dim) -> int:
     return abs(estimate(at(1) - at(0)))
 
 
-def _natural_loops(stage: Stage, layout: Layout) -> Loops:
+def _natural_loops(nest: LoopNest, layout: Layout) -> LoopOrder:
     """Order the loops so that they walk the largest input as it lies in memory."""
-    space = [axis for axis, size in enumerate(stage.space) if size != 1]
-    depth = [axis for axis, size in enumerate(stage.depth) if size != 1]
-    if stage.kind in SERIAL:
-        is_long = stage.kind == Op.SCAN and (not space or _is_long_row(stage))
-        return Loops(tuple(space), tuple(depth), stage.kind == Op.SORT or is_long)
-    if stage.kind in (LoweredOp.CONTRACT, Op.CHECK) or not (reads := stage.usual_reads):
-        return Loops(tuple(space), tuple(depth), stage.kind == Op.REDUCE)
+    space = [axis for axis, size in enumerate(nest.space) if size != 1]
+    depth = [axis for axis, size in enumerate(nest.depth) if size != 1]
+    if nest.kind in SERIAL:
+        is_long = nest.kind == Op.SCAN and (not space or _is_long_row(nest))
+        return LoopOrder(tuple(space), tuple(depth), nest.kind == Op.SORT or is_long)
+    if nest.kind in (LoweredOp.CONTRACT, Op.CHECK) or not (reads := nest.usual_reads):
+        return LoopOrder(tuple(space), tuple(depth), nest.kind == Op.REDUCE)
     largest = max(
         reads, key=lambda read: (len(sizes.symbols(*read.at)), estimate(read.buffer.size))
     )
     offset = layout.offset(largest)
-    outer = {axis: _stride(offset, stage.variables[axis]) for axis in space}
-    inner = {axis: _stride(offset, stage.depth_variables[axis]) for axis in depth}
+    outer = {axis: _stride(offset, nest.variables[axis]) for axis in space}
+    inner = {axis: _stride(offset, nest.depth_variables[axis]) for axis in depth}
     for axes, strides in ((space, outer), (depth, inner)):
         if all(strides.values()):
             axes.sort(key=lambda axis: -strides[axis])
     along_depth = bool(depth)
     if depth and space:
-        short = isinstance(length := stage.depth[depth[-1]], int) and length < 8
-        many = estimate(stage.space[space[-1]]) >= 8 and estimate(sizes.product(stage.space)) >= 64
+        short = isinstance(length := nest.depth[depth[-1]], int) and length < 8
+        many = estimate(nest.space[space[-1]]) >= 8 and estimate(sizes.product(nest.space)) >= 64
         along_depth = inner[depth[-1]] < (outer[space[-1]] or 2) and not (short and many)
-    return Loops(tuple(space), tuple(depth), along_depth)
+    return LoopOrder(tuple(space), tuple(depth), along_depth)
 
 
-def _is_long_row(scan: Stage) -> bool:
+def _is_long_row(scan: LoopNest) -> bool:
     (axis,) = scan.root.attributes["axes"]
     return sizes.product(scan.root.shape[axis + 1 :]) == 1 and estimate(scan.depth[0]) >= 1024
 
@@ -132,7 +132,7 @@ def _following(index: Index, variables: Sequence[Dim]) -> Order:
     return tuple(sorted(range(len(index)), key=pace))
 
 
-def _for_contraction(user: Stage, access: Access, natural: Order, flexible: bool) -> Order:
+def _for_contraction(user: LoopNest, access: Access, natural: Order, flexible: bool) -> Order:
     """Return the order that a contraction reads in, if the producer can afford to write it."""
     wanted = _following(access.at, user.variables + user.depth_variables)
     depth = {str(variable) for variable in user.depth_variables}

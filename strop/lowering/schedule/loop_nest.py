@@ -1,8 +1,9 @@
-"""A stage: one loop nest that computes one stored value, and the accesses that it makes."""
+"""A loop nest, which computes one stored value, and the accesses that it makes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import add
 from typing import NamedTuple
 
 from strop.mhlo_builder.core.opcodes import Op, Opcode
@@ -20,20 +21,17 @@ class Access(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class LoopNest:
     body: tuple[Tensor, ...]  # what is computed, operands first; the last is the root
     inputs: tuple[Tensor, ...]  # the buffers that are read
     dominant: Tensor | None  # one of `graph.DOMINANT`, which shapes the loops
     route: tuple[Tensor, ...]  # the reshapes and transposes from there to the root
-    home: tuple[Tensor, Index]  # the buffer that the root is stored in, and where in it
+    output: Tensor  # the buffer that the root is stored in
+    origin: Index  # and where in it
 
     @property
     def root(self) -> Tensor:
         return self.body[-1]
-
-    @property
-    def output(self) -> Tensor:
-        return self.home[0]
 
     @property
     def leader(self) -> Tensor:
@@ -55,7 +53,7 @@ class Stage:
 
     @cached_property
     def space(self) -> Shape:
-        """The extents of the loops that each produce an element, or a serial stage's line."""
+        """The extents of the loops that each produce an element, or a serial loop nest's line."""
         if self.kind in graph.SERIAL:
             return tuple(s for a, s in enumerate(self.operand.shape) if a not in self._depth_axes)
         return self.leader.shape
@@ -102,7 +100,7 @@ class Stage:
         return index_maps.flatten(index[: len(groups)], groups) * product(self.panels.shape[-3:])
 
     @cached_property
-    def run_length(self) -> Dim | None:
+    def group_rows(self) -> Dim | None:
         """How many consecutive rows of a contraction share their panels, if not all of them do."""
         if not self.is_contraction or product(self.panels.shape[:-3]) == 1:
             return None
@@ -123,10 +121,7 @@ class Stage:
 
     def destination(self, index: Index) -> Access:
         """Return where the element at this point of the loops is stored."""
-        buffer, origin = self.home
-        return Access(
-            buffer, tuple(a + b for a, b in zip(origin, self.root_index(index), strict=True))
-        )
+        return Access(self.output, tuple(map(add, self.origin, self.root_index(index))))
 
     def operand_index(self, index: Index, inner: Index) -> Index:
         """Return the index into `operand`."""
@@ -147,14 +142,13 @@ class Stage:
             return self.destination(self.variables)
         index = self.operand_index(self.variables, self.depth_variables)
         if self.kind == Op.SCATTER:
-            index = index_maps.scattered_index(
-                self.root, index, index_maps.data_positions(self.root)
-            )
+            positions = index_maps.data_positions(self.root)
+            index = index_maps.scattered_index(self.root, index, positions)
         return Access(self.root, (*index[:-1], 0, index[-1]) if self.kind == Op.SORT else index)
 
     @property
     def reads(self) -> list[Access]:
-        """Each load, in terms of the stage's variables. A contraction's panels are left out."""
+        """Each load, in terms of the loop nest's variables. A contraction's panels are left out."""
         has_fallback = any(x.op == LoweredOp.FALLBACK for x in self.body)
         return self._trace(with_fallbacks=True)[0] if has_fallback else self.usual_reads
 
@@ -187,9 +181,7 @@ class Stage:
                 index = self.operand_index(self.variables, self.depth_variables)
                 pending.append(Access(self.operand, index))
                 if x.op == Op.SCATTER:
-                    pending += [
-                        Access(x.operands[1], at) for at in index_maps.point_indices(x, index)
-                    ]
+                    pending += position_reads(x, index)
             elif x.op in graph.VIEWS:
                 pending.append(Access(x.operands[0], index_maps.operand_index(x, index)))
             elif x.op in (Op.PAD, Op.CONCATENATE):
@@ -197,16 +189,12 @@ class Stage:
                     uses += case.conditions
                     pending.append(Access(case.operand, case.index))
             elif x.op == Op.GATHER:
-                source, points = x.operands
-                data = index_maps.data_positions(x)
-                pending.append(Access(source, index_maps.gathered_index(x, index, data)))
-                pending += [Access(points, at) for at in index_maps.point_indices(x, index)]
+                at = index_maps.gathered_index(x, index, index_maps.data_positions(x))
+                pending += [Access(x.operands[0], at), *position_reads(x, index)]
             elif x.op == LoweredOp.FALLBACK:
                 tap = index_maps.variables("tap", x.operands[2].shape[1:])
-                places = (
-                    [index, *index_maps.factor_indices(index, tap)] if with_fallbacks else [index]
-                )
-                pending += map(Access, x.operands, places)
+                factors = index_maps.factor_indices(index, tap) if with_fallbacks else ()
+                pending += map(Access, x.operands, [index, *factors])
             elif x.op == Op.IOTA:
                 uses.append(index[x.attributes["axis"]])
             else:
@@ -214,5 +202,12 @@ class Stage:
         return reads, uses
 
 
-def weight_bytes(stages: Iterable[Stage]) -> int:
-    return sum(stage.panel_bytes for stage in stages if stage.is_contraction)
+def position_reads(x: Tensor, index: Index) -> list[Access]:
+    """Return where a gather or a scatter finds the position on each axis that it indexes."""
+    points = x.operands[1]
+    batch = index[: points.ndim - 1]
+    return [Access(points, (*batch, number)) for number in range(len(x.attributes["axes"]))]
+
+
+def weight_bytes(nests: Iterable[LoopNest]) -> int:
+    return sum(nest.panel_bytes for nest in nests if nest.is_contraction)

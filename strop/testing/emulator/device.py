@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from strop.lowering import target
-from strop.lowering.llvm import backend
+from strop.lowering.llvm import toolchain
 from strop.runtime.gpu.driver import LaunchDimensions, Stream
 from strop.runtime.native.loader import Library
 from strop.runtime.program import DeviceCode
@@ -19,7 +19,7 @@ class EmulatedGpu:
     number = 0
     most_blocks = 2**31 - 1
 
-    def __init__(self, gpu: target.Gpu) -> None:
+    def __init__(self, gpu: target.GpuTarget) -> None:
         self.kind, self.arch, self.shared_bytes = gpu.kind, gpu.cpu, gpu.shared_bytes
         self.most_threads = 2**32 - 1 if gpu.kind == "rocm" else 1024 * self.most_blocks
         self._machine = machine()
@@ -32,7 +32,9 @@ class EmulatedGpu:
             return None, []
         text, pauses = translate(code.llvm_ir)
         entries = [f"{name}.entry" for name in names]
-        library = Library(backend.object_code(text, target.host()), entries, self._machine.imports)
+        library = Library(
+            toolchain.object_code(text, target.host()), entries, self._machine.imports
+        )
         return library, [EmulatedKernel(x, library[f"{x}.entry"], pauses[x]) for x in names]
 
     def unload(self, module: Any) -> None:
@@ -55,5 +57,5 @@ class EmulatedGpu:
 
 
 @cache
-def emulated(gpu: target.Gpu) -> EmulatedGpu:
+def emulated(gpu: target.GpuTarget) -> EmulatedGpu:
     return EmulatedGpu(gpu)

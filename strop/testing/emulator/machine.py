@@ -12,7 +12,7 @@ import numpy as np
 from strop.errors import DeviceError
 from strop.lowering import target
 from strop.lowering.gpu.threads import COUNT
-from strop.lowering.llvm import backend
+from strop.lowering.llvm import toolchain
 from strop.runtime.gpu.driver import LaunchDimensions
 from strop.runtime.native.loader import Library
 from strop.support.locks import new_lock
@@ -78,7 +78,7 @@ class VirtualMachine:
             shared_bytes=_SHARED_BYTES,
         )
         names = ["machine", "mailbox", "pause", "checked", "start", "resume"]
-        self._library = Library(backend.object_code(text, target.host()), names)
+        self._library = Library(toolchain.object_code(text, target.host()), names)
         self._start = ctypes.CFUNCTYPE(None, ctypes.c_bool)(self._library["start"])
         self._resume = ctypes.CFUNCTYPE(None, ctypes.c_int32)(self._library["resume"])
 

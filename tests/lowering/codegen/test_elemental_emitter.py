@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from strop.lowering import target
 from strop.lowering.codegen import code
 from strop.lowering.codegen.arguments import ADDRESS
-from strop.lowering.codegen.elemental_emitter import Point
+from strop.lowering.codegen.elemental_emitter import ElementalEmitter
 from strop.lowering.codegen.pointer import Pointer
-from strop.lowering.llvm import backend
+from strop.lowering.llvm import toolchain
 from strop.mhlo_builder import int64
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import Builder
@@ -29,14 +29,16 @@ def compiled(indices):
             code.function("evaluate", [ADDRESS, ADDRESS], exported=True) as addresses,
         ):
             given, results = (Pointer(address, int64) for address in addresses)
-            point = Point({name: (given + number).load() for number, name in enumerate(SYMBOLS)})
+            point = ElementalEmitter(
+                {name: (given + number).load() for number, name in enumerate(SYMBOLS)}
+            )
             point = point.at(SYMBOLS["i"], point.values["i"], LANES)
             for number, index in enumerate(indices):
                 (results + number * LANES).store(point.number(index, every_lane=True).spread(LANES))
             steps = list(map(point.step, indices))
-        backend.to_llvm_dialect(module, None)
+        toolchain.to_llvm_dialect(module, None)
         return Library(
-            backend.object_code(backend.llvm_ir(module), target.host()), ["evaluate"]
+            toolchain.object_code(toolchain.llvm_ir(module), target.host()), ["evaluate"]
         ), steps
 
 

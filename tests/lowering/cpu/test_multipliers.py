@@ -11,8 +11,8 @@ from ml_dtypes import bfloat16
 
 from strop import mhlo_builder as hlo
 from strop.lowering import pipeline, target
-from strop.lowering.cpu import kernel
-from strop.lowering.passes.packed_operands import Word
+from strop.lowering.cpu import schedule
+from strop.lowering.passes.packed_operands import PackedType
 from strop.runtime.native.executable import Executable
 from tests.building import assert_close, build, randn, run
 
@@ -24,16 +24,16 @@ def of_bytes(w):
     return lambda x: x.astype(hlo.int32) @ hlo.constant(w).astype(hlo.int32)
 
 
-@pytest.mark.parametrize("word", [Word.SHORTS, Word.SMALL_BYTES, Word.BYTES])
+@pytest.mark.parametrize("packed", [PackedType.SHORTS, PackedType.SMALL_BYTES, PackedType.BYTES])
 @pytest.mark.parametrize("weights", [[-64, 5, 64], [-65, 65], [-128, 127]])
-def test_bytes_never_saturate(tiling, monkeypatch, word, weights):
-    monkeypatch.setattr(kernel, "supported_words", lambda _: {word})
+def test_bytes_never_saturate(tiling, monkeypatch, packed, weights):
+    monkeypatch.setattr(schedule, "supported_packed_types", lambda _: {packed})
     x, w = pick(np.uint8([0, 200, 255]), (13, 37)), pick(np.int8(weights), (37, 50))
     np.testing.assert_array_equal(run(of_bytes(w), x), x.astype(int) @ w)
 
 
 def test_bfloat16_rounds_both_operands_of_a_convolution(tiling, monkeypatch):
-    monkeypatch.setattr(kernel, "supported_words", lambda _: {Word.BFLOAT16})
+    monkeypatch.setattr(schedule, "supported_packed_types", lambda _: {PackedType.BFLOAT16})
     x, w = randn(2, 19, 9, 8), randn(35, 19, 3, 3)
     module = build(lambda x: hlo.convolution(x, hlo.constant(w), None, SAME), x)
     program = Executable(pipeline.lower(module, replace(target.host(), precision=hlo.bfloat16)), 2)

@@ -8,7 +8,7 @@ import llvmlite.binding as llvm
 
 from strop.mhlo_builder.stablehlo.mlir import ir, run_passes, to_llvm_ir
 
-from ..target import Gpu, Target
+from ..target import GpuTarget, Target
 from .bridge import downgrade
 
 _FLATTEN = "cse,convert-scf-to-cf"
@@ -17,7 +17,7 @@ _LOWERED = ("llvm.", "nvvm.", "rocdl.", "gpu.module", "builtin.module")
 _UNTUNED_FUNCTION = re.compile(r'^(define (?!.*"tune-cpu").*) \{$', re.MULTILINE)
 
 
-def to_llvm_dialect(module: Any, gpu: Gpu | None) -> None:
+def to_llvm_dialect(module: Any, gpu: GpuTarget | None) -> None:
     """Lower to the LLVM dialect, and for a GPU to NVVM or ROCDL beside it."""
     if gpu is None:
         run_passes(module, f"{_FLATTEN},{_FINISH}")
@@ -54,7 +54,7 @@ def _initialize() -> None:
     llvm.initialize_all_asmprinters()
 
 
-def _optimized(text: str, target: Target | Gpu) -> tuple[Any, Any]:
+def _optimized(text: str, target: Target | GpuTarget) -> tuple[Any, Any]:
     _initialize()
     cpu = target.cpu
     if isinstance(target, Target):  # a CPU's own name would let LLVM use all of its features
@@ -76,11 +76,11 @@ def _optimized(text: str, target: Target | Gpu) -> tuple[Any, Any]:
     return machine, parsed
 
 
-def object_code(text: str, target: Target | Gpu) -> bytes:
+def object_code(text: str, target: Target | GpuTarget) -> bytes:
     machine, optimized = _optimized(text, target)
     return machine.emit_object(optimized)
 
 
-def assembly(text: str, target: Target | Gpu) -> str:
+def assembly(text: str, target: Target | GpuTarget) -> str:
     machine, optimized = _optimized(text, target)
     return machine.emit_assembly(optimized)

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from strop.mhlo_builder.core.sizes import Dim, max_size, polynomial, product, symbol, symbols, terms
+from strop.mhlo_builder.core.sizes import Dim, max_size, polynomial, symbol, symbols, terms
 from strop.mhlo_builder.core.tensor import Tensor
 
-from ..codegen.grid import Block, Nest, with_position
+from ..codegen.task import TaskBlock
 from ..ir.index_maps import Index
-from .tiles import Blocks
+from ..schedule.grid import AxisRun
+from .tiles import CacheBlocks
 
 
 @dataclass(frozen=True)
-class Walk:
+class ContractionIndices:
     variables: Sequence[Dim]  # of the loops over the depth
     extents: Sequence[Dim]
     step: Dim  # of the outermost, from one block of the depth to the next
@@ -28,26 +29,26 @@ class Walk:
         return self.step == max_size(self.extents[0], 1)
 
     @staticmethod
-    def of(nest: Nest, block: Block, blocks: Blocks) -> "Walk":
-        stage, runs = nest.stage, nest.depth or [(0,)]
-        extents = [product(stage.depth[axis] for axis in run) for run in runs]
+    def of(block: TaskBlock, blocks: CacheBlocks) -> "ContractionIndices":
+        nest, index = block.nest, block.row_index
+        runs = block.loops.depth or [AxisRun(nest.depth, (0,))]
+        extents = [run.extent for run in runs]
         variables = [symbol(f"k{n}", limit=extent) for n, extent in enumerate(extents)]
-        inner: Index = (0,) * len(stage.depth)
+        inner: Index = (0,) * len(nest.depth)
         for run, variable in zip(runs, variables, strict=True):
-            inner = with_position(inner, stage.depth, run, variable)
-        index = block.row_index(nest)
-        access = stage.multiplied(index, inner)
-        offset, depth = block.point.layout.offset(access), symbols(*variables)
+            inner = run.at(variable, inner)
+        access = nest.multiplied(index, inner)
+        offset, depth = block.emitter.layout.offset(access), symbols(*variables)
         moving = polynomial(t for t in terms(offset).items() if symbols(polynomial([t])) & depth)
-        column = symbol("column", limit=stage.space[-1])
-        return Walk(
+        column = symbol("column", limit=nest.space[-1])
+        return ContractionIndices(
             variables=variables,
             extents=extents,
-            step=max_size(blocks.depth * product(stage.depth[axis] for axis in runs[0][1:]), 1),
+            step=max_size(blocks.depth * AxisRun(nest.depth, runs[0].axes[1:]).extent, 1),
             buffer=access.buffer,
             row_offset=offset - moving,
             moving=moving,
-            group_offset=stage.panel_offset(index),
+            group_offset=nest.panel_offset(index),
             column=column,
             index=(*index[:-1], column),
         )

@@ -1,0 +1,170 @@
+"""How a kernel is cut into tasks, on any target. A task is a CPU call or a GPU thread block."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+from strop.mhlo_builder.core import sizes
+from strop.mhlo_builder.core.opcodes import Op
+from strop.mhlo_builder.core.sizes import Dim, Shape, ceil_divide, is_static, max_size, product
+from strop.mhlo_builder.core.tensor import Tensor
+
+from ..ir.index_maps import Index, unflatten
+from .layout import Layout, Order
+from .loop_nest import LoopNest
+from .memory_plan import MemoryPlan, plan_memory
+from .stitching import FusedKernel
+
+
+@dataclass(frozen=True)
+class AxisRun:
+    """Some axes of a shape, which one loop counts through as if they were one."""
+
+    shape: Shape
+    axes: Order
+
+    @property
+    def extent(self) -> Dim:
+        return product(self.shape[axis] for axis in self.axes)
+
+    def at(self, position: Dim, index: Index | None = None) -> Index:
+        """Return the index at a position of the loop. Its other axes are `index`'s, or else 0."""
+        parts = unflatten(position, [self.shape[axis] for axis in self.axes])
+        own = dict(zip(self.axes, parts, strict=True))
+        return tuple(own.get(axis, old) for axis, old in enumerate(index or [0] * len(self.shape)))
+
+
+@dataclass(frozen=True)
+class TaskLoops:
+    """The loops by which tasks run a loop nest, from the outermost in."""
+
+    nest: LoopNest
+    rows: AxisRun  # the one that is shared out among the tasks
+    inner: tuple[AxisRun, ...]
+    depth: tuple[AxisRun, ...]  # those that combine elements
+    along_depth: bool
+
+    @property
+    def row(self) -> AxisRun:
+        """All the elements of one row."""
+        return AxisRun(self.nest.space, tuple(axis for run in self.inner for axis in run.axes))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A task takes a block of one group's rows, and a block of the innermost loop's columns."""
+
+    kernel: FusedKernel
+    loops: tuple[TaskLoops, ...]  # for each of its loop nests
+    row_block: Dim = 1
+    column_block: Dim | None = None  # None for all of them
+    reserved_bytes: Dim = 0  # of a task's own memory, before its local values
+    spare_work: Dim = 0  # negative if the kernel is not worth waking a thread for
+
+    @property
+    def all_rows(self) -> Dim:
+        return self.loops[0].rows.extent
+
+    @property
+    def rows(self) -> Dim:
+        """The rows in a group."""
+        lengths = (nest.group_rows for nest in self.kernel.nests)
+        return next((length for length in lengths if length is not None), self.all_rows)
+
+    @property
+    def columns(self) -> Dim:
+        return product(run.extent for run in self.loops[0].inner[-1:])
+
+    @property
+    def can_cut_columns(self) -> bool:
+        """Whether a kernel without a contraction may give a task only a part of each row."""
+        first = self.loops[0]
+        needs_rows = self.kernel.is_stitched or first.along_depth or first.nest.kind == Op.CHECK
+        return len(first.inner) == 1 and not needs_rows
+
+    @property
+    def work_per_row(self) -> Dim:
+        return reduce(max_size, [1, *(nest.work // self.all_rows for nest in self.kernel.nests)])
+
+    @property
+    def counts(self) -> tuple[Dim, Dim, Dim]:
+        """The number of groups, of blocks of rows in each, and of blocks of columns."""
+        across = 1 if self.column_block is None else ceil_divide(self.columns, self.column_block)
+        return self.all_rows // self.rows, ceil_divide(self.rows, self.row_block), across
+
+    @property
+    def tasks(self) -> Dim:
+        return product(self.counts)
+
+    @cached_property
+    def local(self) -> MemoryPlan:
+        """Where a task keeps its block of each value that never leaves the kernel."""
+        kernel, rows = self.kernel, self.row_block
+        nbytes = {x: rows * (x.size // self.all_rows) * x.dtype.itemsize for x in kernel.local}
+        overwrites = {n.output: _overwritable(n, kernel.layout) for n in kernel.nests if n.is_map}
+        return plan_memory([(*n.inputs, n.output) for n in kernel.nests], nbytes, overwrites)
+
+    @property
+    def task_bytes(self) -> Dim:
+        return self.reserved_bytes + sum(self.local.slots)
+
+
+def row_by_row(kernel: FusedKernel, task_work: int) -> Grid:
+    """Return the grid with a task for each row. A lone nest gets rows of about `task_work`."""
+    layout = kernel.layout
+
+    def task_loops(nest: LoopNest, rows: Order) -> TaskLoops:
+        order = layout.loops[nest]
+        inner = _merged(nest, layout, order.space[len(rows) :])
+        depth = _merged(nest, layout, order.depth, of_depth=True)
+        return TaskLoops(nest, AxisRun(nest.space, rows), inner, depth, order.along_depth)
+
+    row_axes = kernel.row_axes or [_own_rows(kernel.nests[0], layout, task_work)]
+    return Grid(kernel, tuple(map(task_loops, kernel.nests, row_axes)))
+
+
+def _overwritable(nest: LoopNest, layout: Layout) -> Sequence[Tensor]:
+    """Return the inputs that the nest reads only at the place that it then writes."""
+    size, written = (nest.output.size, nest.output.dtype.itemsize), layout.offset(nest.write)
+    return [
+        x
+        for x in nest.inputs
+        if (x.size, x.dtype.itemsize) == size
+        and all(layout.offset(read) == written for read in nest.reads if read.buffer is x)
+    ]
+
+
+def _own_rows(nest: LoopNest, layout: Layout, task_work: int) -> Order:
+    """Return the outer loops to share out, for a loop nest that has a kernel to itself."""
+    order = layout.loops[nest]
+    if nest.is_contraction:
+        return layout.rows_of_product(nest)
+    if nest.kind == Op.CHECK:  # one task, so that the first failure is the one reported
+        return ()
+    runs = _merged(nest, layout, order.space)
+    rows: Order = ()
+    for run in runs if order.along_depth else runs[:-1]:
+        rest = nest.work // product(nest.space[axis] for axis in rows)
+        if is_static(rest) and rest <= task_work:
+            break
+        rows += run.axes
+    return rows
+
+
+def _merged(
+    nest: LoopNest, layout: Layout, axes: Order, of_depth: bool = False
+) -> tuple[AxisRun, ...]:
+    """Join neighbouring loops that every index steps through as if they were one."""
+    used = [*map(layout.offset, [*nest.usual_reads, nest.write]), *nest.index_uses]
+    variables = nest.depth_variables if of_depth else nest.variables
+    extents = nest.depth if of_depth else nest.space
+    runs: list[Order] = []
+    for axis in axes:
+        if runs:
+            outer, inner = variables[runs[-1][-1]], variables[axis]
+            as_one = {str(outer): 0, str(inner): outer * extents[axis] + inner}
+            if all(sizes.substitute(index, as_one) == index for index in used):
+                runs[-1] += (axis,)
+                continue
+        runs.append((axis,))
+    return tuple(AxisRun(extents, run) for run in runs)
