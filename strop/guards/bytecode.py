@@ -20,7 +20,7 @@ class Chain(NamedTuple):
     store: str = ""  # the instruction that stores into it, or into something that it leads to
 
 
-class Line(NamedTuple):
+class LineAccesses(NamedTuple):
     chains: Sequence[Chain]
     assigned: Sequence[str]  # globals, and the variables of enclosing functions
     assigns_global: bool
@@ -28,7 +28,7 @@ class Line(NamedTuple):
 
 
 @lru_cache(4096)
-def lines_of(code: CodeType) -> dict[int | None, Line]:
+def lines_of(code: CodeType) -> dict[int | None, LineAccesses]:
     by_line = defaultdict[int | None, list[dis.Instruction]](list)
     instructions = [each for each in dis.get_instructions(code) if each.opname not in _SKIPPED]
     for each in instructions:
@@ -60,7 +60,9 @@ def _chains(instructions: Sequence[dis.Instruction]) -> Iterator[tuple[dis.Instr
         yield first, Chain(is_global, tuple(names))
 
 
-def _line(code: CodeType, instructions: Sequence[dis.Instruction], chains: Sequence[Chain]) -> Line:
+def _line(
+    code: CodeType, instructions: Sequence[dis.Instruction], chains: Sequence[Chain]
+) -> LineAccesses:
     def arguments(*opnames: str) -> list[str]:
         return [each.argval for each in instructions if each.opname.startswith(opnames)]
 
@@ -70,7 +72,7 @@ def _line(code: CodeType, instructions: Sequence[dis.Instruction], chains: Seque
     is_built = arguments("BUILD_STRING", "FORMAT_", "BINARY_OP") or "format" in arguments(
         *_ATTRIBUTES
     )
-    return Line(chains, [*own, *outer], bool(own), bool(texts) and not is_built)
+    return LineAccesses(chains, [*own, *outer], bool(own), bool(texts) and not is_built)
 
 
 def names_in(code: CodeType) -> Iterator[str]:

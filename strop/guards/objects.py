@@ -187,20 +187,13 @@ def _cell(cell: types.CellType) -> list[Any]:
 
 
 def _function(old: Any, parts: Sequence[Any]) -> Any:
-    if not old.__closure__ and parts[1] is old.__defaults__ and parts[2] is None:
+    _, defaults, keyword_defaults, *cells = parts
+    if not old.__closure__ and defaults is old.__defaults__ and keyword_defaults is None:
         return old
-    new = types.FunctionType(
-        old.__code__,
-        old.__globals__,
-        old.__name__,
-        parts[1],
-        tuple(parts[3:]) or None,
-    )
-    new.__kwdefaults__, new.__module__, new.__qualname__ = (
-        parts[2],
-        old.__module__,
-        old.__qualname__,
-    )
+    closure = tuple(cells) or None
+    new = types.FunctionType(old.__code__, old.__globals__, old.__name__, defaults, closure)
+    new.__kwdefaults__ = keyword_defaults
+    new.__module__, new.__qualname__ = old.__module__, old.__qualname__
     return new
 
 
@@ -264,10 +257,7 @@ _KINDS: dict[Any, Kind] = {
         lambda old, parts: old if parts[0] is old.__self__ else getattr(parts[0], old.__name__),
     ),
     functools.partial: Kind(
-        lambda f: [f.func, f.args, f.keywords],
-        _nothing,
-        _partial,
-        has_fields=True,
+        lambda f: [f.func, f.args, f.keywords], _nothing, _partial, has_fields=True
     ),
     weakref.ref: Kind(
         lambda reference: [reference()],

@@ -1,7 +1,7 @@
 """Follow the Python code of one call, line by line, in this thread alone.
 
 It learns what the call reads beside the model: globals and class attributes. And it stops the call
-before that changes anything but its stand-ins, or reads what differs from call to call.
+before that changes anything but its copy of the model, or reads what differs from call to call.
 """
 
 import builtins
@@ -16,13 +16,13 @@ import types
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
 
 from . import bytecode, objects
-from .bytecode import Chain, Line
+from .bytecode import Chain, LineAccesses
 from .objects import ABSENT, ATOMS, Binding
 from .snapshot import TABLES, Snapshot
 
@@ -31,6 +31,7 @@ _MUTATORS = {
     *("pop", "popleft", "popitem", "remove", "discard", "clear", "sort", "reverse", "rotate"),
     *("move_to_end", "fill", "__setitem__", "__delitem__"),
 }
+_METHODS = ("method", "builtin_function_or_method", "cython_function_or_method")
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, torch.Generator)
 _DRAWS = "it draws random numbers from a generator that a graph cannot hold"
 _VARYING: dict[int, str] = {
@@ -68,8 +69,8 @@ class Untraceable(BaseException):
     """No graph can stand for the call. The model's own `except Exception` must not catch this."""
 
 
-class Shared(Untraceable):
-    """The call changes an object. If that fills a cache, a later call may not."""
+class SharedMutation(Untraceable):
+    """The call changes a shared object. If that fills a cache, a later call may not."""
 
 
 class Reads:
@@ -99,7 +100,7 @@ class Observer:
     ) -> None:
         """`real` has the originals, and gets what else is read. `for_real` suspends the tracing."""
         self._real, self._reads, self._for_real = real, reads, for_real
-        self.stand_ins = Snapshot([])
+        self._copies = Snapshot([])
         self.sees_gradients = False  # the model asks whether autograd follows it
         self.own_backward = ""  # the name of an autograd function that it calls
         self._codes: set[types.CodeType] = set()
@@ -110,9 +111,10 @@ class Observer:
         self._note_caches(real.nodes)
 
     @contextmanager
-    def observing(self, stand_ins: Snapshot) -> Iterator[None]:
-        self.stand_ins = stand_ins
-        functions = stand_ins.instances(types.FunctionType)
+    def observing(self, copies: Snapshot) -> Iterator[None]:
+        """Follow the block, which may change the `copies`."""
+        self._copies = copies
+        functions = copies.instances(types.FunctionType)
         self._inner |= {f.__code__ for f in functions if f not in self._real}
         self._bind_classes()
         before = sys.gettrace()
@@ -148,9 +150,9 @@ class Observer:
             gc.callbacks.remove(starting)
             gc.callbacks.remove(stopping)
 
-    def bind(self, owner: Any, name: str, namespace: Any = None) -> Any:
+    def _bind(self, owner: Any, name: str) -> Any:
         """Note that the call depends on a name in a class or in a dict, and return its value."""
-        namespace = vars(owner) if namespace is None else namespace
+        namespace = vars(owner) if issubclass(type(owner), type) else owner
         if (key := (id(owner), name)) not in self._reads.bindings:
             binding = self._reads.bindings[key] = Binding(namespace, name)
             count = len(self._real.nodes)
@@ -165,7 +167,7 @@ class Observer:
 
     def _bind_classes(self) -> None:
         """Methods and class attributes are also read where no line names their object."""
-        nodes = [*self._real.nodes.values(), *self.stand_ins.nodes.values()]
+        nodes = [*self._real.nodes.values(), *self._copies.nodes.values()]
         for cls in {type(node.value) for node in nodes if node.kind.base}:
             for base in cls.__mro__:
                 names = self._reads.names.intersection(vars(base) if _is_models(base) else ())
@@ -189,15 +191,15 @@ class Observer:
             self._codes.add(code)
             self._reads.names.update(bytecode.names_in(code))
             self._inner.update(x for x in code.co_consts if isinstance(x, types.CodeType))
-        if code in self._cached and not self._takes_stand_ins(frame):  # others get the result too
+        if code in self._cached and not self._takes_copies(frame):  # others get the result too
             (stack := ExitStack()).enter_context(self._for_real())
             return _until_return(frame, stack.close)
         return None if module.partition(".")[0] in sys.stdlib_module_names else self._stepped
 
-    def _takes_stand_ins(self, frame: types.FrameType) -> bool:
+    def _takes_copies(self, frame: types.FrameType) -> bool:
         given = Snapshot(frame.f_locals.items()).nodes.values()
         return any(
-            x.value in self.stand_ins or isinstance(x.value, torch._subclasses.FakeTensor)
+            x.value in self._copies or isinstance(x.value, torch._subclasses.FakeTensor)
             for x in given
         )
 
@@ -205,7 +207,7 @@ class Observer:
         self._reads.classes.add(object)
         for function in Snapshot(frame.f_locals.items()).instances(types.FunctionType):
             for name in function.__globals__.keys() & function.__code__.co_names:
-                self.bind(function.__globals__, name, function.__globals__)
+                self._bind(function.__globals__, name)
 
     def _stepped(self, frame: types.FrameType, event: str, _: Any) -> Any:
         if event == "line" and (line := bytecode.lines_of(frame.f_code).get(frame.f_lineno)):
@@ -216,16 +218,17 @@ class Observer:
                 raise
         return self._stepped
 
-    def _check(self, frame: types.FrameType, line: Line) -> None:
+    def _check(self, frame: types.FrameType, line: LineAccesses) -> None:
         if line.assigns_global or (line.assigned and frame.f_code not in self._inner):
-            raise Shared(f"it changes {line.assigned[0]}")
+            raise SharedMutation(f"it changes {line.assigned[0]}")
         variables = frame.f_locals
         found = {chain: self._resolve(frame, variables, chain) for chain in line.chains}
-        ends = {id(values[-1]) for values in found.values() if values}
+        targets = [values[-1] for values in found.values() if values]
+        ends = {*map(id, targets)}
         names = {name for chain in found for name in chain.names}
         is_set = id(setattr) in ends or id(delattr) in ends
         if "__dict__" in names or not ends.isdisjoint(_BY_NAME):
-            self._read_by_name([values[-1] for values in found.values() if values], line)
+            self._read_by_name(targets, line)
         if not frame.f_globals.get("__name__", "").startswith("torch."):
             is_asked = names & {"requires_grad", "grad_fn"} or ends.intersection(_AUTOGRAD)
             self.sees_gradients |= bool(is_asked)
@@ -235,19 +238,14 @@ class Observer:
             if values:
                 self._require_own(chain, values, is_set)
 
-    def _read_by_name(self, values: list[Any], line: Line) -> None:
+    def _read_by_name(self, values: list[Any], line: LineAccesses) -> None:
         """The line gets an attribute by a name that it holds, or that it computes."""
         self._reads.names.update(x for x in values if type(x) is str)
         if not line.has_text:
             self._reads.classes.update(type(x) for x in values if objects.kind_of(x).base)
 
     def _require_constant(self, value: Any) -> None:
-        is_method = type(value).__name__ in (
-            "method",
-            "builtin_function_or_method",
-            "cython_function_or_method",
-        )
-        owner = getattr(value, "__self__", None) if is_method else value
+        owner = getattr(value, "__self__", None) if type(value).__name__ in _METHODS else value
         if issubclass(type(owner), _GENERATORS) or (
             type(value) is type and issubclass(value, _GENERATORS)
         ):
@@ -261,10 +259,10 @@ class Observer:
         ):
             raise Untraceable(f"it uses the {type(value).__name__} {self._real.path(value)}")
         if value is os.getenv:
-            self.bind(vars(os), "environ", vars(os))
+            self._bind(vars(os), "environ")
 
     def _require_own(self, chain: Chain, values: list[Any], is_set: bool) -> None:
-        """Refuse a write to what is no stand-in."""
+        """Refuse a write to what is not a part of the copy."""
         target = values[-1]
         if isinstance(target, torch.Tensor) and chain.store != "STORE_ATTR":
             return  # the trace sees it
@@ -276,10 +274,7 @@ class Observer:
         else:
             is_written = is_set and bool(objects.kind_of(target).base) and self._is_shared(target)
         if is_written:
-            self._refuse(chain, len(values))
-
-    def _refuse(self, chain: Chain, length: int) -> NoReturn:
-        raise Shared(f"it changes {'.'.join(chain.names[:length])}")
+            raise SharedMutation(f"it changes {'.'.join(chain.names[: len(values)])}")
 
     def _is_shared(self, value: Any) -> bool:
         return value in self._real or issubclass(type(value), type | types.ModuleType)
@@ -290,7 +285,7 @@ class Observer:
         if not chain.is_global:
             value = variables.get(name, ABSENT)
         elif name in scope:
-            value = self.bind(scope, name, scope)
+            value = self._bind(scope, name)
         else:
             value = vars(builtins).get(name, ABSENT)
         values = []
@@ -305,7 +300,7 @@ class Observer:
         cls = type(owner)
         if issubclass(cls, types.ModuleType):
             own = objects.dict_of(owner)
-            return self.bind(own, name, own) if name in own else ABSENT
+            return self._bind(own, name) if name in own else ABSENT
         if issubclass(cls, type):
             return self._class_attribute(owner, name)
         if name == "__class__":
@@ -328,7 +323,7 @@ class Observer:
         for n, base in enumerate(cls.__mro__):
             if name in vars(base):
                 for each in filter(_is_models, cls.__mro__[: n + 1] if _is_models(base) else ()):
-                    self.bind(each, name)  # a subclass may come to hide it
+                    self._bind(each, name)  # a subclass may come to hide it
                 return vars(base)[name]
         return ABSENT
 

@@ -19,16 +19,22 @@ TABLES = ("_parameters", "_buffers", "_modules")  # where a module keeps those a
 Keeps = Callable[[Any, str, Any], bool]  # whether an object's attribute with this value counts
 
 
-class Node(NamedTuple):
+class ObjectState(NamedTuple):
+    """One object as it was. Its kind says what its detail and its parts are."""
+
     value: Any
     kind: Kind
     detail: Hashable
     parts: Sequence[Any]
-    fields: dict[str, Any]
+    fields: dict[str, Any]  # its attributes
     versions: tuple[int, int]  # of the object if it is a dict, and of its `__dict__`
 
+    def items(self) -> dict[str, Any]:
+        """Return what a dict with names for keys held."""
+        return dict(zip(self.parts[::2], self.parts[1::2], strict=True))
 
-def read(value: Any) -> Node:
+
+def _read(value: Any) -> ObjectState:
     """The versions come first, so that a change which the rest misses shows in them."""
     kind = objects.kind_of(value)
     own = objects.dict_of(value) if kind.has_fields else {}
@@ -37,7 +43,7 @@ def read(value: Any) -> Node:
     if kind.has_fields and (slots := objects.slots_of(value)):
         filled = zip(slots, objects.slot_values(value), strict=True)
         fields |= {name: x for name, x in filled if x is not ABSENT}
-    return Node(value, kind, kind.detail(value), kind.parts(value), fields, versions)
+    return ObjectState(value, kind, kind.detail(value), kind.parts(value), fields, versions)
 
 
 class Snapshot:
@@ -48,7 +54,7 @@ class Snapshot:
         of: Snapshot | None = None,
     ) -> None:
         """Each root has a name. With `of`, this is a part of that earlier snapshot."""
-        self.nodes: dict[int, Node] = {}  # by the objects' ids
+        self.nodes: dict[int, ObjectState] = {}  # by the objects' ids
         self.roots: list[Any] = []
         self._paths: dict[int, tuple[int | None, Any]] = {}  # each one's holder, and its key there
         self._keeps, self._of = keeps, of
@@ -64,7 +70,7 @@ class Snapshot:
             value, holder, key = pending.popleft()
             if (number := id(value)) in nodes or issubclass(type(value), ATOMS):
                 continue
-            node = (self._of and self._of.nodes.get(number)) or read(value)
+            node = (self._of and self._of.nodes.get(number)) or _read(value)
             nodes[number] = node = self._kept(node) if self._keeps else node
             self._paths[number] = holder, key
             if node.parts:
@@ -74,13 +80,13 @@ class Snapshot:
                 if issubclass(type(value), torch.nn.Module):
                     self._owners |= {id(node.fields.get(table)): value for table in TABLES}
 
-    def _kept(self, node: Node) -> Node:
+    def _kept(self, node: ObjectState) -> ObjectState:
         keeps: Any = self._keeps
         if node.fields:
             kept = {name: x for name, x in node.fields.items() if keeps(node.value, name, x)}
             return node if len(kept) == len(node.fields) else node._replace(fields=kept)
         if node.parts and (owner := self._owners.get(id(node.value))) is not None:
-            pairs = zip(node.parts[::2], node.parts[1::2], strict=True)
+            pairs = node.items().items()
             return node._replace(parts=[x for pair in pairs if keeps(owner, *pair) for x in pair])
         return node
 
@@ -124,18 +130,18 @@ class Snapshot:
     def copy(
         self, tensor_for: Callable[[torch.Tensor], Any], shared: Container[Any] = ()
     ) -> dict[int, Any]:
-        """Return a stand-in for each object, by its id. None of the objects' own code runs."""
+        """Return a copy of each object, by its id. None of the objects' own code runs."""
         made: dict[int, Any] = {}
-        unfilled: list[Node] = []
+        unfilled: list[ObjectState] = []
 
-        def stand_in(value: Any) -> Any:
+        def copy_of(value: Any) -> Any:
             if (node := self.nodes.get(id(value))) is None or value in shared:
                 return value
             if id(value) not in made:
                 if isinstance(value, torch.Tensor) and not node.parts:
                     new = tensor_for(value)
                 elif node.kind.build:
-                    new = node.kind.build(value, [*map(stand_in, node.parts)])
+                    new = node.kind.build(value, [*map(copy_of, node.parts)])
                 else:
                     new = objects.empty_like(value, node.kind.base) if node.kind.base else value
                 made[id(value)] = new
@@ -143,33 +149,33 @@ class Snapshot:
             return made[id(value)]
 
         for root in self.roots:
-            stand_in(root)
+            copy_of(root)
         containers = []
         while unfilled:
             node = unfilled.pop()
             for name, x in node.fields.items():
-                objects.set_field(made[id(node.value)], name, stand_in(x))
+                objects.set_field(made[id(node.value)], name, copy_of(x))
             if node.kind.base:
-                containers.append((made[id(node.value)], [*map(stand_in, node.parts)]))
+                containers.append((made[id(node.value)], [*map(copy_of, node.parts)]))
         for container, parts in containers:  # last, as a key's hash may need its attributes
             objects.fill(container, parts)
         return made
 
-    def changes(self) -> Iterator[tuple[Node, Node]]:
+    def changes(self) -> Iterator[tuple[ObjectState, ObjectState]]:
         """Yield each object that is not as it was: then, and now. Tensors do not count."""
         for then in self.nodes.values():
             may_change = (
                 then.kind.is_mutable or then.kind.has_fields or isinstance(then.value, np.ndarray)
             )
             if may_change and not isinstance(then.value, torch.Tensor):
-                now = read(then.value)
+                now = _read(then.value)
                 is_same = same(then.parts, now.parts) and then.fields.keys() == now.fields.keys()
                 is_same = is_same and all(x is now.fields[name] for name, x in then.fields.items())
                 if not (is_same and then.detail == now.detail):
                     yield then, now
 
 
-def _named_parts(node: Node) -> list[tuple[Any, int | None, Any]]:
+def _named_parts(node: ObjectState) -> list[tuple[Any, int | None, Any]]:
     """Return each part with its holder and key. A closure's variable goes by its name alone."""
     value, parts = node.value, node.parts
     if isinstance(value, dict):

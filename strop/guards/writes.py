@@ -118,9 +118,9 @@ def _array_of(x: torch.Tensor, mappings: Callable[[], list[range]]) -> np.ndarra
     if _is_marked(x):
         key = view, _address(x), x.is_inference() or x._version
         if (array := given.get(key)) is None:
-            array = given[key] = _in_place(x) if _is_dense(x) else _copy(x)
+            array = given[key] = _elements(x)
         return array
-    now = _in_place(x) if _is_dense(x) else _copy(x)
+    now = _elements(x)
     if (array := given.get(view)) is None or not _same_bytes(array, now):
         array = given[view] = now.copy()
     return array
@@ -152,21 +152,16 @@ def _private_mappings() -> list[range]:
     return found
 
 
-def _is_dense(x: torch.Tensor) -> bool:
+def _elements(x: torch.Tensor) -> np.ndarray:
+    """Return them in place if they are dense. `x.numpy()` would ask for a writable pointer."""
     is_aligned = _address(x) % x.element_size() == 0
-    return x.is_cpu and x.is_contiguous() and is_aligned and not x.is_neg() and x.numel() > 0
-
-
-def _copy(x: torch.Tensor) -> np.ndarray:
-    copied = x.detach().clone(memory_format=torch.contiguous_format)
-    return _holding(x.untyped_storage(), to_array(copied))
-
-
-def _in_place(x: torch.Tensor) -> np.ndarray:
-    """`x.numpy()` would ask for a writable pointer."""
-    memory: Any = (ctypes.c_char * x.nbytes).from_address(_address(x))
-    dtype = dtype_named(str(x.dtype).removeprefix("torch."))
-    return _holding(x.untyped_storage(), np.frombuffer(memory, dtype).reshape(x.shape))
+    if x.is_cpu and x.is_contiguous() and is_aligned and not x.is_neg() and x.numel() > 0:
+        memory: Any = (ctypes.c_char * x.nbytes).from_address(_address(x))
+        dtype = dtype_named(str(x.dtype).removeprefix("torch."))
+        array = np.frombuffer(memory, dtype).reshape(x.shape)
+    else:
+        array = to_array(x.detach().clone(memory_format=torch.contiguous_format))
+    return _holding(x.untyped_storage(), array)
 
 
 def _holding(storage: Any, array: np.ndarray) -> np.ndarray:

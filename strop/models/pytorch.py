@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_leaves
 
 from strop.errors import StropError, warn
 from strop.export.description import Description
-from strop.guards.attributes import has_hooks
+from strop.guards.attribute_guard import has_hooks
 from strop.guards.objects import Wrapper
 from strop.jit.options import Machine, machine_for
 from strop.jit.sources import compile_source

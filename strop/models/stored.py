@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from strop.errors import DeviceError, InputError, UnsupportedError
-from strop.guards.whole import WholeGuard
+from strop.guards.whole_guard import WholeGuard
 from strop.guards.writes import is_ordinary
 from strop.runtime import saved
 from strop.runtime.model import redirection

@@ -85,7 +85,7 @@ class TorchStepper(Stepper):
         if key not in self._alone:
             outputs = tuple(range(len(values), len(values) + len(operation.outputs)))
             alone = replace(operation, inputs=tuple(range(len(values))), outputs=outputs)
-            take = Constants(are_watched=False).take
+            take = Constants().take
             known = {n: take(value, "") for n, value in enumerate(values) if n not in taken}
             graph = Graph(
                 Block(taken, (alone,), outputs), known, [Parameter(f"%{n}") for n in taken]

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch._C._dynamo.guards import GlobalStateGuard, TensorGuards
 
-from strop.guards.attributes import GLOBAL_HOOKS
+from strop.guards.attribute_guard import GLOBAL_HOOKS
 from strop.guards.writes import WeightWatch
 from strop.runtime.dispatch import Prepared
 from strop.support.weights import Weight

@@ -51,7 +51,7 @@ class DynamoCapture:
             inputs.parameter(_short(source), node.meta.get("val"))
             for source, node in zip(sources, placeholders, strict=True)
         ]
-        reader = fx.Reader(Constants(are_watched=False))
+        reader = fx.Reader(Constants())
         self._body, self._known = reader.read(traced), reader.known
         self._used = [n for n, node in enumerate(placeholders) if node.users]
         aliases = Aliases(self._body, self._known)

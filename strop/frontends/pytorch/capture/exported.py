@@ -91,7 +91,7 @@ class ProgramCapture(FixedCapture):
 
     def _attribute(self, path: str, constants: Constants) -> Attribute:
         *parents, name = path.split(".")
-        owner = reduce(constants.attributes.add, parents, self.original)
+        owner = reduce(constants.guard.add, parents, self.original)
         if isinstance(owner, torch.nn.Module) and hasattr(owner, name):
             return Attribute(owner, name)
         return Attribute(_Lifted(self._program.constants[path]), "value")

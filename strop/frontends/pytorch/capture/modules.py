@@ -17,7 +17,7 @@ from strop.errors import InputError, ModelError, Refusal
 from strop.frontends.axes import Axes, declared_shape, parse_dynamic
 from strop.frontends.source import Parameter
 from strop.guards.objects import kind_of
-from strop.guards.observer import Shared, Untraceable
+from strop.guards.observer import SharedMutation, Untraceable
 from strop.mhlo_builder.core.builder import is_differentiating
 from strop.support import limits, pytree
 from strop.support.locks import fork_waits, new_lock
@@ -209,7 +209,7 @@ class ModuleCapture:
                 self._backoffs.pop(request.argument_spec, None)
             except Untraceable as error:
                 choice = Choice(self._back_off(setup, request, error), gradients=gradients)
-                if isinstance(error, Shared):
+                if isinstance(error, SharedMutation):
                     return choice.graph
             if choice in fitting:  # the call has failed for a reason of its own
                 return choice.graph
@@ -316,7 +316,7 @@ class ModuleCapture:
         nodes = traced.module.graph.find_nodes(op="placeholder")
         used = [node.name for node in nodes if node.users and node.name in traced.tensors]
         held = self._setups.hold(setup, [traced.tensors[name] for name in used], request.real)
-        reader = fx.Reader(constants := Constants(are_watched=False))
+        reader = fx.Reader(constants := Constants())
         body, known = settle(
             reader.read(
                 traced.module, dict.fromkeys(traced.tensors) | dict(zip(used, held, strict=True))

@@ -9,7 +9,7 @@ import torch
 
 from strop.errors import Refusal
 from strop.frontends.source import Parameter
-from strop.guards.attributes import Attributes, Children, has_hooks
+from strop.guards.attribute_guard import AttributeGuard, has_hooks
 from strop.support.locks import fork_waits, new_lock
 
 from ..interpret.interpreter import census
@@ -29,7 +29,7 @@ class FixedCapture(ABC):
     def __init__(self, original: Any, own_hooks: tuple[int, int] = (0, 0)) -> None:
         """`own_hooks` has how many hooks before and after `forward` are not the user's."""
         self.original, self._own_hooks, self._lock = original, own_hooks, new_lock()
-        self._readings: list[tuple[Children, Attributes, Graph]] = []  # the latest first
+        self._readings: list[tuple[AttributeGuard, Graph]] = []  # the latest first
         self._autocast = refusal("It runs under autocast")
         self._hooked = refusal("It has hooks, which are no part of its graph")
 
@@ -42,18 +42,18 @@ class FixedCapture(ABC):
 
     @property
     def graph(self) -> Graph:
-        for children, attributes, graph in self._readings[:1]:
-            if attributes.hold() and children.hold():
+        for guard, graph in self._readings[:1]:
+            if guard.holds():
                 return graph
         with fork_waits(), self._lock:
-            kept = [reading for reading in self._readings if reading[0].hold()]
-            if (found := next((reading for reading in kept if reading[1].hold()), None)) is None:
-                children, constants = Children(self.original), Constants()
-                found = children, constants.attributes, self.read(constants)
+            kept = [reading for reading in self._readings if reading[0].has_same_submodules()]
+            if (found := next((reading for reading in kept if reading[0].holds()), None)) is None:
+                guard = AttributeGuard(self.original)
+                found = guard, self.read(Constants(guard))
             others = [reading for reading in kept if reading is not found]
-            others = [each for each in others if not any(w.has_moved for w in each[1].weights)]
+            others = [each for each in others if not any(w.has_moved for w in each[0].weights)]
             self._readings = [found, *others][:_MOST_KEPT]
-            return found[2]
+            return found[1]
 
     def select(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any], refuted: Collection[Graph] = ()
@@ -65,15 +65,14 @@ class FixedCapture(ABC):
         return self.graph, self.values(arguments, keywords)
 
     def guard(self) -> Callable[[], bool]:
-        (children, attributes, _), original, own = self._readings[0], self.original, self._own_hooks
-        is_same = attributes.is_same
-        return lambda: is_same() and children.hold() and not has_hooks(original, own)
+        is_same, original, own = self._readings[0][0].is_same, self.original, self._own_hooks
+        return lambda: is_same() and not has_hooks(original, own)
 
     def present(self) -> list[Graph]:
         return [self._hooked if has_hooks(self.original, self._own_hooks) else self.graph]
 
     def kept(self) -> list[Graph]:
-        return [self._autocast, self._hooked, *(graph for _, _, graph in self._readings)]
+        return [self._autocast, self._hooked, *(graph for _, graph in self._readings)]
 
     def census(self) -> tuple[Counter[str], list[Refusal]]:
         return census(self.graph.body)

@@ -142,7 +142,7 @@ def _traced(definition: Callable[..., Any], key: _Key) -> tuple[Block, dict[int,
             module = Recording(mode, decomposes=True).record(call, *inputs)
     except Exception as error:  # of any kind: it is PyTorch's code, or a user's
         raise UnsupportedError(f"its decomposition cannot be traced: {first_line(error)}") from None
-    reader = fx.Reader(Constants(are_watched=False))
+    reader = fx.Reader(Constants())
     return (
         reader.read(module),
         reader.known,

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from strop.guards.attributes import Attributes
+from strop.guards.attribute_guard import AttributeGuard
 from strop.guards.objects import ABSENT
 from strop.guards.snapshot import TABLES
 from strop.guards.writes import TensorWeight, is_ordinary
@@ -46,15 +46,15 @@ class Held(Attribute):
 class Constants:
     """Spells constants as the `ir` does, and notes which attributes they came from."""
 
-    def __init__(self, *, are_watched: bool = True) -> None:
-        """Tensors that are not watched are copied."""
-        self.attributes, self._are_watched = Attributes(), are_watched
+    def __init__(self, guard: AttributeGuard | None = None) -> None:
+        """The guard learns of each attribute and tensor. Without one, tensors are copied."""
+        self.guard, self._are_watched = guard or AttributeGuard(), guard is not None
 
     def read(self, attribute: Attribute) -> Any:
         """Return the attribute's value, for a graph that is valid while that stays."""
         if isinstance(attribute, Held):
             return self._weight(attribute.owner)
-        value = self.attributes.add(attribute.owner, attribute.name)
+        value = self.guard.add(attribute.owner, attribute.name)
         return mapped(mapped(value, TensorWeight, self._weight), torch.device, str)
 
     def take(self, value: Any, name: str) -> Any:
@@ -67,7 +67,7 @@ class Constants:
         if _is_python_number(x):
             return x.item()
         if self._are_watched or not is_ordinary(x):  # a trace shares memory with what it has seen
-            return self._weight(self.attributes.add_literal(x, name))
+            return self._weight(self.guard.add_literal(x, name))
         return Weight(name, to_array(x).copy())
 
     @staticmethod

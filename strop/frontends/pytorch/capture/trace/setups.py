@@ -16,7 +16,7 @@ from strop.frontends.pytorch.ir.state import Held, Slot
 from strop.guards.objects import Binding
 from strop.guards.observer import Reads
 from strop.guards.snapshot import Snapshot
-from strop.guards.watch import Watch
+from strop.guards.snapshot_guard import SnapshotGuard
 from strop.guards.writes import TensorWeight
 
 from .standins import Again
@@ -40,7 +40,7 @@ class Setups:
         self.reads, self._model = Reads(), model
         self.known: dict[Hashable, Setup] = {}  # those that have graphs
         self._state = WeakKeyDictionary[torch.nn.Module, dict[str, None]]()
-        self._watched: tuple[Watch, Setup] | None = None
+        self._watched: tuple[SnapshotGuard, Setup] | None = None
 
     def unchanged(self) -> Setup | None:
         """Return the setup that the model was last seen in, if it surely still is."""
@@ -101,7 +101,7 @@ class Setups:
         return [setup.held[positions[id(x)]] for x in tensors]
 
     def include(self, name: str, value: Any) -> None:
-        """Watch one more object."""
+        """SnapshotGuard one more object."""
         self.reads.bindings.setdefault((id(value), ""), Binding({name: value}, name))
 
     def add_state(self, slots: Sequence[Slot]) -> None:
@@ -128,7 +128,7 @@ class Setups:
         for slot in setup.state:
             state[id(slot.table())].add(slot.name)
         setup.members, setup.identified = frozenset(snapshot.nodes), snapshot.identified()
-        self._watched = Watch(snapshot, dict(state)), setup
+        self._watched = SnapshotGuard(snapshot, dict(state)), setup
 
     def _forget_departed(self, setup: Setup, snapshot: Snapshot) -> None:
         """Another setup must not keep alive the memory that the model has let go of."""

@@ -11,8 +11,8 @@ from strop.frontends.pytorch.ir import modes
 from strop.frontends.pytorch.ir.state import Slot
 from strop.guards import objects
 from strop.guards.objects import ABSENT
-from strop.guards.observer import Observer, Reads, Shared, Untraceable
-from strop.guards.snapshot import Node, Snapshot, same
+from strop.guards.observer import Observer, Reads, SharedMutation, Untraceable
+from strop.guards.snapshot import ObjectState, Snapshot, same
 from strop.support import pytree
 from strop.support.pytree import Branch, Leaf, Spec
 
@@ -148,15 +148,15 @@ class StandIn:
                 raise Untraceable(f"it assigns an object to the attribute {slot.name!r}")
         return outcome
 
-    def _assigned(self, changes: Sequence[tuple[Node, Node]]) -> dict[Slot, Any]:
+    def _assigned(self, changes: Sequence[tuple[ObjectState, ObjectState]]) -> dict[Slot, Any]:
         """Return the modules' attributes that have new values. Other changes cannot be recorded."""
-        assigned, others = dict[Slot, Any](), list[tuple[Node, Node]]()
+        assigned, others = dict[Slot, Any](), list[tuple[ObjectState, ObjectState]]()
         for then, now in changes:
             owner = self.objects.owner_of(now.value)
             if isinstance(now.value, torch.nn.Module):
                 owner, items = now.value, dict(_changed(then.fields, now.fields))
             elif owner is not None and now.value is owner._buffers:
-                items = dict(_changed(_as_dict(then), _as_dict(now)))
+                items = dict(_changed(then.items(), now.items()))
             else:
                 others += [] if self.objects.path(now.value).endswith(_DERIVED) else [(then, now)]
                 continue
@@ -169,12 +169,12 @@ class StandIn:
         ):
             self._set_up(others, assigned)
         if others:
-            raise Shared(f"it changes {self.objects.path(others[0][1].value)}")
+            raise SharedMutation(f"it changes {self.objects.path(others[0][1].value)}")
         if new := [slot for slot in assigned if slot not in self._request.state]:
             raise Again(new)
         return assigned
 
-    def _is_setup(self, then: Node, now: Node, is_flagged: bool) -> bool:
+    def _is_setup(self, then: ObjectState, now: ObjectState, is_flagged: bool) -> bool:
         """Return whether only a first call does this: add hooks and say so, or choose a setting."""
         if self.objects.path(now.value).endswith("_hooks"):
             added = Snapshot([("", now.parts[len(then.parts) :])])
@@ -193,7 +193,9 @@ class StandIn:
         )
         return is_choice and same(then.parts, now.parts) and then.detail == now.detail
 
-    def _set_up(self, changes: Sequence[tuple[Node, Node]], flags: dict[Slot, Any]) -> None:
+    def _set_up(
+        self, changes: Sequence[tuple[ObjectState, ObjectState]], flags: dict[Slot, Any]
+    ) -> None:
         """Do to the model what its first call would."""
         for then, now in changes:
             real, added = self._originals[id(now.value)], now.parts[len(then.parts) :]
@@ -204,10 +206,6 @@ class StandIn:
         for slot, value in flags.items():
             slot.write(value)
         raise Again
-
-
-def _as_dict(node: Node) -> dict[str, Any]:
-    return dict(zip(node.parts[::2], node.parts[1::2], strict=True))
 
 
 def _changed(then: dict[str, Any], now: dict[str, Any]) -> Iterator[tuple[str, Any]]:

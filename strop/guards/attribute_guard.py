@@ -1,4 +1,4 @@
-"""The attributes that a finished graph has read of its module, such as TorchScript's."""
+"""Guard the attributes that a finished graph, such as TorchScript's, has read of its module."""
 
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_flatten, tree_map_only
 
 from .objects import ABSENT, kind_of
 from .snapshot import atom
-from .watch import layouts_hold
+from .snapshot_guard import layout_guard
 from .writes import TensorWeight, is_ordinary
 
 GLOBAL_HOOKS = [
@@ -20,13 +20,15 @@ GLOBAL_HOOKS = [
 ]
 
 
-class Attributes:
-    def __init__(self) -> None:
+class AttributeGuard:
+    def __init__(self, model: Any = None) -> None:
+        """It guards the model's submodules from the start, and attributes as they are added."""
+        self.has_same_submodules = _submodule_guard(model)
         self._read: dict[tuple[Any, str], Any] = {}  # with weights for the tensors
         self._getters: list[Callable[[], Any]] = [torch.get_default_dtype]
         self._descriptions: list[Hashable] = [_described(torch.get_default_dtype())]
         self._weights: list[list[TensorWeight]] = [[]]
-        self.is_same: Callable[[], bool] = lambda: False  # as `hold` last found them
+        self.is_same: Callable[[], bool] = lambda: False  # as `holds` last found them
 
     @property
     def weights(self) -> list[TensorWeight]:
@@ -40,7 +42,7 @@ class Attributes:
                 partial(owner.getattr, name) if is_script else partial(getattr, owner, name, ABSENT)
             )
             value = getter()
-            if not isinstance(value, torch._C.ScriptModule):  # `Children` watches those
+            if not isinstance(value, torch._C.ScriptModule):  # those are guarded already
                 value = self._add(getter, value, name, is_literal=False)
             self._read[owner, name] = value
         return self._read[owner, name]
@@ -60,21 +62,25 @@ class Attributes:
         self._weights.append(weights)
         return tree_map_only(torch.Tensor, weight_of, value)
 
-    def hold(self) -> bool:
+    def holds(self) -> bool:
         """Return whether all are as they were, but for tensors that the weights can follow."""
         if self.is_same():
             return True
+        if not self.has_same_submodules():
+            return False
         values = [*map(call, self._getters)]
         if [*map(_described, values)] != self._descriptions:
             return False
         for value, weights in zip(values, self._weights, strict=True):
             for weight, x in zip(weights, _tensors(value), strict=True):
                 weight.follow(x)
-        self.is_same = _quick_check(self._getters, values)
+        self.is_same = _quick_check(self._getters, values, self.has_same_submodules)
         return True
 
 
-def _quick_check(getters: list[Callable[[], Any]], values: list[Any]) -> Callable[[], bool]:
+def _quick_check(
+    getters: list[Callable[[], Any]], values: list[Any], has_same_submodules: Callable[[], bool]
+) -> Callable[[], bool]:
     """TorchScript makes a number or a list anew each time that it is asked."""
     lasting = (torch.Tensor, torch.dtype, torch.nn.Module, bool, type(None))
     pairs = list(zip(getters, values, strict=True))
@@ -82,7 +88,7 @@ def _quick_check(getters: list[Callable[[], Any]], values: list[Any]) -> Callabl
         *(pair for pair in pairs if isinstance(pair[1], lasting)), strict=True
     )
     others = [(get, _described(x), _tensors(x)) for get, x in pairs if not isinstance(x, lasting)]
-    layouts = layouts_hold([*filter(is_ordinary, _tensors(values))])
+    layouts = layout_guard([*filter(is_ordinary, _tensors(values))])
 
     def is_alike(get: Callable[[], Any], description: Hashable, tensors: list[Any]) -> bool:
         return _described(now := get()) == description and (
@@ -92,6 +98,7 @@ def _quick_check(getters: list[Callable[[], Any]], values: list[Any]) -> Callabl
     return lambda: (
         all(map(is_, map(call, same_getters), same_values))
         and layouts()
+        and has_same_submodules()
         and (not others or all(is_alike(*each) for each in others))
     )
 
@@ -110,19 +117,13 @@ def _described(value: Any) -> Hashable:
     return atom(value)
 
 
-class Children:
-    """Notices that a submodule of a TorchScript module was replaced."""
-
-    def __init__(self, script: Any) -> None:
-        modules = script.modules() if isinstance(script, torch.nn.Module) else ()
-        tables = (
-            getattr(module._modules, "_python_modules", module._modules) for module in modules
-        )
-        self._tables = [table for table in tables if table]
-        self._versions = [*map(dict_version, self._tables)]
-
-    def hold(self) -> bool:
-        return [*map(dict_version, self._tables)] == self._versions
+def _submodule_guard(model: Any) -> Callable[[], bool]:
+    """Return a check that no submodule has been replaced."""
+    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+    every = (getattr(module._modules, "_python_modules", module._modules) for module in modules)
+    tables = [table for table in every if table]
+    versions = [*map(dict_version, tables)]
+    return lambda: [*map(dict_version, tables)] == versions
 
 
 def has_hooks(source: Any, own: tuple[int, int] = (0, 0)) -> bool:

@@ -1,4 +1,4 @@
-"""Notice any change to a model, where nothing tells which parts of it a program has read."""
+"""Guard all of a model, where nothing tells which parts of it a program has read."""
 
 from collections.abc import Callable
 from operator import is_
@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from .attributes import GLOBAL_HOOKS, Attributes, Children, has_hooks
+from .attribute_guard import GLOBAL_HOOKS, AttributeGuard, has_hooks
 from .snapshot import Snapshot
-from .watch import Watch
+from .snapshot_guard import SnapshotGuard
 from .writes import TensorWeight, WeightWatch, is_ordinary, is_unwritten
 
 
@@ -36,29 +36,26 @@ class WholeGuard:
 
 
 def _of_script(script: Any) -> tuple[Callable[[], bool], list[TensorWeight]]:
-    attributes, children, graph = Attributes(), Children(script), script.inlined_graph
+    guard, graph = AttributeGuard(script), script.inlined_graph
     listed: Any = torch._C._jit_debug_module_iterators  # type: ignore[attr-defined]
     for module in script.modules() if isinstance(script, torch.nn.Module) else ():
         for name, _ in listed(module._c)["named_attributes"]:
-            attributes.add(module._c, name)
+            guard.add(module._c, name)
     for node in graph.findAllNodes("prim::Constant"):
         if node.output().type().kind() == "TensorType":
-            attributes.add_literal(node.output().toIValue(), "")
-    return (
-        lambda: attributes.hold() and children.hold() and not has_hooks(script),
-        attributes.weights,
-    )
+            guard.add_literal(node.output().toIValue(), "")
+    return lambda: guard.holds() and not has_hooks(script), guard.weights
 
 
 def _of_python(source: Any) -> tuple[Callable[[], bool], list[TensorWeight]]:
     snapshot = Snapshot([("self", source)])
-    modules, watch = snapshot.instances(torch.nn.Module), Watch(snapshot)
+    modules, guard = snapshot.instances(torch.nn.Module), SnapshotGuard(snapshot)
     classes = {base for module in modules for base in type(module).__mro__[:-1]}
     members = [(vars(cls), name) for cls in classes - {torch.nn.Module} for name in vars(cls)]
     before = [namespace[name] for namespace, name in members]
 
     def is_same() -> bool:
         now = (namespace.get(name) for namespace, name in members)
-        return watch.holds() and all(map(is_, now, before)) and not any(GLOBAL_HOOKS)
+        return guard.holds() and all(map(is_, now, before)) and not any(GLOBAL_HOOKS)
 
     return is_same, [TensorWeight("", x) for x in snapshot.instances(torch.Tensor)]

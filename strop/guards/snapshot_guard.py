@@ -14,7 +14,7 @@ from torch._C._dynamo.guards import TensorGuards, dict_version
 
 from . import objects
 from .objects import ABSENT, Binding
-from .snapshot import Node, Snapshot, same
+from .snapshot import ObjectState, Snapshot, same
 from .writes import is_ordinary
 
 _Column = tuple[list[Any], list[Any]]  # objects, and what each has
@@ -24,7 +24,7 @@ _MEMBERS = {  # the first of their kinds' parts, which are all that can change
 }
 
 
-class Watch:
+class SnapshotGuard:
     def __init__(self, snapshot: Snapshot, state: Mapping[int, Collection[str]] = {}) -> None:
         """`state` has, by the id of a dict, the keys whose values change with every call."""
         self._empty: list[Any] = []
@@ -38,16 +38,15 @@ class Watch:
             self._add(node, state)
         self._modules = snapshot.instances(torch.nn.Module)
         self._classes = [*map(type, self._modules)]
-        self._layouts = layouts_hold([*filter(is_ordinary, snapshot.instances(torch.Tensor))])
+        self._layouts = layout_guard([*filter(is_ordinary, snapshot.instances(torch.Tensor))])
 
-    def _add(self, node: Node, state: Mapping[int, Collection[str]]) -> None:
+    def _add(self, node: ObjectState, state: Mapping[int, Collection[str]]) -> None:
         value, kind, detail, parts, fields, versions = node
         if type(value) is Binding:
             self._getters.append(partial(value.namespace.get, value.name, ABSENT))
             self._values += parts
         elif isinstance(value, dict) and id(value) in state:
-            kept = dict(zip(parts[::2], parts[1::2], strict=True))
-            self._add_items(value, kept, state[id(value)])
+            self._add_items(value, node.items(), state[id(value)])
         elif type(value) in objects.CONTAINERS and not parts:
             self._empty.append(value)
         elif type(value) is dict:  # an `OrderedDict` keeps its version when it changes its order
@@ -105,7 +104,7 @@ class Watch:
         return False
 
 
-def layouts_hold(tensors: Sequence[torch.Tensor]) -> Callable[[], bool]:
+def layout_guard(tensors: Sequence[torch.Tensor]) -> Callable[[], bool]:
     """Return a check of the tensors' types, devices, shapes, strides and `requires_grad`."""
 
     def described() -> list[Any]:
