@@ -20,7 +20,7 @@ from strop.frontends.pytorch.capture.modules import ModuleCapture
 from strop.frontends.pytorch.capture.torchscript import ScriptCapture
 from strop.frontends.pytorch.capture.trace import containers
 from strop.frontends.pytorch.ir.graph import Attribute, Graph
-from strop.frontends.pytorch.ir.shape_guards import Guards
+from strop.frontends.pytorch.ir.shape_guards import ShapeGuards
 from strop.jit.options import Machine
 from strop.jit.torch.graphs import Graphs
 from strop.jit.variants import CompiledVariant
@@ -169,7 +169,7 @@ def _limits(
                 yield [ours.position, axis, *bounds]
 
 
-def _bounds(guards: Guards, position: int) -> tuple[int, int] | None:
+def _bounds(guards: ShapeGuards, position: int) -> tuple[int, int] | None:
     """Return the least and the most that a size may be, if the guards say no more of it."""
     size, *others = *guards.expected[position:], *guards.expected[:position]
     if size.is_Integer:

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 from torch._C._dynamo.guards import dict_version
-from torch.utils._pytree import tree_flatten, tree_map_only
+
+from strop.support.pytree import found, mapped
 
 from .objects import ABSENT, kind_of
 from .snapshot import atom
@@ -60,7 +61,7 @@ class AttributeGuard:
         self._getters.append(getter)
         self._descriptions.append(_described(value))
         self._weights.append(weights)
-        return tree_map_only(torch.Tensor, weight_of, value)
+        return mapped(value, torch.Tensor, weight_of)
 
     def holds(self) -> bool:
         """Return whether all are as they were, but for tensors that the weights can follow."""
@@ -72,7 +73,7 @@ class AttributeGuard:
         if [*map(_described, values)] != self._descriptions:
             return False
         for value, weights in zip(values, self._weights, strict=True):
-            for weight, x in zip(weights, _tensors(value), strict=True):
+            for weight, x in zip(weights, found(value, torch.Tensor), strict=True):
                 weight.follow(x)
         self.is_same = _quick_check(self._getters, values, self.has_same_submodules)
         return True
@@ -87,12 +88,16 @@ def _quick_check(
     same_getters, same_values = zip(
         *(pair for pair in pairs if isinstance(pair[1], lasting)), strict=True
     )
-    others = [(get, _described(x), _tensors(x)) for get, x in pairs if not isinstance(x, lasting)]
-    layouts = layout_guard([*filter(is_ordinary, _tensors(values))])
+    others = [
+        (get, _described(x), found(x, torch.Tensor))
+        for get, x in pairs
+        if not isinstance(x, lasting)
+    ]
+    layouts = layout_guard([*filter(is_ordinary, found(values, torch.Tensor))])
 
     def is_alike(get: Callable[[], Any], description: Hashable, tensors: list[Any]) -> bool:
         return _described(now := get()) == description and (
-            not tensors or all(map(is_, _tensors(now), tensors))
+            not tensors or all(map(is_, found(now, torch.Tensor), tensors))
         )
 
     return lambda: (
@@ -101,10 +106,6 @@ def _quick_check(
         and has_same_submodules()
         and (not others or all(is_alike(*each) for each in others))
     )
-
-
-def _tensors(value: Any) -> list[torch.Tensor]:
-    return [x for x in tree_flatten(value)[0] if isinstance(x, torch.Tensor)]
 
 
 def _described(value: Any) -> Hashable:

@@ -11,13 +11,12 @@ import torch
 
 from strop import api
 from strop.errors import UnsupportedError
-from strop.frontends.pytorch.call.effects import rehearsal
+from strop.frontends.pytorch.call.effects import dry_run
 from strop.frontends.pytorch.interpret import containers
 from strop.frontends.pytorch.ir import modes, schemas
 from strop.frontends.pytorch.ir.graph import Block, Graph, Operation
 from strop.frontends.pytorch.ir.state import Constants
 from strop.frontends.source import Parameter
-from strop.jit.torch import purity
 from strop.jit.torch.segments import Segment
 from strop.jit.torch.split import in_pytorch
 from strop.runtime.dispatch import execute
@@ -43,7 +42,7 @@ class TorchStepper(Stepper):
         for operation, function in split.functions.items():
             if function and not containers.container_function(operation):
                 split.functions[operation] = partial(self._checked, operation, function)
-        with rehearsal(self._graph):
+        with dry_run(self._graph):
             split(self._values, execute)
 
     def whole(self) -> tuple[Any, Any]:
@@ -57,12 +56,10 @@ class TorchStepper(Stepper):
         return results[0], results[1]
 
     def _checked(self, operation: Operation, function: Callable[..., Any], *values: Any) -> Any:
-        changed = [*schemas.written(operation), *(schemas.statistics(operation) or ())[:2]]
+        changed = [*operation.traits.written, *operation.statistics[:2]]
         copies = [_cloned(x) if n in changed else x for n, x in enumerate(values)]
         result = function(*values)
-        is_random = schemas.draws(
-            purity.operator_of(operation), dict(zip(operation.traits.names, values, strict=False))
-        )
+        is_random = schemas.draws(operation.operator, operation.traits.named(values))
 
         def compute() -> Any:
             if is_random or _UNDEFINED.fullmatch(operation.kind):

@@ -9,7 +9,6 @@ import torch
 
 from strop.errors import warn
 from strop.export.pytorch import effects_of
-from strop.frontends.pytorch.ir import schemas
 from strop.frontends.pytorch.ir.graph import Attribute, Block, Graph, Operation
 from strop.jit.torch import eager
 from strop.jit.torch.partition import Hosted
@@ -209,7 +208,7 @@ class Statements:
                 return f"print({', '.join(inputs)})"
             case name if name in _ARITHMETIC:
                 return _ARITHMETIC[name].format(*inputs)
-            case name if schemas.is_arithmetic(operation):
+            case name if operation.is_arithmetic:
                 return f"torch.ops.{name.replace('::', '.')}({', '.join(inputs)})"
         raise refusal(f"{operation.node.place} is outside the segments, and has no schema")
 
@@ -220,7 +219,7 @@ class Statements:
             else self.value(number)
             for position, number in enumerate(operation.inputs)
         ]
-        positional, keywords = schemas.split_arguments(operation.traits, values)
+        positional, keywords = operation.traits.split(values)
         arguments = [*positional, *(f"{name}={value}" for name, value in keywords.items())]
         return f"torch.ops.{operation.kind.replace('::', '.')}({', '.join(arguments)})"
 

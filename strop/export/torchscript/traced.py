@@ -15,9 +15,9 @@ import torch
 from torch.utils._sympy.printers import PythonPrinter
 
 from strop.frontends.pytorch.capture.cases import Case, FlatInput
-from strop.frontends.pytorch.ir import schemas
+from strop.frontends.pytorch.ir.dtypes import code_of
 from strop.frontends.pytorch.ir.graph import Attribute, Graph
-from strop.frontends.pytorch.ir.shape_guards import Guards
+from strop.frontends.pytorch.ir.shape_guards import ShapeGuards
 from strop.jit.torch.segments import Segment
 from strop.support.pytree import mapped
 
@@ -136,7 +136,7 @@ class _Match:
     def _leaf(self, text: str, kind: Type, leaf: FlatInput) -> None:
         self.leaves[leaf.position], x = (text, leaf), leaf.example
         if torch.is_tensor(x):
-            self.tests.append(f"{text}.dtype == {schemas.code_of(x.dtype)}")
+            self.tests.append(f"{text}.dtype == {code_of(x.dtype)}")
             self.tests.append(f"{text}.dim() == {x.ndim}")
             if leaf.strides is True:
                 self.tests.append(f"{text}.is_contiguous()")
@@ -153,7 +153,7 @@ class _Match:
                 yield text
 
 
-def _guarded(guards: Guards, sizes: Iterator[str]) -> Iterator[str]:
+def _guarded(guards: ShapeGuards, sizes: Iterator[str]) -> Iterator[str]:
     pairs, symbols = list(zip(guards.expected, sizes, strict=True)), dict[str, str]()
 
     def spelled(expression: Any) -> str:

@@ -1,4 +1,4 @@
-"""Run one operation on real values, as PyTorch would."""
+"""Run a graph's operations on real values, as PyTorch would."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,8 @@ import torch
 
 from strop.frontends.pytorch.interpret import containers
 from strop.frontends.pytorch.ir import schemas
-from strop.frontends.pytorch.ir.graph import Attribute, Opaque, Operation
+from strop.frontends.pytorch.ir.aliases import changes_inputs
+from strop.frontends.pytorch.ir.graph import Attribute, Graph, Opaque, Operation
 from strop.guards.writes import TensorWeight
 from strop.support.pytree import mapped
 from strop.support.tensors import to_tensor
@@ -33,18 +34,30 @@ def function_of(operation: Operation) -> Callable[..., Any] | None:
         return print
     if function := containers.container_function(operation) or operation.function:
         return function
-    if (
-        operation.schema is None
-        or "..." in str(operation.schema)
-        or not (overload := schemas.overload_of(operation.kind, operation.overload))
-    ):
+    schema, operator = operation.schema, operation.operator
+    if operator is None or "..." in str(schema):
         return None
+    return lambda *values: mapped(schemas.call(operator, schema, *values), torch.device, str)
 
-    def call(*values: Any) -> Any:
-        positional, keywords = schemas.in_python(operation.schema, values)
-        return mapped(overload(*positional, **keywords), torch.device, str)
 
-    return call
+def is_pure(graph: Graph) -> bool:
+    """Return whether PyTorch could run it at any time, on its inputs and weights alone."""
+    if graph.state or changes_inputs(graph):
+        return False
+    return all(
+        operation.blocks or (function_of(operation) and not _may_draw(operation, graph))
+        for operation in graph.body.walk()
+    )
+
+
+def has_custom_operators(graph: Graph) -> bool:
+    """Nothing tells whether those draw random numbers."""
+    return not all(operation.kind.startswith(schemas.BUILT_IN) for operation in graph.body.walk())
+
+
+def _may_draw(operation: Operation, graph: Graph) -> bool:
+    constants = [graph.known.get(number) for number in operation.inputs]
+    return schemas.draws(operation.operator, operation.traits.named(constants))
 
 
 def _access(owner: Any, *rest: Any) -> Any:

@@ -29,18 +29,12 @@ class Hosted:
 
 def does_work(operation: Operation) -> bool:
     """Return whether it computes on tensors, beyond viewing, measuring and holding them."""
-    if (
-        operation.blocks
-        or containers.container_function(operation)
-        or schemas.is_arithmetic(operation)
-    ):
+    if operation.blocks or containers.container_function(operation) or operation.is_arithmetic:
         return False
-    if operation.schema is None or schemas.written(operation):
+    if operation.schema is None or operation.traits.written:
         return True
     gives_tensors = any("Tensor" in name for name in operation.traits.returns)
-    return gives_tensors and (
-        operation.kind in schemas.MAY_PASS_ON or not schemas.returns_alias(operation)
-    )
+    return gives_tensors and (operation.kind in schemas.MAY_PASS_ON or not operation.returns_alias)
 
 
 def reused_results(graph: Graph) -> set[int]:
@@ -55,7 +49,7 @@ def _given_out(graph: Graph) -> tuple[set[int], set[Operation]]:
     """Return the values that the caller can get at, and the operations that hand them on."""
     given, givers = set(graph.body.outputs), set[Operation]()
     for op in reversed([*graph.body.walk()]):
-        holders = op.inputs[:1] if schemas.written(op) else op.outputs
+        holders = op.inputs[:1] if op.traits.written else op.outputs
         if op.kind == "prim::SetAttr" or (_packs(op) and not given.isdisjoint(holders)):
             given.update(op.inputs)
             givers.add(op)
@@ -66,7 +60,7 @@ def _given_out(graph: Graph) -> tuple[set[int], set[Operation]]:
 
 def _packs(operation: Operation) -> bool:
     is_container = containers.container_function(operation) is not None
-    return is_container and bool(operation.kind.endswith("Construct") or schemas.written(operation))
+    return is_container and bool(operation.kind.endswith("Construct") or operation.traits.written)
 
 
 class Partition:
@@ -206,13 +200,13 @@ class Partition:
             return next((self._order[each] for each in writers if each not in inside), -1)
 
         for operation in segment.walk():
-            is_list = containers.container_function(operation) and schemas.written(operation)
+            is_list = containers.container_function(operation) and operation.traits.written
             if is_list and self._makers.get(operation.inputs[0]) not in inside:
                 self.reasons.setdefault(operation, _SHARES)
             aliases = (
                 operation.inputs[1:] if operation.kind == "prim::SetAttr" else operation.outputs
             )
-            for number in aliases if schemas.may_share(operation) else ():
+            for number in aliases if operation.may_share else ():
                 if counts[group(number)] > 1 and (
                     self.aliases.is_changed(number)
                     if in_loop

@@ -13,7 +13,7 @@ import torch
 
 from strop.errors import NeedsOriginal, UnsupportedError, warn
 from strop.frontends.axes import Axes, declared_shape
-from strop.frontends.pytorch.call.effects import Misplaced, cloned, rehearsal
+from strop.frontends.pytorch.call.effects import Misplaced, cloned, dry_run
 from strop.frontends.pytorch.call.source import RETURN, GraphSource
 from strop.frontends.pytorch.interpret.interpreter import KEPT, Refused
 from strop.frontends.pytorch.ir.graph import Graph
@@ -21,7 +21,7 @@ from strop.frontends.source import Parameter
 from strop.jit.options import Machine
 from strop.jit.programs import Programs
 from strop.jit.recompile_limit import TooManyVariants
-from strop.jit.torch import purity
+from strop.jit.torch import eager
 from strop.jit.torch.call_cache import GuardedCallCache
 from strop.jit.torch.partition import reused_results
 from strop.jit.torch.split import Split, in_pytorch
@@ -74,13 +74,13 @@ class Segment:
             except UnsupportedError as error:
                 self._give_up(error)
         run = execute_attached if self.settings.trainable else execute
-        with rehearsal(self.graph), suppress(NeedsOriginal):
+        with dry_run(self.graph), suppress(NeedsOriginal):
             self(cloned(values), run)
         doubled = [*map(_doubled, values, self.graph.parameters, self.variants.axes)]
         if _shapes(doubled) != _shapes(values):
             # Other sizes show which of the segments' axes follow the free ones.
             # The model may reject them, and then later calls show it.
-            with rehearsal(self.graph), suppress(Exception):
+            with dry_run(self.graph), suppress(Exception):
                 self(doubled, run)
 
     def is_repeatable(self, values: Sequence[Any]) -> bool:
@@ -96,11 +96,11 @@ class Segment:
 
     @cached_property
     def _is_pure(self) -> bool:
-        return purity.is_pure(self.graph)
+        return eager.is_pure(self.graph)
 
     @cached_property
     def _is_custom(self) -> bool:
-        return purity.has_custom_operators(self.graph)
+        return eager.has_custom_operators(self.graph)
 
     def groups(
         self, call: deferred_gradients.Call, values: Sequence[Any], results: Sequence[Any]

@@ -13,8 +13,8 @@ import torch
 from strop.errors import NeedsOriginal, UnsupportedError
 from strop.frontends.pytorch.call.source import RETURN
 from strop.frontends.pytorch.interpret import containers
-from strop.frontends.pytorch.ir import modes, schemas
-from strop.frontends.pytorch.ir.graph import Attribute, Block, Graph, Operation, rehearsed
+from strop.frontends.pytorch.ir import modes
+from strop.frontends.pytorch.ir.graph import Attribute, Block, Graph, Operation, dry_run_state
 from strop.frontends.source import Parameter
 from strop.guards.writes import TensorWeight
 from strop.jit.options import Machine
@@ -181,12 +181,12 @@ class _Frame:
             )
         with (
             torch.no_grad() if operation.is_detached else nullcontext(),
-            nullcontext() if rehearsed.get() is None else modes.pushed(modes.Undrawn()),
+            nullcontext() if dry_run_state.get() is None else modes.pushed(modes.NoRandomMode()),
         ):
             result = function(*arguments)
         if isinstance(result, list | dict) and arguments and isinstance(arguments[0], Attribute):
             self.fetched.append((arguments[0], result))
-        for attribute, container in self.fetched if schemas.written(operation) else ():
+        for attribute, container in self.fetched if operation.traits.written else ():
             if container is arguments[0]:
                 attribute.set(container)
         return containers.spread(operation, result)

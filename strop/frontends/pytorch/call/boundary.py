@@ -27,7 +27,7 @@ from strop.support.pytree import (
 )
 from strop.support.tensors import to_tensor
 
-from ..interpret.functionalize.memory import Contiguous, Memory, Reference, Storage
+from ..interpret.functionalize.heap import Contiguous, FunctionalTensor, Heap, Storage
 from ..interpret.loop_lists import without_runs
 from ..ir.graph import Opaque
 
@@ -43,9 +43,9 @@ class Unusable:
 class Given:
     """The symbolic values of a call, and what the model has done to them."""
 
-    def __init__(self, inputs: Sequence[hlo.Tensor], memory: Memory) -> None:
-        self._inputs, self._memory = inputs, memory
-        self._tensors: dict[int, tuple[hlo.Tensor, Reference]] = {}
+    def __init__(self, inputs: Sequence[hlo.Tensor], heap: Heap) -> None:
+        self._inputs, self._heap = inputs, heap
+        self._tensors: dict[int, tuple[hlo.Tensor, FunctionalTensor]] = {}
         self._contents: dict[int, Any] = {}
         self._arguments: Sequence[Any] = ()
 
@@ -57,14 +57,14 @@ class Given:
         x = self._inputs[leaf.position]
         if not leaf.is_tensor:
             return number(x)
-        self._tensors[leaf.position] = x, Reference(Storage(x), Contiguous.IF_INPUTS_ARE)
+        self._tensors[leaf.position] = x, FunctionalTensor(Storage(x), Contiguous.IF_INPUTS_ARE)
         return self._tensors[leaf.position][1]
 
     def watch(self, arguments: Sequence[Any], state: Sequence[Any]) -> None:
-        self._memory.track((*arguments, *state))
+        self._heap.track((*arguments, *state))
         self._arguments = arguments
         self._contents = {
-            id(x): self._memory.box(x).content for x in _containers([*arguments, *state])
+            id(x): self._heap.cell_of(x).content for x in _containers([*arguments, *state])
         }
 
     def has_changed(self, value: Any) -> bool:
@@ -72,7 +72,7 @@ class Given:
         return any(
             id(x) not in self._contents
             or [*map(id, _flat(self._contents[id(x)]))]
-            != [*map(id, _flat(self._memory.box(x).content))]
+            != [*map(id, _flat(self._heap.cell_of(x).content))]
             for x in _containers([value])
         )
 
@@ -108,12 +108,12 @@ class Results:
         return pytree.flatten(without_runs(value), [], self._rule, pytree.DEEPEST + 1)
 
     def add(self, value: Any) -> Leaf:
-        is_tensor = isinstance(value, Reference)
+        is_tensor = isinstance(value, FunctionalTensor)
         self.tensors.append(value.read() if is_tensor else as_tensor(value))
         return Leaf(len(self.tensors) - 1, is_tensor)
 
     def _rule(self, value: Any) -> Spec:
-        if isinstance(value, Reference | Number | hlo.Size):
+        if isinstance(value, FunctionalTensor | Number | hlo.Size):
             return self.add(value)
         return container(value) if isinstance(value, CONTAINER) else Constant.of(value)
 

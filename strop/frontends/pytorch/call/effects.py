@@ -13,7 +13,7 @@ from strop.frontends.source import Call
 from strop.support.pytree import Leaf, Spec, filler, found, mapped
 from strop.support.tensors import sharing
 
-from ..ir.graph import Attribute, Graph, rehearsed
+from ..ir.graph import Attribute, Graph, dry_run_state
 from .boundary import picker
 
 
@@ -57,13 +57,13 @@ class Effects:
 
 
 @contextmanager
-def rehearsal(graph: Graph) -> Iterator[None]:
+def dry_run(graph: Graph) -> Iterator[None]:
     """Have this thread work on a copy of the graph's state, and draw no random numbers."""
-    token = rehearsed.set({attribute: cloned(attribute.get()) for attribute in graph.state})
+    token = dry_run_state.set({attribute: cloned(attribute.get()) for attribute in graph.state})
     try:
         yield
     finally:
-        rehearsed.reset(token)
+        dry_run_state.reset(token)
 
 
 def cloned(value: Any) -> Any:

@@ -11,10 +11,10 @@ from strop.errors import InputError, UnsupportedError
 from strop.frontends.source import Parameter
 from strop.mhlo_builder.core.sizes import example as example_size
 
-from ..interpret.functionalize.memory import Reference
+from ..interpret.functionalize.heap import FunctionalTensor
 from ..ir.dtypes import builder_type, torch_type
 from ..ir.graph import Opaque
-from ..ir.shape_guards import Guards
+from ..ir.shape_guards import ShapeGuards
 
 
 def parameter(name: str, traced: Any) -> Parameter:
@@ -34,7 +34,7 @@ def example(value: Any) -> Any:
 
 
 def sizes(values: Sequence[Any]) -> list[Any]:
-    """Return the tensors' sizes and the integers, in the order that `Guards` has them."""
+    """Return the tensors' sizes and the integers, in the order that `ShapeGuards` has them."""
     return [
         size
         for x in map(example, values)
@@ -43,7 +43,7 @@ def sizes(values: Sequence[Any]) -> list[Any]:
     ]
 
 
-def acceptance(guards: Guards) -> Callable[[Sequence[Any]], Sequence[Any]]:
+def acceptance(guards: ShapeGuards) -> Callable[[Sequence[Any]], Sequence[Any]]:
     """Return a `Graph.accept` that makes the guards a part of the program."""
 
     def accept(values: Sequence[Any]) -> Sequence[Any]:
@@ -51,7 +51,7 @@ def acceptance(guards: Guards) -> Callable[[Sequence[Any]], Sequence[Any]]:
         for x in values:
             if isinstance(x, Opaque) and x.value is torch.Tensor:
                 raise UnsupportedError(x.reason)
-            if isinstance(x, Reference):
+            if isinstance(x, FunctionalTensor):
                 given += x.read().shape
             elif isinstance(x, Number) and x.dtype == hlo.int64:
                 given.append(hlo.value(x) if guards.constrain(len(given)) else None)

@@ -31,11 +31,11 @@ from strop.support.pytree import (
 )
 from strop.support.tensors import to_array, torch_entropy
 
-from ..interpret.functionalize.memory import Cell, Reference
+from ..interpret.functionalize.heap import Cell, FunctionalTensor
 from ..interpret.interpreter import Interpreter, Refused, census
 from ..ir.aliases import Aliases
 from ..ir.dtypes import builder_type
-from ..ir.graph import Attribute, Graph, Operation, rehearsed
+from ..ir.graph import Attribute, Graph, Operation, dry_run_state
 from .boundary import Given, Results, Unusable, container, picker
 from .effects import Effects
 
@@ -55,7 +55,7 @@ class GraphSource:
 
     @staticmethod
     def entropy() -> int:
-        return torch_entropy() if rehearsed.get() is None else 0
+        return torch_entropy() if dry_run_state.get() is None else 0
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any], borrow: Borrow) -> Call:
         arrays, owners, originals, specs = list[Any](), list[int](), list[Any](), []
@@ -109,7 +109,7 @@ class GraphSource:
     def build(self, inputs: Sequence[hlo.Tensor], structure: Any) -> Built:
         DEFAULT_FLOAT.set(builder_type(torch.get_default_dtype()) or hlo.float32)
         graph, interpreter = self.graph, Interpreter(self.graph.known, self._kept)
-        given = Given(inputs, interpreter.memory)
+        given = Given(inputs, interpreter.heap)
         values = [*map(given.value, structure)]
         arguments, state = values[: len(graph.parameters)], values[len(graph.parameters) :]
         arguments = list(graph.accept(arguments))
@@ -131,7 +131,7 @@ class GraphSource:
         except UnsupportedError as error:
             (refusals := Refusals()).add(RETURN, RETURN.node, str(error))
             raise Refused(refusals, is_inseparable=True) from None
-        needs_contiguous = interpreter.memory.assumes_contiguous_inputs
+        needs_contiguous = interpreter.heap.assumes_contiguous_inputs
         is_pure = not (writes or assignments or needs_contiguous)
         return Built(
             results.tensors,
@@ -150,10 +150,12 @@ class GraphSource:
             if isinstance(known[n], Attribute) and aliases.is_changed(n)
         }
         holders = Counter(
-            id(x.storage.group) for x in found([*state.values(), *arguments], Reference)
+            id(x.storage.group) for x in found([*state.values(), *arguments], FunctionalTensor)
         )
         for attribute in written:
-            if any(holders[id(x.storage.group)] > 1 for x in found(state[attribute], Reference)):
+            if any(
+                holders[id(x.storage.group)] > 1 for x in found(state[attribute], FunctionalTensor)
+            ):
                 raise UnsupportedError(
                     f"the model changes {attribute.name!r} in place, and lets it share memory"
                 )

@@ -12,7 +12,7 @@ from strop.errors import UnsupportedError
 from strop.support.pytree import unflatten
 
 from ..ir.graph import Attribute, Graph
-from ..ir.shape_guards import Guards
+from ..ir.shape_guards import ShapeGuards
 from .exported import ProgramCapture
 from .modules import ModuleCapture, ambience
 from .trace.speculation import DEPENDS
@@ -31,7 +31,7 @@ class FlatInput:
 class Case:
     graph: Graph
     arguments: Mapping[str, Any]  # nested leaves and constants
-    guards: Guards
+    guards: ShapeGuards
     state: Mapping[Attribute, Any] = field(default_factory=dict)  # as the arguments
     conditions: Sequence[str] = ()  # Python's expressions, with an argument as L['name']
 

@@ -20,7 +20,7 @@ from strop.support.locks import cached_property, new_lock
 
 from ..call import inputs
 from ..importers import fx
-from ..importers.fx_tracer import Recording
+from ..importers.fx_tracer import FxTracer
 from ..interpret.interpreter import census
 from ..ir import modes
 from ..ir.aliases import Aliases
@@ -51,8 +51,7 @@ class DynamoCapture:
             inputs.parameter(_short(source), node.meta.get("val"))
             for source, node in zip(sources, placeholders, strict=True)
         ]
-        reader = fx.Reader(Constants())
-        self._body, self._known = reader.read(traced), reader.known
+        self._body, self._known = fx.read(traced, Constants())
         self._used = [n for n, node in enumerate(placeholders) if node.users]
         aliases = Aliases(self._body, self._known)
         self._weights = {
@@ -191,7 +190,7 @@ def _traced(module: torch.fx.GraphModule, examples: Sequence[Any]) -> tuple[Any,
     try:
         given = [fake(x) if isinstance(x, torch.Tensor) else x for x in examples]
         with modes.quiet():
-            return Recording(mode, interpreter.describe).record(run, *given), grad_modes[0]
+            return FxTracer(mode, interpreter.describe).record(run, *given), grad_modes[0]
     except Exception as error:  # of any kind: it is PyTorch's code, or a user's
         reason = f"it cannot be traced to aten's operators: {first_line(error)}"
         raise UnsupportedError(reason) from error

@@ -20,8 +20,8 @@ from strop.support.pytree import CONTAINER
 from ..call import inputs
 from ..importers import fx
 from ..ir.graph import Attribute, Graph
-from ..ir.shape_guards import Guards
-from ..ir.state import Constants, settle
+from ..ir.shape_guards import ShapeGuards
+from ..ir.state import Constants, freeze
 from .static import FixedCapture, loaded
 
 
@@ -66,7 +66,9 @@ class ProgramCapture(FixedCapture):
         parse_dynamic(dynamic, self.parameters)  # the program has decided which axes are free
         if self.conditions:  # on the traced inputs they become guards, which a program assumes
             self._check_as_pytorch(self._examples)
-        self._guards = Guards.of(inputs.sizes(self._examples), _checked(program.range_constraints))
+        self._guards = ShapeGuards.of(
+            inputs.sizes(self._examples), _checked(program.range_constraints)
+        )
         self._allows = lru_cache(4096)(self._guards.hold)
         self.present()
 
@@ -74,7 +76,7 @@ class ProgramCapture(FixedCapture):
         return ProgramCapture(self._program, None, is_live, model)
 
     def read(self, constants: Constants) -> Graph:
-        program, reader = self._program, fx.Reader(constants)
+        program = self._program
         module, results = _with_writes(program), program.call_spec.out_spec
         used = {node.name for node in module.graph.find_nodes(op="placeholder") if node.users}
         given = {
@@ -82,7 +84,7 @@ class ProgramCapture(FixedCapture):
             for name, target in _lifted(program).items()
         }
         return Graph(
-            *settle(reader.read(module, given), reader.known, constants, lambda _: self._is_live),
+            *freeze(*fx.read(module, constants, given), constants, lambda _: self._is_live),
             self._leaves,
             inputs.acceptance(self._guards),
             lambda outputs: pytree.tree_unflatten(outputs[0], results),

@@ -27,10 +27,10 @@ from ..call import inputs
 from ..importers import fx
 from ..interpret.interpreter import census
 from ..ir import schemas
-from ..ir.aliases import Aliases
+from ..ir.aliases import changes_inputs
 from ..ir.graph import Graph
-from ..ir.shape_guards import Guards
-from ..ir.state import Constants, Held, Slot, settle
+from ..ir.shape_guards import ShapeGuards
+from ..ir.state import Constants, LiftedTensor, ModuleAttribute, freeze
 from .base import refusal
 from .trace import containers, speculation, tracer
 from .trace.setups import Setup, Setups
@@ -47,7 +47,7 @@ class Choice:
     """A graph, and the calls of its kind that it is for. None stands for any."""
 
     graph: Graph
-    guards: Guards | None = None
+    guards: ShapeGuards | None = None
     strides: Hashable = None
     gradients: Hashable = None
     has_gradients: bool = True  # it says where they stop, as one from under `no_grad` does not
@@ -316,14 +316,11 @@ class ModuleCapture:
         nodes = traced.module.graph.find_nodes(op="placeholder")
         used = [node.name for node in nodes if node.users and node.name in traced.tensors]
         held = self._setups.hold(setup, [traced.tensors[name] for name in used], request.real)
-        reader = fx.Reader(constants := Constants())
-        body, known = settle(
-            reader.read(
-                traced.module, dict.fromkeys(traced.tensors) | dict(zip(used, held, strict=True))
-            ),
-            reader.known,
+        given = dict.fromkeys(traced.tensors) | dict(zip(used, held, strict=True))
+        body, known = freeze(
+            *fx.read(traced.module, constants := Constants(), given),
             constants,
-            lambda a: self._is_live or isinstance(a, Slot) or a in setup.written,
+            lambda a: self._is_live or isinstance(a, ModuleAttribute) or a in setup.written,
         )
         outcome, paths = traced.outcome, pytree.paths(request.argument_spec).values()
         graph = Graph(
@@ -339,7 +336,7 @@ class ModuleCapture:
             own_backward=traced.own_backward,
             speculates=bool(traced.answers),
         )
-        written = {a for a in graph.state if isinstance(a, Held) and not self._is_live}
+        written = {a for a in graph.state if isinstance(a, LiftedTensor) and not self._is_live}
         if not written <= setup.written:  # a saved file could not follow them as weights
             setup.written |= written
             setup.choices.clear()
@@ -404,8 +401,5 @@ def _strides(leaves: Sequence[Any]) -> Hashable:
 
 def _sees_strides(graph: Graph) -> bool:
     """A trace leaves out `contiguous()` where it does nothing, which shows only in a write."""
-    body = graph.body
-    aliases = Aliases(body, graph.known)
-    return any(map(aliases.is_changed, body.inputs)) or any(
-        schemas.SEES_STRIDES.fullmatch(operation.kind) for operation in body.walk()
-    )
+    kinds = (operation.kind for operation in graph.body.walk())
+    return changes_inputs(graph) or any(map(schemas.SEES_STRIDES.fullmatch, kinds))

@@ -14,10 +14,9 @@ from strop.errors import InputError, ModelError, warn
 from strop.frontends.axes import parse_dynamic
 from strop.frontends.source import Parameter
 from strop.support.calls import returned
-from strop.support.pytree import mapped
 
 from ..importers import torchscript
-from ..interpret.functionalize.memory import Reference
+from ..interpret.functionalize.heap import FunctionalTensor, read_all
 from ..ir import modes
 from ..ir.graph import Graph, Opaque
 from ..ir.state import Constants
@@ -127,7 +126,7 @@ def _as_declared(value: Any, declared: Any, name: str) -> Any:
         case "IntType", int():
             return int(value)
         case (
-            ("TensorType", Reference() | torch.Tensor() | Opaque(torch.Tensor))
+            ("TensorType", FunctionalTensor() | torch.Tensor() | Opaque(torch.Tensor))
             | ("StringType" | "DeviceObjType", str())
             | ("NoneType", None)
         ):
@@ -141,7 +140,12 @@ def _as_declared(value: Any, declared: Any, name: str) -> Any:
 
 
 def _kind(value: Any) -> str:
-    names = {Reference: "a tensor", torch.Tensor: "a tensor", Number: "a float", hlo.Size: "an int"}
+    names = {
+        FunctionalTensor: "a tensor",
+        torch.Tensor: "a tensor",
+        Number: "a float",
+        hlo.Size: "an int",
+    }
     if isinstance(value, Opaque):
         return f"a {value.value.__name__}"
-    return names.get(type(value)) or repr(mapped(value, Reference, Reference.read))
+    return names.get(type(value)) or repr(read_all(value))

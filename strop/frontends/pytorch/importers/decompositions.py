@@ -1,8 +1,7 @@
 """For an operator without a converter: PyTorch's own definition of it in terms of others."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import torch
@@ -13,54 +12,37 @@ from strop.errors import UnsupportedError
 from strop.frontends.refusals import first_line
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core import sizes
+from strop.support import pytree
 from strop.support.pytree import mapped
 
 from ..ir import modes, schemas
 from ..ir.dtypes import torch_type
 from ..ir.graph import Block, Operation
-from ..ir.shape_guards import Guards
+from ..ir.shape_guards import ShapeGuards
 from ..ir.state import Constants
 from . import fx
 
 _LIKELY = 7  # the size to trace with where there is no example
 
 
-@dataclass(frozen=True)
-class _Input:
-    number: int
-
-
 @cache
-def _definition(kind: str, overload: str) -> Callable[..., Any] | None:
+def _decomposition(kind: str, overload: str) -> Callable[..., Any] | None:
+    """Return the definition as a function of a value for each argument, spelled as in the `ir`."""
     operator = schemas.overload_of(kind, overload)
     if not isinstance(operator, torch._ops.OpOverload) or operator._schema.is_mutable:
         return None
     if schemas.SEES_STRIDES.fullmatch(kind):
         return None
-    if torch._C._dispatch_has_kernel(operator.name()) and schemas.is_composite(kind, overload):
-        return operator.decompose
+    if torch._C._dispatch_has_kernel(operator.name()) and schemas.is_composite(operator.name()):
+        return partial(schemas.call, operator.decompose, operator._schema)
     from torch._decomp import decomposition_table
 
-    return decomposition_table.get(operator)
-
-
-@cache
-def _decomposition(kind: str, overload: str) -> Callable[..., Any]:
-    """Return the definition as a function of a value for each argument, spelled as in the `ir`."""
-    schema, definition = schemas.overload_of(kind, overload)._schema, _definition(kind, overload)
-    assert definition is not None
-
-    def call(*values: Any) -> Any:
-        positional, keywords = schemas.in_python(schema, values)
-        return definition(*positional, **keywords)
-
-    return call
+    definition = decomposition_table.get(operator)
+    return definition and partial(schemas.call, definition, operator._schema)
 
 
 def exists(operation: Operation) -> bool:
-    return (
-        operation.schema is not None and _definition(operation.kind, operation.overload) is not None
-    )
+    return bool(operation.schema and _decomposition(operation.kind, operation.overload))
 
 
 def trace(
@@ -71,16 +53,13 @@ def trace(
     By default the function is the operator's decomposition.
     """
     inputs: list[Any] = []
-
-    def lift(value: Any) -> _Input:
-        inputs.append(value)
-        return _Input(len(inputs) - 1)
-
-    template = mapped(mapped(values, Number, demanded), Tensor | hlo.Size, lift)
-    given = [size for x in inputs for size in (x.shape if isinstance(x, Tensor) else [x])]
-    body, known, guards = _traced(
-        definition or _decomposition(operation.kind, operation.overload), _key(template, inputs)
-    )
+    spec = pytree.flatten(mapped(values, Number, demanded), inputs, _rule, pytree.DEEPEST + 1)
+    shapes = tuple(x.shape if isinstance(x, Tensor) else (x,) for x in inputs)
+    dtypes = tuple(torch_type(x.dtype) if isinstance(x, Tensor) else None for x in inputs)
+    given = [size for shape in shapes for size in shape]
+    context = torch.get_default_dtype(), *map(sizes.example, given)
+    function = definition or _decomposition(operation.kind, operation.overload)
+    body, known, guards = _traced(function, spec, shapes, dtypes, context)
     if not guards.hold(given):
         raise UnsupportedError("its decomposition depends on a size that is not known")
     return body, known, inputs
@@ -93,28 +72,21 @@ def finished(operation: Operation, result: Any) -> Any:
     return result
 
 
-@dataclass(frozen=True)
-class _Key:
-    """A call's arguments, which compare by their text."""
-
-    template: Any = field(compare=False)
-    inputs: Sequence[tuple[Sequence[hlo.Dim], hlo.DType | None]] = field(compare=False)
-    text: str
-
-
-def _key(template: Any, inputs: Sequence[Any]) -> _Key:
-    typed = [(x.shape, x.dtype) if isinstance(x, Tensor) else ((x,), None) for x in inputs]
-    examples = [sizes.example(size) for shape, _ in typed for size in shape]
-    return _Key(template, typed, repr((template, typed, examples, torch.get_default_dtype())))
+def _rule(value: Any) -> pytree.Spec:
+    is_plain = not isinstance(value, (Tensor, hlo.Size, *pytree.CONTAINER))
+    return pytree.Constant.of(value) if is_plain else pytree.builtin(value)
 
 
 @lru_cache(512)
-def _traced(definition: Callable[..., Any], key: _Key) -> tuple[Block, dict[int, Any], Guards]:
+def _traced(
+    definition: Callable[..., Any], spec: pytree.Spec, shapes: Any, dtypes: Any, _: Hashable
+) -> tuple[Block, dict[int, Any], ShapeGuards]:
+    """An input without a type is a size. The last argument has what else a trace depends on."""
     from torch._dynamo.source import ConstantSource
     from torch._subclasses import FakeTensorMode
     from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
-    from .fx_tracer import Recording  # which is slow to import
+    from .fx_tracer import FxTracer  # which is slow to import
 
     mode = FakeTensorMode(shape_env=(env := ShapeEnv()), allow_non_fake_inputs=True)
 
@@ -130,21 +102,16 @@ def _traced(definition: Callable[..., Any], key: _Key) -> tuple[Block, dict[int,
         return env.create_symintnode(symbol, hint=hint, source=source)
 
     def call(*inputs: Any) -> Any:
-        return definition(*mapped(key.template, _Input, lambda each: inputs[each.number]))
+        return definition(*pytree.unflatten(spec, inputs))
 
-    shapes = [[symbolic(size) for size in shape] for shape, _ in key.inputs]
+    shapes = [[symbolic(size) for size in shape] for shape in shapes]
     try:
         with modes.plain(), modes.quiet(), mode:
             inputs = [
-                shape[0] if dtype is None else torch.empty(shape, dtype=torch_type(dtype))
-                for shape, (_, dtype) in zip(shapes, key.inputs, strict=True)
+                shape[0] if dtype is None else torch.empty(shape, dtype=dtype)
+                for shape, dtype in zip(shapes, dtypes, strict=True)
             ]
-            module = Recording(mode, decomposes=True).record(call, *inputs)
+            module = FxTracer(mode, decomposes=True).record(call, *inputs)
     except Exception as error:  # of any kind: it is PyTorch's code, or a user's
         raise UnsupportedError(f"its decomposition cannot be traced: {first_line(error)}") from None
-    reader = fx.Reader(Constants())
-    return (
-        reader.read(module),
-        reader.known,
-        Guards.of([size for shape in shapes for size in shape]),
-    )
+    return *fx.read(module, Constants()), ShapeGuards.of([n for shape in shapes for n in shape])

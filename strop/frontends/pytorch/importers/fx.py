@@ -3,9 +3,10 @@
 import math
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import reduce
-from itertools import count
+from itertools import chain, count, islice
 from typing import Any
 
 import torch
@@ -15,10 +16,10 @@ from strop.support import limits
 from strop.support.pytree import found
 
 from ..ir import schemas
+from ..ir.dtypes import Enumeration, code_of
 from ..ir.graph import Attribute, Block, Opaque, Operation, TensorType
 from ..ir.state import Constants
-from ..ir.traits import traits_of
-from .torchscript import own_line
+from .torchscript import place
 
 # Python's functions of numbers, by TorchScript's names.
 _ARITHMETIC: dict[Any, str] = {
@@ -50,54 +51,21 @@ _PLAIN: dict[Any, str] = {
 
 
 def schema_text(node: torch.fx.Node) -> str:
-    target: Any = node.target
-    return (
-        str(target._schema)
-        if hasattr(target, "_schema")
-        else getattr(target, "__name__", str(target))
-    )
+    if schema := getattr(node.target, "_schema", None):
+        return str(schema)
+    return getattr(node.target, "__name__", str(node.target))
 
 
-class Reader:
-    def __init__(self, constants: Constants) -> None:
-        self.known: dict[int, Any] = {}
-        self._constants, self._numbers = constants, count()
-        self._attributes: dict[Attribute, int] = {}
-        self.is_detached = False  # the operations that are being read
+def read(
+    module: torch.fx.GraphModule, constants: Constants, given: Mapping[str, Any] = {}
+) -> tuple[Block, dict[int, Any]]:
+    """Return the graph's body, which has one output, and the values known up front.
 
-    def read(self, module: torch.fx.GraphModule, given: Mapping[str, Any] | None = None) -> Block:
-        """Return its body, which has one output. `given` has the placeholders that are no inputs.
-
-        Those are constants or attributes, by name.
-        """
-        limits.require(_count(module, 0), limits.NODES, "a graph of {} nodes")
-        block = _Block(self, module)
-        inputs = []
-        for node in module.graph.find_nodes(op="placeholder"):
-            if node.name not in (given or {}):
-                inputs.append(block.values.setdefault(node, self.number()))
-            elif isinstance(value := (given or {})[node.name], Attribute):
-                block.values[node] = block.add(
-                    "prim::GetAttr", node, [self.constant(value, node.name)]
-                )
-            else:
-                block.values[node] = self.constant(value, node.name)
-        output = block.fill()
-        return Block(tuple(inputs), tuple(block.operations), (output,))
-
-    def number(self) -> int:
-        return next(self._numbers)
-
-    def constant(self, value: Any, name: str = "") -> int:
-        if isinstance(value, Attribute):
-            self.known[number := self._attributes.setdefault(value, self.number())] = value
-            return number
-        if isinstance(value, torch.dtype | torch.layout | torch.memory_format):
-            value = schemas.code_of(value)
-        elif isinstance(value, complex | torch.Generator | torch.ScriptObject):
-            value = Opaque(value, f"a {type(value).__name__} is not supported")
-        self.known[number := self.number()] = self._constants.take(value, name)
-        return number
+    `given` has a constant or an attribute for each placeholder that is no input, by its name.
+    """
+    limits.require(_count(module, 0), limits.NODES, "a graph of {} nodes")
+    importer = _FxImporter(module, constants)
+    return importer.body(given), importer.known
 
 
 def _count(module: torch.fx.GraphModule, depth: int) -> int:
@@ -119,27 +87,69 @@ def _offset_assertions(graph: torch.fx.Graph) -> set[torch.fx.Node]:
     return found
 
 
-class _Block:
-    def __init__(self, reader: Reader, module: Any) -> None:
-        self.reader, self.module = reader, module
-        self.values: dict[torch.fx.Node, int] = {}
-        self.operations: list[Operation] = []
+class _FxImporter:
+    def __init__(self, module: Any, constants: Constants) -> None:
+        self.known: dict[int, Any] = {}
+        self._constants, self._numbers = constants, count()
+        self._attributes: dict[Attribute, int] = {}
+        self._values: dict[torch.fx.Node, int] = {}
+        # These follow the graph that is being read, and the block that it is read into.
+        self._module, self._is_detached, self._operations = module, False, list[Operation]()
 
-    def fill(self) -> int:
-        """Add the operations, and return the output."""
-        skipped = _offset_assertions(self.module.graph)
-        for node in (node for node in self.module.graph.nodes if node not in skipped):
+    def body(self, given: Mapping[str, Any]) -> Block:
+        inputs = []
+        for node in self._module.graph.find_nodes(op="placeholder"):
+            if node.name in given:
+                number = self._constant(value := given[node.name], node.name)
+                if isinstance(value, Attribute):
+                    number = self._add("prim::GetAttr", node, [number])
+            else:
+                inputs.append(number := next(self._numbers))
+            self._values[node] = number
+        output = self._nodes()
+        return Block(tuple(inputs), tuple(self._operations), (output,))
+
+    def _nodes(self) -> int:
+        """Add the graph's operations, and return its output."""
+        graph = self._module.graph
+        skipped = _offset_assertions(graph)
+        for node in (node for node in graph.nodes if node not in skipped):
             if node.op == "get_attr" and not isinstance(self._attribute(node), torch.nn.Module):
-                self.values[node] = self.reader.constant(self._attribute(node), node.target)
+                self._values[node] = self._constant(self._attribute(node), node.target)
             elif node.op in ("call_function", "call_module", "call_method"):
-                self.values[node] = self._call(node)
-        end = self.module.graph.output_node()
+                self._values[node] = self._call(node)
+        end = graph.output_node()
         return self._value(end.args[0], end)
 
-    def _attribute(self, node: torch.fx.Node) -> Any:
-        return reduce(getattr, str(node.target).split("."), self.module)
+    def _inline(self, graph: torch.fx.Node, inputs: Sequence[int]) -> int:
+        outer, self._module = self._module, self._attribute(graph)
+        placeholders = self._module.graph.find_nodes(op="placeholder")
+        self._values.update(zip(placeholders, inputs, strict=True))
+        output, self._module = self._nodes(), outer
+        return output
 
-    def add(
+    @contextmanager
+    def _inner_block(self) -> Iterator[list[Operation]]:
+        outer, self._operations = self._operations, []
+        yield self._operations
+        self._operations = outer
+
+    def _attribute(self, node: torch.fx.Node) -> Any:
+        return reduce(getattr, str(node.target).split("."), self._module)
+
+    def _constant(self, value: Any, name: str = "") -> int:
+        number = next(self._numbers)
+        if isinstance(value, Attribute):
+            self.known[number := self._attributes.setdefault(value, number)] = value
+            return number
+        if isinstance(value, Enumeration):
+            value = code_of(value)
+        elif isinstance(value, complex | torch.Generator | torch.ScriptObject):
+            value = Opaque(value, f"a {type(value).__name__} is not supported")
+        self.known[number] = self._constants.take(value, name)
+        return number
+
+    def _add(
         self,
         kind: str,
         node: torch.fx.Node,
@@ -150,9 +160,9 @@ class _Block:
         **more: Any,
     ) -> int:
         """Return the operation's output, unless it is given others."""
-        output = self.reader.number()
+        output = next(self._numbers)
         text, count = (str(schema), len(schema.returns)) if schema else (kind, 1)
-        self.operations.append(
+        self._operations.append(
             Operation(
                 Node(text, _place(node, kind), count),
                 kind,
@@ -160,7 +170,7 @@ class _Block:
                 schema,
                 tuple(inputs),
                 (output,) if outputs is None else tuple(outputs),
-                is_detached=self.reader.is_detached or node.meta.get("is_detached", False),
+                is_detached=self._is_detached or node.meta.get("is_detached", False),
                 **more,
             )
         )
@@ -168,117 +178,99 @@ class _Block:
 
     def _value(self, value: Any, user: torch.fx.Node) -> int:
         if isinstance(value, torch.fx.Node):
-            return (
-                self.values[value]
-                if value in self.values
-                else self.reader.constant(self._attribute(value))
-            )
+            is_read = value in self._values
+            return self._values[value] if is_read else self._constant(self._attribute(value))
         if isinstance(value, dict):
-            items = [self._value(x, user) for pair in value.items() for x in pair]
-            return self.add("prim::DictConstruct", user, items)
+            return self._add("prim::DictConstruct", user, self._each(chain(*value.items()), user))
         if isinstance(value, list | tuple):
             is_tuple = isinstance(value, tuple) and not hasattr(user.target, "_schema")
             kind = "prim::TupleConstruct" if is_tuple else "prim::ListConstruct"
-            return self.add(kind, user, [self._value(item, user) for item in value])
-        return self.reader.constant(value)
+            return self._add(kind, user, self._each(value, user))
+        return self._constant(value)
+
+    def _each(self, values: Iterable[Any], user: torch.fx.Node) -> list[int]:
+        return [self._value(value, user) for value in values]
 
     def _call(self, node: torch.fx.Node) -> int:
         target: Any = node.target
         if target is torch._C._set_grad_enabled:
-            self.reader.is_detached = not node.args[0]
+            self._is_detached = not node.args[0]
         if _is_idle(node):
-            return self.reader.constant(None)
+            return self._constant(None)
         if isinstance(target, torch._ops.OpOverload):
-            schema = target._schema
-            inputs = [
-                self._value(_argument(node, n, a), node) for n, a in enumerate(schema.arguments)
-            ]
-            if pure := _without_out(node):
-                result = self.add(pure.name, node, inputs[:-1], pure.overload_name, schema=pure)
-                inputs = [inputs[-1], result, self.reader.constant(False)]
-                schema = torch.ops.aten.copy_.default._schema
-            traced = (), _types(node.meta.get("val"))
-            return self.add(schema.name, node, inputs, schema.overload_name, schema, traced=traced)
-        if (
-            isinstance(target, torch._ops.HigherOrderOperator)
-            and (output := self._nested(node)) is not None
-        ):
+            return self._operator(node, target._schema)
+        is_nested = isinstance(target, torch._ops.HigherOrderOperator)
+        if is_nested and (output := self._higher_order(node)) is not None:
             return output
-        inputs = [self._value(argument, node) for argument in node.args]
+        inputs = self._each(node.args, node)
         if target in _PLAIN:
-            return self.add(_PLAIN[target], node, inputs)
+            return self._add(_PLAIN[target], node, inputs)
         if target is torch.sym_sum:
             summed: Any = node.args[0] if len(node.args) == 1 else node.args
             terms = (self._value(term, node) for term in summed)
             return reduce(
-                lambda *pair: self.add("aten::add", node, pair, "int", function=operator.add), terms
+                lambda *two: self._add("aten::add", node, two, "int", function=operator.add), terms
             )
         if target in _ARITHMETIC:
             kinds = (a.meta.get("val") if isinstance(a, torch.fx.Node) else a for a in node.args)
             is_int = all(type(kind) in (int, torch.SymInt) for kind in kinds)
             given = _NUMBER_TYPES.get(type(node.meta.get("val")), "")
             kind, overload = _ARITHMETIC[target], "int" * is_int
-            return self.add(kind, node, inputs, overload, function=target, number_type=given)
-        return self.add(f"python::{schema_text(node)}", node, inputs)
+            return self._add(kind, node, inputs, overload, function=target, number_type=given)
+        return self._add(f"python::{schema_text(node)}", node, inputs)
 
-    def _nested(self, node: torch.fx.Node) -> int | None:
+    def _operator(self, node: torch.fx.Node, schema: Any) -> int:
+        values = schemas.bind(schema, node.args, node.kwargs)
+        inputs = self._each(map(_repeated, schema.arguments, values), node)
+        if pure := _without_out(node):
+            result = self._add(pure.name, node, inputs[:-1], pure.overload_name, pure)
+            inputs = [inputs[-1], result, self._constant(False)]
+            schema = torch.ops.aten.copy_.default._schema
+        traced = (), _types(node.meta.get("val"))
+        return self._add(schema.name, node, inputs, schema.overload_name, schema, traced=traced)
+
+    def _higher_order(self, node: torch.fx.Node) -> int | None:
         """Read an operator that takes graphs, if it is one that we know."""
         arguments: Sequence[Any] = node.args
         match schema_text(node):
             case "wrap_with_set_grad_enabled":
-                before, self.reader.is_detached = self.reader.is_detached, not arguments[0]
-                inputs = [self._value(a, node) for a in arguments[2:]]
-                output = self._inlined(arguments[1], inputs, self.operations)
-                self.reader.is_detached = before
+                before, self._is_detached = self._is_detached, not arguments[0]
+                output = self._inline(arguments[1], self._each(arguments[2:], node))
+                self._is_detached = before
                 return output
             case "wrap_with_autocast" if not arguments[2]:
-                return self._inlined(
-                    arguments[4], [self._value(a, node) for a in arguments[5:]], self.operations
-                )
+                return self._inline(arguments[4], self._each(arguments[5:], node))
             case "cond":
-                operands, blocks = [self._value(a, node) for a in arguments[3]], []
+                operands, blocks = self._each(arguments[3], node), []
                 for side in arguments[1:3]:
-                    output = self._inlined(side, operands, operations := list[Operation]())
+                    with self._inner_block() as operations:
+                        output = self._inline(side, operands)
                     blocks.append(Block((), tuple(operations), (output,)))
                 condition = self._truth(self._value(arguments[0], node), node)
-                return self.add("prim::If", node, [condition], blocks=tuple(blocks))
+                return self._add("prim::If", node, [condition], blocks=tuple(blocks))
             case "while_loop" if not node.kwargs.get("mutated_arg_indices"):
                 return self._loop(node, *arguments)
         return None
 
     def _loop(self, node: torch.fx.Node, test: Any, step: Any, carried: Any, outer: Any) -> int:
-        first, fixed = ([self._value(a, node) for a in values] for values in (carried, outer))
-        counter, *before = (self.reader.number() for _ in range(len(first) + 1))
-        body = _Block(self.reader, self.module)
-        stepped = body._inlined(step, [*before, *fixed], body.operations)
-        after = [
-            body.add("prim::TupleIndex", node, [stepped, self.reader.constant(n)])
-            for n in range(len(first))
-        ]
-        going, starts = (
-            block._truth(block._inlined(test, [*values, *fixed], block.operations), node)
-            for block, values in ((body, after), (self, first))
-        )
-        block = Block((counter, *before), tuple(body.operations), (going, *after))
-        inputs = [self.reader.constant(2**63 - 1), starts, *first]
-        last = [self.reader.number() for _ in first]
-        self.add("prim::Loop", node, inputs, outputs=last, blocks=(block,))
-        return self.add("prim::TupleConstruct", node, last)
+        first, fixed = self._each(carried, node), self._each(outer, node)
+        counter, *before = islice(self._numbers, len(first) + 1)
+        with self._inner_block() as operations:
+            stepped = self._inline(step, [*before, *fixed])
+            after = [
+                self._add("prim::TupleIndex", node, [stepped, self._constant(n)])
+                for n in range(len(first))
+            ]
+            going = self._truth(self._inline(test, [*after, *fixed]), node)
+        block = Block((counter, *before), tuple(operations), (going, *after))
+        starts = self._truth(self._inline(test, [*first, *fixed]), node)
+        inputs = [self._constant(2**63 - 1), starts, *first]
+        last = [next(self._numbers) for _ in first]
+        self._add("prim::Loop", node, inputs, outputs=last, blocks=(block,))
+        return self._add("prim::TupleConstruct", node, last)
 
     def _truth(self, value: int, node: torch.fx.Node) -> int:
-        return self.add(
-            "aten::Bool", node, [value], "Tensor", schema=torch.ops.aten.Bool.Tensor._schema
-        )
-
-    def _inlined(
-        self, graph: torch.fx.Node, inputs: Sequence[int], operations: list[Operation]
-    ) -> int:
-        inner = _Block(self.reader, self._attribute(graph))
-        inner.operations = operations
-        inner.values.update(
-            zip(inner.module.graph.find_nodes(op="placeholder"), inputs, strict=True)
-        )
-        return inner.fill()
+        return self._add("aten::Bool", node, [value], "Tensor", torch.ops.aten.Bool.Tensor._schema)
 
 
 def _types(results: Any) -> list[TensorType | None]:
@@ -297,7 +289,9 @@ def _without_out(node: Any) -> Any:
     shapes = [getattr(x.meta.get("val"), "shape", None) for x in (out, node)]
     if None in shapes or str(shapes[0]) != str(shapes[1]):  # `==` would guard on free sizes
         return None
-    return schemas.overload_taking(target._schema.name, traits_of(target._schema).types[:-1])
+    return schemas.overload_taking(
+        target._schema.name, schemas.traits_of(target._schema).types[:-1]
+    )
 
 
 def _is_idle(node: torch.fx.Node) -> bool:
@@ -308,12 +302,8 @@ def _is_idle(node: torch.fx.Node) -> bool:
     return name in ("_set_grad_enabled", "_exit_autocast") or name.startswith("_record_function")
 
 
-def _argument(node: torch.fx.Node, position: int, declared: Any) -> Any:
-    value = (
-        node.args[position]
-        if position < len(node.args)
-        else node.kwargs.get(declared.name, declared.default_value)
-    )
+def _repeated(declared: Any, value: Any) -> Any:
+    """One integer may be given for a list of a fixed length, such as a kernel's size."""
     is_repeated = (
         declared.N and isinstance(value, int | torch.fx.Node) and "int" in str(declared.type)
     )
@@ -322,8 +312,7 @@ def _argument(node: torch.fx.Node, position: int, declared: Any) -> Any:
 
 
 def _place(node: torch.fx.Node, kind: str) -> str:
-    """Name the operator, the submodule and the line that a node came from."""
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
     scope = re.sub(r"^(L\['self'\]|self\b)\.?", "", paths[-1]) if paths else ""
     lines = re.findall(r'File "(.+?)", line (\d+)', node.meta.get("stack_trace") or "")
-    return kind + (f" in {scope}" if scope else "") + own_line(lines[::-1])
+    return place(kind, scope, lines[::-1])

@@ -28,7 +28,7 @@ _SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
 _SUBGRAPHS = new_lock()  # PyTorch finds the recorder for a branch or a loop in a global
 
 
-class _Tracer(proxies.PythonKeyTracer):
+class _KeyTracer(proxies.PythonKeyTracer):
     def __init__(self, describe: Callable[[], Mapping[str, Any]]) -> None:
         super().__init__()
         self.root, self.graph, self.tensor_attrs = torch.nn.Module(), torch.fx.Graph(), {}
@@ -40,7 +40,7 @@ class _Tracer(proxies.PythonKeyTracer):
         return node
 
 
-class Recording:
+class FxTracer:
     def __init__(
         self,
         mode: FakeTensorMode,
@@ -49,7 +49,7 @@ class Recording:
         decomposes: bool = False,
     ) -> None:
         """`describe` gives each node's `meta`. Unless it `decomposes`, `linear` stays `linear`."""
-        self.mode, self.tracer, self._describe = mode, _Tracer(self._meta), describe
+        self.mode, self.tracer, self._describe = mode, _KeyTracer(self._meta), describe
         self.graph, self._decomposes = self.tracer.graph, decomposes
         self.adopt: Callable[[torch.Tensor], torch.Tensor] = lambda x: x  # gets each real tensor
         table = {aten.sym_numel.default: torch._decomp.decompositions.sym_numel}
@@ -60,10 +60,8 @@ class Recording:
 
     def _meta(self) -> Mapping[str, Any]:
         """A decomposition has the gradient of its steps, whatever mode it is recorded in."""
-        return {
-            **self._describe(),
-            "is_detached": not (self._decomposes or torch.is_grad_enabled()),
-        }
+        is_detached = not (self._decomposes or torch.is_grad_enabled())
+        return {**self._describe(), "is_detached": is_detached}
 
     def input(self, value: Any) -> torch.fx.Node:
         """Add a placeholder after the others, at any time."""
@@ -84,7 +82,7 @@ class Recording:
             stack.enter_context(modes.pushed(self._proxies))
             if not self._decomposes:  # which autograd would do, before any mode sees the operator
                 stack.enter_context(torch._C._AutoDispatchBelowADInplaceOrView())
-                stack.enter_context(modes.pushed(_Operators(self)))
+                stack.enter_context(modes.pushed(_OperatorMode(self)))
             yield
 
     def finish(self, results: Any) -> torch.fx.GraphModule:
@@ -104,7 +102,7 @@ class Recording:
     def trace_subgraph(self, function: Callable[..., Any], *inputs: Any) -> torch.fx.GraphModule:
         """PyTorch calls this for a branch or a loop's body."""
         with torch._C._PreserveDispatchKeyGuard():
-            return Recording(self.mode, self._describe).record(function, *inputs)
+            return FxTracer(self.mode, self._describe).record(function, *inputs)
 
     def add(self, operator: Any, arguments: Any, keywords: Any, typed: Callable[..., Any]) -> Any:
         """Record an operator, with the results that `typed` makes in the place of PyTorch."""
@@ -120,12 +118,12 @@ class Recording:
             yield
 
 
-class _Operators(modes.PassiveMode):
+class _OperatorMode(modes.PassiveMode):
     """Sees each operator before it is recorded."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, tracer: FxTracer) -> None:
         super().__init__()
-        self._recording = recording
+        self._owner = tracer
 
     def __torch_dispatch__(
         self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -135,7 +133,7 @@ class _Operators(modes.PassiveMode):
         if not {FakeTensor, torch.Tensor, torch.nn.Parameter}.issuperset(types):
             return NotImplemented  # a subclass goes first, and works on its plain tensors
         if operator not in (aten.lift_fresh.default, aten.lift_fresh_copy.default):
-            args, kwargs = tree_map_only(torch.Tensor, self._recording.adopt, (args, kwargs or {}))
+            args, kwargs = tree_map_only(torch.Tensor, self._owner.adopt, (args, kwargs or {}))
         with unobserved():
             results = self._apply(operator, args, kwargs or {})
             if torch.is_grad_enabled() and not _cuts_gradients(operator):
@@ -144,12 +142,12 @@ class _Operators(modes.PassiveMode):
 
     def _apply(self, operator: Any, args: Any, kwargs: Any) -> Any:
         if isinstance(operator, torch._ops.HigherOrderOperator):
-            with _SUBGRAPHS, proxies._set_make_fx_tracer(self._recording):  # type: ignore[arg-type]
+            with _SUBGRAPHS, proxies._set_make_fx_tracer(self._owner):  # type: ignore[arg-type]
                 return operator(*args, **kwargs)
         if rewrite := meta_kernels.REWRITES.get(operator):
             return rewrite(*args, **kwargs)
         if typed := meta_kernels.result_types(operator):
-            return self._recording.add(operator, args, kwargs, typed)
+            return self._owner.add(operator, args, kwargs, typed)
         return operator(*args, **kwargs)
 
 

@@ -1,4 +1,4 @@
-"""What stands in, while a model is traced, for the operators that fake tensors cannot run."""
+"""Meta kernels of our own, for the operators that PyTorch cannot trace on fake tensors."""
 
 import operator as python
 from collections.abc import Callable, Mapping, Sequence
@@ -17,8 +17,7 @@ from strop.mhlo_builder.core.builder import Builder
 from strop.support.pytree import mapped
 
 from ..ir import schemas
-from ..ir.dtypes import builder_type, torch_type
-from ..ir.traits import traits_of
+from ..ir.dtypes import Enumeration, builder_type, code_of, torch_type
 
 aten = torch.ops.aten
 _RECURRENT = {getattr(aten, name).input for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")}
@@ -78,8 +77,7 @@ def _as_converted(schema: Any, *arguments: Any, **keywords: Any) -> Any:
 
     def symbolic(value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
-            is_coded = isinstance(value, torch.dtype | torch.layout | torch.memory_format)
-            return schemas.code_of(value) if is_coded else size(value)
+            return code_of(value) if isinstance(value, Enumeration) else size(value)
         if (dtype := builder_type(value.dtype)) is None:
             raise UnsupportedError(f"tensors of {value.dtype} are not supported")
         return builder.opaque("argument", (), [*map(size, value.shape)], dtype)
@@ -88,12 +86,11 @@ def _as_converted(schema: Any, *arguments: Any, **keywords: Any) -> Any:
         shape = [_their_size(each, theirs) for each in x.shape]
         return torch.empty(shape, dtype=torch_type(x.dtype), device=device)
 
-    defaults = {a.name: keywords.get(a.name, a.default_value) for a in schema.arguments}
-    values = [*arguments, *list(defaults.values())[len(arguments) :]]
+    values = schemas.bind(schema, arguments, keywords)
     device = next((x.device for x in values if isinstance(x, torch.Tensor)), None)
-    kinds = torch.Tensor | torch.SymInt | torch.dtype | torch.layout | torch.memory_format
+    kinds = torch.Tensor | torch.SymInt | Enumeration
     with Builder().active() as builder, converting(node):
-        given = schemas.split_arguments(traits_of(schema), mapped(values, kinds, symbolic))
+        given = schemas.traits_of(schema).split(mapped(values, kinds, symbolic))
         results = mapped(converter(node, *given), hlo.Tensor, fake)
     return tuple(results) if len(schema.returns) > 1 else results
 

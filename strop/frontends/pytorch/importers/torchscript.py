@@ -15,7 +15,7 @@ from strop.support import limits
 from strop.support.pytree import found
 
 from ..ir.graph import Attribute, Block, Operation, TensorType
-from ..ir.state import Constants, settle
+from ..ir.state import Constants, freeze
 
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")
 _GRADIENT_MODE = re.compile(r"^__torch__\.torch\.autograd\.grad_mode\b")
@@ -31,16 +31,16 @@ def read(script: Any, constants: Constants, is_live: bool = False) -> tuple[Bloc
 
     If it `is_live`, its attributes are read in each call.
     """
-    graph, reader = script.inlined_graph, _Reader(constants, is_live)
+    graph, importer = script.inlined_graph, _ScriptImporter(constants, is_live)
     limits.require(_count(graph, 0), limits.NODES, "a graph of {} nodes")
     inputs, assigned = list(graph.inputs()), set[tuple[str, str]]()
     if isinstance(script, torch.jit.ScriptModule):
-        reader.known[inputs.pop(0).unique()] = script._c
+        importer.known[inputs.pop(0).unique()] = script._c
         assigned = set(_assignments(script))
-    body = reader.block(graph, inputs)
-    return settle(
+    body = importer.block(graph, inputs)
+    return freeze(
         body,
-        reader.known,
+        importer.known,
         constants,
         lambda a: (is_live and _is_trained(a)) or (str(a.owner._type()), a.name) in assigned,
     )
@@ -78,7 +78,7 @@ def _assignments(script: Any) -> Iterator[tuple[str, str]]:
                 yield str(node.inputsAt(0).type()), node.s("name")
 
 
-class _Reader:
+class _ScriptImporter:
     def __init__(self, constants: Constants, is_live: bool) -> None:
         self._constants, self._is_live = constants, is_live
         self._detached = [False]  # outside, and in each open `torch.no_grad()`
@@ -179,16 +179,15 @@ def named_tuple(tuple_type: Any) -> Any:
 
 
 def _place(node: Any) -> str:
-    """Name the operator, the submodule and the line that a node came from."""
     scope = node.scopeName().rpartition("/")[2].removeprefix("__module.")
     lines = re.findall(
         r'File "(.+?)", line (\d+)|^(.+?)\((\d+)\): ', node.sourceRange(), re.MULTILINE
     )
     files = [(scripted or traced, a or b) for scripted, a, traced, b in lines]
-    return node.kind() + (f" in {scope}" if scope else "") + own_line(files)
+    return place(node.kind(), scope, files)
 
 
-def own_line(frames: Sequence[tuple[str, str]]) -> str:
-    """Name the first of these files and lines that is not PyTorch's."""
+def place(kind: str, scope: str, frames: Sequence[tuple[str, str]]) -> str:
+    """Name an operator, its submodule, and the first file and line that is not PyTorch's."""
     own = (f" ({Path(file).name}:{line})" for file, line in frames if not file.startswith(_TORCH))
-    return next(own, "")
+    return kind + (f" in {scope}" if scope else "") + next(own, "")

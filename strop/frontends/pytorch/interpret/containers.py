@@ -11,7 +11,7 @@ from strop.mhlo_builder.core.errors import Raised
 from strop.support.pytree import found, mapped
 
 from ..ir.graph import Opaque, Operation
-from .functionalize.memory import Reference
+from .functionalize.heap import FunctionalTensor
 
 UNINITIALIZED: Any = object()  # what the model is sure not to use
 
@@ -52,10 +52,6 @@ def _raise(message: str | Opaque, kind: str | None = None) -> None:
     raise Raised(f"the model raises {(kind or 'an error').removeprefix('builtins.')}: {text}")
 
 
-def _is_late(size: hlo.Size) -> bool:
-    return current().facts.needs_data(size)
-
-
 def _same(a: Any, b: Any) -> bool:
     """Compare constants, or lists or tuples of them."""
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
@@ -64,11 +60,8 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def _format(template: str, *values: Any) -> str | Opaque:
-    if (
-        found(values, Number)
-        or found(values, Reference)
-        or any(map(_is_late, found(values, hlo.Size)))
-    ):
+    is_late = current().facts.needs_data(*found(values, hlo.Size))
+    if is_late or found(values, Number | FunctionalTensor):
         return Opaque(template.replace("{}", "?"), "it needs text that depends on data")
     for value in mapped(values, hlo.Size, hlo.fixed):
         template = template.replace("{}", str(value), 1)

@@ -58,8 +58,8 @@ def _is_of(x: Tensor, kind: TensorType | None) -> bool:
 
 def _has_backward(operation: Operation) -> bool:
     """Return whether the operator is a user's, with an autograd formula."""
-    name = f"{operation.kind}.{operation.overload}".rstrip(".")
-    if name.startswith(("aten::", "prim::", "prims::")) or not torch._C._dispatch_has_kernel(name):
+    name = operation.name
+    if name.startswith(schemas.BUILT_IN) or not torch._C._dispatch_has_kernel(name):
         return False
     if (definition := _maybe_get_opdef(name)) is not None:
         return definition._backward_fn is not None
@@ -78,7 +78,7 @@ def _with_backward(
     inputs, outputs = _floats(values), _floats(result)
 
     def backward(gradients: Sequence[Tensor], *given: Tensor) -> Any:
-        formula = _formula(operation.kind, operation.overload)
+        formula = _formula(operation.operator)
         return convert(operation, [list(gradients), *_with_floats(values, given)], formula)
 
     undo, differentiates = current().checkpoint(), current().differentiates
@@ -100,17 +100,14 @@ def _with_floats(value: Any, tensors: Sequence[Tensor]) -> Any:
 
 
 @cache
-def _formula(kind: str, overload: str) -> Callable[..., Any]:
-    operator = schemas.overload_of(kind, overload)
-
+def _formula(operator: Any) -> Callable[..., Any]:
     def floats(value: Any) -> list[torch.Tensor]:
         return [x for x in found(value, torch.Tensor) if x.is_floating_point()]
 
     def gradients(given: Sequence[torch.Tensor], *values: Any) -> Any:
         inputs = [x.requires_grad_() for x in floats(values)]
-        positional, keywords = schemas.in_python(operator._schema, values)
         with torch.enable_grad():
-            results = floats(operator(*positional, **keywords))
+            results = floats(schemas.call(operator, operator._schema, *values))
         pairs = [pair for pair in zip(results, given, strict=True) if pair[0].requires_grad]
         outputs, given = zip(*pairs, strict=True)
         return list(torch.autograd.grad(outputs, inputs, given, allow_unused=True))

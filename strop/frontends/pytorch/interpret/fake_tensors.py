@@ -1,4 +1,4 @@
-"""Tensors with a shape and a type but no data, as PyTorch knows them."""
+"""Find the shapes and types of a refused operator's results, by running it on fake tensors."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from ..ir.dtypes import builder_type, torch_type
 from ..ir.graph import Opaque, Operation
 from ..ir.modes import quiet
 from . import containers
-from .functionalize.memory import Reference, Storage
+from .functionalize.heap import FunctionalTensor
 
 
 def _example(size: hlo.Dim) -> int:
@@ -26,11 +26,11 @@ def _example(size: hlo.Dim) -> int:
 
 
 def results(operation: Operation, arguments: Sequence[Any]) -> Any:
-    """Return stand-ins for a refused operation's results, so that what follows can be judged."""
+    """Return symbolic results for a refused operation, so that what follows can be judged."""
     if operation.schema is None or is_unknown(arguments):
         return UNKNOWN
-    if schemas.written(operation)[:1] == [0] and len(operation.outputs) == 1:
-        return UNKNOWN if torch.Tag.inplace_view in schemas.tags(operation) else arguments[:1]
+    if operation.traits.written[:1] == (0,) and len(operation.outputs) == 1:
+        return UNKNOWN if torch.Tag.inplace_view in operation.tags else arguments[:1]
     from torch._subclasses import FakeTensorMode
 
     def fake(value: Any) -> Any:
@@ -42,23 +42,17 @@ def results(operation: Operation, arguments: Sequence[Any]) -> Any:
 
     try:
         with FakeTensorMode(allow_fallback_kernels=False), quiet():
-            given = mapped(arguments, Reference | Opaque | hlo.Size, fake)
-            positional, keywords = schemas.in_python(operation.schema, given)
-            result = schemas.overload_of(operation.kind, operation.overload)(
-                *positional, **keywords
-            )
+            given = mapped(arguments, FunctionalTensor | Opaque | hlo.Size, fake)
+            result = schemas.call(operation.operator, operation.schema, *given)
     except Exception:  # of any kind: it is PyTorch's operator, or a user's
         return UNKNOWN
-    is_typed = all("Tensor" in str(value.type) for value in operation.schema.returns)
-    return (
-        containers.spread(operation, mapped(result, torch.Tensor, _stand_in))
-        if is_typed
-        else UNKNOWN
-    )
+    if not all("Tensor" in name for name in operation.traits.returns):
+        return UNKNOWN
+    return containers.spread(operation, mapped(result, torch.Tensor, _symbolic))
 
 
-def _stand_in(x: torch.Tensor) -> Reference | Opaque:
+def _symbolic(x: torch.Tensor) -> FunctionalTensor | Opaque:
     dtype = builder_type(x.dtype)
     if dtype is None or x.layout != torch.strided:
         return Opaque(x, f"tensors of {x.dtype} and {x.layout} are not supported")
-    return Reference(Storage(current().opaque("argument", (), tuple(x.shape), dtype)))
+    return FunctionalTensor.of(current().opaque("argument", (), tuple(x.shape), dtype))

@@ -17,14 +17,13 @@ from strop.support.pytree import found, mapped
 from strop.support.weights import Weight
 
 from ..importers import decompositions
-from ..ir import schemas
 from ..ir.graph import Attribute, Block, Opaque, Operation
 from . import containers, custom_ops, fake_tensors, loop_lists, operators
 from .branches import branch
-from .functionalize.memory import Cell, Inseparable, Memory, Reference, Storage
+from .functionalize.heap import Cell, FunctionalTensor, Heap, Inseparable, Storage, read_all
 from .loops import Loop
 from .scalars import calculate
-from .unroll_limit import UNROLLED, Lengths
+from .unroll_limit import UNROLLED, UnrollBudget
 
 _NEEDS = "its decomposition needs"
 KEPT = "it was asked to stay in PyTorch"
@@ -48,7 +47,7 @@ def is_missing(operation: Operation) -> bool:
     return not (
         operation.kind in ("prim::If", "prim::Loop")
         or containers.container_function(operation)
-        or schemas.is_arithmetic(operation)
+        or operation.is_arithmetic
         or any(map(operators.find_converter, forms := _forms(operation)))
         or any(map(decompositions.exists, forms))
     )
@@ -63,21 +62,23 @@ def census(block: Block) -> tuple[Counter[str], list[Refusal]]:
 
 
 class Interpreter:
+    """Converts a graph in the active builder. It goes on past a refusal, to report them all."""
+
     def __init__(
         self, known: Mapping[int, Any], kept: Collection[str] = (), within: Sequence[Operation] = ()
     ) -> None:
-        """`within` has the operations whose decompositions led here."""
-        self.memory, self.cells, self.refusals = Memory(), dict[Attribute, Cell](), Refusals()
+        """It refuses the `kept` operators. Those `within` led here by their decompositions."""
+        self.heap, self.cells, self.refusals = Heap(), dict[Attribute, Cell](), Refusals()
         self._known, self._within = known, within
         self._kept = {parse_key(key) for key in kept}
         self._values: dict[int, Any] = {}
         self._inseparable: dict[Operation, bool] = {}  # as of its latest refusal
-        self._lengths = Lengths(known)
+        self._budget = UnrollBudget(known)
         self._moving = defaultdict[Block, set[int]](set)
 
     def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         self._values.update(zip(block.inputs, arguments, strict=True))
-        self._lengths.add(block)
+        self._budget.add(block)
         for operation in block.operations:
             results = self._attempt(operation)
             if results is UNKNOWN:
@@ -85,7 +86,7 @@ class Interpreter:
                 for inner in (op for block in operation.blocks for op in block.walk()):
                     if reason := self._why_missing(inner):
                         self.refusals.add(inner, inner.node, reason)
-            self.memory.track(tuple(results))
+            self.heap.track(tuple(results))
             self._values.update(zip(operation.outputs, results, strict=True))
         return [self._value(number) for number in block.outputs]
 
@@ -121,8 +122,8 @@ class Interpreter:
 
     def _value(self, number: int) -> Any:
         if number not in self._values:
-            value = self._values[number] = mapped(self._known[number], Weight, _reference)
-            self.memory.track(value, 0)
+            value = self._values[number] = mapped(self._known[number], Weight, _weight_tensor)
+            self.heap.track(value, 0)
         return self._values[number]
 
     def _apply(self, operation: Operation, arguments: list[Any]) -> Sequence[Any]:
@@ -134,26 +135,26 @@ class Interpreter:
             return self._loop(operation.blocks[0], *arguments)
         if isinstance(first, Attribute):
             if operation.kind == "prim::SetAttr":
-                self.memory.set(self.cells[first], arguments[1])
+                self.heap.set(self.cells[first], arguments[1])
             return containers.spread(operation, self.cells[first].content)
-        filled = loop_lists.with_runs(arguments) if self.memory.has_runs else []
-        if filled and (operation.kind, operation.overload) not in loop_lists.APPENDING:
+        filled = loop_lists.with_runs(arguments) if self.heap.has_runs else []
+        if filled and operation.name not in loop_lists.APPENDING:
             if results := loop_lists.whole(operation, arguments):
                 return results
             for items in filled:
-                self.memory.set(self.memory.box(items), loop_lists.one_by_one(items))
+                self.heap.set(self.heap.cell_of(items), loop_lists.one_by_one(items))
         if function := containers.container_function(operation):
             if operation.kind.endswith("Attr") and not isinstance(first, dict):
                 raise Inseparable("it uses an object that the model did not make")
-            if schemas.written(operation) or operation.kind == "prim::SetAttr":
-                self.memory.touch(self.memory.box(arguments[0]))
+            if operation.traits.written or operation.kind == "prim::SetAttr":
+                self.heap.touch(self.heap.cell_of(arguments[0]))
             return containers.spread(operation, function(*arguments))
         for opaque in found(arguments, Opaque):
             raise UnsupportedError(opaque.reason)
-        if schemas.is_arithmetic(operation):
+        if operation.is_arithmetic:
             result = calculate(operation, operators.find_converter(operation), arguments)
         else:
-            result = operators.apply(operation, self._function(operation), arguments, self.memory)
+            result = operators.apply(operation, self._function(operation), arguments, self.heap)
         return containers.spread(operation, result)
 
     def _function(self, operation: Operation) -> operators.Pure:
@@ -161,17 +162,13 @@ class Interpreter:
         for form in forms:
             if converter := operators.find_converter(form):
                 function = operators.as_pure(form, converter)
-                return (
-                    function
-                    if converter.built_in
-                    else custom_ops.checked(form, function, self._traced)
-                )
+                if converter.built_in:
+                    return function
+                return custom_ops.checked(form, function, self._traced)
         return partial(self._decomposed, next(filter(decompositions.exists, forms)))
 
     def _decomposed(self, operation: Operation, values: Sequence[Any]) -> Any:
-        if [(op.kind, op.overload) for op in self._within].count(
-            (operation.kind, operation.overload)
-        ) > 1:
+        if [op.name for op in self._within].count(operation.name) > 1:
             raise UnsupportedError(NO_CONVERTER)
         return decompositions.finished(operation, self._traced(operation, values, None))
 
@@ -181,13 +178,13 @@ class Interpreter:
         """Convert a function of PyTorch's tensors, or else the operator's decomposition."""
         body, known, inputs = decompositions.trace(operation, values, definition)
         inner = Interpreter(known, within=[*self._within, operation])
-        given = mapped(inputs, hlo.Tensor, lambda x: Reference(Storage(x, is_weight=True)))
+        given = mapped(inputs, hlo.Tensor, lambda x: FunctionalTensor(Storage(x, is_weight=True)))
         (result,) = inner.run(body, given)
         for step, reason in inner.refusals.reasons().items():
             if reason.startswith(_NEEDS):
                 raise UnsupportedError(reason)
             raise UnsupportedError(f"{_NEEDS} {step.kind}.{step.overload or 'default'}: {reason}")
-        return mapped(result, Reference, Reference.read)
+        return read_all(result)
 
     def _complete(self, block: Block, *arguments: Any) -> list[Any]:
         before = len(self.refusals)
@@ -203,7 +200,7 @@ class Interpreter:
             sides = [partial(self._complete, block) for block in operation.blocks]
             try:
                 with current().attempt(current().place):
-                    return branch(condition, sides, self.memory)
+                    return branch(condition, sides, self.heap)
             except UnsupportedError:
                 if is_data(condition):
                     raise
@@ -216,9 +213,7 @@ class Interpreter:
             limit = hlo.size_from(hlo.maximum(as_tensor(limit), 0))
         is_endless, values, step = isinstance(limit, int) and limit >= 2**62, list(carried), 0
         is_long = not is_endless and (
-            isinstance(limit, hlo.Size)
-            or limit > UNROLLED
-            or self._lengths.is_too_long(body, limit)
+            isinstance(limit, hlo.Size) or limit > UNROLLED or self._budget.is_too_long(body, limit)
         )
         may_generate, before = True, len(self.refusals)
         while going is not False and limit != step:
@@ -237,7 +232,7 @@ class Interpreter:
                     may_generate = False
             if not ((demanded(going) if isinstance(going, Number) else going) and step < limit):
                 break
-            self._lengths.require_room(body, step, limit)
+            self._budget.require_room(body, step, limit)
             going, *values = self.run(body, [step, *values])
             if going is UNKNOWN:
                 raise self._incomplete(before)
@@ -248,13 +243,13 @@ class Interpreter:
         self, body: Block, first: int, count: Any, going: Any, carried: Sequence[Any]
     ) -> list[Any]:
         def iteration(i: hlo.Dim, *values: Any) -> list[Any]:
-            self._lengths.require_room(body, 0, 1)
+            self._budget.require_room(body, 0, 1)
             return self._complete(body, i + first, *values)
 
-        return Loop(iteration, carried, self.memory).run(count, going, self._moving[body])
+        return Loop(iteration, carried, self.heap).run(count, going, self._moving[body])
 
 
-def _reference(weight: Weight) -> Reference:
+def _weight_tensor(weight: Weight) -> FunctionalTensor:
     builder, array = current(), weight.array
     if not isinstance(weight, TensorWeight):
         value = builder.constant(array, array.dtype, weight.name)
@@ -262,4 +257,4 @@ def _reference(weight: Weight) -> Reference:
         value = builder.constant(builder.specialize(weight), array.dtype, weight.name)
     else:
         value = builder.weight(weight)
-    return Reference(Storage(value, 0, is_weight=True))
+    return FunctionalTensor(Storage(value, 0, is_weight=True))

@@ -1,4 +1,4 @@
-"""Lists that a generated loop has appended tensors to. Each `Run` in one holds a `Reference`."""
+"""Lists that a generated loop has appended to. A `Run` in one holds those tensors, stacked."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,12 +9,12 @@ from strop.converters import tensor_lists
 from strop.converters.aten.conventions import promoted
 from strop.converters.tensor_lists import Run
 from strop.mhlo_builder.ops.movement import select
-from strop.support.pytree import found, like, mapped
+from strop.support.pytree import found, like
 
 from ..ir.graph import Operation
-from .functionalize.memory import Contiguous, Reference, Storage
+from .functionalize.heap import Contiguous, FunctionalTensor, read_all
 
-APPENDING = {("aten::append", "t"), ("aten::add_", "t"), ("aten::extend", "t")}
+APPENDING = {"aten::append.t", "aten::add_.t", "aten::extend.t"}
 
 
 def with_runs(values: Sequence[Any]) -> list[list[Any]]:
@@ -23,22 +23,17 @@ def with_runs(values: Sequence[Any]) -> list[list[Any]]:
 
 def read(items: Sequence[Any]) -> list[Any]:
     """Return the items with their tensors' present values."""
-    return [
-        Run(x.stack.read())
-        if isinstance(x, Run) and x.stack
-        else mapped(x, Reference, Reference.read)
-        for x in items
-    ]
+    return [Run(x.stack.read()) if isinstance(x, Run) and x.stack else read_all(x) for x in items]
 
 
 def whole(operation: Operation, arguments: Sequence[Any]) -> list[Any] | None:
     """Return the result of an operation that needs no single items, or else None."""
-    if (operation.kind, operation.overload) == ("aten::len", "t"):
+    if operation.name == "aten::len.t":
         return [tensor_lists.length(read(arguments[0]))]
-    if operation.kind in ("aten::stack", "aten::cat") and not operation.overload:
+    if operation.name in ("aten::stack", "aten::cat"):
         items, axis = arguments
         pieces = tensor_lists.pieces(read(items), axis, new_axis=operation.kind == "aten::stack")
-        return [Reference(Storage(hlo.concatenate(promoted(*pieces), axis)))]
+        return [FunctionalTensor.of(hlo.concatenate(promoted(*pieces), axis))]
     return None
 
 
@@ -47,7 +42,7 @@ def one_by_one(items: Sequence[Any]) -> list[Any]:
     return [x for item in items for x in (_rows(item.rows) if isinstance(item, Run) else [item])]
 
 
-def _rows(stack: Reference) -> list[Reference]:
+def _rows(stack: FunctionalTensor) -> list[FunctionalTensor]:
     views = (partial(select, axis=0, position=n) for n in range(hlo.fixed(stack.read().shape[0])))
     return [stack.viewed(view, view(stack.read()), Contiguous.UNKNOWN) for view in views]
 

@@ -16,10 +16,18 @@ from strop.support.pytree import like
 from . import loop_lists
 from .branches import is_same
 from .containers import UNINITIALIZED
-from .functionalize.memory import Box, Cell, Group, Memory, Reference, Stale, Storage
+from .functionalize.heap import (
+    AliasGroup,
+    Cell,
+    ContainerCell,
+    FunctionalTensor,
+    Heap,
+    Stale,
+    Storage,
+)
 
 
-class _Again(Exception):
+class _RestartLoop(Exception):
     """The body has shown that more has to be carried."""
 
 
@@ -27,7 +35,7 @@ class _Again(Exception):
 class _Carried:
     """A leaf of the state that changes from one iteration to the next."""
 
-    kind: type  # Reference, Tensor or Number
+    kind: type  # FunctionalTensor, Tensor or Number
     rank: int
     dtype: hlo.DType
     sources: list[Storage]  # what it may share memory with
@@ -36,22 +44,19 @@ class _Carried:
         return hlo.full([0] * self.rank, 0, self.dtype) if leaf is UNINITIALIZED else _tensor(leaf)
 
     def leaf(self, x: Tensor) -> Any:
-        if self.kind is not Reference:
-            return x if self.kind is Tensor else number(x)
-        storage = Storage(x)
-        for source in self.sources:
-            storage.may_be(source)
-        return Reference(storage)
+        if self.kind is FunctionalTensor:
+            return FunctionalTensor.of(x, self.sources)
+        return x if self.kind is Tensor else number(x)
 
 
 class Loop:
     """Its state is the carried values and the contents of the cells that the body changes."""
 
     def __init__(
-        self, body: Callable[..., Sequence[Any]], carried: Sequence[Any], memory: Memory
+        self, body: Callable[..., Sequence[Any]], carried: Sequence[Any], heap: Heap
     ) -> None:
         """`body(i, *carried)` gives whether to go on, and then the next carried values."""
-        self._body, self._carried, self._memory = body, tuple(carried), memory
+        self._body, self._carried, self._heap = body, tuple(carried), heap
         self._cells: list[Cell] = []
         self._moving: dict[int, _Carried] = {}  # by position among the leaves
         self._stale: dict[Cell, Stale] = {}
@@ -62,22 +67,22 @@ class Loop:
         """`seen_moving` keeps what earlier traces have found, or nested loops would multiply."""
         given = list(_leaves(self._carried))
         for n, leaf in enumerate(given):
-            if n in seen_moving and isinstance(leaf, Reference | hlo.Operand):
+            if n in seen_moving and isinstance(leaf, FunctionalTensor | hlo.Operand):
                 self._carry(n, leaf, leaf)
         while True:
             for cell, content in self._stale.items():
-                self._memory.set(cell, content)
+                self._heap.set(cell, content)
             leaves = list(_leaves(self._state(self._carried)))
             start = [each.start(leaves[n]) for n, each in self._moving.items()]
             try:
                 with current().attempt(current().place):
                     last, stacks = hlo.loop(self._iteration, start, count, as_tensor(going))
-            except _Again:
+            except _RestartLoop:
                 continue
             seen_moving.update(n for n in self._moving if n < len(given))
-            for (box, storage), stack in zip(self._growing.items(), stacks, strict=True):
+            for (items, storage), stack in zip(self._growing.items(), stacks, strict=True):
                 storage.content = tensor_lists.flattened(stack)
-                self._memory.set(box, (*box.content, tensor_lists.Run(Reference(storage))))
+                self._heap.set(items, (*items.content, tensor_lists.Run(FunctionalTensor(storage))))
             return list(self._enter(last)[0])
 
     def _state(self, carried: Sequence[Any]) -> tuple[Any, ...]:
@@ -91,38 +96,35 @@ class Loop:
             leaves[n] = each.leaf(x)
         state = _filled(state, iter(leaves))
         for cell, content in zip(self._cells, state[1:], strict=True):
-            self._memory.set(cell, content)
+            self._heap.set(cell, content)
         return state
 
     def _iteration(self, i: Dim, *tensors: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
-        with self._memory.tentative() as changed:
+        with self._heap.tentative() as changed:
             before = self._enter(tensors)
-            for box in self._growing:
-                self._memory.set(box, (tensor_lists.EARLIER,))
+            for items in self._growing:
+                self._heap.set(items, (tensor_lists.EARLIER,))
             going, *carried = self._body(i, *before[0])
-            if stale := {
-                c: c.content
-                for c in changed
-                if isinstance(c.content, Stale) and c not in self._stale
-            }:
+            new = [cell for cell in changed if cell not in self._stale]
+            if stale := {cell: cell.content for cell in new if isinstance(cell.content, Stale)}:
                 if not stale.keys().isdisjoint(self._growing.values()):
                     raise Mismatch("a loop on data changes a tensor that it has put in a list")
                 self._stale |= stale
                 self._cells, self._moving = [], {}
-                raise _Again
-            known = {*self._cells, *self._stale, *self._growing}
-            if cells := [cell for cell in changed if cell not in known]:
+                raise _RestartLoop
+            known = {*self._cells, *self._growing}
+            if cells := [cell for cell in new if cell not in known]:
                 for cell in cells:
-                    if isinstance(cell, Box) and len(cell.content) > len(changed[cell]):
-                        self._growing[cell], self._memory.has_runs = _outer_storage(), True
+                    if isinstance(cell, ContainerCell) and len(cell.content) > len(changed[cell]):
+                        self._growing[cell], self._heap.has_runs = _outer_storage(), True
                     else:
                         self._cells.append(cell)
-                raise _Again
+                raise _RestartLoop
             own, is_news = self._appended()
             pairs = list(_paired(before, self._state(carried)))
             learned = [self._learn(n, *pair) for n, pair in enumerate(pairs)]
             if self._learn_sharing(pairs) or any(learned) or is_news:
-                raise _Again
+                raise _RestartLoop
             ends = (
                 pairs[n][0] if pairs[n][1] is UNINITIALIZED else pairs[n][1] for n in self._moving
             )
@@ -131,16 +133,15 @@ class Loop:
     def _appended(self) -> tuple[list[Tensor], bool]:
         """Return what each list got, and whether that turns out to include an outer tensor."""
         stacks, is_news = [], False
-        for box, storage in self._growing.items():
-            for item in box.content[1:]:
-                if not isinstance(
-                    item := item.rows if isinstance(item, tensor_lists.Run) else item, Reference
-                ):
+        for items, storage in self._growing.items():
+            for item in items.content[1:]:
+                item = item.rows if isinstance(item, tensor_lists.Run) else item
+                if not isinstance(item, FunctionalTensor):
                     raise Mismatch("a loop on data appends something other than tensors")
                 others = (s for s in item.storage.group.members if s.depth < current().depth)
                 is_news |= any(other.group is not storage.group for other in others)
                 storage.may_be(item.storage)  # a later write to the item would change the list
-            stacks.append(tensor_lists.appended(loop_lists.read(box.content), self._is_inner))
+            stacks.append(tensor_lists.appended(loop_lists.read(items.content), self._is_inner))
         return stacks, is_news
 
     def _learn(self, n: int, old: Any, new: Any) -> bool:
@@ -151,15 +152,15 @@ class Loop:
         return True
 
     def _carry(self, n: int, old: Any, new: Any) -> None:
-        x, sources = _tensor(new), [old.storage] if isinstance(old, Reference) else []
-        kind = type(new) if isinstance(new, Reference | Tensor) else Number
+        x, sources = _tensor(new), [old.storage] if isinstance(old, FunctionalTensor) else []
+        kind = type(new) if isinstance(new, FunctionalTensor | Tensor) else Number
         self._moving[n] = _Carried(kind, x.ndim, x.dtype, sources)
 
     def _learn_sharing(self, pairs: Sequence[tuple[Any, Any]]) -> bool:
         """Return whether a carried tensor may be an outer one, or another carried one."""
-        by_group = defaultdict[Group, list[_Carried]](list)
+        by_group = defaultdict[AliasGroup, list[_Carried]](list)
         for n, each in self._moving.items():
-            if isinstance(end := pairs[n][1], Reference):
+            if isinstance(end := pairs[n][1], FunctionalTensor):
                 by_group[end.storage.group].append(each)
         learned = False
         for group, carried in by_group.items():
@@ -181,7 +182,7 @@ def _outer_storage() -> Storage:
 
 
 def _tensor(leaf: Any) -> Tensor:
-    if isinstance(leaf, Reference):
+    if isinstance(leaf, FunctionalTensor):
         return leaf.read()
     if isinstance(leaf, hlo.Operand):
         return as_tensor(leaf)

@@ -21,8 +21,8 @@ from strop.support.pytree import found, mapped
 
 from ..ir import schemas
 from ..ir.graph import Operation
-from .functionalize.memory import Contiguous, Memory, Reference
-from .functionalize.result_aliases import as_reference
+from .functionalize.heap import Contiguous, FunctionalTensor, Heap, read_all
+from .functionalize.result_aliases import as_functional
 from .functionalize.view_primitives import probe_like, retraced
 from .integers import with_sizes
 
@@ -33,50 +33,47 @@ _MANY_PARTS = 8
 def find_converter(operation: Operation) -> registry.Converter | None:
     found = registry.find(operation.kind, operation.overload)
     # A bare name is about tensors: "aten::sqrt" does not mean the square root of an int.
-    return None if found and found.overload is None and schemas.is_arithmetic(operation) else found
+    return None if found and found.overload is None and operation.is_arithmetic else found
 
 
 def pure_form(operation: Operation) -> Operation | None:
     """Return the operator that gives what an in-place one writes, if PyTorch has one."""
-    if schemas.written(operation) != [0] or not operation.kind.endswith("_"):
+    if operation.traits.written != (0,) or not operation.kind.endswith("_"):
         return None
-    kind = (
-        re.sub(r"::__i(\w+__)$", r"::__\1", operation.kind)
-        if operation.kind.endswith("__")
-        else operation.kind[:-1]
-    )
+    if operation.kind.endswith("__"):
+        kind = re.sub(r"::__i(\w+__)$", r"::__\1", operation.kind)
+    else:
+        kind = operation.kind[:-1]
     if schema := schemas.overload_taking(kind, operation.traits.types):
         return replace(operation, kind=schema.name, overload=schema.overload_name, schema=schema)
     return replace(operation, kind=kind) if registry.find(kind, operation.overload) else None
 
 
 def as_pure(operation: Operation, converter: registry.Converter) -> Pure:
-    return lambda values: converter(
-        operation.node, *schemas.split_arguments(operation.traits, values)
-    )
+    return lambda values: converter(operation.node, *operation.traits.split(values))
 
 
-def apply(operation: Operation, function: Pure, arguments: Sequence[Any], memory: Memory) -> Any:
-    returns, written = operation.traits.returns, schemas.written(operation)
-    if written and (written != [0] or not isinstance(arguments[0], Reference)):
+def apply(operation: Operation, function: Pure, arguments: Sequence[Any], heap: Heap) -> Any:
+    returns, written = operation.traits.returns, operation.traits.written
+    if written and (written != (0,) or not isinstance(arguments[0], FunctionalTensor)):
         raise UnsupportedError("it changes an argument other than a first tensor")
     if operation.is_detached and not written and current().differentiates:
         function = partial(_detached, operation, function)
-    values = with_sizes(operation, mapped(arguments, Reference, Reference.read))
+    values = with_sizes(operation, read_all(arguments))
     result = _call(function, values)
     if (written or returns == ("Tensor",)) and not isinstance(result, Tensor):
         raise TypeError(f"the converter must return a tensor, but returned {result!r}")
     if returns and all("Tensor" in name for name in returns):
         result = mapped(result, Number, as_tensor)
     if written:
-        _write(operation, arguments[0], result, partial(_view, function, values, 0), memory)
+        _write(operation, arguments[0], result, partial(_view, function, values, 0), heap)
         return arguments[0]
-    _update_statistics(operation, arguments, values, memory)
+    _update_statistics(operation, arguments, values, heap)
     views = iter(_views(operation, function, values, len(found(result, Tensor))))
 
     def wrap(x: Tensor) -> Any:
         view = next(views)
-        return x if isinstance(x, Number) else as_reference(operation, x, view, arguments)
+        return x if isinstance(x, Number) else as_functional(operation, x, view, arguments)
 
     return mapped(result, Tensor, wrap)
 
@@ -84,10 +81,9 @@ def apply(operation: Operation, function: Pure, arguments: Sequence[Any], memory
 def _detached(operation: Operation, function: Pure, values: Sequence[Any]) -> Any:
     """A conversion that has nothing to do returns the tensor itself, with its history."""
     result = function(values)
-    if operation.kind in schemas.MAY_PASS_ON and result is values[0]:
-        copy = schemas.position(operation, "copy")
-        if copy is None or not values[copy]:
-            return result
+    is_same = operation.kind in schemas.MAY_PASS_ON and result is values[0]
+    if is_same and not operation.traits.named(values).get("copy"):
+        return result
     return mapped(result, Tensor, hlo.stop_gradient)
 
 
@@ -107,7 +103,7 @@ def _views(
 ) -> list[Callable[[Tensor], Tensor]]:
     """Return for each result how to make it again, of another first argument."""
     views: list[Any] = [partial(_view, function, values, n) for n in range(count)]
-    if count > _MANY_PARTS and schemas.returns_alias(operation) and isinstance(values[0], Tensor):
+    if count > _MANY_PARTS and operation.returns_alias and isinstance(values[0], Tensor):
         probe = probe_like(values[0])  # or else each part would make all the others too
         parts = found(_call(function, [probe, *values[1:]]), Tensor)
         return [retraced(part, probe) or view for part, view in zip(parts, views, strict=True)]
@@ -120,13 +116,13 @@ def _view(function: Pure, values: Sequence[Any], number: int, base: Tensor) -> T
 
 def _write(
     operation: Operation,
-    target: Reference,
+    target: FunctionalTensor,
     new: Tensor,
     view: Callable[[Tensor], Tensor],
-    memory: Memory,
+    heap: Heap,
 ) -> None:
     old = target.read()
-    if torch.Tag.inplace_view in schemas.tags(operation):
+    if torch.Tag.inplace_view in operation.tags:
         if new is not old and target.depth < current().depth:
             raise UnsupportedError(
                 "it changes the shape of a tensor from outside a branch or a loop"
@@ -134,32 +130,29 @@ def _write(
         if new is not old:
             target.become(target.viewed(view, new, Contiguous.UNKNOWN))
         return
-    if (
-        hlo.is_float(new.dtype) and not hlo.is_float(old.dtype)
-    ) or old.dtype == hlo.bool_ != new.dtype:
+    loses_fraction = hlo.is_float(new.dtype) and not hlo.is_float(old.dtype)
+    if loses_fraction or old.dtype == hlo.bool_ != new.dtype:
         raise hlo.ShapeError(f"a result of {new.dtype} cannot be written to {old}")
     new = hlo.broadcast_to(new.astype(old.dtype), old.shape)
-    memory.write(target, straight_through(new, old) if operation.is_detached else new)
+    heap.write(target, straight_through(new, old) if operation.is_detached else new)
 
 
 def _update_statistics(
-    operation: Operation, arguments: Sequence[Any], values: Sequence[Any], memory: Memory
+    operation: Operation, arguments: Sequence[Any], values: Sequence[Any], heap: Heap
 ) -> None:
     """Update the running statistics of a normalization in training, which its schema hides."""
-    if (places := schemas.statistics(operation)) is None:
+    if not operation.statistics:
         return
-    *running, flag = places
+    *running, flag = operation.statistics
     if arguments[running[0]] is None or not values[flag]:
         return
     if operation.kind == "aten::batch_norm" and is_zero(values[0].size):
         return
     x, momentum = hlo.widen(hlo.stop_gradient(values[0])), values[flag + 1]
     axes = [*range(2, x.ndim), *[0] * (operation.kind != "aten::instance_norm")]
-    for place, now in zip(
-        running, (hlo.mean(x, axes, True), hlo.variance(x, axes, True, 1)), strict=True
-    ):
+    moments = hlo.mean(x, axes, True), hlo.variance(x, axes, True, 1)
+    for place, now in zip(running, moments, strict=True):
         old, now = values[place], hlo.mean(now, [0, *range(2, x.ndim)])
         share = as_tensor(momentum).astype(x.dtype)
-        memory.write(
-            arguments[place], (old.astype(x.dtype) * (1 - share) + now * share).astype(old.dtype)
-        )
+        new = old.astype(x.dtype) * (1 - share) + now * share
+        heap.write(arguments[place], new.astype(old.dtype))

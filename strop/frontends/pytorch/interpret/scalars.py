@@ -14,7 +14,6 @@ from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.ops.checks import checked_divisor
 from strop.support.pytree import found, mapped
 
-from ..ir import schemas
 from ..ir.graph import Operation
 
 
@@ -76,9 +75,7 @@ def calculate(operation: Operation, converter: Converter | None, arguments: Sequ
         return _as_the_program_runs(operation, function, [as_tensor(x) for x in arguments])
     constants = mapped(mapped(arguments, Number, demanded), hlo.Size, hlo.fixed)
     try:
-        return (operation.function or schemas.overload_of(operation.kind, operation.overload))(
-            *constants
-        )
+        return (operation.function or operation.operator)(*constants)
     except (RuntimeError, ArithmeticError, ValueError) as error:
         raise hlo.ShapeError(str(error)) from None
 

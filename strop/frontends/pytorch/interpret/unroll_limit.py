@@ -12,7 +12,7 @@ UNROLLED = 16  # iterations of a loop, before the rest become generated code if 
 _MOST_ITERATIONS = 10_000  # of a loop that cannot
 
 
-class Lengths:
+class UnrollBudget:
     def __init__(self, known: Mapping[int, Any]) -> None:
         self._known, self._count = known, 0
         self._unrolled: dict[Block, int] = {}

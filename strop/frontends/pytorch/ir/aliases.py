@@ -1,11 +1,10 @@
-"""Which of a graph's values may share memory, and which operations change them."""
+"""Alias analysis: which of a graph's values may share memory, and which operations change them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from . import schemas
-from .graph import Block, Operation
+from .graph import Block, Graph, Operation
 
 
 class Aliases:
@@ -31,10 +30,14 @@ class Aliases:
         return number
 
 
+def changes_inputs(graph: Graph) -> bool:
+    return any(map(Aliases(graph.body, graph.known).is_changed, graph.body.inputs))
+
+
 def changed_by(operation: Operation, known: Mapping[int, Any]) -> list[int]:
     """Return the values that it may change in place, with those that its schema hides."""
     numbers = [operation.inputs[n] for n in operation.traits.written]
-    if places := schemas.statistics(operation):
+    if places := operation.statistics:
         *running, flag = (operation.inputs[n] for n in places)
         numbers += [n for n in running if n not in known and known.get(flag, True)]
     return numbers
@@ -48,7 +51,7 @@ def _linked(operation: Operation) -> Iterator[Sequence[int]]:
         yield from zip(
             outputs, inputs[2:], blocks[0].inputs[1:], blocks[0].outputs[1:], strict=True
         )
-    elif schemas.is_arithmetic(operation) or not schemas.may_share(operation):
+    elif operation.is_arithmetic or not operation.may_share:
         return
     elif operation.schema is None:
         yield from [(*inputs, *outputs)] if inputs else []

@@ -18,7 +18,7 @@ from strop.frontends.source import Parameter
 from strop.guards.writes import TensorWeight, WeightWatch
 from strop.support.pytree import found
 
-from .traits import Traits, traits_of
+from . import schemas
 
 TensorType = tuple[Any, tuple[int | None, ...]]  # PyTorch's element type, and a shape
 
@@ -39,10 +39,10 @@ class Attribute:
     name: str
 
     def get(self) -> Any:
-        return self.read() if (copies := rehearsed.get()) is None else copies[self]
+        return self.read() if (copies := dry_run_state.get()) is None else copies[self]
 
     def set(self, value: Any) -> None:
-        if (copies := rehearsed.get()) is None:
+        if (copies := dry_run_state.get()) is None:
             self.write(value)
         else:
             copies[self] = value
@@ -54,12 +54,14 @@ class Attribute:
         setattr(self.owner, self.name, value)
 
 
-# What stands in for the state while this thread runs a model only to compile it.
-rehearsed: ContextVar[dict[Attribute, Any] | None] = ContextVar("rehearsed", default=None)
+# A copy of the state, while this thread runs a model only to compile it.
+dry_run_state: ContextVar[dict[Attribute, Any] | None] = ContextVar("dry_run_state", default=None)
 
 
 @dataclass(frozen=True, eq=False)
 class Operation:
+    """One node of a graph. Its inputs and outputs are the numbers of values."""
+
     node: Node
     kind: str  # "aten::add"
     overload: str  # "Tensor", or "" for the default one
@@ -74,8 +76,48 @@ class Operation:
     traced: tuple[Sequence[TensorType | None], Sequence[TensorType | None]] | None = None
 
     @cached_property
-    def traits(self) -> Traits:
-        return Traits() if self.schema is None else traits_of(self.schema)
+    def traits(self) -> schemas.Traits:
+        return schemas.Traits() if self.schema is None else schemas.traits_of(self.schema)
+
+    @property
+    def name(self) -> str:
+        """As the dispatcher spells it: "aten::add.Tensor", or "aten::relu"."""
+        return f"{self.kind}.{self.overload}".rstrip(".")
+
+    @property
+    def operator(self) -> Any:
+        """PyTorch's own function for it, or None."""
+        return self.schema and schemas.overload_of(self.kind, self.overload)
+
+    @property
+    def tags(self) -> Sequence[Any]:
+        return getattr(self.operator, "tags", ())
+
+    @property
+    def is_arithmetic(self) -> bool:
+        """Whether it is a pure function of numbers, text and their lists."""
+        if self.schema is None:
+            return self.kind.startswith("aten::") and self.function is not None
+        return self.kind.startswith(("aten::", "prim::")) and self.traits.is_plain
+
+    @property
+    def returns_alias(self) -> bool:
+        """Whether a result may share memory with an argument, or hold one."""
+        if self.schema is None or self.kind in schemas.HIDDEN_VIEWS:
+            return True
+        return self.kind in schemas.MAY_PASS_ON or bool(self.traits.aliased)
+
+    @property
+    def may_share(self) -> bool:
+        """Like `returns_alias`, with the operators that only sometimes give a view."""
+        return self.returns_alias or bool(schemas.MAY_VIEW.fullmatch(self.kind))
+
+    @property
+    def statistics(self) -> Sequence[int]:
+        """The positions of any running mean and variance, and of the flag that updates them."""
+        if self.kind not in schemas.TRACKS_STATISTICS or "running_mean" not in self.traits.names:
+            return ()
+        return range(mean := self.traits.names.index("running_mean"), mean + 3)
 
     def walk(self) -> Iterator[Operation]:
         yield self
@@ -108,6 +150,8 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
+    """A model's computation, and how a call's values get into it and out of it."""
+
     body: Block
     known: Mapping[int, Any]  # constants, which may hold a `Weight` or an `Opaque`, and attributes
     parameters: Sequence[Parameter]  # one for each of the body's inputs
@@ -115,7 +159,7 @@ class Graph:
     accept: Callable[[Sequence[Any]], Sequence[Any]] = list
     pack: Callable[[Sequence[Any]], Any] = list  # from the body's outputs to what a call returns
     axes: Sequence[Axes] = ()  # what the `dynamic` option says of the parameters
-    is_whole_model: bool = False  # so that the capture's original can stand in for it
+    is_whole_model: bool = False  # so that the capture's original can run in its place
     own_backward: str = ""  # why its gradients would not be the model's, if they would not
     speculates: bool = False  # it is for one way through Python that data decides, and checks that
     # Takes what `pack` gives and the call's arguments, changes those, and returns the result.
@@ -127,7 +171,7 @@ class Graph:
         flags = (
             self.known.get(number)
             for operation in self.body.walk()
-            for name, number in zip(operation.traits.names, operation.inputs, strict=False)
+            for name, number in operation.traits.named(operation.inputs).items()
             if name in ("train", "training")
         )
         return {flag for flag in flags if isinstance(flag, bool)}

@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 from torch.utils import _python_dispatch as dispatch
-from torch.utils._pytree import tree_map_only
+
+from strop.support.pytree import mapped
 
 _LOGGERS = (
     "torch._subclasses.fake_tensor",
@@ -86,7 +87,7 @@ def quiet() -> Iterator[None]:
                     each.remove(ignoring)
 
 
-class Undrawn(PassiveMode):
+class NoRandomMode(PassiveMode):
     """Random operators give ones, and leave the generator as it is."""
 
     def __torch_dispatch__(self, operator: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -96,6 +97,6 @@ class Undrawn(PassiveMode):
             return args[0]
         with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True):
             fakes = operator(*args, **kwargs or {})
-        return tree_map_only(
-            torch.Tensor, lambda x: torch.ones(x.shape, dtype=x.dtype, device=x.device), fakes
+        return mapped(
+            fakes, torch.Tensor, lambda x: torch.ones(x.shape, dtype=x.dtype, device=x.device)
         )

@@ -1,34 +1,28 @@
 """What an operator's schema says, and the little that it leaves out."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import torch
 
-from .graph import Operation
-from .traits import Traits, traits_of
+from .dtypes import by_code
 
+BUILT_IN = ("aten::", "prim::", "prims::")
 # Whether these give a view or a copy depends on the argument's strides.
 NEEDS_CONTIGUOUS = {
     f"aten::{name}" for name in ("reshape", "reshape_as", "flatten", "ravel", "contiguous")
 }
 # These give back their first argument where they have nothing to do, whatever their schemas say.
-MAY_PASS_ON = {
-    f"aten::{name}"
-    for name in (
-        "to",
-        "type_as",
-        "dropout",
-        "feature_dropout",
-        "alpha_dropout",
-        "feature_alpha_dropout",
-    )
+MAY_PASS_ON = {"aten::to", "aten::type_as"} | {
+    f"aten::{kind}dropout" for kind in ("", "feature_", "alpha_", "feature_alpha_")
 }
 # These are views, which their schemas hide from autograd.
-_HIDDEN_VIEWS = {f"aten::unsafe_{name}" for name in ("chunk", "split", "split_with_sizes")}
-_MAY_VIEW = re.compile(
+HIDDEN_VIEWS = {f"aten::unsafe_{name}" for name in ("chunk", "split", "split_with_sizes")}
+# These sometimes give a view, which their schemas do not say.
+MAY_VIEW = re.compile(
     r"aten::(atleast_.d|broadcast_tensors|meshgrid|einsum|sum_to_size|cartesian_prod"
     r"|to_dense|_?unsafe_(view|chunk|split.*))"
 )
@@ -37,54 +31,60 @@ SEES_STRIDES = re.compile(
     r"aten::(sym_)?(stride|storage_offset|is_contiguous|is_set_to|as_strided.*|set_|resize.*_|_reshape_alias)"
 )
 # These may update their running statistics.
-_TRACKING = {"aten::batch_norm", "aten::native_batch_norm", "aten::instance_norm"}
+TRACKS_STATISTICS = {"aten::batch_norm", "aten::native_batch_norm", "aten::instance_norm"}
+_PLAIN = {"int", "float", "bool", "str", "number", "List", "Optional"}
+_CODED = {"ScalarType": torch.dtype, "Layout": torch.layout, "MemoryFormat": torch.memory_format}
 
 
-def position(operation: Operation, name: str) -> int | None:
-    names = operation.traits.names
-    return names.index(name) if name in names else None
+@dataclass(frozen=True)
+class Traits:
+    """What a schema says, as plain values. Each question to PyTorch's own object is slow."""
+
+    names: tuple[str, ...] = ()  # of the arguments
+    types: tuple[str, ...] = ()
+    keywords: tuple[str, ...] = ()  # the last names, which cannot go by position
+    aliased: tuple[int, ...] = ()  # the positions of those that a result may share memory with
+    written: tuple[int, ...] = ()  # of those that the operator is declared to change
+    returns: tuple[str, ...] = ()
+    is_plain: bool = False  # a pure function of numbers, text and their lists
+
+    def named(self, values: Sequence[Any]) -> dict[str, Any]:
+        return dict(zip(self.names, values, strict=False))
+
+    def split(self, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Return a value per argument as those that go by position and those that go by name."""
+        count = len(values) - len(self.keywords)
+        return list(values[:count]), dict(zip(self.keywords, values[count:], strict=True))
+
+
+_traits: dict[str, Traits] = {}  # by text, as a schema with a list for a default has no hash
+
+
+def traits_of(schema: Any) -> Traits:
+    if traits := _traits.get(text := str(schema)):
+        return traits
+    arguments = schema.arguments
+    types, returns = (tuple(str(x.type) for x in each) for each in (arguments, schema.returns))
+    aliased = tuple(n for n, x in enumerate(arguments) if x.alias_info is not None)
+    is_pure = bool(types and returns) and not schema.is_mutable
+    _traits[text] = Traits(
+        names=tuple(x.name for x in arguments),
+        types=types,
+        keywords=tuple(x.name for x in arguments if x.kwarg_only),
+        aliased=aliased,
+        written=tuple(n for n in aliased if arguments[n].alias_info.is_write),
+        returns=returns,
+        is_plain=is_pure and _PLAIN.issuperset(re.findall(r"\w+", " ".join(types + returns))),
+    )
+    return _traits[text]
 
 
 @cache
 def overload_taking(kind: str, types: tuple[str, ...]) -> Any:
     """Return the operator's schema that takes these types, if it has one."""
-    every = (
-        s
-        for name in (kind, f"{kind}_functional")
-        for s in torch._C._jit_get_schemas_for_operator(name)
-    )
-    return next((s for s in every if traits_of(s).types == types), None)
-
-
-def written(operation: Operation) -> list[int]:
-    """Return the positions of the arguments that the operation is declared to change."""
-    return list(operation.traits.written)
-
-
-def statistics(operation: Operation) -> tuple[int, int, int] | None:
-    """Return the positions of a running mean and variance, and of the flag that updates them."""
-    if operation.kind not in _TRACKING or (mean := position(operation, "running_mean")) is None:
-        return None
-    return mean, mean + 1, mean + 2
-
-
-def returns_alias(operation: Operation) -> bool:
-    """Return whether a result may share memory with an argument, or hold one."""
-    if operation.schema is None or operation.kind in _HIDDEN_VIEWS:
-        return True
-    return operation.kind in MAY_PASS_ON or bool(operation.traits.aliased)
-
-
-def may_share(operation: Operation) -> bool:
-    """Like `returns_alias`, with the operators that only sometimes give a view."""
-    return returns_alias(operation) or bool(_MAY_VIEW.fullmatch(operation.kind))
-
-
-def is_arithmetic(operation: Operation) -> bool:
-    """Return whether it is a pure function of numbers, text and their lists."""
-    if operation.schema is None:
-        return operation.kind.startswith("aten::") and operation.function is not None
-    return operation.kind.startswith(("aten::", "prim::")) and operation.traits.is_plain
+    find = torch._C._jit_get_schemas_for_operator
+    every = (schema for name in (kind, f"{kind}_functional") for schema in find(name))
+    return next((schema for schema in every if traits_of(schema).types == types), None)
 
 
 def overload_of(kind: str, overload: str) -> Any:
@@ -94,52 +94,29 @@ def overload_of(kind: str, overload: str) -> Any:
 
 
 @cache
-def is_composite(kind: str, overload: str) -> bool:
+def is_composite(name: str) -> bool:
     """One that is written in terms of others may give back an argument, and not say so."""
     try:
-        name = f"{kind}.{overload}".rstrip(".")
         return torch._C._dispatch_has_kernel_for_dispatch_key(name, "CompositeImplicitAutograd")
     except RuntimeError:  # it exists only in TorchScript
         return True
 
 
-def tags(operation: Operation) -> Sequence[Any]:
-    return (
-        getattr(overload_of(operation.kind, operation.overload), "tags", ())
-        if operation.schema
-        else ()
-    )
+def bind(schema: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+    """Return a value for each of the schema's arguments, given a call of its operator."""
+    rest = schema.arguments[len(arguments) :]
+    return [*arguments, *(keywords.get(each.name, each.default_value) for each in rest)]
 
 
-def split_arguments(traits: Traits, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
-    """Return a value per argument as those that go by position and those that go by name."""
-    count = len(values) - len(traits.keywords)
-    return list(values[:count]), dict(zip(traits.keywords, values[count:], strict=True))
-
-
-def code_of(value: torch.dtype | torch.layout | torch.memory_format) -> int:
-    """Return TorchScript's number for it, which its operators turn such an argument into."""
-    return torch.ops.aten.add.int(value, 0)
-
-
-@cache
-def _by_code(kind: Any) -> dict[int, Any]:
-    return {code_of(value): value for value in vars(torch).values() if isinstance(value, kind)}
-
-
-_KINDS = {"ScalarType": torch.dtype, "Layout": torch.layout, "MemoryFormat": torch.memory_format}
-
-
-def in_python(schema: Any, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
-    """Like `split_arguments`, with constants as PyTorch's Python functions take them."""
+def call(function: Callable[..., Any], schema: Any, *values: Any) -> Any:
+    """Call a Python function that has the schema, given a value per argument as in a graph."""
     converted = list(values)
     for n, (argument, value) in enumerate(zip(schema.arguments, values, strict=False)):
         name = str(argument.real_type).removeprefix("Optional[").removesuffix("]")
-        if value is not None and name in (*_KINDS, "Device"):
-            converted[n] = (
-                torch.device(value) if name == "Device" else _by_code(_KINDS[name])[value]
-            )
-    return split_arguments(traits_of(schema), converted)
+        if value is not None and name in (*_CODED, "Device"):
+            converted[n] = torch.device(value) if name == "Device" else by_code(_CODED[name])[value]
+    positional, keywords = traits_of(schema).split(converted)
+    return function(*positional, **keywords)
 
 
 def draws(operator: Any, arguments: Mapping[str, Any]) -> bool:

@@ -4,7 +4,8 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from itertools import chain
+from typing import Any, Self
 
 import torch
 
@@ -50,14 +51,16 @@ def evaluate(expression: Any, values: Mapping[Any, Dim]) -> Any:
 
 
 @dataclass(frozen=True)
-class Guards:
+class ShapeGuards:
+    """The conditions, in sympy, under which a trace is valid for other sizes."""
+
     expected: Sequence[Any]  # an expression for each size that the graph takes
     conditions: Sequence[Any]
 
-    @staticmethod
+    @classmethod
     def of(
-        given: Sequence[int | torch.SymInt], ranges: Mapping[Any, Any] | None = None
-    ) -> "Guards":
+        cls, given: Sequence[int | torch.SymInt], ranges: Mapping[Any, Any] | None = None
+    ) -> Self:
         """Collect the guards on the traced inputs' sizes, once the tracing is over."""
         import sympy
 
@@ -66,12 +69,8 @@ class Guards:
         symbols = {symbol for size in expected for symbol in size.free_symbols}
         conditions = []
         for env in {node.shape_env for node in nodes}:
-            conditions += [env.replace(guard.expr) for guard in env.guards]
-            conditions += [
-                env.replace(a.expr)
-                for group in env.deferred_runtime_asserts.values()
-                for a in group
-            ]
+            assumed = chain(env.guards, *env.deferred_runtime_asserts.values())
+            conditions += [env.replace(each.expr) for each in assumed]
             ranges = env.var_to_range if ranges is None else ranges
         for symbol, bounds in (ranges or {}).items():
             # Unevaluated, since sympy takes PyTorch's symbols to be positive.
@@ -79,7 +78,8 @@ class Guards:
             conditions += [
                 test(symbol, end, evaluate=False) for test, end in ends if end.is_Integer
             ]
-        return Guards(expected, [c for c in dict.fromkeys(conditions) if c.free_symbols <= symbols])
+        on_inputs = [c for c in dict.fromkeys(conditions) if c.free_symbols <= symbols]
+        return cls(expected, on_inputs)
 
     def hold(self, given: Sequence[Dim | None]) -> bool:
         """What concerns a size that is given as None is not checked."""

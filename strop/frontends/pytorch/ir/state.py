@@ -14,13 +14,12 @@ from strop.support.pytree import found, mapped
 from strop.support.tensors import to_array
 from strop.support.weights import Weight
 
-from . import schemas
 from .aliases import Aliases
 from .graph import Attribute, Block, Opaque
 
 
 @dataclass(frozen=True)
-class Slot(Attribute):
+class ModuleAttribute(Attribute):
     """A module's buffer, parameter or plain attribute, which need not exist yet."""
 
     def read(self) -> Any:
@@ -36,8 +35,8 @@ class Slot(Attribute):
         return next((own[name] for name in TABLES if self.name in own[name]), own)
 
 
-class Held(Attribute):
-    """The tensor of its owner, a `TensorWeight`. A graph may change its elements."""
+class LiftedTensor(Attribute):
+    """One of a traced model's tensors, in a `TensorWeight`. A graph may change its elements."""
 
     def read(self) -> Any:
         return self.owner.tensor
@@ -52,7 +51,7 @@ class Constants:
 
     def read(self, attribute: Attribute) -> Any:
         """Return the attribute's value, for a graph that is valid while that stays."""
-        if isinstance(attribute, Held):
+        if isinstance(attribute, LiftedTensor):
             return self._weight(attribute.owner)
         value = self.guard.add(attribute.owner, attribute.name)
         return mapped(mapped(value, TensorWeight, self._weight), torch.device, str)
@@ -86,13 +85,13 @@ def _is_python_number(tensor: torch.Tensor) -> bool:
     return torch.result_type(torch.zeros((), dtype=narrow), tensor) == narrow
 
 
-def settle(
+def freeze(
     body: Block,
     known: Mapping[int, Any],
     constants: Constants,
     is_set_elsewhere: Callable[[Attribute], bool],
 ) -> tuple[Block, dict[int, Any]]:
-    """Make constants of the attributes that nothing sets or changes in place."""
+    """Make constants of the attributes that nothing sets or changes, as `torch.jit.freeze` does."""
     attributes = {n: a for n, a in known.items() if isinstance(a, Attribute)}
     reads = {op.outputs[0]: op.inputs[0] for op in body.walk() if _accesses(op, "Get", attributes)}
     owners = {output: attributes[n].owner for output, n in reads.items()}
@@ -105,21 +104,21 @@ def settle(
     values = {
         n: constants.read(attributes[n]) for n in dict.fromkeys(reads.values()) if n not in state
     }
-    settled = {output: values[n] for output, n in reads.items() if n in values}
+    frozen = {output: values[n] for output, n in reads.items() if n in values}
 
     def without_reads(block: Block) -> Block:
-        kept = (op for op in block.operations if settled.keys().isdisjoint(op.outputs))
+        kept = (op for op in block.operations if frozen.keys().isdisjoint(op.outputs))
         operations = (replace(op, blocks=tuple(map(without_reads, op.blocks))) for op in kept)
         return replace(block, operations=tuple(operations))
 
-    return without_reads(body), {**known, **settled}
+    return without_reads(body), {**known, **frozen}
 
 
 def _likely_flags(body: Block, owners: Mapping[int, Any]) -> dict[int, bool]:
     """Take a computed flag to follow its module's mode. If not, a write to a weight is refused."""
     flags: dict[int, bool] = {}
     for operation in body.walk():
-        if places := schemas.statistics(operation):
+        if places := operation.statistics:
             mean, _, flag = (operation.inputs[n] for n in places)
             flags[flag] = flags.get(flag) or getattr(owners.get(mean), "training", True)
     return flags

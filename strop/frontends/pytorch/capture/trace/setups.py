@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import torch
 
 from strop.errors import ModelError
-from strop.frontends.pytorch.ir.state import Held, Slot
+from strop.frontends.pytorch.ir.state import LiftedTensor, ModuleAttribute
 from strop.guards.objects import Binding
 from strop.guards.observer import Reads
 from strop.guards.snapshot import Snapshot
@@ -23,11 +23,11 @@ from .standins import Again
 
 
 class Setup:
-    def __init__(self, key: Hashable, state: Sequence[Slot]) -> None:
+    def __init__(self, key: Hashable, state: Sequence[ModuleAttribute]) -> None:
         self.key, self.state = key, state  # the attributes that calls assign
         self.tensors: list[torch.Tensor] = []
-        self.held: dict[int, Held] = {}  # those that graphs use, by their positions
-        self.written: set[Held] = set()  # those that some graph changes in place
+        self.held: dict[int, LiftedTensor] = {}  # those that graphs use, by their positions
+        self.written: set[LiftedTensor] = set()  # those that some graph changes in place
         self.members: Set[int] = frozenset()  # the ids of the model's objects
         self.identified: list[Any] = []  # what the key has the ids of
         self.choices: dict[Hashable, list[Any]] = defaultdict(list)  # by kind of call
@@ -83,7 +83,9 @@ class Setups:
         setup.key, setup.state, setup.tensors = key, state, tensors
         self._enter(setup, snapshot)
 
-    def hold(self, setup: Setup, tensors: Sequence[torch.Tensor], of: Snapshot) -> list[Held]:
+    def hold(
+        self, setup: Setup, tensors: Sequence[torch.Tensor], of: Snapshot
+    ) -> list[LiftedTensor]:
         """Return what stands for each tensor that a trace has used, and keep the setup."""
         self.widen(setup, of)
         known = {id(x) for x in setup.tensors}
@@ -95,7 +97,7 @@ class Setups:
         for x in tensors:
             name = of.path(x).removeprefix("self.") or "tensor"
             setup.held.setdefault(
-                positions[id(x)], Held(TensorWeight(name, x), name.rpartition(".")[2])
+                positions[id(x)], LiftedTensor(TensorWeight(name, x), name.rpartition(".")[2])
             )
         self.known[setup.key] = setup
         return [setup.held[positions[id(x)]] for x in tensors]
@@ -104,7 +106,7 @@ class Setups:
         """SnapshotGuard one more object."""
         self.reads.bindings.setdefault((id(value), ""), Binding({name: value}, name))
 
-    def add_state(self, slots: Sequence[Slot]) -> None:
+    def add_state(self, slots: Sequence[ModuleAttribute]) -> None:
         """The graphs so far take these for constants."""
         for slot in slots:
             self._state.setdefault(slot.owner, {})[slot.name] = None
@@ -112,7 +114,7 @@ class Setups:
             self.known.clear()
         self._watched = None
 
-    def _described(self, of: Snapshot | None) -> tuple[Snapshot, Hashable, list[Slot]]:
+    def _described(self, of: Snapshot | None) -> tuple[Snapshot, Hashable, list[ModuleAttribute]]:
         names = {id(owner): names for owner, names in self._state.items()}
 
         def keeps(owner: Any, name: str, value: Any) -> bool:
@@ -120,7 +122,9 @@ class Setups:
 
         snapshot = Snapshot([("self", self._model), *self.reads.roots()], keeps, of)
         owners = snapshot.instances(torch.nn.Module) if names else ()
-        state = [Slot(owner, name) for owner in owners for name in names.get(id(owner), ())]
+        state = [
+            ModuleAttribute(owner, name) for owner in owners for name in names.get(id(owner), ())
+        ]
         return snapshot, (snapshot.signature(), *state), state
 
     def _enter(self, setup: Setup, snapshot: Snapshot) -> None:

@@ -92,16 +92,14 @@ class Speculation(ShapeEnv):
 
 def _require_harmless(node: torch.fx.Node, inputs: Mapping[torch.fx.Node, Any]) -> None:
     """A call whose check fails is made again, which must neither show nor bias its results."""
-    if is_random(node):
+    if _is_random(node):
         raise Untraceable(f"{DEPENDS} after it has drawn random numbers")
     if writes_to(node, inputs):
         raise Untraceable(f"{DEPENDS}, and it changes an input or its state in place")
 
 
-def is_random(node: torch.fx.Node) -> bool:
-    if (schema := getattr(node.target, "_schema", None)) is None:
-        return False
-    return schemas.draws(node.target, _arguments(node, schema))
+def _is_random(node: torch.fx.Node) -> bool:
+    return hasattr(node.target, "_schema") and schemas.draws(node.target, _arguments(node)[1])
 
 
 def writes_to(node: torch.fx.Node, inputs: Iterable[torch.fx.Node]) -> bool:
@@ -110,15 +108,15 @@ def writes_to(node: torch.fx.Node, inputs: Iterable[torch.fx.Node]) -> bool:
 
 
 def written_storages(node: torch.fx.Node) -> set[Any]:
-    if (schema := getattr(node.target, "_schema", None)) is None:
+    if not hasattr(node.target, "_schema"):
         return set()
-    given = _arguments(node, schema)
-    changed = [given[a.name] for a in schema.arguments if a.alias_info and a.alias_info.is_write]
+    traits, given = _arguments(node)
+    changed = [given[traits.names[n]] for n in traits.written]
     if given.get("training") or given.get("use_input_stats"):
         changed.append(given.get("running_mean"))
     return {storage_of(x) for x in found(changed, torch.fx.Node)} - {None}
 
 
-def _arguments(node: torch.fx.Node, schema: Any) -> dict[str, Any]:
-    defaults = {a.name: a.default_value for a in schema.arguments}
-    return {**defaults, **dict(zip(defaults, node.args, strict=False)), **node.kwargs}
+def _arguments(node: Any) -> tuple[schemas.Traits, dict[str, Any]]:
+    traits = schemas.traits_of(schema := node.target._schema)
+    return traits, traits.named(schemas.bind(schema, node.args, node.kwargs))

@@ -8,7 +8,7 @@ import torch
 
 from strop.frontends.pytorch.capture.trace import containers
 from strop.frontends.pytorch.ir import modes
-from strop.frontends.pytorch.ir.state import Slot
+from strop.frontends.pytorch.ir.state import ModuleAttribute
 from strop.guards import objects
 from strop.guards.objects import ABSENT
 from strop.guards.observer import Observer, Reads, SharedMutation, Untraceable
@@ -27,7 +27,7 @@ class Request:
 
     model: Any
     count: int  # of the arguments that go by position
-    state: Sequence[Slot]
+    state: Sequence[ModuleAttribute]
     spec: Branch
     leaves: Sequence[Any]
     real: Snapshot  # of the model, and of all else that it is known to read
@@ -45,7 +45,7 @@ class Request:
 class Again(Exception):
     """The call has shown something that another try has to know."""
 
-    def __init__(self, state: Sequence[Slot] = ()) -> None:
+    def __init__(self, state: Sequence[ModuleAttribute] = ()) -> None:
         """`state` has more attributes that the model assigns."""
         self.state = state
 
@@ -69,7 +69,7 @@ class Outcome:
     outputs: list[Any] = field(default_factory=list)
     result: Spec = pytree.TENSOR
     updates: list[Update] = field(default_factory=list)
-    assigned: dict[Slot, Spec] = field(default_factory=dict)
+    assigned: dict[ModuleAttribute, Spec] = field(default_factory=dict)
 
     def commit(self, outputs: Sequence[Any], arguments: Any) -> Any:
         """Change the real arguments, and return the result."""
@@ -98,7 +98,7 @@ class StandIn:
         for slot, value in zip(request.state, values, strict=True):
             if id(slot.owner) not in self._made:
                 raise Untraceable(f"it changes {slot.name!r} of a module that a global holds")
-            Slot(self._made[id(slot.owner)], slot.name).write(value)
+            ModuleAttribute(self._made[id(slot.owner)], slot.name).write(value)
         has_encoder = encoders.zero_padding(x for n, x in self._made.items() if id(x) != n)
         self._members = containers.members(self._arguments)
         self.objects = Snapshot([("self", self._model), ("an argument", self._arguments)])
@@ -148,9 +148,11 @@ class StandIn:
                 raise Untraceable(f"it assigns an object to the attribute {slot.name!r}")
         return outcome
 
-    def _assigned(self, changes: Sequence[tuple[ObjectState, ObjectState]]) -> dict[Slot, Any]:
+    def _assigned(
+        self, changes: Sequence[tuple[ObjectState, ObjectState]]
+    ) -> dict[ModuleAttribute, Any]:
         """Return the modules' attributes that have new values. Other changes cannot be recorded."""
-        assigned, others = dict[Slot, Any](), list[tuple[ObjectState, ObjectState]]()
+        assigned, others = dict[ModuleAttribute, Any](), list[tuple[ObjectState, ObjectState]]()
         for then, now in changes:
             owner = self.objects.owner_of(now.value)
             if isinstance(now.value, torch.nn.Module):
@@ -161,7 +163,9 @@ class StandIn:
                 others += [] if self.objects.path(now.value).endswith(_DERIVED) else [(then, now)]
                 continue
             real = self._originals[id(owner)]
-            assigned |= {Slot(real, name): x for name, x in items.items() if name not in _DERIVED}
+            assigned |= {
+                ModuleAttribute(real, name): x for name, x in items.items() if name not in _DERIVED
+            }
         if (
             others
             and all(x is True for x in assigned.values())
@@ -194,7 +198,7 @@ class StandIn:
         return is_choice and same(then.parts, now.parts) and then.detail == now.detail
 
     def _set_up(
-        self, changes: Sequence[tuple[ObjectState, ObjectState]], flags: dict[Slot, Any]
+        self, changes: Sequence[tuple[ObjectState, ObjectState]], flags: dict[ModuleAttribute, Any]
     ) -> None:
         """Do to the model what its first call would."""
         for then, now in changes:

@@ -24,10 +24,10 @@ from strop import mhlo_builder as hlo
 from strop.errors import InputError, UnsupportedError
 from strop.frontends.pytorch.call import inputs
 from strop.frontends.pytorch.capture.trace import containers
-from strop.frontends.pytorch.importers.fx_tracer import Recording
+from strop.frontends.pytorch.importers.fx_tracer import FxTracer
 from strop.frontends.pytorch.ir import modes
 from strop.frontends.pytorch.ir.graph import Attribute
-from strop.frontends.pytorch.ir.shape_guards import Guards
+from strop.frontends.pytorch.ir.shape_guards import ShapeGuards
 from strop.frontends.refusals import first_line
 from strop.guards.observer import Untraceable
 from strop.support import pytree
@@ -54,7 +54,7 @@ class Trace:
     module: torch.fx.GraphModule  # takes the arguments' leaves, and reads and assigns the state
     outcome: Outcome
     examples: Sequence[Any]  # fake, for the arguments' leaves and then the state's
-    guards: Guards
+    guards: ShapeGuards
     tensors: Mapping[str, torch.Tensor]  # the model's, by the names of the other placeholders
     sees_strides: bool  # it is only for inputs that lie in memory as these do
     sees_gradients: bool  # it is only for calls that need gradients as this one does
@@ -99,7 +99,7 @@ def raise_own_error(request: Request) -> None:
 
     stand_in = StandIn(request, [copied(inputs.example(x)) for x in request.leaves], copied)
     try:
-        with modes.quiet(), modes.pushed(modes.Undrawn()):
+        with modes.quiet(), modes.pushed(modes.NoRandomMode()):
             stand_in.run()
     except Again:
         raise
@@ -112,7 +112,7 @@ class _Tracing(torch.overrides.TorchFunctionMode):
         super().__init__()
         self._request, self._shapes = request, speculation.Speculation(tracked_fakes=[])
         self._mode = FakeTensorMode(shape_env=self._shapes, allow_non_fake_inputs=True, export=True)
-        self._recording = Recording(self._mode, self._place)
+        self._recording = FxTracer(self._mode, self._place)
         self._recording.adopt = self._fake_of
         self._real: dict[torch.fx.Node, Any] = {}  # for each placeholder
         self._fakes: dict[int, torch.Tensor] = {}  # by the ids of the model's tensors
@@ -151,9 +151,11 @@ class _Tracing(torch.overrides.TorchFunctionMode):
                 f"{speculation.DEPENDS}, and it changes an input or its state in place"
             )
         insert_deferred_runtime_asserts(module, self._shapes, "trace", export=True)
-        guards = Guards.of(inputs.sizes(examples))
+        guards = ShapeGuards.of(inputs.sizes(examples))
         if is_oblivious:
-            guards = Guards(guards.expected, [*guards.conditions, *_unstated(module, examples)])
+            guards = ShapeGuards(
+                guards.expected, [*guards.conditions, *_unstated(module, examples)]
+            )
         _connect_state(module.graph, nodes, request, outcome)
         outcome.outputs.clear()
         return Trace(

@@ -11,32 +11,30 @@ from strop.frontends.pytorch.ir.graph import Operation
 from strop.mhlo_builder import Tensor
 from strop.support.pytree import found
 
-from .memory import Contiguous, Reference, Storage
+from .heap import Contiguous, FunctionalTensor
 
 
-def as_reference(
+def as_functional(
     operation: Operation, x: Tensor, view: Callable[[Tensor], Tensor], arguments: Sequence[Any]
-) -> Reference:
+) -> FunctionalTensor:
     """Return a result as a view of the first argument, as a new tensor, or as perhaps either."""
     kind = operation.kind
     if operation.schema is None:
-        return Reference(Storage(x))
-    options = dict(zip(operation.traits.names, arguments, strict=False))
+        return FunctionalTensor.of(x)
+    options = operation.traits.named(arguments)
     keeps_order = options.get("memory_format") in (None, 1)  # torch.preserve_format
-    first = arguments[0] if arguments and isinstance(arguments[0], Reference) else None
-    if first is None or not schemas.returns_alias(operation):
-        tensors = found(arguments, Reference)
-        new = Reference(
-            Storage(x), _new_order(operation, tensors) if keeps_order else Contiguous.UNKNOWN
-        )
-        for argument in tensors if schemas.is_composite(kind, operation.overload) else ():
-            if _may_be_view(x, argument.read()):
-                new.storage.may_be(argument.storage)
-        return new
+    first = arguments[0] if arguments and isinstance(arguments[0], FunctionalTensor) else None
+    if first is None or not operation.returns_alias:
+        tensors = found(arguments, FunctionalTensor)
+        order = _new_order(operation, tensors) if keeps_order else Contiguous.UNKNOWN
+        bases = tensors if schemas.is_composite(operation.name) else ()
+        may_be = [base.storage for base in bases if _may_be_view(x, base.read())]
+        return FunctionalTensor.of(x, may_be, order)
     old = first.read()
     if kind in schemas.MAY_PASS_ON:
         if x is not old or options.get("copy"):
-            return Reference(Storage(x), first.contiguous if keeps_order else Contiguous.UNKNOWN)
+            order = first.contiguous if keeps_order else Contiguous.UNKNOWN
+            return FunctionalTensor.of(x, contiguous=order)
         is_sure = keeps_order
     elif kind in schemas.NEEDS_CONTIGUOUS:
         may_be_trivial = kind not in ("aten::contiguous", "aten::ravel")
@@ -47,18 +45,14 @@ def as_reference(
     else:
         is_sure = True
     if not is_sure:
-        new = Reference(Storage(x))
-        new.storage.may_be(first.storage)
-        return new
+        return FunctionalTensor.of(x, [first.storage])
     is_reshape = x is old or (x.op == "reshape" and _unreshaped(x) is _unreshaped(old))
     return first.viewed(view, x, first.contiguous if is_reshape else Contiguous.UNKNOWN)
 
 
-def _new_order(operation: Operation, tensors: Sequence[Reference]) -> Contiguous:
+def _new_order(operation: Operation, tensors: Sequence[FunctionalTensor]) -> Contiguous:
     name = operation.kind.partition("::")[2]
-    follows = (
-        name == "clone" or name.endswith("_like") or torch.Tag.pointwise in schemas.tags(operation)
-    )
+    follows = name == "clone" or name.endswith("_like") or torch.Tag.pointwise in operation.tags
     if follows or (not tensors and "strided" not in name and "permuted" not in name):
         return min((x.contiguous for x in tensors), default=Contiguous.SURELY)
     return Contiguous.UNKNOWN

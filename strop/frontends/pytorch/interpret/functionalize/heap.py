@@ -1,8 +1,12 @@
-"""Tensors, lists and attributes can change and be shared. Converters see only pure values."""
+"""A model's mutable values: its tensors, lists and attributes, and which of them share memory.
+
+A tensor is a storage and a chain of views. Reading it applies the views to the storage's pure
+value, and a write goes back through them and gives the storage a new one.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from enum import IntEnum
@@ -13,7 +17,7 @@ from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.view_updates import updated
 from strop.mhlo_builder.core.builder import current
-from strop.support.pytree import CONTAINER, items_of
+from strop.support.pytree import CONTAINER, items_of, mapped
 
 from .view_primitives import probe_like, retraced
 
@@ -21,7 +25,7 @@ _LONG_CHAIN = 8  # of views
 
 
 class Inseparable(UnsupportedError):
-    """The model is right only if PyTorch runs all of it."""
+    """A refusal that no graph break would mend, so that PyTorch has to run the whole model."""
 
 
 class Contiguous(IntEnum):
@@ -33,13 +37,13 @@ class Contiguous(IntEnum):
 
 
 class Cell:
-    """Anything that a model can assign to."""
+    """A place that a model can assign to. Its depth counts the branches and loops around it."""
 
     def __init__(self, content: Any, depth: int | None = None) -> None:
         self.content, self.depth = content, current().depth if depth is None else depth
 
 
-class Group:
+class AliasGroup:
     """Storages that may or may not be the same."""
 
     def __init__(self, storage: Storage, has_weight: bool) -> None:
@@ -49,7 +53,7 @@ class Group:
 
 class Storage(Cell):
     def __init__(self, value: Tensor, depth: int | None = None, *, is_weight: bool = False) -> None:
-        self.group = Group(self, is_weight)
+        self.group = AliasGroup(self, is_weight)
         super().__init__(value, depth)
         self.assumes_contiguous_inputs = False  # else one of its views would be a copy
 
@@ -89,7 +93,7 @@ class Stale:
         )
 
 
-class Box(Cell):
+class ContainerCell(Cell):
     """A list or a dict, whose content is a tuple of its items."""
 
     def __init__(self, container: list[Any] | dict[Any, Any], depth: int | None = None) -> None:
@@ -108,20 +112,30 @@ class Box(Cell):
         )
 
 
-class Reference:
+class FunctionalTensor:
     """A PyTorch tensor: a storage, and a chain of views."""
 
     def __init__(self, storage: Storage, contiguous: Contiguous = Contiguous.UNKNOWN) -> None:
         self.storage, self.contiguous, self.depth = storage, contiguous, storage.depth
-        self.parent: Reference | None = None
+        self.parent: FunctionalTensor | None = None
         self.view: Callable[[Tensor], Tensor] = lambda x: x
         self._latest: tuple[Tensor, Tensor] | None = None  # the storage's value, and this one's
 
+    @staticmethod
+    def of(
+        value: Tensor, may_be: Iterable[Storage] = (), contiguous: Contiguous = Contiguous.UNKNOWN
+    ) -> FunctionalTensor:
+        """Return a tensor with a new storage, which may yet be the same as one of some others."""
+        storage = Storage(value)
+        for other in may_be:
+            storage.may_be(other)
+        return FunctionalTensor(storage, contiguous)
+
     def viewed(
         self, view: Callable[[Tensor], Tensor], value: Tensor, contiguous: Contiguous
-    ) -> Reference:
+    ) -> FunctionalTensor:
         """Return a view of this tensor, which is `value` for now."""
-        child = Reference(self.storage, contiguous)
+        child = FunctionalTensor(self.storage, contiguous)
         child.parent, child.view, child.depth = copy(self), view, current().depth
         child._latest = self.storage.content, value
         return child
@@ -141,14 +155,14 @@ class Reference:
                 link._latest = content, value
         return value
 
-    def chain(self) -> Iterator[Reference]:
+    def chain(self) -> Iterator[FunctionalTensor]:
         """Yield the views from this one back to the storage."""
         link = self
         while link.parent is not None:
             yield link
             link = link.parent
 
-    def become(self, view: Reference) -> None:
+    def become(self, view: FunctionalTensor) -> None:
         vars(self).update(vars(view))
 
     def shorten(self) -> None:
@@ -160,31 +174,36 @@ class Reference:
                 self.parent, self.view = links[0].parent, view
 
 
-class Memory:
-    """Makes every change, so that those in a branch or a loop can be found and undone."""
+def read_all(value: Any) -> Any:
+    """Return a nested value with the present value of each tensor in it."""
+    return mapped(value, FunctionalTensor, FunctionalTensor.read)
+
+
+class Heap:
+    """Makes every change to a cell, so that those in a branch or a loop can be found and undone."""
 
     def __init__(self) -> None:
         self.has_runs = False  # whether any list may hold a `Run`
         self._written: list[Storage] = []
         self._journals: list[dict[Cell, Any]] = []
-        self._boxes: dict[int, Box] = {}
+        self._containers: dict[int, ContainerCell] = {}
 
     def track(self, value: Any, depth: int | None = None) -> None:
         """Note where the lists and dicts in a value were made."""
         if isinstance(value, list | dict):
-            if id(value) in self._boxes:
+            if id(value) in self._containers:
                 return
-            self._boxes[id(value)] = Box(value, depth)
+            self._containers[id(value)] = ContainerCell(value, depth)
         for item in items_of(value) if isinstance(value, CONTAINER) else ():
             self.track(item, depth)
 
-    def box(self, container: list[Any] | dict[Any, Any]) -> Box:
+    def cell_of(self, container: list[Any] | dict[Any, Any]) -> ContainerCell:
         self.track(container)
-        return self._boxes[id(container)]
+        return self._containers[id(container)]
 
     def touch(self, cell: Cell) -> None:
         """Announce a change."""
-        if isinstance(cell, Box) and cell.is_shared:
+        if isinstance(cell, ContainerCell) and cell.is_shared:
             raise Inseparable("it changes a list or a dict that may be in use elsewhere")
         if self._journals and cell.depth < current().depth and cell not in self._journals[-1]:
             self._journals[-1][cell] = cell.content
@@ -193,15 +212,15 @@ class Memory:
         self.touch(cell)
         cell.content = content
 
-    def write(self, reference: Reference, value: Tensor) -> None:
-        storage = reference.storage
-        if value is reference.read():
+    def write(self, tensor: FunctionalTensor, value: Tensor) -> None:
+        storage = tensor.storage
+        if value is tensor.read():
             return
         if storage.group.has_weight:
             raise Inseparable("it changes a constant of the model in place")
-        reference.shorten()
-        while (parent := reference.parent) is not None:
-            value, reference = updated(parent.read(), reference.view, value), parent
+        tensor.shorten()
+        while (parent := tensor.parent) is not None:
+            value, tensor = updated(parent.read(), tensor.view, value), parent
         for member in list(storage.group.fresh):
             self.set(member, value if member is storage else Stale(current().place))
         self._written.append(storage)
