@@ -56,6 +56,11 @@ def operation(name: str, result: Any, *operands: Any, **attributes: Any) -> Any:
     return None if result is None else op.result
 
 
+def _value(name: str, dtype: DType, lanes: int, *operands: Value, **attributes: Any) -> Value:
+    raw = operation(name, type_of(dtype, lanes), *(x.raw for x in operands), **attributes)
+    return Value(raw, dtype, lanes)
+
+
 def _arithmetic(
     on_floats: str, signed: str, unsigned: str = ""
 ) -> Callable[[Value, Number], Value]:
@@ -120,10 +125,7 @@ class Value:
     ) -> Value:
         """Apply an operation that works lane by lane."""
         dtype = self.dtype if dtype is None else dtype
-        operands = (x.raw for x in (self, *others))
-        return Value(
-            operation(name, type_of(dtype, self.lanes), *operands, **attributes), dtype, self.lanes
-        )
+        return _value(name, dtype, self.lanes, self, *others, **attributes)
 
     def instruction(self, name: str) -> Value:
         """Apply an LLVM intrinsic that every target has, such as "sqrt" or "floor"."""
@@ -134,11 +136,7 @@ class Value:
         return self.instruction("fabs") if self.dtype.kind == "f" else greatest(self, -self)
 
     def spread(self, lanes: int) -> Value:
-        if lanes == self.lanes:
-            return self
-        return Value(
-            operation("vector.broadcast", type_of(self.dtype, lanes), self.raw), self.dtype, lanes
-        )
+        return self if lanes == self.lanes else _value("vector.broadcast", self.dtype, lanes, self)
 
     def bits_as(self, dtype: DType) -> Value:
         if _type_name(dtype) == _type_name(self.dtype):
@@ -164,37 +162,26 @@ class Value:
             return self.apply(name, dtype=dtype).apply("llvm.freeze")
         if wider:
             return self.apply("arith.extsi" if old.kind == "i" else "arith.extui", dtype=dtype)
-        return (
-            self.bits_as(dtype)
-            if dtype.itemsize == old.itemsize
-            else self.apply("arith.trunci", dtype=dtype)
-        )
+        if dtype.itemsize == old.itemsize:
+            return self.bits_as(dtype)
+        return self.apply("arith.trunci", dtype=dtype)
 
     def lane(self, number: int) -> Value:
         if self.lanes == 1:
             return self
         position = ir.DenseI64ArrayAttr.get([number])
-        return Value(
-            operation("vector.extract", type_of(self.dtype), self.raw, static_position=position),
-            self.dtype,
-        )
+        return _value("vector.extract", self.dtype, 1, self, static_position=position)
 
     def part(self, start: int, lanes: int) -> Value:
         if lanes == 1:
             return self.lane(start)
         picked = ir.DenseI64ArrayAttr.get(list(range(start, start + lanes)))
-        raw = operation(
-            "vector.shuffle", type_of(self.dtype, lanes), self.raw, self.raw, mask=picked
-        )
-        return Value(raw, self.dtype, lanes)
+        return _value("vector.shuffle", self.dtype, lanes, self, self, mask=picked)
 
     def any(self) -> Value:
         if self.lanes == 1:
             return self
-        raw = operation(
-            "vector.reduction", type_of(bool_), self.raw, kind=parsed("#vector.kind<or>")
-        )
-        return Value(raw, bool_)
+        return _value("vector.reduction", bool_, 1, self, kind=parsed("#vector.kind<or>"))
 
 
 Number: TypeAlias = Value | float
@@ -229,16 +216,13 @@ def alike(*numbers: Number) -> list[Value]:
 def from_lanes(scalars: Sequence[Value]) -> Value:
     if len(scalars) == 1:
         return scalars[0]
-    dtype, lanes = scalars[0].dtype, len(scalars)
-    raw = operation("vector.from_elements", type_of(dtype, lanes), *(x.raw for x in scalars))
-    return Value(raw, dtype, lanes)
+    return _value("vector.from_elements", scalars[0].dtype, len(scalars), *scalars)
 
 
 def select(condition: Value, a: Number, b: Number) -> Value:
     x, y = alike(a, b)
     lanes = max(x.lanes, condition.lanes)
-    operands = condition.raw, x.spread(lanes).raw, y.spread(lanes).raw
-    return Value(operation("arith.select", type_of(x.dtype, lanes), *operands), x.dtype, lanes)
+    return _value("arith.select", x.dtype, lanes, condition, x.spread(lanes), y.spread(lanes))
 
 
 def least(a: Value, b: Number) -> Value:
@@ -307,11 +291,8 @@ def _inside(block: Any, end: str | None = "scf.yield") -> Iterator[None]:
 def loop(start: Number, stop: Number, step: Number = 1) -> Iterator[Value]:
     """Emit a `for` loop around what the Python loop's body emits."""
     operands = [x.raw for x in alike(start, stop, step)]
-    body = (
-        ir.Operation.create("scf.for", [], operands, regions=1)
-        .regions[0]
-        .blocks.append(type_of(int64))
-    )
+    region = ir.Operation.create("scf.for", [], operands, regions=1).regions[0]
+    body = region.blocks.append(type_of(int64))
     with _inside(body):
         yield Value(body.arguments[0], int64)
 
@@ -334,6 +315,13 @@ def when(condition: Value) -> Iterator[None]:
         yield
 
 
+def definition(kind: str, name: str, **attributes: str) -> Any:
+    """Create an operation with a name and a region, from its attributes as MLIR prints them."""
+    named = {key: ir.Attribute.parse(text) for key, text in attributes.items()}
+    named["sym_name"] = ir.StringAttr.get(name)
+    return ir.Operation.create(kind, attributes=named, regions=1)
+
+
 @contextmanager
 def function_body(op: Any, parameters: Sequence[str], end: str | None) -> Iterator[Sequence[Any]]:
     """Emit the body of a function operation, and give its raw arguments."""
@@ -352,27 +340,20 @@ def function(
     name: str, parameters: Sequence[str], *, exported: bool = False, result: str = "void"
 ) -> AbstractContextManager[Sequence[Any]]:
     """Emit a CPU function. The body of one with a result ends with its own `llvm.return`."""
-    attributes = {
-        "sym_name": ir.StringAttr.get(name),
-        "function_type": ir.TypeAttr.get(
-            ir.Type.parse(f"!llvm.func<{result} ({', '.join(parameters)})>")
-        ),
-        "linkage": ir.Attribute.parse(f"#llvm.linkage<{'external' if exported else 'internal'}>"),
-        "no_unwind": ir.UnitAttr.get(),
-        "no_inline": ir.UnitAttr.get(),
-    }
-    return function_body(
-        ir.Operation.create("llvm.func", attributes=attributes, regions=1),
-        parameters,
-        "llvm.return" if result == "void" else None,
+    op = definition(
+        "llvm.func",
+        name,
+        function_type=f"!llvm.func<{result} ({', '.join(parameters)})>",
+        linkage=f"#llvm.linkage<{'external' if exported else 'internal'}>",
+        no_unwind="unit",
+        no_inline="unit",
     )
+    return function_body(op, parameters, "llvm.return" if result == "void" else None)
 
 
 def declare(name: str) -> None:
     """Let the module take the address of a function that is defined elsewhere."""
-    kind = ir.TypeAttr.get(ir.Type.parse("!llvm.func<void (...)>"))
-    attributes = {"sym_name": ir.StringAttr.get(name), "function_type": kind}
-    ir.Operation.create("llvm.func", attributes=attributes, regions=1)
+    definition("llvm.func", name, function_type="!llvm.func<void (...)>")
 
 
 def has_c_library() -> bool:

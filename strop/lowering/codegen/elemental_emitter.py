@@ -18,7 +18,7 @@ from strop.mhlo_builder.ops.elementwise import uniform_value
 
 from ..ir import graph, index_maps
 from ..ir.graph import LoweredOp
-from ..ir.index_maps import Index
+from ..ir.index_maps import Index, unflatten
 from ..schedule.layout import Layout
 from ..schedule.loop_nest import Access, LoopNest, position_reads
 from .code import (
@@ -60,10 +60,8 @@ class ElementalEmitter:
         self, variable: Dim, value: Value, lanes: int = 1, mask: Value | None = None
     ) -> ElementalEmitter:
         """Give a symbol its value. With `lanes`, it is the one that runs along them."""
-        emitter = replace(self, values={**self.values, str(variable): value}, _done=ValueCache())
-        return (
-            emitter if lanes == 1 else replace(emitter, along=str(variable), lanes=lanes, mask=mask)
-        )
+        moved = replace(self, values={**self.values, str(variable): value}, _done=ValueCache())
+        return moved if lanes == 1 else replace(moved, along=str(variable), lanes=lanes, mask=mask)
 
     def reading(self, buffers: Mapping[Tensor, Pointer]) -> ElementalEmitter:
         return replace(self, buffers=buffers, _done=ValueCache())
@@ -78,10 +76,8 @@ class ElementalEmitter:
 
     def _atom(self, atom: Atom, every_lane: bool) -> Value:
         if atom.kind == "symbol":
-            value = self.values[atom]
-            return (
-                value + constant(range(self.lanes)) if every_lane and atom == self.along else value
-            )
+            value, runs_along = self.values[atom], every_lane and atom == self.along
+            return value + constant(range(self.lanes)) if runs_along else value
         operands = (self.number(operand, every_lane=every_lane) for operand in atom.operands)
         return self._done.get((atom, every_lane), lambda: _integer_operation(atom, *operands))
 
@@ -157,9 +153,8 @@ class ElementalEmitter:
     def element(self, x: Tensor, index: Index) -> Value:
         """Return `x[index]`: a scalar if all lanes share it."""
         key = Access(x, index)
-        return self._done.get(
-            key, lambda: self.load(key) if x in self.buffers else self.compute(*key)
-        )
+        make = partial(self.load, key) if x in self.buffers else partial(self.compute, x, index)
+        return self._done.get(key, make)
 
     def produce(self, nest: LoopNest, index: Index) -> None:
         """Compute and store the loop nest's element for this point of its loops."""
@@ -242,9 +237,7 @@ class ElementalEmitter:
         with when(is_lost.any()):
             total, done = Variable(alike(0, value)[0]), Variable(constant(0))
             tap = sizes.symbol("tap", limit=sizes.product(taps))
-            in_windows, in_weight = index_maps.factor_indices(
-                index, index_maps.unflatten(tap, taps)
-            )
+            in_windows, in_weight = index_maps.factor_indices(index, unflatten(tap, taps))
 
             def is_undecided() -> Value:
                 """A NaN is final, so the layers that one has flooded take little time."""

@@ -36,9 +36,8 @@ def _tallest(vectors: int, lanes: int, dtype: DType, tiling: Tiling) -> Register
     # Beside the sums, one row of the panel and one broadcast element need registers.
     # So does an integer product, which no instruction adds at once.
     room = (tiling.registers - vectors - 1 - is_integer(dtype)) // vectors
-    return RegisterTile(
-        max((rows for rows in (4, 6, 8) if rows <= room), default=2), vectors, lanes
-    )
+    rows = max((rows for rows in (4, 6, 8) if rows <= room), default=2)
+    return RegisterTile(rows, vectors, lanes)
 
 
 def _lanes(dtype: DType, tiling: Tiling) -> int:
@@ -55,10 +54,8 @@ def choose_tile(columns: Dim, dtype: DType, tiling: Tiling) -> RegisterTile:
         loads_per_sum = (tile.rows + tile.vectors) / (tile.rows * tile.vectors)
         return padded * (1 + loads_per_sum / 2) * (1 + (tile.vectors == 1) / 4)
 
-    counts = range(1, 5 if tiling.registers >= 32 else 4)
-    return min(
-        (_tallest(vectors, _lanes(dtype, tiling), dtype, tiling) for vectors in counts), key=cost
-    )
+    counts, lanes = range(1, 5 if tiling.registers >= 32 else 4), _lanes(dtype, tiling)
+    return min((_tallest(vectors, lanes, dtype, tiling) for vectors in counts), key=cost)
 
 
 @dataclass(frozen=True)
@@ -108,6 +105,7 @@ def _blocks(nest: LoopNest, rows: Dim, kernel: FusedKernel, tiling: Tiling) -> C
     tile = _tallest(packed // lanes, lanes, nest.leader.dtype, tiling)
     panels, depth = _likely(nest.panels.shape[-3]), _likely(nest.panels.shape[-2])
     outermost = next((size for size in nest.depth if size != 1), 1)
+    all_steps = max_size(outermost, 1)
     groups = _likely(product(nest.panels.shape[:-3]))
 
     def width(most: int) -> int:
@@ -122,9 +120,7 @@ def _blocks(nest: LoopNest, rows: Dim, kernel: FusedKernel, tiling: Tiling) -> C
         options = [most] if stitched else range(most, (2 * most - 1) // 3, -1)
         abreast = min(options, key=lambda count: math.ceil(panels / (2 * count)) * count)
         columns = tile.width * abreast
-        return CacheBlocks(
-            tile, ROW_MULTIPLE, columns, max_size(outermost, 1), not stitched, abreast
-        )
+        return CacheBlocks(tile, ROW_MULTIPLE, columns, all_steps, not stitched, abreast)
     epilogue = [x.op for x in nest.body if x.operands and x.op not in VIEWS]
     is_light = (
         depth <= _LIGHT_DEPTH and len(epilogue) <= _LIGHT_OPERATIONS and _LIGHT.issuperset(epilogue)
@@ -136,14 +132,8 @@ def _blocks(nest: LoopNest, rows: Dim, kernel: FusedKernel, tiling: Tiling) -> C
         tile = replace(tile, rows=4)
         block_rows = min_size(max_size(rows // 16, 1) * 4, ROW_MULTIPLE)
     if stitched or (nest.panel_bytes <= tiling.l2_bytes // 2 and plenty):
-        return CacheBlocks(
-            tile,
-            block_rows,
-            width(_BLOCK_COLUMNS // tile.width),
-            max_size(outermost, 1),
-            streams=False,
-            is_light=is_light,
-        )
+        columns = width(_BLOCK_COLUMNS // tile.width)
+        return CacheBlocks(tile, block_rows, columns, all_steps, streams=False, is_light=is_light)
 
     # A block of rows stays in the second-level cache while the panels stream past it.
     row_blocks = max_size(ceil_divide(rows, 6 * ROW_MULTIPLE), 1)
@@ -152,11 +142,5 @@ def _blocks(nest: LoopNest, rows: Dim, kernel: FusedKernel, tiling: Tiling) -> C
     passes = ceil_divide(block_bytes, tiling.l2_bytes * 5 // 8)
     steps = max_size(ceil_divide(outermost, min_size(passes, _likely(outermost))), 1)
     wanted = max(_TASKS // (groups * estimate(row_blocks)), 1)
-    return CacheBlocks(
-        tile,
-        block_rows,
-        width(min(panels // wanted, _BLOCK_COLUMNS // tile.width)),
-        steps,
-        streams=True,
-        is_light=is_light,
-    )
+    columns = width(min(panels // wanted, _BLOCK_COLUMNS // tile.width))
+    return CacheBlocks(tile, block_rows, columns, steps, streams=True, is_light=is_light)

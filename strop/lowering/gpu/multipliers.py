@@ -5,16 +5,8 @@ from typing import Any, Protocol
 from strop.mhlo_builder.core.dtypes import DType, bfloat16, float16, float32, int16, int32
 from strop.mhlo_builder.stablehlo.mlir import ir
 
-from ..codegen.code import (
-    Value,
-    Variable,
-    constant,
-    from_lanes,
-    intrinsic,
-    operation,
-    parsed,
-    type_of,
-)
+from ..codegen import code
+from ..codegen.code import Value, Variable, constant, intrinsic, operation, type_of
 from ..codegen.pointer import Pointer
 from ..target import GpuTarget
 from . import threads
@@ -72,9 +64,8 @@ class Registers:
 
     def store(self, sums: Pointer) -> None:
         for i, total in enumerate(self.totals):
-            vector_at(sums + ((self.row + i) * self.tile.columns + self.column), LANES).store(
-                total.get()
-            )
+            address = sums + ((self.row + i) * self.tile.columns + self.column)
+            vector_at(address, LANES).store(total.get())
 
 
 class MatrixUnits:
@@ -125,25 +116,23 @@ class MatrixUnits:
         for row, totals in zip(self.rows, self.totals, strict=True):
             for column, total in zip(self.columns, totals, strict=True):
                 for i in range(4):
-                    down, across = (
-                        (self.line + i // 2 * 8, self.k + i % 2)
-                        if self.is_cuda
-                        else (self.k + i, self.line)
-                    )
-                    (sums + ((row + down) * self.tile.columns + column + across)).store(
-                        total.get().lane(i)
-                    )
+                    if self.is_cuda:
+                        down, across = self.line + i // 2 * 8, self.k + i % 2
+                    else:
+                        down, across = self.k + i, self.line
+                    address = sums + ((row + down) * self.tile.columns + column + across)
+                    address.store(total.get().lane(i))
 
 
 def _mma(dtype: DType, operands: list[Any], total: Value) -> Value:
     name = f"nvvm.mma.m16n8k16.row.col.{'bf16' if dtype == bfloat16 else 'f32.f32'}"
     sums = (total.lane(i).raw for i in range(4))
-    result = intrinsic(name, parsed("!llvm.struct<(f32, f32, f32, f32)>"), *operands, *sums)
+    result = intrinsic(name, code.parsed("!llvm.struct<(f32, f32, f32, f32)>"), *operands, *sums)
     positions = (ir.DenseI64ArrayAttr.get([i]) for i in range(4))
     parts = (
         operation("llvm.extractvalue", type_of(float32), result, position=p) for p in positions
     )
-    return from_lanes([Value(part, float32) for part in parts])
+    return code.from_lanes([Value(part, float32) for part in parts])
 
 
 def _mfma(dtype: DType, operands: list[Any], total: Value) -> Value:

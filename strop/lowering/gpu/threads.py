@@ -8,7 +8,8 @@ from strop.mhlo_builder.core.dtypes import bool_, int32, int64, uint8, uint32, u
 from strop.mhlo_builder.stablehlo.mlir import ir
 from strop.runtime.program import DEVICE_ALIGNMENT
 
-from ..codegen.code import Value, address_of, constant, function_body, operation, parsed, type_of
+from ..codegen import code
+from ..codegen.code import Value, constant, definition, operation, parsed, type_of
 from ..codegen.pointer import Pointer
 
 COUNT = 256  # threads in a block
@@ -20,21 +21,17 @@ def new_module() -> tuple[Any, Any]:
     ir.Context.current.get_dialect_descriptor("gpu")  # loads it
     module = ir.Module.create()
     module.operation.attributes["gpu.container_module"] = ir.UnitAttr.get()
-    name = {"sym_name": ir.StringAttr.get("kernels")}
-    kernels = ir.Operation.create(
-        "gpu.module", attributes=name, regions=1, ip=ir.InsertionPoint(module.body)
-    )
-    body = kernels.regions[0].blocks.append()
-    shared = {  # it has no size: each launch says how much it needs
-        "sym_name": ir.StringAttr.get(_SHARED),
-        "global_type": ir.TypeAttr.get(ir.Type.parse("!llvm.array<0 x i8>")),
-        "linkage": ir.Attribute.parse("#llvm.linkage<external>"),
-        "addr_space": ir.Attribute.parse("3 : i32"),
-        "alignment": ir.Attribute.parse(f"{DEVICE_ALIGNMENT} : i64"),
-    }
-    ir.Operation.create(
-        "llvm.mlir.global", attributes=shared, regions=1, ip=ir.InsertionPoint(body)
-    )
+    with ir.InsertionPoint(module.body):
+        body = definition("gpu.module", "kernels").regions[0].blocks.append()
+    with ir.InsertionPoint(body):
+        definition(
+            "llvm.mlir.global",
+            _SHARED,
+            global_type="!llvm.array<0 x i8>",  # each launch says how much it needs
+            linkage="#llvm.linkage<external>",
+            addr_space="3 : i32",
+            alignment=f"{DEVICE_ALIGNMENT} : i64",
+        )
     return module, body
 
 
@@ -43,17 +40,13 @@ def kernel(
 ) -> AbstractContextManager[Sequence[Any]]:
     """`fewest_blocks` lets ptxas take the registers that leave room for only so many at once."""
     attributes = {
-        "sym_name": ir.StringAttr.get(name),
-        "function_type": ir.TypeAttr.get(
-            ir.FunctionType.get([*map(ir.Type.parse, parameters)], [])
-        ),
-        "kernel": ir.UnitAttr.get(),
-        "known_block_size": ir.DenseI32ArrayAttr.get([COUNT, 1, 1]),
+        "function_type": f"({', '.join(parameters)}) -> ()",
+        "kernel": "unit",
+        "known_block_size": f"array<i32: {COUNT}, 1, 1>",
     }
     if fewest_blocks:
-        attributes["nvvm.minctasm"] = ir.Attribute.parse(f"{fewest_blocks} : i32")
-    op = ir.Operation.create("gpu.func", attributes=attributes, regions=1)
-    return function_body(op, parameters, "gpu.return")
+        attributes["nvvm.minctasm"] = f"{fewest_blocks} : i32"
+    return code.function_body(definition("gpu.func", name, **attributes), parameters, "gpu.return")
 
 
 def _position(name: str) -> Value:
@@ -70,7 +63,7 @@ def block() -> Value:
 
 
 def shared_memory() -> Pointer:
-    address = address_of(_SHARED, "!llvm.ptr<3>")
+    address = code.address_of(_SHARED, "!llvm.ptr<3>")
     return Pointer(operation("llvm.addrspacecast", parsed("!llvm.ptr"), address), uint8)
 
 

@@ -17,7 +17,7 @@ from ..codegen.code import Value, constant, select, when
 from ..codegen.elemental_emitter import ElementalEmitter
 from ..codegen.pointer import Pointer
 from ..ir.graph import LoweredOp
-from ..schedule.buffer_assignment import Allocation, Allocations, BufferAssignment, nbytes
+from ..schedule.buffer_assignment import Allocation, BufferAssignment, nbytes
 from ..schedule.grid import Grid
 from ..schedule.stitching import FusedKernel
 from . import slots
@@ -108,23 +108,19 @@ class Launcher:
                 return (self.given + allocation.number).load_address()
         return ((self.frame + Frame.CONSTANTS).load_address() + allocation.number).load_address()
 
-    def launch(self, kernel: FusedKernel, allocations: Allocations) -> None:
+    def launch(self, kernel: FusedKernel) -> None:
         launch, emitter, root = self.host.launches[kernel], self.emitter, kernel.nests[0].root
+        allocations, arguments = self.host.assignment.allocations[kernel], self._arguments
         for x in dict.fromkeys(nest.output for nest in kernel.nests if nest.output in allocations):
             self._reserve(allocations[x], nbytes(x))
-        addresses = self._pass_arguments(launch, [allocations[x] for x in kernel.buffers])
-        tasks, arguments = (
-            select(self.going(), emitter.number(launch.grid.tasks), 0),
-            self._arguments,
-        )
+        buffers = [allocations[x] for x in kernel.buffers]
+        addresses = self._pass_arguments(launch, buffers)
+        tasks = select(self.going(), emitter.number(launch.grid.tasks), 0)
         if self.host.on_gpu:  # it goes on after a failure, with safe indices, so as not to wait
             shared = emitter.number(launch.grid.task_bytes)
             self.call(Table.LAUNCH, arguments.raw, tasks.raw, shared.raw)
             return
-        if (
-            root.op == LoweredOp.COPY
-            and [allocations[x].kind for x in kernel.buffers] == ["given"] * 2
-        ):
+        if root.op == LoweredOp.COPY and [each.kind for each in buffers] == ["given"] * 2:
             is_in_place = addresses.load().equals((addresses + 1).load())
             tasks = select(is_in_place, 0, tasks)
         workers = select(emitter.number(launch.grid.spare_work) >= 0, self._threads, 1)
@@ -170,7 +166,6 @@ class Launcher:
 
     def _reserve(self, allocation: Allocation, size: Dim, copies: Value | int = 1) -> None:
         if allocation.kind == "slot":
-            need = select(
-                fits(size, self.emitter), self.emitter.number(size) * copies, TOO_MANY_BYTES
-            )
+            is_allowed = fits(size, self.emitter)
+            need = select(is_allowed, self.emitter.number(size) * copies, TOO_MANY_BYTES)
             slots.reserve(self.frame, allocation.number, need)

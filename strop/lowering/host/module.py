@@ -8,7 +8,6 @@ from operator import or_
 from typing import Any, Protocol
 
 from strop.mhlo_builder.core import regions
-from strop.mhlo_builder.core.builder import Function
 from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.stablehlo.mlir import ir, new_context
@@ -84,13 +83,14 @@ def emit(main: Schedule, backend: Backend, target: Target) -> Emitted:
         kernels=tuple(map(_described, launches.values())),
         slots=assignment.slots,
         names=tuple(x.attributes["name"] for x in constants),
-        serves=() if function.parameters else _served(function, main),
+        serves=() if function.parameters else _served(main),
     )
     return Emitted(module, device, description)
 
 
-def _served(function: Function, main: Schedule) -> tuple[int, ...]:
+def _served(main: Schedule) -> tuple[int, ...]:
     """Return for each launch a bit for each result that needs it, or -1 if an effect does."""
+    function = main.function
     needs = defaultdict[Tensor, int](int, dict.fromkeys(function.effects, -1))
     for n, x in enumerate(function.results):
         needs[x] |= 1 << n
@@ -127,7 +127,7 @@ def _input(x: Tensor) -> program.Input:
 def _described(launch: Launch) -> program.Kernel:
     kernel, words = launch.signature.kernel, len(launch.signature.types)
     last = kernel.nests[-1]
-    worked = [x for s in kernel.nests for x in s.body if x.operands and x.op not in graph.VIEWS]
+    worked = [x for n in kernel.nests for x in n.body if x.operands and x.op not in graph.VIEWS]
     places = tuple(dict.fromkeys(x.place for x in worked or [last.root]))
     return program.Kernel(launch.function, _kind(kernel), repr(last.output), places, words)
 

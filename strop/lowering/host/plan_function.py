@@ -33,17 +33,12 @@ def fits(nbytes: Dim, emitter: ElementalEmitter, limit: int = TENSOR_BYTES) -> V
 
 
 def emit_plan(
-    function: Function,
-    symbols: Sequence[str],
-    assignment: BufferAssignment,
-    task_bytes: Iterable[Dim],
+    function: Function, free: Sequence[str], assignment: BufferAssignment, task_bytes: Iterable[Dim]
 ) -> None:
     facts = current().facts
     with code.function(PLAN_FUNCTION, [ADDRESS, ADDRESS], exported=True) as addresses:
         given, plan = (Pointer(address, int64) for address in addresses)
-        emitter = ElementalEmitter(
-            {name: (given + number).load() for number, name in enumerate(symbols)}
-        )
+        emitter = ElementalEmitter({name: (given + n).load() for n, name in enumerate(free)})
         valid = constant(True, bool_)
         for assumption in facts.assumptions:  # the schedules may have added some
             if not facts.needs_data(assumption.size):

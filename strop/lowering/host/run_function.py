@@ -19,7 +19,7 @@ from ..codegen import code
 from ..codegen.arguments import ADDRESS
 from ..codegen.code import Value, Variable, constant, select, when, while_
 from ..codegen.pointer import Pointer
-from ..schedule.buffer_assignment import Allocations, sized_by_data
+from ..schedule.buffer_assignment import sized_by_data
 from ..schedule.scheduler import HostStep, Schedule
 from ..schedule.stitching import FusedKernel
 from . import slots
@@ -58,7 +58,7 @@ class _HostFunction:
     def schedule(self, schedule: Schedule) -> None:
         assumed = regions.assumptions_after(schedule.function)
         self._require(assumed.get(None, ()))
-        self._steps(schedule.steps, self._host.assignment.allocations[schedule], assumed)
+        self._steps(schedule.steps, assumed)
 
     def report_sizes(self, main: Schedule) -> None:
         function = main.function
@@ -68,31 +68,26 @@ class _HostFunction:
             for position, length in enumerate(lengths, first):
                 (self.launcher.given + position).store(self._emitter.number(length))
 
-    def _steps(
-        self,
-        steps: Sequence[FusedKernel | HostStep],
-        allocations: Allocations,
-        assumed: Assumed,
-    ) -> None:
+    def _steps(self, steps: Sequence[FusedKernel | HostStep], assumed: Assumed) -> None:
         if len(steps) > _MOST_STEPS:
             for start in range(0, len(steps), _MOST_STEPS):
                 with self._called() as part:
-                    part._steps(steps[start : start + _MOST_STEPS], allocations, assumed)
+                    part._steps(steps[start : start + _MOST_STEPS], assumed)
             return
         for step in steps:
             if isinstance(step, FusedKernel):
-                self.launcher.launch(step, allocations)
+                self.launcher.launch(step)
                 continue
             for size in regions.defined_by(step.node):  # for the launches after a failure
                 self._word(size).store(constant(0))
             with when(self._going()):
                 match step.node.op:
                     case Op.SIZE:
-                        self._size(step, allocations)
+                        self._size(step)
                     case Op.BRANCH:
-                        self._branch(step, allocations)
+                        self._branch(step)
                     case Op.LOOP:
-                        self._loop(step, allocations)
+                        self._loop(step)
             self._require(assumed.get(step.node, ()))
 
     @contextmanager
@@ -116,8 +111,9 @@ class _HostFunction:
             if current().facts.needs_data(a.size):  # the plan has checked the others
                 self._stop_unless(holds(a, self._emitter), MISFIT, a.place, constant(0))
 
-    def _read(self, x: Tensor, allocations: Allocations) -> Value:
-        """Return a scalar, or 0 if the call has stopped and there is none."""
+    def _read(self, step: HostStep) -> Value:
+        """Return the step's first operand, a scalar, or 0 if the call has stopped."""
+        x, allocations = step.node.operands[0], self._host.assignment.allocations[step]
         if self._host.on_gpu and self._host.has_check_kernels:
             self.launcher.stop_on_failure()
         result = Variable(constant(0))
@@ -125,23 +121,20 @@ class _HostFunction:
             result.set(self.launcher.load(self.launcher.address(allocations[x]).of(x.dtype)))
         return result.get()
 
-    def _size(self, step: HostStep, allocations: Allocations) -> None:
-        node = step.node
-        size = self._read(node.operands[0], allocations)
+    def _size(self, step: HostStep) -> None:
+        node, size = step.node, self._read(step)
         is_valid = (size >= 0) & (size <= sizes.LARGEST_AXIS)
         self._stop_unless(is_valid, "{} from the data is not a valid size", node.place, size)
         self._word(node.attributes["symbol"]).store(select(is_valid, size, 0))
 
-    def _branch(self, step: HostStep, allocations: Allocations) -> None:
-        predicate = self._read(step.node.operands[0], allocations)
-        for schedule, is_taken in zip(
-            step.regions, [predicate > 0, predicate.equals(0)], strict=True
-        ):
+    def _branch(self, step: HostStep) -> None:
+        predicate = self._read(step)
+        for arm, is_taken in zip(step.regions, [predicate > 0, predicate.equals(0)], strict=True):
             with when(is_taken & self._going()):
-                self.schedule(schedule)
-                self._set_sizes(step, schedule.function.results)
+                self.schedule(arm)
+                self._set_sizes(step, arm.function.results)
 
-    def _loop(self, step: HostStep, allocations: Allocations) -> None:
+    def _loop(self, step: HostStep) -> None:
         """The sizes that vary are kept in the words that hold them after the loop."""
         node, (body,), a = step.node, step.regions, step.node.attributes
         counter, limit = Variable(constant(0)), self._emitter.number(a["count"])
@@ -149,7 +142,7 @@ class _HostFunction:
         def goes_on() -> Value:
             more = counter.get() < limit
             if not a["is_counted"]:
-                more &= self._read(node.operands[0], allocations) > 0
+                more &= self._read(step) > 0
             return more & self._going()
 
         self._set_sizes(step, node.operands)
@@ -166,9 +159,8 @@ class _HostFunction:
 
     def _set_sizes(self, step: HostStep, values: Sequence[Tensor]) -> None:
         for axis in step.node.attributes["varying"]:
-            self._word(axis.after).store(
-                self._emitter.number(values[axis.position].shape[axis.axis])
-            )
+            size = values[axis.position].shape[axis.axis]
+            self._word(axis.after).store(self._emitter.number(size))
 
     def _poll(self) -> None:
         """Let the caller stop a loop, whenever the clock's second has changed."""

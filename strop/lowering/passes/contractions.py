@@ -56,9 +56,8 @@ def _convolution(convolution: Tensor, packing: OperandPacking) -> Tensor:
     if inputs == 1 and groups > 1:
         return _depthwise(unfold(x), weight, convolution.shape)
     if groups == 1 and outputs != 1:  # before the windows repeat each element
-        x, weight, packed = pack_operands(
-            x, 1, weight, 1, packing.for_depth(product(weight.shape[1:]))
-        )
+        allowed = packing.for_depth(product(weight.shape[1:]))
+        x, weight, packed = pack_operands(x, 1, weight, 1, allowed)
     x, inputs = unfold(x), weight.shape[1]
     x = hlo.reshape(x, [x.shape[0], groups, inputs, *x.shape[2:]])
     weight = hlo.reshape(weight, [groups, outputs // groups, inputs, *lengths])

@@ -70,10 +70,10 @@ def _in_panels(x: Tensor, width: int) -> Tensor:
 def pack_operands(
     x: Tensor, x_axis: int, y: Tensor, y_axis: int, packing: OperandPacking
 ) -> tuple[Tensor, Tensor, PackedType | None]:
-    packed = choose_packed_type(
-        x, y, packing.packed_types - (set() if packing.precision else {PackedType.BFLOAT16})
-    )
-    return (pack(x, x_axis, packed), pack(y, y_axis, packed), packed) if packed else (x, y, None)
+    allowed = packing.packed_types - (set() if packing.precision else {PackedType.BFLOAT16})
+    if (packed := choose_packed_type(x, y, allowed)) is None:
+        return x, y, None
+    return pack(x, x_axis, packed), pack(y, y_axis, packed), packed
 
 
 def blocked(x: Tensor, groups: int, rows: int, block: int) -> Tensor:

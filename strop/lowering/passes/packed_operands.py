@@ -39,9 +39,7 @@ def choose_packed_type(
         options = [PackedType.SHORTS]
         if _is_widened(x, hlo.uint8) and _is_widened(y, hlo.int8):
             is_small = _is_within(unviewed(y)[0].operands[0], _SMALL_WEIGHT)
-            options[:0] = (
-                [PackedType.BYTES, PackedType.SMALL_BYTES] if is_small else [PackedType.BYTES]
-            )
+            options[:0] = [PackedType.BYTES, *[PackedType.SMALL_BYTES] * is_small]
     return next((packed for packed in options if packed in supported), None)
 
 

@@ -4,7 +4,7 @@ What the inputs' sizes decide is planned into the arena. All else, and all insid
 loops, goes into slots that grow as the program runs.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -18,6 +18,7 @@ from strop.mhlo_builder.core.tensor import Tensor
 from ..passes.copy_insertion import origins
 from .memory_plan import plan_memory
 from .scheduler import HostStep, Schedule
+from .stitching import FusedKernel
 
 
 class Allocation(NamedTuple):
@@ -25,7 +26,7 @@ class Allocation(NamedTuple):
     number: int
 
 
-Allocations = Mapping[Tensor, Allocation]
+Allocations = dict[Tensor, Allocation]
 
 
 def nbytes(x: Tensor) -> Dim:
@@ -43,10 +44,9 @@ def sized_by_data(x: Tensor) -> bool:
 
 @dataclass
 class BufferAssignment:
-    allocations: dict[Schedule, dict[Tensor, Allocation]] = field(default_factory=dict)
-    swaps: dict[HostStep, list[tuple[Allocation, Allocation]]] = field(
-        default_factory=dict
-    )  # per iteration
+    # Where each step finds its buffers, and the pairs that a loop exchanges after an iteration.
+    allocations: dict[FusedKernel | HostStep, Allocations] = field(default_factory=dict)
+    swaps: dict[HostStep, list[tuple[Allocation, Allocation]]] = field(default_factory=dict)
     arena: Sequence[Dim] = ()  # the bytes of each part
     slots: int = 0  # the outputs' come first, in their order
 
@@ -63,55 +63,51 @@ class BufferAssignment:
 def assign_buffers(main: Schedule, constants: Sequence[Tensor]) -> BufferAssignment:
     assignment, function = BufferAssignment(), main.function
     shared = {x: Allocation("constant", number) for number, x in enumerate(constants)}
-
     origin = origins(function)
 
     def visit(schedule: Schedule, fixed: Allocations) -> None:
-        allocations = {origin(x): allocation for x, allocation in fixed.items()}
+        found = {origin(x): allocation for x, allocation in fixed.items()}
         host_steps = [step for step in schedule.steps if isinstance(step, HostStep)]
-        for step in (step for step in host_steps if step.node.op == Op.LOOP):
-            for position in range(len(step.node.attributes["types"])):
-                allocations[step.node.operands[position]] = allocation = assignment.new_slot()
-                allocations |= {x: allocation for n, x in step.results.items() if n == position}
+        for loop in (step for step in host_steps if step.node.op == Op.LOOP):
+            for position in range(len(loop.node.attributes["types"])):
+                found[loop.node.operands[position]] = slot = assignment.new_slot()
+                found |= {x: slot for n, x in loop.results.items() if n == position}
         steps = [[origin(x) for x in step.buffers] for step in schedule.steps]
         rest = dict.fromkeys(
-            x for step in steps for x in step if x not in allocations and x not in shared
+            x for step in steps for x in step if x not in found and x not in shared
         )
         if schedule is main:
             plan = plan_memory(steps, {x: nbytes(x) for x in rest if not sized_by_data(x)}, {})
-            allocations |= {x: Allocation("arena", number) for x, number in plan.slot_of.items()}
+            found |= {x: Allocation("arena", number) for x, number in plan.slot_of.items()}
             assignment.arena = plan.slots
-        plan = plan_memory(steps, {x: nbytes(x) for x in rest if x not in allocations}, {})
+        plan = plan_memory(steps, {x: nbytes(x) for x in rest if x not in found}, {})
         slots = [assignment.new_slot() for _ in plan.sizes]
-        allocations |= {x: slots[number] for x, number in plan.slot_of.items()}
-        used = (*fixed, *(x for step in schedule.steps for x in step.buffers))
-        allocations = assignment.allocations[schedule] = {
-            x: shared.get(x) or allocations[origin(x)] for x in used
-        }
+        found |= {x: slots[number] for x, number in plan.slot_of.items()}
+        for step in schedule.steps:
+            own = {x: shared.get(x) or found[origin(x)] for x in step.buffers}
+            assignment.allocations[step] = own
         for step in (step for step in host_steps if step.regions):
+            outer = assignment.allocations[step]
             for inner, captures in zip(step.regions, captured(step.node), strict=True):
-                given = {x: allocations[outer] for x, outer in captures.items()}
+                given = {x: outer[operand] for x, operand in captures.items()}
                 if step.node.op == Op.LOOP:
-                    visit(inner, given | carried(step, allocations))
+                    given |= carried(step, outer)
                 else:
-                    results = inner.function.results
-                    visit(
-                        inner, given | {results[n]: allocations[x] for n, x in step.results.items()}
-                    )
+                    given |= {inner.function.results[n]: outer[x] for n, x in step.results.items()}
+                visit(inner, given)
 
-    def carried(loop: HostStep, outer: Allocations) -> dict[Tensor, Allocation]:
+    def carried(loop: HostStep, outer: Allocations) -> Allocations:
         """An iteration writes beside what it reads, unless it updates that in place."""
-        body, allocations = loop.regions[0].function, {}
+        body, found = loop.regions[0].function, {}
         swaps = assignment.swaps[loop] = []
         for start, old, new in zip(loop.node.operands, body.parameters, body.results, strict=False):
-            allocations[old] = allocations[new] = outer[start]
+            found[old] = found[new] = outer[start]
             if origin(new) is not old:
-                allocations[new] = assignment.new_slot()
-                swaps.append((allocations[old], allocations[new]))
-        return allocations
+                found[new] = assignment.new_slot()
+                swaps.append((found[old], found[new]))
+        return found
 
-    given = {
-        x: Allocation("given", n) for n, x in enumerate([*function.parameters, *function.results])
-    }
+    ends = [*function.parameters, *function.results]
+    given = {x: Allocation("given", number) for number, x in enumerate(ends)}
     visit(main, given | {x: assignment.new_slot() for x in function.results if sized_by_data(x)})
     return assignment

@@ -43,8 +43,8 @@ def choose_layout(nests: Sequence[LoopNest], results: Iterable[Tensor]) -> Layou
     """Let each buffer follow its producer's loops, unless a contraction needs it otherwise."""
     layout = Layout()
     settled = set(results)
-    settled.update(x for s in nests if s.kind in SERIAL for x in (s.output, s.root.operands[0]))
-    settled.update(s.output for s in nests if s.root.attributes.get("row_major"))
+    settled.update(x for n in nests if n.kind in SERIAL for x in (n.output, n.root.operands[0]))
+    settled.update(n.output for n in nests if n.root.attributes.get("row_major"))
     multiplied: dict[Tensor, tuple[LoopNest, Access]] = {}
     for nest in reversed(nests):
         if nest.is_contraction:
@@ -59,9 +59,8 @@ def choose_layout(nests: Sequence[LoopNest], results: Iterable[Tensor]) -> Layou
                 order = _for_contraction(*multiplied[nest.output], order, nest.is_map)
             layout.orders[nest.output] = order
         if nest.is_map:
-            loops = LoopOrder(
-                tuple(a for a in layout.order(nest.output) if nest.space[a] != 1), (), False
-            )
+            space = tuple(axis for axis in layout.order(nest.output) if nest.space[axis] != 1)
+            loops = LoopOrder(space, (), False)
         layout.loops[nest] = loops
     return layout
 

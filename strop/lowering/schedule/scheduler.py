@@ -89,7 +89,7 @@ def schedule_function(function: Function, scheduler: Scheduler) -> Schedule:
         steps += [host_step(item) for item in run if isinstance(item, Tensor)]
         own = [item for item in run if isinstance(item, LoopNest)]
         outlive = [
-            s.output for s in own if s.output in crossing or last_reader.get(s.output) not in run
+            n.output for n in own if n.output in crossing or last_reader.get(n.output) not in run
         ]
         steps += map(scheduler.fitted, stitch(own, outlive, layout, scheduler.can_stitch))
     return Schedule(function, steps)

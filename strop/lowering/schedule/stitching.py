@@ -41,7 +41,7 @@ class FusedKernel:
     @cached_property
     def buffers(self) -> list[Tensor]:
         """What it reads and writes in shared memory."""
-        used = (x for s in self.nests for x in (*s.inputs, s.output) if x.op != Op.CHECK)
+        used = (x for n in self.nests for x in (*n.inputs, n.output) if x.op != Op.CHECK)
         return [x for x in dict.fromkeys(used) if x not in self.local]
 
 
@@ -79,12 +79,12 @@ def stitch(
 
     shared = set(results)
     for group in groups:
-        shared.update(x for s in group.nests for x in s.inputs if writers.get(x) != [group])
+        shared.update(x for n in group.nests for x in n.inputs if writers.get(x) != [group])
 
     def kernel(group: _Group) -> FusedKernel:
         own = tuple(group.nests)
-        row_axes = tuple(_row_options(s, layout)[group.rows[-1]] for s in own) if own[1:] else None
-        local = frozenset(s.root for s in own if s.output not in shared and s.kind != Op.CHECK)
+        row_axes = tuple(_row_options(n, layout)[group.rows[-1]] for n in own) if own[1:] else None
+        local = frozenset(n.root for n in own if n.output not in shared and n.kind != Op.CHECK)
         return FusedKernel(own, row_axes, local, layout)
 
     return [*map(kernel, groups)]
@@ -106,27 +106,27 @@ def _row_options(nest: LoopNest, layout: Layout) -> dict[Dim, Order]:
 def _shared_rows(group: _Group, nest: LoopNest, layout: Layout, can_stitch: CanStitch) -> list[Dim]:
     """Return the row counts at which the loop nest could join the group."""
     members = [*group.nests, nest]
-    producers = {s.output: s for s in group.nests if s.output in set(nest.inputs)}
+    producers = {n.output: n for n in group.nests if n.output in set(nest.inputs)}
     reads = [read for read in nest.reads if read.buffer in producers]
     if (
         len(members) > _MOST_NESTS
-        or len({s.group_rows for s in members} - {None}) > 1
+        or len({n.group_rows for n in members} - {None}) > 1
         or any(buffer.op == LoweredOp.ASSEMBLE for buffer in producers)
         or (nest.is_contraction and nest.panels in producers)
-        or (not producers and any(s.inputs for s in group.nests))
+        or (not producers and any(n.inputs for n in group.nests))
     ):
         return []
     options = _row_options(nest, layout)
 
     def suits(rows: Dim) -> bool:
-        if rows not in options or all(s.work == rows for s in members):
+        if rows not in options or all(n.work == rows for n in members):
             return False
         conditions = sizes.symbols(*nest.index_uses) if _is_conditional(nest) else frozenset()
         return (
-            all(can_stitch(s, rows, members) for s in members)
+            all(can_stitch(n, rows, members) for n in members)
             and not any(str(nest.variables[axis]) in conditions for axis in options[rows])
             and all(_stays_in_row(nest, read, rows, layout) for read in reads)
-            and all(_stays_in_row(s, s.write, rows, layout) for s in producers.values())
+            and all(_stays_in_row(n, n.write, rows, layout) for n in producers.values())
         )
 
     return [rows for rows in group.rows if suits(rows)]
