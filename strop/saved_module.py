@@ -5,9 +5,9 @@ from typing import Any, NoReturn, Self
 
 import torch
 
+from strop.deferred_gradients import refuse_gradients
 from strop.errors import UnsupportedError
 from strop.runtime import saved
-from strop.support.deferred_gradients import refuse_gradients
 from strop.support.tensors import as_tensors, torch_entropy
 
 

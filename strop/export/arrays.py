@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from strop.jit.variants import CompiledVariant, Variants
+from strop.jit.compiled_variant import CompiledVariant
+from strop.jit.variants import Variants
 from strop.runtime.forms import spec_of
 from strop.runtime.interface import Interface
 from strop.support.pytree import Leaf, template

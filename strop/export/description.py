@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from strop.errors import StropError, UnsupportedError
+from strop.jit.compiled_variant import CompiledVariant
 from strop.jit.options import Machine
-from strop.jit.variants import NOTHING_COMPILED, CompiledVariant
+from strop.jit.variants import NOTHING_COMPILED
 from strop.runtime import forms
 from strop.runtime.archive import Archive
 from strop.runtime.interface import Interface

@@ -21,9 +21,9 @@ from strop.frontends.pytorch.capture.torchscript import ScriptCapture
 from strop.frontends.pytorch.capture.trace import containers
 from strop.frontends.pytorch.ir.graph import Attribute, Graph
 from strop.frontends.pytorch.ir.shape_guards import ShapeGuards
+from strop.jit.compiled_variant import CompiledVariant
 from strop.jit.options import Machine
 from strop.jit.torch.graphs import Graphs
-from strop.jit.variants import CompiledVariant
 from strop.runtime.forms import Record, spec_of
 from strop.runtime.interface import Interface
 from strop.runtime.report import Fallback

@@ -1,18 +1,12 @@
 """Refuse a model more variants, and say what has made it need so many."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
 
 from strop.errors import UnsupportedError
+from strop.jit.compiled_variant import CompiledVariant
 from strop.support import limits
 from strop.support.pytree import unnumbered
-
-if TYPE_CHECKING:
-    from strop.frontends.source import Source
-    from strop.jit.variants import CompiledVariant
 
 _CAUSES_SHOWN = 3
 
@@ -27,8 +21,8 @@ class TooManyVariants(UnsupportedError):
         )
 
 
-def what_changes(variants: Sequence[CompiledVariant], source: Source) -> str:
-    traits = [_traits(variant, source) for variant in variants]
+def what_changes(variants: Sequence[CompiledVariant], names: Sequence[str]) -> str:
+    traits = [_traits(variant, names) for variant in variants]
     values = defaultdict[str, set[Hashable]](set)
     for name, value in (trait for each in traits for trait in each):
         values[name].add(value)
@@ -41,11 +35,11 @@ def what_changes(variants: Sequence[CompiledVariant], source: Source) -> str:
     return ", and ".join(dict.fromkeys(causes)) or "the form of its arguments"
 
 
-def _traits(variant: CompiledVariant, source: Source) -> list[tuple[str, Hashable]]:
+def _traits(variant: CompiledVariant, names: Sequence[str]) -> list[tuple[str, Hashable]]:
     """Return all that it is specialized on, but for sizes."""
     traits: list[tuple[str, Hashable]] = [
-        (f"the value or structure of {parameter.name!r}", unnumbered(spec))
-        for parameter, spec in zip(source.parameters, variant.structure, strict=False)
+        (f"the value or structure of {name!r}", unnumbered(spec))
+        for name, spec in zip(names, variant.structure, strict=False)
     ]
     inputs = variant.program.inputs
     for x, shape in zip(inputs, variant.shapes, strict=False):

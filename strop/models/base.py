@@ -10,10 +10,11 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 
 from strop.errors import StropError
 from strop.export.description import Description
+from strop.jit.compiled_variant import CompiledVariant
 from strop.jit.options import Machine
 from strop.jit.programs import Programs
 from strop.jit.stages import Stage
-from strop.jit.variants import NOTHING_COMPILED, Arity, CompiledVariant, Variants
+from strop.jit.variants import NOTHING_COMPILED, Arity, Variants
 from strop.runtime import saved
 from strop.runtime.archive import Archive
 from strop.runtime.model import Model

@@ -76,7 +76,7 @@ def _recalled(
     programs: SavedModel,
     later: Callable[[Any], Any],
     source: Any,
-    snapshot: snapshots.Snapshot,
+    snapshot: snapshots.SourceBytes,
     machine: Machine,
 ) -> CompiledModel[Any]:
     if snapshot.framework == "onnx":
@@ -103,7 +103,7 @@ def _compile_later(compile: Callable[..., Any], examples: Examples | None, sourc
 
 
 def _key(
-    snapshot: snapshots.Snapshot, examples: Examples | None, options: Any, machine: Machine
+    snapshot: snapshots.SourceBytes, examples: Examples | None, options: Any, machine: Machine
 ) -> str:
     """The examples' values are not in it: a program that depends on them is not kept by it."""
     to_arrays = partial(_arrays, snapshot.framework)

@@ -8,12 +8,13 @@ from typing import Any
 
 import torch
 
+from strop import deferred_gradients
 from strop.errors import DeviceError, InputError, UnsupportedError
 from strop.guards.whole_guard import WholeGuard
 from strop.guards.writes import is_ordinary
 from strop.runtime import saved
 from strop.runtime.model import redirection
-from strop.support import deferred_gradients, pytree
+from strop.support import pytree
 from strop.support.locks import fork_waits
 from strop.support.pytree import Leaf, Spec
 from strop.support.tensors import as_tensors, detached_views, torch_entropy
@@ -75,7 +76,7 @@ class StoredModule(Stored[Any]):
         call = None
         if torch.is_grad_enabled():
             rerun = partial(self._rerun, arguments, keywords)
-            call = deferred_gradients.Call([*given, *guard.tensors], rerun)
+            call = deferred_gradients.DeferredCall([*given, *guard.tensors], rerun)
             if call.wanted and not all(variant.is_plain for variant in programs._variants):
                 return NotImplemented  # it cannot be made again
         arrays, count = detached_views(given) or given, len(arguments)

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
+from strop.deferred_gradients import refuse_gradients, tensors_in
 from strop.errors import InputError
 from strop.runtime import archive
 from strop.runtime.loaded import require_kind
 from strop.runtime.native.pool import default_threads
-from strop.support.deferred_gradients import refuse_gradients, tensors_in
 from strop.support.locks import fork_waits, new_lock
 from strop.support.pytree import found
 from strop.support.tensors import sharing

@@ -10,7 +10,7 @@ import numpy as np
 
 from strop.errors import UnsupportedError
 from strop.export.description import Description
-from strop.jit.variants import CompiledVariant
+from strop.jit.compiled_variant import CompiledVariant
 from strop.lowering.ir.reader import read
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import Builder, current
@@ -38,7 +38,7 @@ class Port:
     is_changed: bool = False
 
 
-class Case:
+class CVariant:
     """A variant, with what a call in C needs to know of it."""
 
     def __init__(self, variant: CompiledVariant, interface: Interface) -> None:
@@ -110,13 +110,13 @@ def _value(size: Dim, chosen: Mapping[str, int], guess: int) -> Any:
 
 @dataclass(frozen=True)
 class Signature:
-    cases: Sequence[Case]  # in the order in which to try them
+    cases: Sequence[CVariant]  # in the order in which to try them
     inputs: Sequence[Port]
     outputs: Sequence[Port]
 
 
 def signature_of(described: Description) -> Signature:
-    cases = [Case(*pair) for pair in described.variants]
+    cases = [CVariant(*pair) for pair in described.variants]
     _refuse_unless_plain(cases)
     first, program = cases[0], cases[0].variant.program
     given = first.interface.inputs
@@ -143,7 +143,7 @@ def signature_of(described: Description) -> Signature:
     return Signature(cases, inputs, outputs)
 
 
-def _refuse_unless_plain(cases: Sequence[Case]) -> None:
+def _refuse_unless_plain(cases: Sequence[CVariant]) -> None:
     for interface in (case.interface for case in cases):
         state = [key for key, spec in interface.state.items() if pytree.paths(spec)]
         if state := list(dict.fromkeys([*state, *interface.assigns])):

@@ -16,7 +16,7 @@ from strop.jit.torch.graphs import Graphs
 from strop.support.pytree import filler
 from strop.support.tensors import to_tensor
 
-from .signature import Case, signature_of
+from .signature import CVariant, signature_of
 
 
 def describe_with_small_sizes(model: Graphs) -> Description:
@@ -43,7 +43,7 @@ def describe_with_small_sizes(model: Graphs) -> Description:
     return described
 
 
-def _arguments(case: Case, chosen: Mapping[str, int]) -> dict[str, Any]:
+def _arguments(case: CVariant, chosen: Mapping[str, int]) -> dict[str, Any]:
     leaves = [
         to_tensor(
             case.value_guards[n].example.copy()

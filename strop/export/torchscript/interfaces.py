@@ -13,7 +13,7 @@ from strop.export.pytorch import effects_of, template_of
 from strop.frontends.pytorch.call.boundary import Unusable
 from strop.frontends.pytorch.interpret.containers import UNINITIALIZED
 from strop.frontends.pytorch.ir.graph import Attribute
-from strop.jit.variants import CompiledVariant
+from strop.jit.compiled_variant import CompiledVariant
 from strop.runtime.archive import Entry
 from strop.support.pytree import Branch, Constant, Leaf, Spec, children, mapped, template
 

@@ -19,7 +19,7 @@ _LOCATION = re.compile(rb"\x08location(?:\x12([\x01-\x7f]))?")
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class SourceBytes:
     framework: str
     content: bytes
     external: Mapping[str, bytes] = field(default_factory=dict)  # an ONNX model's other files
@@ -44,15 +44,15 @@ class Snapshot:
         return model
 
 
-def take(source: Any) -> Snapshot | None:
+def take(source: Any) -> SourceBytes | None:
     """Return None unless the source is binary ONNX or TorchScript, and all of it can be read."""
     try:
         if isinstance(source, str | os.PathLike):
             return _of_file(Path(source))
         if is_onnx(source):
-            return Snapshot("onnx", source.SerializeToString())
+            return SourceBytes("onnx", source.SerializeToString())
         if (torch := sys.modules.get("torch")) and isinstance(source, torch.jit.ScriptModule):
-            return Snapshot("torch", _saved(source), is_module=True)
+            return SourceBytes("torch", _saved(source), is_module=True)
     except Exception:  # compiling it will say what is wrong, if anything is
         return None
     return None
@@ -66,19 +66,19 @@ def _saved(module: Any) -> bytes:
         return Path(path).read_bytes()
 
 
-def _of_file(path: Path) -> Snapshot | None:
+def _of_file(path: Path) -> SourceBytes | None:
     if not path.is_file() or (form := identify(path)) not in (FileType.ONNX, FileType.TORCHSCRIPT):
         return None
     content, external = path.read_bytes(), {}
     if form is FileType.TORCHSCRIPT:
-        return Snapshot("torch", content)
+        return SourceBytes("torch", content)
     for match in _LOCATION.finditer(content):  # parsing would take the import of onnx
         if match[1] is None:
             return None
         name = content[match.end() : match.end() + ord(match[1])].decode()
         if name not in external:
             external[name] = external_file(path, name).read_bytes()
-    return Snapshot("onnx", content, external)
+    return SourceBytes("onnx", content, external)
 
 
 def _messages(message: Any, kind: type) -> Iterator[Any]:

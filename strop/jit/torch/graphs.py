@@ -10,22 +10,23 @@ from typing import Any
 
 import torch
 
+from strop import deferred_gradients
 from strop.errors import NeedsOriginal, UnsupportedError
 from strop.frontends.pytorch.capture.base import Capture, refusal
 from strop.frontends.pytorch.ir.graph import Graph
 from strop.guards.snapshot import same
+from strop.jit.compiled_variant import CompiledVariant
 from strop.jit.options import Examples, Machine
 from strop.jit.programs import Programs
 from strop.jit.torch.call_cache import GuardedCallCache
 from strop.jit.torch.segments import Segment, Settings
 from strop.jit.torch.training.autograd import execute_attached
-from strop.jit.variants import Arity, CompiledVariant, Variants
+from strop.jit.variants import Arity, Variants
 from strop.mhlo_builder.core.builder import active_builder, is_differentiating
 from strop.mhlo_builder.core.errors import NoDerivative
 from strop.runtime.dispatch import Execute, execute
 from strop.runtime.model import redirection
 from strop.runtime.report import Fallback
-from strop.support import deferred_gradients
 from strop.support.locks import cached_property, fork_waits
 from strop.support.pytree import found, mapped
 
@@ -86,7 +87,7 @@ class Graphs:
                 elif self.settings.trainable:
                     result = segment(values, execute_attached if run is execute else run)
                 elif segment.is_repeatable(values):
-                    call = deferred_gradients.Call(*self._repetition(segment, values))
+                    call = deferred_gradients.DeferredCall(*self._repetition(segment, values))
                     result = segment(mapped(values, torch.Tensor, torch.Tensor.detach), run)
                     results = [*deferred_gradients.tensors_in(result)]
                     call.attach(results, segment.groups(call, values, results))

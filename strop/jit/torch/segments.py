@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from strop import deferred_gradients
 from strop.errors import NeedsOriginal, UnsupportedError, warn
 from strop.frontends.axes import Axes, declared_shape
 from strop.frontends.pytorch.call.effects import Misplaced, cloned, dry_run
@@ -31,7 +32,6 @@ from strop.jit.variants import Variants
 from strop.mhlo_builder.core.errors import NoDerivative
 from strop.runtime.dispatch import CallCache, Execute, execute, key_of
 from strop.runtime.report import Fallback
-from strop.support import deferred_gradients
 from strop.support.locks import cached_property, fork_waits, new_lock
 from strop.support.pytree import found, mapped
 from strop.support.tensors import views
@@ -103,7 +103,7 @@ class Segment:
         return eager.has_custom_operators(self.graph)
 
     def groups(
-        self, call: deferred_gradients.Call, values: Sequence[Any], results: Sequence[Any]
+        self, call: deferred_gradients.DeferredCall, values: Sequence[Any], results: Sequence[Any]
     ) -> deferred_gradients.Groups:
         """Return how a call's results depend on each other."""
         tensors = [*found(values, torch.Tensor), *(w.tensor for w in self.graph.watch.weights)]

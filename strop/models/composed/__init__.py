@@ -8,8 +8,9 @@ from strop.errors import StropError
 from strop.export.arrays import describe_function
 from strop.export.description import Description
 from strop.frontends.axes import parse_dynamic
+from strop.jit.compiled_variant import CompiledVariant
 from strop.jit.options import Dynamic, machine_for, split_examples
-from strop.jit.variants import NOTHING_COMPILED, Arity, CompiledVariant, Variants
+from strop.jit.variants import NOTHING_COMPILED, Arity, Variants
 from strop.models.arrays import WholeModel
 from strop.models.base import CompiledModel
 from strop.runtime.forms import named_outputs

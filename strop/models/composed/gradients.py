@@ -7,7 +7,8 @@ from typing import Any
 from strop import mhlo_builder as hlo
 from strop.errors import InputError, ModelError
 from strop.frontends.source import Call
-from strop.jit.variants import CompiledVariant, Shape, Variants
+from strop.jit.compiled_variant import CompiledVariant, Shape
+from strop.jit.variants import Variants
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.derivatives import gradients
 from strop.mhlo_builder.ops.custom_gradients import variable

@@ -9,7 +9,8 @@ from strop import mhlo_builder as hlo
 from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 from strop.frontends.axes import declared_shape
 from strop.frontends.source import Borrow, Built, Call, Parameter, flat_result
-from strop.jit.variants import Shape, Variants
+from strop.jit.compiled_variant import Shape
+from strop.jit.variants import Variants
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.shapes import shown

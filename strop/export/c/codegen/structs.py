@@ -7,7 +7,7 @@ from strop.lowering.codegen.pointer import Pointer
 from strop.lowering.target import Target
 from strop.runtime.program import FAILURE_WORDS, Frame, Plan, Program, Table
 
-from ..signature import Case, Signature
+from ..signature import CVariant, Signature
 from .calls import CallOutcome
 
 
@@ -16,7 +16,7 @@ class Build:
     """A variant, lowered for one arch."""
 
     number: int
-    case: Case
+    case: CVariant
     target: Target
     program: Program  # a linkable one
     offsets: Sequence[int]  # of its constants in the weights file

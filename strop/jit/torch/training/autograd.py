@@ -6,7 +6,7 @@ import torch
 
 from strop.errors import UnsupportedError
 from strop.frontends.source import Call
-from strop.jit.variants import CompiledVariant
+from strop.jit.compiled_variant import CompiledVariant
 from strop.runtime.dispatch import execute
 from strop.runtime.native.host import CallPlan
 from strop.support.tensors import to_array, to_tensor

@@ -28,7 +28,7 @@ def tensors_in(value: Any, within: tuple[int, ...] = ()) -> Iterator[torch.Tenso
                 yield from tensors_in(part, within)
 
 
-class Call:
+class DeferredCall:
     def __init__(self, tensors: Sequence[torch.Tensor], rerun: Rerun) -> None:
         """`tensors` are all that the call reads."""
         self.wanted = [*{id(x): x for x in tensors if x.requires_grad}.values()]
@@ -122,7 +122,9 @@ class _Node(torch.autograd.Function):
     """The results come in a list, so that autograd takes them for new and marks those very ones."""
 
     @staticmethod
-    def forward(context: Any, call: Call, group: Any, earlier: Any, results: Any, *_: Any) -> Any:
+    def forward(
+        context: Any, call: DeferredCall, group: Any, earlier: Any, results: Any, *_: Any
+    ) -> Any:
         context.call, context.group, context.earlier = call, group, earlier
         context.set_materialize_grads(False)
         return tuple(results)
@@ -144,5 +146,5 @@ def refuse_gradients(inputs: Any, result: Any, what: str) -> None:
     def rerun(_: Any) -> None:
         raise UnsupportedError(f"{what} has no gradients: compile its source")
 
-    if torch.is_grad_enabled() and (call := Call([*tensors_in(inputs)], rerun)).wanted:
+    if torch.is_grad_enabled() and (call := DeferredCall([*tensors_in(inputs)], rerun)).wanted:
         call.attach(results := [*tensors_in(result)], all_floats(results))
