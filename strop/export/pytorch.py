@@ -13,7 +13,7 @@ from strop.errors import UnsupportedError
 from strop.frontends.pytorch.call import inputs
 from strop.frontends.pytorch.call.boundary import Unusable
 from strop.frontends.pytorch.call.effects import Effects
-from strop.frontends.pytorch.call.source import Packing
+from strop.frontends.pytorch.call.source import ResultBuilder
 from strop.frontends.pytorch.capture import cases
 from strop.frontends.pytorch.capture.exported import ProgramCapture
 from strop.frontends.pytorch.capture.modules import ModuleCapture
@@ -63,7 +63,7 @@ def effects_of(variant: CompiledVariant) -> Effects:
 
 
 def template_of(variant: CompiledVariant) -> Sequence[Any]:
-    assert isinstance(variant.pack, Packing)
+    assert isinstance(variant.pack, ResultBuilder)
     return template(variant.pack.outputs)
 
 

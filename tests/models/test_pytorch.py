@@ -344,3 +344,23 @@ def test_a_repeated_call_minds_modes_and_layouts():
         assert fast(X).dtype == torch.bfloat16
     with torch.enable_grad():
         assert fast(X).requires_grad
+
+
+@pytest.mark.parametrize("has_gradients", [False, True])
+@pytest.mark.parametrize("is_by_name", [False, True])
+def test_a_repeated_call_reaches_native_code_in_five_frames(has_gradients, is_by_name):
+    fast, x, depths = strop.compile(nn.Linear(4, 2).eval()), torch.randn(3, 4), []
+
+    def caller():
+        return fast(input=x) if is_by_name else fast(x)
+
+    def counting(frame):
+        depths.append([each.function for each in inspect.stack(0)].index("caller") - 1)
+        native(frame)
+
+    with torch.set_grad_enabled(has_gradients):
+        wanted = caller()
+        host = fast._latest()[-1].executable._host
+        native, host.run = host.run, counting
+        assert torch.equal(caller(), wanted)
+    assert len(depths) == 1 and depths[0] <= 5

@@ -9,6 +9,7 @@ from torch._C._dynamo.guards import GlobalStateGuard, TensorGuards
 from strop.guards.attribute_guard import GLOBAL_HOOKS
 from strop.guards.writes import WeightWatch
 from strop.runtime.dispatch import Prepared
+from strop.support.tensors import to_tensor
 from strop.support.weights import Weight
 
 _MOST = 256
@@ -30,6 +31,7 @@ class GuardedCallCache:
     def note(
         self,
         tensors: Sequence[torch.Tensor],
+        result: Any,
         is_unchanged: Callable[[], bool],
         weights: WeightWatch,
         epoch: object,
@@ -38,6 +40,8 @@ class GuardedCallCache:
         """The prepared call has the weights as they were in the epoch."""
         are_alike = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
         has_same_modes, (run, plan, pack) = GlobalStateGuard().check, prepared
+        if type(result) is torch.Tensor and len(plan.outputs) == 1:  # there is nothing to nest
+            pack = _only_tensor
 
         def repeat(given: Sequence[Any]) -> Any:
             if not has_same_modes():
@@ -66,6 +70,10 @@ class GuardedCallCache:
             return run
         count, are_alike, run = self._latest = self._calls.get(_key(given), _NO_CALL)
         return run if run and are_alike(*given) else None
+
+
+def _only_tensor(arrays: Sequence[Any]) -> torch.Tensor:
+    return to_tensor(arrays[0])
 
 
 def _key(given: Sequence[Any]) -> Hashable:

@@ -80,7 +80,7 @@ class Graphs:
                     result = segment(values, run)
                     is_plain = not (keywords or graph.commit or graph.speculates)
                     if is_plain and run is execute and same(values, arguments) and is_unchanged():
-                        segment.note(self.calls, values, is_unchanged)
+                        segment.note(self.calls, values, result, is_unchanged)
                 elif graph.own_backward:
                     reason = f"Its gradients cannot be compiled: {graph.own_backward}"
                     return self.leave_to_pytorch(reason, arguments, keywords)

@@ -143,12 +143,12 @@ class Segment:
         return self.split(values, run)
 
     def note(
-        self, calls: GuardedCallCache, values: Sequence[Any], guard: Callable[[], bool]
+        self, calls: GuardedCallCache, values: Sequence[Any], result: Any, guard: Callable[[], bool]
     ) -> None:
         """Say how to repeat a call that has just been made, while the guard holds."""
         epoch, arrays = self._epoch, views(values)
         if arrays and (prepared := self._calls.get(key_of(arrays))):
-            calls.note(values, guard, self.graph.watch, epoch, prepared)
+            calls.note(values, result, guard, self.graph.watch, epoch, prepared)
 
     @cached_property
     def in_pytorch(self) -> Split:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -119,7 +120,7 @@ class Executable:
 def new_outputs(
     plan: CallPlan, inputs: Sequence[np.ndarray], in_place: Mapping[int, int] | None
 ) -> list[np.ndarray]:
-    outputs = [memory.empty(shape, dtype) for shape, dtype in plan.outputs]
+    outputs = [*starmap(memory.empty, plan.outputs)]
     for output, position in in_place.items() if in_place else ():
         outputs[output] = inputs[position]
     return outputs

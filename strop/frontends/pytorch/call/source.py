@@ -135,7 +135,7 @@ class GraphSource:
         is_pure = not (writes or assignments or needs_contiguous)
         return Built(
             results.tensors,
-            Packing(graph, result),
+            ResultBuilder(graph, result),
             None if is_pure else Effects(writes, assignments, needs_contiguous),
         )
 
@@ -165,7 +165,7 @@ class GraphSource:
 
 
 @dataclass(frozen=True)
-class Packing:
+class ResultBuilder:
     """Makes what a call returns of the program's results."""
 
     graph: Graph
