@@ -2,13 +2,14 @@
 
 import math
 import statistics
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from strop.support.arrays import to_numpy
+from strop.support.pytree import leaves
 
 
 def median_seconds(call: Callable[[], object], budget: float = 1.0) -> float:
@@ -28,7 +29,7 @@ def _times(call: Callable[[], object], calls: int, budget: float) -> list[float]
 
 def difference(actual: Any, expected: Any) -> float:
     """Return the largest difference over the largest magnitude, in the worst of the outputs."""
-    got, wanted = list(_leaves(actual)), list(_leaves(expected))
+    got, wanted = _leaves(actual), _leaves(expected)
     if [x.shape for x in got] != [x.shape for x in wanted]:
         return math.inf
     return max(map(_difference, got, wanted), default=0.0)
@@ -42,9 +43,5 @@ def _difference(got: np.ndarray, wanted: np.ndarray) -> float:
     return float(np.abs(got - wanted).max(initial=0) / (np.abs(wanted).max(initial=0) or 1))
 
 
-def _leaves(value: Any) -> Iterator[np.ndarray]:
-    if isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _leaves(item)
-    elif value is not None and not isinstance(value, str):
-        yield to_numpy(value).astype(np.float64)
+def _leaves(value: Any) -> list[np.ndarray]:
+    return [to_numpy(x).astype(np.float64) for x in leaves(value) if not isinstance(x, str | None)]

@@ -38,7 +38,7 @@ def compile_source(
     )
     if opened.framework == "torch":
         from .torch.graphs import Graphs
-        from .torch.segments import Settings
+        from .torch.split import Settings
 
         follows = trainable or opened is not source  # the backend of torch.compile has looked
         graphs = Graphs(opened, Settings(machine, fallback is not False, kept, trainable, follows))

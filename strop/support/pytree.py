@@ -92,6 +92,13 @@ def flatten(
     return Leaf(len(leaves) - 1, part is not NUMBER)
 
 
+def leaves(value: Any) -> list[Any]:
+    """Return all that is in Python's own containers, plain values included."""
+    found = list[Any]()
+    flatten(value, found, lambda x: part if type(part := builtin(x)) is Branch else TENSOR)
+    return found
+
+
 def substitute(spec: Spec, value_of: Callable[[Leaf], Any]) -> Any:
     """Return the value that the spec describes."""
     if isinstance(spec, Branch):

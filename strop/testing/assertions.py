@@ -12,7 +12,7 @@ from strop.jit.options import split_examples
 from strop.mhlo_builder.core import dtypes
 from strop.runtime.gpu.driver import is_present
 
-from .differences import TOLERANCES, leaves
+from .differences import TOLERANCES, arrays_in
 from .emulator import emulate
 
 
@@ -85,7 +85,7 @@ def _compiled(source: Any, given: Any, options: Mapping[str, Any]) -> Any:
 def _assert_all_same(
     actual: Any, desired: Any, rtol: float | None, atol: float | None, what: str
 ) -> None:
-    got, wanted = list(leaves(actual)), list(leaves(desired))
+    got, wanted = arrays_in(actual), arrays_in(desired)
     if len(got) != len(wanted):
         raise AssertionError(f"got {len(got)} {what}s, expected {len(wanted)}")
     _assert_same_keys(actual, desired, what)

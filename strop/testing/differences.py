@@ -1,12 +1,12 @@
 """Tell a result that is wrong from one that is rounded otherwise."""
 
-from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from strop.mhlo_builder.core import dtypes
 from strop.support.arrays import to_numpy
+from strop.support.pytree import leaves
 
 TOLERANCES = {  # relative and absolute
     dtypes.bfloat16: (2e-2, 1e-2),
@@ -22,17 +22,13 @@ class Difference(NamedTuple):
     description: str
 
 
-def leaves(value: Any) -> Iterator[np.ndarray]:
-    if isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from leaves(item)
-    else:
-        yield to_numpy(value)
+def arrays_in(value: Any) -> list[np.ndarray]:
+    return [*map(to_numpy, leaves(value))]
 
 
 def difference(actual: Any, desired: Any, inputs: Any) -> Difference | None:
     """Describe the first result that differs by more than rounding explains."""
-    got, wanted = list(leaves(actual)), list(leaves(desired))
+    got, wanted = arrays_in(actual), arrays_in(desired)
     if len(got) != len(wanted):
         return Difference(np.inf, f"it gives {len(got)} results, not {len(wanted)}")
     for number, (x, y) in enumerate(zip(got, wanted, strict=True)):
@@ -67,7 +63,7 @@ def _wrong(x: np.ndarray, y: np.ndarray, inputs: Any) -> np.ndarray:
     if np.array_equal(x, y, equal_nan=True):
         return np.zeros(x.shape, bool)
     # Where terms cancel, the rounding is in proportion to the terms and not to the result.
-    terms = [each for each in leaves(inputs) if each.dtype in TOLERANCES]
+    terms = [each for each in arrays_in(inputs) if each.dtype in TOLERANCES]
     count = max([1, *(each.size / y.size for each in terms)])
     cancelling = atol * min(1, max(map(_scale, terms), default=0)) * count**0.5
     return ~np.isclose(x, y, rtol, rtol * _scale(y) + cancelling, equal_nan=True)

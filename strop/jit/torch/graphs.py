@@ -19,7 +19,8 @@ from strop.jit.compiled_variant import CompiledVariant
 from strop.jit.options import Examples, Machine
 from strop.jit.programs import Programs
 from strop.jit.torch.call_cache import GuardedCallCache
-from strop.jit.torch.segments import Segment, Settings
+from strop.jit.torch.segments import Segment
+from strop.jit.torch.split import Settings
 from strop.jit.torch.training.autograd import execute_attached
 from strop.jit.variants import Arity, Variants
 from strop.mhlo_builder.core.builder import active_builder, is_differentiating

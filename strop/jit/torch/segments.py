@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,12 +20,11 @@ from strop.frontends.pytorch.interpret.interpreter import KEPT, Refused
 from strop.frontends.pytorch.ir.graph import Graph
 from strop.frontends.source import Parameter
 from strop.jit.options import Machine
-from strop.jit.programs import Programs
 from strop.jit.recompile_limit import TooManyVariants
 from strop.jit.torch import eager
 from strop.jit.torch.call_cache import GuardedCallCache
 from strop.jit.torch.partition import reused_results
-from strop.jit.torch.split import Split, in_pytorch
+from strop.jit.torch.split import Settings, Split, in_pytorch
 from strop.jit.torch.training.autograd import execute_attached
 from strop.jit.torch.training.source import TrainingSource
 from strop.jit.variants import Variants
@@ -36,16 +35,6 @@ from strop.support.locks import cached_property, fork_waits, new_lock
 from strop.support.pytree import found, mapped
 from strop.support.tensors import views
 from strop.support.weights import Weight
-
-
-@dataclass(frozen=True)
-class Settings:
-    machine: Machine
-    falls_back: bool
-    kept: Collection[str] = ()  # the operators to leave in PyTorch
-    trainable: bool = False
-    follows_gradients: bool = True  # or else the caller knows that no result needs any
-    programs: Programs = field(default_factory=Programs)
 
 
 class Segment:

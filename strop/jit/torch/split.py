@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -18,6 +18,7 @@ from strop.frontends.pytorch.ir.graph import Attribute, Block, Graph, Operation,
 from strop.frontends.source import Parameter
 from strop.guards.writes import TensorWeight
 from strop.jit.options import Machine
+from strop.jit.programs import Programs
 from strop.jit.torch import eager
 from strop.jit.torch.partition import Hosted, Partition, does_work
 from strop.runtime.dispatch import Execute, execute
@@ -26,10 +27,20 @@ from strop.support.locks import cached_property
 from strop.support.pytree import found
 from strop.support.tensors import sharing
 
-if TYPE_CHECKING:
-    from strop.jit.torch.segments import Segment, Settings
+# Returns the `Segment` for a part of the graph. That may be split in turn.
+MakeSegment: TypeAlias = Callable[[Graph, "Settings", Collection[int]], Any]
 
-    MakeSegment = Callable[[Graph, Settings, Collection[int]], Segment]
+
+@dataclass(frozen=True)
+class Settings:
+    """What all the segments of a model share."""
+
+    machine: Machine
+    falls_back: bool
+    kept: Collection[str] = ()  # the operators to leave in PyTorch
+    trainable: bool = False
+    follows_gradients: bool = True  # or else the caller knows that no result needs any
+    programs: Programs = field(default_factory=Programs)
 
 
 class Split:
@@ -84,7 +95,7 @@ class Split:
         moved.segments = {block: each.on(machine) for block, each in self.segments.items()}
         return moved
 
-    def leaves(self) -> Iterator[Segment | Fallback]:
+    def leaves(self) -> Iterator[Any]:
         if RETURN in self._causes:
             yield Fallback(RETURN.node.schema, RETURN.node.place, self._causes[RETURN])
         for step in _flattened(self.steps):
