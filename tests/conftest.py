@@ -96,6 +96,11 @@ def pytest_testnodedown(node):
     _exercised.update(getattr(node, "workeroutput", {}).get("exercised", ()))
 
 
+def _role(converter):
+    """A function that several frameworks register needs a test in each."""
+    return converter.module.split(".")[2], converter.function
+
+
 def pytest_sessionfinish(session):
     config = session.config
     if hasattr(config, "workeroutput"):
@@ -108,8 +113,8 @@ def pytest_sessionfinish(session):
     )
     if session.exitstatus == 0 and (is_whole or config.option.all_converters):
         built_in = [c for c in registry.registered() if c.built_in]
-        used = {c.function for c in built_in if (c.key, c.since) in _exercised}
-        unused = [c for c in built_in if c.function not in used]
+        used = {_role(c) for c in built_in if (c.key, c.since) in _exercised}
+        unused = [c for c in built_in if _role(c) not in used]
         if unused:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
             names = ", ".join(c.key + (f" (since {c.since})" if c.since else "") for c in unused)

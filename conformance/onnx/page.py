@@ -5,6 +5,7 @@ import inspect
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -108,7 +109,7 @@ def _row(
         if way:
             spans.append(span if way == "converter" else f"{span} by {way}")
     converters = (registry.find(key, opset=opset) for opset, way in ways.items() if way)
-    functions = dict.fromkeys(converter.function for converter in converters if converter)
+    functions = dict.fromkeys(_definition(converter) for converter in converters if converter)
     causes = [expected[name].cause for name in names if name in expected]
     limits = [
         *(text for function in functions for text in _stated_limits(function)),
@@ -117,6 +118,11 @@ def _row(
     ]
     passed = f"{len(names) - len(causes)} of {len(names)}" if names else ""
     return [key.partition("::")[2], ", ".join(spans), passed, " ".join(dict.fromkeys(limits))]
+
+
+def _definition(converter: registry.Converter) -> Callable[..., Any]:
+    function = converter.function
+    return function.func if isinstance(function, partial) else function
 
 
 def _stated_limits(function: Callable[..., Any]) -> list[str]:

@@ -127,7 +127,7 @@ def list_operators(text: str, as_json: bool) -> None:
     from strop.converters.registry import registered
 
     rows = [
-        (entry.key, entry.since or None, entry.function.__module__)
+        (entry.key, entry.since or None, entry.module)
         for entry in registered()
         if text.lower() in entry.key.lower()
     ]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
@@ -44,6 +44,7 @@ class Converter:
     since: int | None  # the first opset; it holds until another converter's
     function: Callable[..., Any]
     built_in: bool
+    module: str  # that it is converted in
 
     @property
     def key(self) -> str:
@@ -89,9 +90,8 @@ def parse_key(key: str) -> tuple[str, str | None]:
             "'onnx::Relu' or a whole schema"
         )
     overload = match["overload"] or ("" if match["schema"] else None)
-    return re.sub(
-        r"^ai\.onnx::", "onnx::", match["name"]
-    ), "" if overload == "default" else overload
+    name = re.sub(r"^ai\.onnx::", "onnx::", match["name"])
+    return name, "" if overload == "default" else overload
 
 
 def converter(*keys: str, since: int | None = None, override: bool = False) -> Callable[[F], F]:
@@ -100,18 +100,39 @@ def converter(*keys: str, since: int | None = None, override: bool = False) -> C
     A user's converter shadows a built-in one. A second one for the same key and `since` is an
     error, unless it has `override=True`.
     """
+    return _registering(keys, since, override, sys._getframe(1).f_globals.get("__name__", ""))
+
+
+def for_each(cases: Mapping[Any, Any], *, since: int | None = None) -> Callable[[F], F]:
+    """Register the decorated function for operators that differ only in its first argument.
+
+    `cases` has that argument under each operator's key, or under a tuple of keys.
+    """
+    caller = sys._getframe(1).f_globals["__name__"]
+
+    def register(function: F) -> F:
+        for keys, argument in cases.items():
+            keys = keys if isinstance(keys, tuple) else [keys]
+            _registering(keys, since, False, caller)(partial(function, argument))
+        return function
+
+    return register
+
+
+def _registering(
+    keys: Sequence[str], since: int | None, override: bool, caller: str
+) -> Callable[[F], F]:
     if not keys:
         raise StropError("converter() needs an operator's key, such as 'aten::relu'")
     operators = [parse_key(key) for key in keys]
     # By who registers it: we register the builder's functions, and a user may register ours.
-    built_in = sys._getframe(1).f_globals.get("__name__", "").startswith("strop.converters.")
+    built_in = caller.startswith("strop.converters.")
     if override:  # what it replaces may be a plug-in's
         _load_plugins()
 
     def register(function: F) -> F:
-        added = [
-            Converter(name, overload, since, function, built_in) for name, overload in operators
-        ]
+        module = caller if built_in else getattr(function, "__module__", caller)
+        added = [Converter(*operator, since, function, built_in, module) for operator in operators]
         rivals = [
             old
             for new in added

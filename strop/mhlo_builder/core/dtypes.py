@@ -8,20 +8,34 @@ import numpy as np
 from strop.errors import UnsupportedError
 
 DType: TypeAlias = np.dtype[Any]
+"""A tensor's element type, which is a numpy dtype."""
 
 bool_: DType = np.dtype(np.bool_)
+"""True or false, in one byte."""
 int8: DType = np.dtype(np.int8)
+"""Signed integers of 8 bits."""
 int16: DType = np.dtype(np.int16)
+"""Signed integers of 16 bits."""
 int32: DType = np.dtype(np.int32)
+"""Signed integers of 32 bits."""
 int64: DType = np.dtype(np.int64)
+"""Signed integers of 64 bits."""
 uint8: DType = np.dtype(np.uint8)
+"""Unsigned integers of 8 bits."""
 uint16: DType = np.dtype(np.uint16)
+"""Unsigned integers of 16 bits."""
 uint32: DType = np.dtype(np.uint32)
+"""Unsigned integers of 32 bits."""
 uint64: DType = np.dtype(np.uint64)
+"""Unsigned integers of 64 bits."""
 float16: DType = np.dtype(np.float16)
+"""IEEE floats of 16 bits."""
 bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+"""Floats of 16 bits that have the range of float32."""
 float32: DType = np.dtype(np.float32)
+"""IEEE floats of 32 bits."""
 float64: DType = np.dtype(np.float64)
+"""IEEE floats of 64 bits."""
 float8_e8m0fnu: DType = np.dtype(ml_dtypes.float8_e8m0fnu)
 
 # Types of 8 bits or fewer, stored one element per byte. Their `kind` says nothing useful.
@@ -57,10 +71,12 @@ def supported(dtype: Any) -> DType:
 
 
 def is_float(dtype: DType) -> bool:
+    """Return whether it is a floating-point type, of any width."""
     return dtype.kind == "f" or dtype == bfloat16 or dtype in _NARROW_FLOATS
 
 
 def is_integer(dtype: DType) -> bool:
+    """Return whether it is a signed or unsigned integer type. Bool is neither."""
     return dtype.kind == "i" or dtype in _NARROW_SIGNED or is_unsigned(dtype)
 
 

@@ -137,6 +137,7 @@ class Size:
 
 _DIMS = (int, Size)
 Dim: TypeAlias = int | Size
+"""The size of an axis: an `int`, or a `Size` that the call decides."""
 Shape: TypeAlias = tuple[Dim, ...]
 
 
@@ -185,6 +186,7 @@ def is_static(*sizes: Dim) -> bool:
 
 
 def ceil_divide(size: Dim, divisor: Dim) -> Dim:
+    """Divide one size by another that is positive, and round up."""
     return (size + divisor - 1) // divisor
 
 

@@ -82,7 +82,9 @@ class Tensor:
 
 
 Scalar: TypeAlias = bool | int | float | Size
+"""A Python number or a size. It takes the element type of the tensor that it meets."""
 Operand: TypeAlias = Tensor | Scalar
+"""What an element-wise function takes: a tensor or a `Scalar`."""
 
 
 def ordered(roots: Iterable[Tensor], stop: Callable[[Tensor], bool] | None = None) -> list[Tensor]:

@@ -1,7 +1,5 @@
 """Element-wise primitives, and the few functions that are a line of them."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..core import dtypes
@@ -64,49 +62,145 @@ def apply(op: Op, *operands: Operand, **attributes: str) -> Tensor:
     x = tensors[0]
     if _kind(x.dtype) not in op.kinds:
         raise ShapeError(f"{op} is not defined for {x.dtype}")
-    # x + 0 is not x for a float: it turns -0 into 0.
-    neutral = (
-        1
-        if op in (Op.MULTIPLY, Op.DIVIDE)
-        else 0
-        if op == Op.ADD and _kind(x.dtype) != "f"
-        else None
-    )
+    is_exact_sum = op == Op.ADD and _kind(x.dtype) != "f"  # x + 0 turns a float's -0 into 0
+    neutral = 1 if op in (Op.MULTIPLY, Op.DIVIDE) else 0 if is_exact_sum else None
     if neutral is not None and uniform_value(tensors[1]) == neutral:
         return x
     return emit(op, tensors, x.shape, dtypes.bool_ if op == Op.COMPARE else x.dtype, **attributes)
 
 
-def _unary(op: Op) -> Callable[[Tensor], Tensor]:
-    return lambda x: apply(op, x)
+def floor(x: Tensor) -> Tensor:
+    """Round floats down to a whole number."""
+    return apply(Op.FLOOR, x)
 
 
-def _binary(op: Op, **attributes: str) -> Callable[[Operand, Operand], Tensor]:
-    return lambda x, y: apply(op, x, y, **attributes)
+def ceil(x: Tensor) -> Tensor:
+    """Round floats up to a whole number."""
+    return apply(Op.CEIL, x)
 
 
-floor, ceil, sqrt, erf = _unary(Op.FLOOR), _unary(Op.CEIL), _unary(Op.SQRT), _unary(Op.ERF)
-exp, expm1 = _unary(Op.EXPONENTIAL), _unary(Op.EXPONENTIAL_MINUS_ONE)
-log, log1p = _unary(Op.LOG), _unary(Op.LOG_PLUS_ONE)
-sigmoid, tanh = _unary(Op.LOGISTIC), _unary(Op.TANH)
-sin, cos, tan, atan2 = _unary(Op.SINE), _unary(Op.COSINE), _unary(Op.TAN), _binary(Op.ATAN2)
-add, subtract, multiply = _binary(Op.ADD), _binary(Op.SUBTRACT), _binary(Op.MULTIPLY)
-bitwise_and, bitwise_or, bitwise_xor = _binary(Op.AND), _binary(Op.OR), _binary(Op.XOR)
-equal = _binary(Op.COMPARE, direction="EQ")
-less = _binary(Op.COMPARE, direction="LT")
-less_equal = _binary(Op.COMPARE, direction="LE")
-negate = _unary(Op.NEGATE)
+def sqrt(x: Tensor) -> Tensor:
+    """Return the square root, which is NaN for a negative number."""
+    return apply(Op.SQRT, x)
+
+
+def erf(x: Tensor) -> Tensor:
+    """Return the error function."""
+    return apply(Op.ERF, x)
+
+
+def exp(x: Tensor) -> Tensor:
+    """Return e to the power of `x`."""
+    return apply(Op.EXPONENTIAL, x)
+
+
+def expm1(x: Tensor) -> Tensor:
+    """Return `exp(x) - 1`, without losing the digits of a small `x`."""
+    return apply(Op.EXPONENTIAL_MINUS_ONE, x)
+
+
+def log(x: Tensor) -> Tensor:
+    """Return the natural logarithm."""
+    return apply(Op.LOG, x)
+
+
+def log1p(x: Tensor) -> Tensor:
+    """Return `log(1 + x)`, without losing the digits of a small `x`."""
+    return apply(Op.LOG_PLUS_ONE, x)
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    """Return `1 / (1 + exp(-x))`."""
+    return apply(Op.LOGISTIC, x)
+
+
+def tanh(x: Tensor) -> Tensor:
+    """Return the hyperbolic tangent."""
+    return apply(Op.TANH, x)
+
+
+def sin(x: Tensor) -> Tensor:
+    """Return the sine of an angle in radians."""
+    return apply(Op.SINE, x)
+
+
+def cos(x: Tensor) -> Tensor:
+    """Return the cosine of an angle in radians."""
+    return apply(Op.COSINE, x)
+
+
+def tan(x: Tensor) -> Tensor:
+    """Return the tangent of an angle in radians."""
+    return apply(Op.TAN, x)
+
+
+def negate(x: Tensor) -> Tensor:
+    """Return `-x`."""
+    return apply(Op.NEGATE, x)
+
+
+def atan2(x: Operand, y: Operand) -> Tensor:
+    """Return the arctangent of `x / y`, in the quadrant that their signs give."""
+    return apply(Op.ATAN2, x, y)
+
+
+def add(x: Operand, y: Operand) -> Tensor:
+    """Return `x + y`. On bool this is "or"."""
+    return apply(Op.ADD, x, y)
+
+
+def subtract(x: Operand, y: Operand) -> Tensor:
+    """Return `x - y`."""
+    return apply(Op.SUBTRACT, x, y)
+
+
+def multiply(x: Operand, y: Operand) -> Tensor:
+    """Return `x * y`. On bool this is "and"."""
+    return apply(Op.MULTIPLY, x, y)
+
+
+def bitwise_and(x: Operand, y: Operand) -> Tensor:
+    """Return `x & y`, of integers or bools."""
+    return apply(Op.AND, x, y)
+
+
+def bitwise_or(x: Operand, y: Operand) -> Tensor:
+    """Return `x | y`, of integers or bools."""
+    return apply(Op.OR, x, y)
+
+
+def bitwise_xor(x: Operand, y: Operand) -> Tensor:
+    """Return `x ^ y`, of integers or bools."""
+    return apply(Op.XOR, x, y)
+
+
+def equal(x: Operand, y: Operand) -> Tensor:
+    """Return where `x == y`. A NaN equals nothing."""
+    return apply(Op.COMPARE, x, y, direction="EQ")
+
+
+def less(x: Operand, y: Operand) -> Tensor:
+    """Return where `x < y`."""
+    return apply(Op.COMPARE, x, y, direction="LT")
+
+
+def less_equal(x: Operand, y: Operand) -> Tensor:
+    """Return where `x <= y`."""
+    return apply(Op.COMPARE, x, y, direction="LE")
 
 
 def greater(x: Operand, y: Operand) -> Tensor:
+    """Return where `x > y`."""
     return less(y, x)
 
 
 def greater_equal(x: Operand, y: Operand) -> Tensor:
+    """Return where `x >= y`."""
     return less_equal(y, x)
 
 
 def not_equal(x: Operand, y: Operand) -> Tensor:
+    """Return where `x != y`, which holds wherever either is NaN."""
     return ~equal(x, y)
 
 
@@ -146,6 +240,7 @@ def round_even(x: Tensor) -> Tensor:
 
 
 def abs(x: Tensor) -> Tensor:
+    """Return the absolute value."""
     return x if dtypes.is_unsigned(x.dtype) else apply(Op.ABS, x)
 
 
@@ -219,6 +314,7 @@ def guarding_where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 
 def is_nan(x: Tensor) -> Tensor:
+    """Return where an element is NaN, which no integer is."""
     return x != x
 
 

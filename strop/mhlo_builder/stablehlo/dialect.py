@@ -17,16 +17,28 @@ def tensor_type(shape: Sequence[Dim], dtype: DType) -> Any:
     return ir.Type.parse(f"tensor<{axes}{dtypes.MLIR_NAMES[dtype]}>")
 
 
-def array(values: Sequence[Any]) -> Any:
-    return ir.DenseI64ArrayAttr.get(list(values))
+def attribute(value: Any) -> Any:
+    """Return a bool, an integer, a text or a sequence of integers as MLIR's attribute."""
+    match value:
+        case bool():
+            return ir.BoolAttr.get(value)
+        case int() | np.integer():
+            return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
+        case str():
+            return ir.StringAttr.get(value)
+        case tuple() | list():
+            return ir.DenseI64ArrayAttr.get(list(value))
+    return value
 
 
-def integer(value: int) -> Any:
-    return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
+def create(name: str, results: list[Any], *operands: Any, regions: int = 0, **given: Any) -> Any:
+    attributes = {key: attribute(value) for key, value in given.items()}
+    return ir.Operation.create(f"stablehlo.{name}", results, operands, attributes, regions=regions)
 
 
 def op(name: str, result: Any, *operands: Any, **attributes: Any) -> Any:
-    return ir.Operation.create(f"stablehlo.{name}", [result], operands, attributes).result
+    """Create an operation that has one result, and return that."""
+    return create(name, [result], *operands, **attributes).result
 
 
 def dense_attribute(values: np.ndarray) -> Any:
@@ -48,12 +60,8 @@ def constant(value: Any, dtype: DType) -> Any:
 
 
 def effect(target: str, operands: Sequence[Any], message: str = "") -> None:
-    attributes = {
-        "call_target_name": ir.StringAttr.get(target),
-        "backend_config": ir.StringAttr.get(message),
-        "has_side_effect": ir.BoolAttr.get(True),
-    }
-    ir.Operation.create("stablehlo.custom_call", [], operands, attributes)
+    call: dict[str, Any] = {"call_target_name": target, "backend_config": message}
+    create("custom_call", [], *operands, has_side_effect=True, **call)
 
 
 @contextmanager
@@ -63,13 +71,13 @@ def block(region: Any, types: Sequence[Any]) -> Iterator[Sequence[Any]]:
         yield list(body.arguments)
 
 
-def give(values: Sequence[Any]) -> None:
-    ir.Operation.create("stablehlo.return", operands=values)
+def give(*values: Any) -> None:
+    create("return", [], *values)
 
 
-def compare(direction: str, a: Any, b: Any) -> Any:
+def compare(direction: str, a: Any, b: Any, shape: Sequence[Dim] = ()) -> Any:
     which = stablehlo.ComparisonDirectionAttr.get(direction)
-    return op("compare", tensor_type((), dtypes.bool_), a, b, comparison_direction=which)
+    return op("compare", tensor_type(shape, dtypes.bool_), a, b, comparison_direction=which)
 
 
 def as_types(values: Sequence[Any], types: Sequence[Any]) -> list[Any]:
@@ -77,10 +85,7 @@ def as_types(values: Sequence[Any], types: Sequence[Any]) -> list[Any]:
     return [x if x.type == t else op("convert", t, x) for x, t in zip(values, types, strict=True)]
 
 
-def custom(target: str, result: Any, operand: Any, **texts: str) -> Any:
-    attributes = {key: ir.StringAttr.get(text) for key, text in texts.items()}
+def custom(target: str, result: Any, operand: Any, **attributes: Any) -> Any:
     if target.startswith("mhlo."):  # without these, XLA looks for a function of that name
-        attributes |= {"mhlo.attributes": ir.DictAttr.get({}), "mhlo.version": integer(1)}
-    return op(
-        "custom_call", result, operand, call_target_name=ir.StringAttr.get(target), **attributes
-    )
+        attributes |= {"mhlo.attributes": ir.DictAttr.get({}), "mhlo.version": 1}
+    return op("custom_call", result, operand, call_target_name=target, **attributes)

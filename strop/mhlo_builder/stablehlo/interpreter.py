@@ -60,10 +60,6 @@ def evaluate(x: Tensor) -> np.ndarray:
             divides = node.op in (Op.DIVIDE, Op.REMAINDER) and dtypes.is_integer(node.dtype)
             if divides and not _interpret(operands[1]).all():  # it would kill the process
                 raise ShapeError("integer division by zero in a shape, axis or mode")
-            if node.op == Op.GATHER and operands[0].size == 0 != fixed(
-                node.size
-            ):  # and so would this
-                raise ShapeError("an index into an empty axis in a shape, axis or mode")
             attributes = {key: fixed_sizes(item) for key, item in node.attributes.items()}
             copies[node] = inner.emit(
                 node.op, operands, fixed_sizes(node.shape), node.dtype, **attributes

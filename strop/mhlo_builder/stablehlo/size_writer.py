@@ -5,10 +5,11 @@ from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..core import dtypes, extensions, sizes
+from ..core import extensions, sizes
+from ..core.dtypes import int32, int64
 from ..core.facts import Assumption
 from ..core.sizes import Atom, Dim
-from . import dialect
+from .dialect import compare, constant, effect, op, tensor_type
 from .mlir import ir
 
 
@@ -19,11 +20,11 @@ class SizeValue:
     value: Any
 
     def apply(self, name: str, other: "SizeValue | int") -> "SizeValue":
-        return SizeValue(dialect.op(name, self.value.type, self.value, SizeValue.of(other).value))
+        return SizeValue(op(name, self.value.type, self.value, SizeValue.of(other).value))
 
     @staticmethod
     def of(size: "SizeValue | int") -> "SizeValue":
-        return SizeValue(dialect.constant(size, dtypes.int64)) if isinstance(size, int) else size
+        return SizeValue(constant(size, int64)) if isinstance(size, int) else size
 
     def __add__(self, other: "SizeValue | int") -> "SizeValue":
         return self.apply("add", other)
@@ -51,15 +52,8 @@ class SizeWriter:
     def measure(self, symbol: Dim | None, value: Any, axis: int) -> None:
         """Let a symbol be the size of a value's axis."""
         if isinstance(symbol, sizes.Size):
-            length = dialect.op(
-                "get_dimension_size",
-                dialect.tensor_type((), dtypes.int32),
-                value,
-                dimension=dialect.integer(axis),
-            )
-            self.define(
-                symbol, dialect.op("convert", dialect.tensor_type((), dtypes.int64), length)
-            )
+            length = op("get_dimension_size", tensor_type((), int32), value, dimension=axis)
+            self.define(symbol, op("convert", tensor_type((), int64), length))
 
     def size(self, size: Dim) -> SizeValue:
         if size not in self._sizes:
@@ -88,22 +82,15 @@ class SizeWriter:
     def shape(self, shape: Sequence[Dim]) -> Any:
         """Return sizes as a `tensor<Nxi64>`."""
         if sizes.is_static(*shape):
-            return dialect.constant(shape, dtypes.int64)
+            return constant(shape, int64)
         if (key := tuple(shape)) not in self._shapes:
-            parts = [
-                dialect.op("reshape", dialect.tensor_type([1], dtypes.int64), self.size(s).value)
-                for s in shape
-            ]
-            result = dialect.tensor_type([len(shape)], dtypes.int64)
-            self._shapes[key] = dialect.op(
-                "concatenate", result, *parts, dimension=dialect.integer(0)
-            )
+            parts = [op("reshape", tensor_type([1], int64), self.size(s).value) for s in shape]
+            result = tensor_type([len(shape)], int64)
+            self._shapes[key] = op("concatenate", result, *parts, dimension=0)
         return self._shapes[key]
 
     def assume(self, assumptions: Sequence[Assumption]) -> None:
         for a in assumptions:
             with ir.Location.name(a.place):
                 operands = self.size(0).value, self.size(a.size).value
-                dialect.effect(
-                    extensions.ASSUME, [dialect.compare("EQ" if a.exact else "LE", *operands)]
-                )
+                effect(extensions.ASSUME, [compare("EQ" if a.exact else "LE", *operands)])

@@ -13,9 +13,9 @@ from ..core import dtypes, extensions, regions, sizes
 from ..core.builder import Function
 from ..core.folding import SMALL, is_literal
 from ..core.opcodes import ELEMENTWISE, Op, identity
-from ..core.sizes import Dim
 from ..core.tensor import Tensor
 from . import dialect
+from .dialect import create, give, op, tensor_type
 from .mlir import ir, new_context, stablehlo
 from .size_writer import SizeValue, SizeWriter
 
@@ -41,9 +41,8 @@ class Module:
             for n, values in reversed([*enumerate(self.weights.values(), first)]):
                 if values.size <= SMALL:
                     with ir.InsertionPoint.at_block_begin(body):
-                        body.arguments[n].replace_all_uses_with(
-                            dialect.constant(values, values.dtype)
-                        )
+                        written = dialect.constant(values, values.dtype)
+                    body.arguments[n].replace_all_uses_with(written)
                     body.erase_argument(n)
                     del described[n]
             results = main.attributes["function_type"].value.results
@@ -69,7 +68,7 @@ def write(function: Function) -> Module:
         main = ir.Operation.create(
             "func.func", attributes=attributes, regions=1, ip=ir.InsertionPoint(module.body)
         )
-        types = [dialect.tensor_type(x.stated_shape, x.dtype) for x in arguments]
+        types = [tensor_type(x.stated_shape, x.dtype) for x in arguments]
         body = main.regions[0].blocks.append(*types)
         with ir.InsertionPoint(body):
             writer = _FunctionWriter(
@@ -99,24 +98,9 @@ def _describe(parameter: Tensor) -> dict[str, Any]:
         examples = [-1 if (value := sizes.example(s)) is None else value for s in shape]
         described |= {
             extensions.SIZES: ir.ArrayAttr.get(names),
-            extensions.EXAMPLE: dialect.array(examples),
+            extensions.EXAMPLE: dialect.attribute(examples),
         }
     return described
-
-
-def _reduction(name: str, x: Tensor, operand: Any, **attributes: Any) -> Any:
-    start = dialect.constant(identity(x.attributes["combine"], x.dtype), x.dtype)
-    return _combining(name, x, [operand, start], **attributes)
-
-
-def _combining(name: str, x: Tensor, operands: list[Any], **attributes: Any) -> Any:
-    """Write an operation whose region combines two elements, or else keeps the second."""
-    combine, scalar = x.attributes["combine"], dialect.tensor_type((), x.dtype)
-    result = [dialect.tensor_type(x.shape, x.dtype)]
-    op = ir.Operation.create(f"stablehlo.{name}", result, operands, attributes, regions=1)
-    with dialect.block(op.regions[0], [scalar, scalar]) as (old, new):
-        dialect.give([dialect.op(combine.value, scalar, old, new) if combine else new])
-    return op.result
 
 
 class _FunctionWriter:
@@ -142,102 +126,62 @@ class _FunctionWriter:
         return _FunctionWriter(ChainMap(stand_ins, self.values), self.sizes.inner())
 
     def _control(self, x: Tensor, operands: list[Any]) -> Sequence[Any]:
-        types = [dialect.tensor_type(shape, dtype) for shape, dtype in x.attributes["types"]]
+        types = [tensor_type(shape, dtype) for shape, dtype in x.attributes["types"]]
         results = (self._branch if x.op == Op.BRANCH else self._loop)(x, operands, types)
         for axis in x.attributes["varying"]:
             self.sizes.measure(axis.after, results[axis.position], axis.axis)
         return results
 
     def _branch(self, x: Tensor, operands: list[Any], types: list[Any]) -> Sequence[Any]:
-        op = ir.Operation.create("stablehlo.if", types, operands[:1], regions=2)
-        arms = zip(op.regions, x.attributes["regions"], regions.captured(x), strict=True)
+        branch = create("if", types, operands[0], regions=2)
+        arms = zip(branch.regions, x.attributes["regions"], regions.captured(x), strict=True)
         for region, function, captured in arms:
             with dialect.block(region, []):
-                dialect.give(dialect.as_types(self._inner(captured).body(function), types))
-        return list(op.results)
+                give(*dialect.as_types(self._inner(captured).body(function), types))
+        return list(branch.results)
 
     def _loop(self, x: Tensor, operands: list[Any], types: list[Any]) -> Sequence[Any]:
         """It carries a counter, whether to go on, and then the values."""
         (function,), (captured,) = x.attributes["regions"], regions.captured(x)
         count, zero = self.sizes.size(x.attributes["count"]).value, self.sizes.size(0).value
-        start, all_types = (
-            [zero, *dialect.as_types(operands[: len(types)], types)],
-            [zero.type, *types],
-        )
-        op = ir.Operation.create("stablehlo.while", all_types, start, regions=2)
-        with dialect.block(op.regions[0], all_types) as (counter, going, *_):
-            dialect.give(
-                [dialect.op("and", going.type, dialect.compare("LT", counter, count), going)]
-            )
-        with dialect.block(op.regions[1], all_types) as (counter, *carried):
+        start, all_types = dialect.as_types(operands[: len(types)], types), [zero.type, *types]
+        loop = create("while", all_types, zero, *start, regions=2)
+        with dialect.block(loop.regions[0], all_types) as (counter, going, *_):
+            give(op("and", going.type, dialect.compare("LT", counter, count), going))
+        with dialect.block(loop.regions[1], all_types) as (counter, *carried):
             inner = self._inner(captured)
             inner.values.update(zip(function.parameters, carried, strict=False))
             inner.sizes.define(x.attributes["counter"], counter)
             for axis in x.attributes["varying"]:
                 inner.sizes.measure(axis.within, carried[axis.position], axis.axis)
-            dialect.give(
-                [(SizeValue(counter) + 1).value, *dialect.as_types(inner.body(function), types)]
-            )
-        return list(op.results)[1:]
-
-    def _sort(self, x: Tensor, keys: Any, result: Any) -> Any:
-        axis = dialect.integer(x.ndim - 1)
-        if sizes.is_static(*x.shape):
-            positions = dialect.op("iota", result, iota_dimension=axis)
-        else:
-            positions = dialect.op(
-                "dynamic_iota", result, self.sizes.shape(x.shape), iota_dimension=axis
-            )
-        attributes = {"dimension": axis, "is_stable": ir.BoolAttr.get(True)}
-        op = ir.Operation.create(
-            "stablehlo.sort", [keys.type, result], [keys, positions], attributes, regions=1
-        )
-        key, position = (
-            dialect.tensor_type((), x.operands[0].dtype),
-            dialect.tensor_type((), x.dtype),
-        )
-        with dialect.block(op.regions[0], [key, key, position, position]) as (a, b, *_):
-            dialect.give([dialect.compare("LT", a, b)])
-        return op.results[1]
+            give((SizeValue(counter) + 1).value, *dialect.as_types(inner.body(function), types))
+        return list(loop.results)[1:]
 
     def primitive(self, x: Tensor) -> Any:
-        result, operands = (
-            dialect.tensor_type(x.shape, x.dtype),
-            [self.values[y] for y in x.operands],
-        )
-        a = x.attributes
-
-        def shaped(name: str, dynamic: str, **attributes: Any) -> Any:
-            if sizes.is_static(*x.shape):
-                return dialect.op(name, result, *operands, **attributes)
-            return dialect.op(dynamic, result, *operands, self.sizes.shape(x.shape), **attributes)
-
+        result, a = tensor_type(x.shape, x.dtype), x.attributes
+        operands = [self.values[y] for y in x.operands]
         match x.op:
             case Op.DETACH | Op.HOOK:
                 return operands[0]
             case Op.CONSTANT:
                 return dialect.constant(a["value"], x.dtype)
             case Op.SIZES:
-                values = dialect.op(
-                    "reshape",
-                    dialect.tensor_type(x.shape, dtypes.int64),
-                    self.sizes.shape(a["sizes"]),
-                )
-                return values if x.dtype == dtypes.int64 else dialect.op("convert", result, values)
+                wide = tensor_type(x.shape, dtypes.int64)
+                values = op("reshape", wide, self.sizes.shape(a["sizes"]))
+                return values if x.dtype == dtypes.int64 else op("convert", result, values)
             case Op.CHECK:
                 return dialect.effect(extensions.CHECK, operands, a["message"])
             case Op.ERF:
                 return dialect.custom(extensions.ERF, result, *operands)
             case Op.SIZE:
-                self.sizes.define(
-                    a["symbol"], size := dialect.custom(extensions.SIZE, result, *operands)
-                )
+                size = dialect.custom(extensions.SIZE, result, *operands)
+                self.sizes.define(a["symbol"], size)
                 return size
             case Op.SCAN:
                 config = f"{a['combine']} {a['axes'][0]}"
                 return dialect.custom(extensions.SCAN, result, *operands, backend_config=config)
             case Op.SORT:
-                return self._sort(x, operands[0], result)
+                return _sort(x, operands[0], self._shaped("iota", x, iota_dimension=x.ndim - 1))
             case Op.SCATTER:
                 return _scatter(x, operands)
             case Op.BRANCH | Op.LOOP:
@@ -245,117 +189,115 @@ class _FunctionWriter:
             case Op.RESULT:
                 return operands[0][a["position"]]
             case Op.COMPARE:
-                direction = stablehlo.ComparisonDirectionAttr.get(a["direction"])
-                return dialect.op("compare", result, *operands, comparison_direction=direction)
-            case op if op in ELEMENTWISE:
-                return dialect.op(op, result, *operands)
+                return dialect.compare(a["direction"], operands[0], operands[1], x.shape)
+            case _ if x.op in ELEMENTWISE:
+                return op(str(x.op), result, *operands)
             case Op.IOTA:
-                return shaped("iota", "dynamic_iota", iota_dimension=dialect.integer(a["axis"]))
+                return self._shaped("iota", x, iota_dimension=a["axis"])
             case Op.RESHAPE:
-                return shaped("reshape", "dynamic_reshape")
+                return self._shaped("reshape", x, *operands)
             case Op.BROADCAST:
-                axes = dialect.array(a["axes"])
-                return shaped(
-                    "broadcast_in_dim", "dynamic_broadcast_in_dim", broadcast_dimensions=axes
-                )
+                axes = a["axes"]
+                return self._shaped("broadcast_in_dim", x, *operands, broadcast_dimensions=axes)
             case Op.TRANSPOSE:
-                return dialect.op(
-                    "transpose", result, *operands, permutation=dialect.array(a["order"])
-                )
+                return op("transpose", result, *operands, permutation=a["order"])
             case Op.REVERSE:
-                return dialect.op("reverse", result, *operands, dimensions=dialect.array(a["axes"]))
+                return op("reverse", result, *operands, dimensions=a["axes"])
             case Op.CONCATENATE:
-                return dialect.op(
-                    "concatenate", result, *operands, dimension=dialect.integer(a["axis"])
-                )
+                return op("concatenate", result, *operands, dimension=a["axis"])
             case Op.SLICE:
-                ends = {
-                    "start_indices": a["starts"],
-                    "limit_indices": a["limits"],
-                    "strides": a["strides"],
-                }
-                return self._with_sizes("slice", "real_dynamic_slice", result, operands, ends)
+                ends = {"start_indices": a["starts"], "limit_indices": a["limits"]}
+                return self._sized("slice", result, operands, ends | {"strides": a["strides"]})
             case Op.PAD:
-                amounts = {
-                    "edge_padding_low": a["low"],
-                    "edge_padding_high": a["high"],
-                    "interior_padding": a["interior"],
-                }
-                return self._with_sizes("pad", "dynamic_pad", result, operands, amounts)
+                ends = {"edge_padding_low": a["low"], "edge_padding_high": a["high"]}
+                gaps = {"interior_padding": a["interior"]}
+                return self._sized("pad", result, operands, ends | gaps)
             case Op.GATHER:
                 return self._gather(x, result, operands)
             case Op.REDUCE:
-                return _reduction("reduce", x, *operands, dimensions=dialect.array(a["axes"]))
+                return _reduction("reduce", x, *operands, dimensions=a["axes"])
             case Op.REDUCE_WINDOW:
                 ones = (1,) * (x.ndim - len(a["sizes"]))
                 names = {"dimensions": "sizes", "strides": "strides", "dilations": "dilations"}
-                window = {
-                    f"window_{name}": dialect.array(ones + a[key]) for name, key in names.items()
-                }
+                window = {f"window_{name}": ones + a[key] for name, key in names.items()}
                 return _reduction("reduce_window", x, *operands, **window)
             case Op.DOT_GENERAL:
                 numbers = stablehlo.DotDimensionNumbers.get(*a["batch"], *a["contract"])
-                return dialect.op("dot_general", result, *operands, dot_dimension_numbers=numbers)
+                return op("dot_general", result, *operands, dot_dimension_numbers=numbers)
             case Op.CONVOLUTION:
                 return _convolution(x, result, operands)
         raise AssertionError(f"{x.op} is not a primitive")
 
-    def _with_sizes(
-        self,
-        name: str,
-        dynamic: str,
-        result: Any,
-        operands: list[Any],
-        lists: Mapping[str, Sequence[Dim]],
-        **attributes: Any,
+    def _shaped(self, name: str, x: Tensor, *operands: Any, **attributes: Any) -> Any:
+        """Write an operation whose result's shape is in its type, or else an operand."""
+        if not sizes.is_static(*x.shape):
+            name, operands = f"dynamic_{name}", (*operands, self.sizes.shape(x.shape))
+        return op(name, tensor_type(x.shape, x.dtype), *operands, **attributes)
+
+    def _sized(
+        self, name: str, result: Any, operands: list[Any], lists: dict[str, Any], **attributes: Any
     ) -> Any:
         """Write an operation whose lists of sizes are attributes, or else operands."""
         if all(sizes.is_static(*values) for values in lists.values()):
-            attributes |= {key: dialect.array(values) for key, values in lists.items()}
-            return dialect.op(name, result, *operands, **attributes)
-        return dialect.op(
-            dynamic, result, *operands, *map(self.sizes.shape, lists.values()), **attributes
-        )
+            return op(name, result, *operands, **attributes, **lists)
+        name = "real_dynamic_slice" if name == "slice" else f"dynamic_{name}"
+        return op(name, result, *operands, *map(self.sizes.shape, lists.values()), **attributes)
 
     def _gather(self, x: Tensor, result: Any, operands: list[Any]) -> Any:
         (source, points), axes = x.operands, x.attributes["axes"]
         batch = points.ndim - 1
-        numbers = stablehlo.GatherDimensionNumbers.get(
-            range(batch, x.ndim), axes, [], [], axes, batch
-        )
+        offsets = range(batch, x.ndim)
+        numbers = stablehlo.GatherDimensionNumbers.get(offsets, axes, [], [], axes, batch)
         # A slice of an empty axis cannot have one element.
-        lengths = [
-            (1 if size != 0 else 0) if a in axes else size for a, size in enumerate(source.shape)
-        ]
+        lengths = [int(size != 0) if a in axes else size for a, size in enumerate(source.shape)]
         lists = {"slice_sizes": lengths}
-        return self._with_sizes(
-            "gather", "dynamic_gather", result, operands, lists, dimension_numbers=numbers
-        )
+        return self._sized("gather", result, operands, lists, dimension_numbers=numbers)
+
+
+def _combining(name: str, x: Tensor, *operands: Any, **attributes: Any) -> Any:
+    """Write an operation whose region combines two elements, or else keeps the second."""
+    combine, scalar = x.attributes["combine"], tensor_type((), x.dtype)
+    combining = create(name, [tensor_type(x.shape, x.dtype)], *operands, regions=1, **attributes)
+    with dialect.block(combining.regions[0], [scalar, scalar]) as (old, new):
+        give(op(str(combine), scalar, old, new) if combine else new)
+    return combining.result
+
+
+def _reduction(name: str, x: Tensor, operand: Any, **attributes: Any) -> Any:
+    start = dialect.constant(identity(x.attributes["combine"], x.dtype), x.dtype)
+    return _combining(name, x, operand, start, **attributes)
 
 
 def _scatter(x: Tensor, operands: list[Any]) -> Any:
-    axes, batch = x.attributes["axes"], x.attributes["batch"]
+    axes, batch, unique = (x.attributes[name] for name in ("axes", "batch", "unique"))
     window = range(len(batch) + 1, x.operands[2].ndim)
     numbers = stablehlo.ScatterDimensionNumbers.get(
         window, axes, batch, range(len(batch)), axes, len(batch) + 1
     )
-    unique = ir.BoolAttr.get(x.attributes["unique"])
     return _combining(
-        "scatter", x, operands, scatter_dimension_numbers=numbers, unique_indices=unique
+        "scatter", x, *operands, scatter_dimension_numbers=numbers, unique_indices=bool(unique)
     )
+
+
+def _sort(x: Tensor, keys: Any, positions: Any) -> Any:
+    types = [keys.type, positions.type]
+    sort = create("sort", types, keys, positions, regions=1, dimension=x.ndim - 1, is_stable=True)
+    key, position = tensor_type((), x.operands[0].dtype), tensor_type((), x.dtype)
+    with dialect.block(sort.regions[0], [key, key, position, position]) as (a, b, *_):
+        give(dialect.compare("LT", a, b))
+    return sort.results[1]
 
 
 def _convolution(x: Tensor, result: Any, operands: list[Any]) -> Any:
     spatial = list(range(2, x.ndim))
-    return dialect.op(
+    numbers = stablehlo.ConvDimensionNumbers.get(0, 1, spatial, 1, 0, spatial, 0, 1, spatial)
+    return op(
         "convolution",
         result,
         *operands,
-        dimension_numbers=stablehlo.ConvDimensionNumbers.get(
-            0, 1, spatial, 1, 0, spatial, 0, 1, spatial
-        ),
-        window_strides=dialect.array(x.attributes["strides"]),
-        rhs_dilation=dialect.array(x.attributes["dilations"]),
-        feature_group_count=dialect.integer(x.attributes["groups"]),
-        batch_group_count=dialect.integer(1),
+        dimension_numbers=numbers,
+        window_strides=x.attributes["strides"],
+        rhs_dilation=x.attributes["dilations"],
+        feature_group_count=int(x.attributes["groups"]),
+        batch_group_count=1,
     )
