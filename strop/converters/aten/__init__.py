@@ -15,7 +15,6 @@ from . import (
     movement,
     normalization,
     pooling,
-    prims,
     random,
     ranges,
     recurrent,

@@ -1,9 +1,10 @@
 """Activations."""
 
 import math
+from collections.abc import Callable
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Operand, Scalar, Tensor
 from strop.mhlo_builder.composites import activations
 from strop.mhlo_builder.ops.custom_gradients import differentiated_as
@@ -124,24 +125,14 @@ def softplus(x: Tensor, beta: Scalar, threshold: Scalar) -> Tensor:
     return hlo.where(scaled > limit, x, (hlo.log1p(hlo.exp(scaled)) / factor).astype(x.dtype))
 
 
-@converter("aten::softmax.int")
-def softmax(x: Tensor, dim: int, dtype: int | None) -> Tensor:
-    return hlo.softmax(x.astype(element_type(dtype, x.dtype)), axes_of(x, dim))
+@for_each({"aten::softmax.int": hlo.softmax, "aten::log_softmax.int": hlo.log_softmax})
+def softmax(function: Callable[..., Tensor], x: Tensor, dim: int, dtype: int | None) -> Tensor:
+    return function(x.astype(element_type(dtype, x.dtype)), axes_of(x, dim))
 
 
-@converter("aten::log_softmax.int")
-def log_softmax(x: Tensor, dim: int, dtype: int | None) -> Tensor:
-    return hlo.log_softmax(x.astype(element_type(dtype, x.dtype)), axes_of(x, dim))
-
-
-@converter("aten::_softmax")
-def native_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
-    return softmax(hlo.widen(x) if half_to_float else x, dim, None)
-
-
-@converter("aten::_log_softmax")
-def native_log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
-    return log_softmax(hlo.widen(x) if half_to_float else x, dim, None)
+@for_each({"aten::_softmax": hlo.softmax, "aten::_log_softmax": hlo.log_softmax})
+def native_softmax(function: Callable[..., Tensor], x: Tensor, dim: int, widens: bool) -> Tensor:
+    return softmax(function, hlo.widen(x) if widens else x, dim, None)
 
 
 def _safe_softmax_backward(g: Tensor, x: Tensor, dim: int, dtype: int | None) -> Tensor:
@@ -153,7 +144,7 @@ def _safe_softmax_backward(g: Tensor, x: Tensor, dim: int, dtype: int | None) ->
 @hlo.custom_vjp(_safe_softmax_backward)
 def safe_softmax(x: Tensor, dim: int, dtype: int | None) -> Tensor:
     is_masked = hlo.amin(cast(x, float_type(x)) == -math.inf, axes_of(x, dim), True)
-    return hlo.where(is_masked, 0, softmax(x, dim, dtype))
+    return hlo.where(is_masked, 0, softmax(hlo.softmax, x, dim, dtype))
 
 
 @converter("aten::threshold")

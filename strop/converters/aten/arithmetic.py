@@ -6,7 +6,7 @@ from collections.abc import Callable
 import ml_dtypes
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Operand, Scalar, Tensor
 from strop.mhlo_builder.composites.subgradients import fair_maximum, fair_minimum
 from strop.mhlo_builder.ops.checks import checked_divisor
@@ -14,6 +14,7 @@ from strop.mhlo_builder.ops.custom_gradients import no_derivative
 from strop.mhlo_builder.special.series import iterate
 
 from .conventions import (
+    Binary,
     cast,
     fitting,
     float_type,
@@ -24,9 +25,7 @@ from .conventions import (
 )
 
 
-def _combining(
-    function: Callable[[Tensor, Tensor], Tensor], x: Operand, y: Operand, alpha: Scalar
-) -> Tensor:
+def _combining(function: Binary, x: Operand, y: Operand, alpha: Scalar) -> Tensor:
     dtype = result_type(x, y)
     if isinstance(alpha, float) and not hlo.is_float(dtype):
         raise hlo.ShapeError(f"alpha must be an integer for {dtype}, but is {alpha}")
@@ -59,7 +58,7 @@ def mul(x: Operand, y: Operand) -> Tensor:
     return hlo.multiply(*for_arithmetic(dtype, x, y)).astype(dtype)
 
 
-def _dividing(function: Callable[[Tensor, Tensor], Tensor], x: Operand, y: Operand) -> Tensor:
+def _dividing(function: Binary, x: Operand, y: Operand) -> Tensor:
     dtype = result_type(x, y)
     a, b = for_arithmetic(dtype, x, y)
     return function(a, checked_divisor(b, a)).astype(dtype)
@@ -115,14 +114,10 @@ def square(x: Tensor) -> Tensor:
     return pow(x, 2)
 
 
-@converter("aten::maximum", "aten::max.other")
-def maximum(x: Tensor, y: Tensor) -> Tensor:
-    return fair_maximum(*promoted(x, y))
-
-
-@converter("aten::minimum", "aten::min.other")
-def minimum(x: Tensor, y: Tensor) -> Tensor:
-    return fair_minimum(*promoted(x, y))
+@for_each({("aten::maximum", "aten::max.other"): fair_maximum})
+@for_each({("aten::minimum", "aten::min.other"): fair_minimum})
+def extreme(pick: Binary, x: Tensor, y: Tensor) -> Tensor:
+    return pick(*promoted(x, y))
 
 
 @converter("aten::clamp", "aten::clip")
@@ -144,14 +139,8 @@ def clamp_max(x: Tensor, high: Operand) -> Tensor:
     return clamp(x, None, high)
 
 
-@converter("aten::neg")
-def neg(x: Tensor) -> Tensor:
-    return -x
-
-
-@converter("aten::abs")
-def absolute(x: Tensor) -> Tensor:
-    return abs(x)
+converter("aten::neg")(hlo.negate)
+converter("aten::abs")(hlo.abs)
 
 
 @converter("aten::sign", "aten::sgn")
@@ -159,16 +148,10 @@ def sign(x: Tensor) -> Tensor:
     return x if x.dtype == hlo.bool_ else (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
 
 
-@converter("aten::fmax")
-def fmax(x: Tensor, y: Tensor) -> Tensor:
+@for_each({"aten::fmax": hlo.greater_equal, "aten::fmin": hlo.less_equal})
+def extreme_but_nan(wins: Binary, x: Tensor, y: Tensor) -> Tensor:
     x, y = promoted(x, y)
-    return hlo.where((x >= y) | hlo.is_nan(y), x, y)
-
-
-@converter("aten::fmin")
-def fmin(x: Tensor, y: Tensor) -> Tensor:
-    x, y = promoted(x, y)
-    return hlo.where((x <= y) | hlo.is_nan(y), x, y)
+    return hlo.where(wins(x, y) | hlo.is_nan(y), x, y)
 
 
 @converter("aten::addcmul")
@@ -214,14 +197,10 @@ def lcm(x: Tensor, y: Tensor) -> Tensor:
     return abs(x / hlo.maximum(gcd(x, y), 1) * y)
 
 
-def _rounding(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    return lambda x: function(x) if hlo.is_float(require_numeric(x.dtype)) else x
-
-
-converter("aten::floor")(_rounding(hlo.floor))
-converter("aten::ceil")(_rounding(hlo.ceil))
-converter("aten::trunc")(_rounding(hlo.trunc))
-converter("aten::round.default")(_rounding(hlo.round_even))
+@for_each({"aten::floor": hlo.floor, "aten::ceil": hlo.ceil, "aten::trunc": hlo.trunc})
+@for_each({"aten::round.default": hlo.round_even})
+def rounded(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    return function(x) if hlo.is_float(require_numeric(x.dtype)) else x
 
 
 @converter("aten::round.decimals")

@@ -13,6 +13,8 @@ from strop.mhlo_builder.core.dtypes import compute_type, extremes
 
 from .numbers import Number
 
+Binary = Callable[[hlo.Tensor, hlo.Tensor], hlo.Tensor]
+Pair = tuple[hlo.Tensor, hlo.Tensor]
 _Operand = TypeVar("_Operand", bound=hlo.Operand)
 
 # c10::ScalarType

@@ -1,12 +1,12 @@
 """New tensors, copies and changes of type."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Scalar, Tensor
 from strop.mhlo_builder.core.shapes import require_rank
@@ -33,21 +33,19 @@ def new_full(x: Tensor, size: Sequence[Dim], value: Scalar, **options: Any) -> T
     return _filled(size, value, factory_type(x.dtype, **options))
 
 
-def _fills(value: int) -> tuple[Callable[..., Tensor], ...]:
-    return (
-        lambda size, **options: full(size, float(value), **options),
-        lambda x, **options: full_like(x, value, **options),
-        lambda x, size, **options: new_full(x, size, value, **options),
-    )
+@for_each({("aten::zeros.default", "aten::empty.memory_format"): 0.0, "aten::ones.default": 1.0})
+def uniform(value: float, size: Sequence[Dim], **options: Any) -> Tensor:
+    return full(size, value, **options)
 
 
-for _value, _keys in (
-    (0, ("zeros.default", "zeros_like", "new_zeros")),
-    (1, ("ones.default", "ones_like", "new_ones")),
-    (0, ("empty.memory_format", "empty_like", "new_empty")),
-):
-    for _key, _function in zip(_keys, _fills(_value), strict=True):
-        converter(f"aten::{_key}")(_function)
+@for_each({("aten::zeros_like", "aten::empty_like"): 0, "aten::ones_like": 1})
+def uniform_like(value: int, x: Tensor, **options: Any) -> Tensor:
+    return full_like(x, value, **options)
+
+
+@for_each({("aten::new_zeros", "aten::new_empty"): 0, "aten::new_ones": 1})
+def new_uniform(value: int, x: Tensor, size: Sequence[Dim], **options: Any) -> Tensor:
+    return new_full(x, size, value, **options)
 
 
 @converter("aten::scalar_tensor")
@@ -103,28 +101,19 @@ def copy(x: Tensor, source: Operand, non_blocking: bool = False) -> Tensor:
     return hlo.full(x.shape, source, x.dtype)
 
 
-@converter("aten::to.dtype", "aten::to.prim_dtype")
+@converter("aten::to.dtype", "aten::to.prim_dtype", "prims::convert_element_type")
 def to_dtype(x: Tensor, dtype: int | None, *unobservable: Any) -> Tensor:
     return x.astype(element_type(dtype, x.dtype))
 
 
-@converter("aten::to.device")
-def to_device(
-    x: Tensor, device: str, dtype: int, non_blocking: bool, copy: bool, memory_format: int | None
-) -> Tensor:
+@converter("aten::to.device", "aten::to.prim_Device")
+def to_device(x: Tensor, device: str | None, dtype: int | None, *unobservable: Any) -> Tensor:
     return x.astype(factory_type(x.dtype, dtype, device=device))
 
 
 @converter("aten::to.dtype_layout", "aten::_to_copy")
 def to_layout(x: Tensor, *, non_blocking: bool, copy: bool = True, **options: Any) -> Tensor:
     return x.astype(factory_type(x.dtype, **options))
-
-
-@converter("aten::to.prim_Device")
-def to_scripted_device(
-    x: Tensor, device: str | None, dtype: int | None, non_blocking: bool, copy: bool
-) -> Tensor:
-    return x.astype(factory_type(x.dtype, dtype, device=device))
 
 
 @converter("aten::type_as", "aten::to.other")
@@ -140,11 +129,10 @@ def type_as(x: Tensor, other: Tensor, *unobservable: Any) -> Tensor:
     "aten::lift_fresh",
     "aten::lift_fresh_copy",
     "aten::cpu",
+    "prims::view_of",
 )
 def same_values(x: Tensor, *, memory_format: int | None = None) -> Tensor:
     return x
 
 
-@converter("aten::detach", "aten::detach_copy", "prim::data")
-def detach(x: Tensor) -> Tensor:
-    return hlo.stop_gradient(x)
+converter("aten::detach", "aten::detach_copy", "prim::data")(hlo.stop_gradient)

@@ -13,10 +13,9 @@ from strop.mhlo_builder.ops.custom_gradients import no_derivative
 from strop.mhlo_builder.ops.movement import ravel
 from strop.mhlo_builder.ops.sort import Distinct, distinct, runs
 
-from .conventions import cast, promoted, require_same_type
+from .conventions import Pair, cast, promoted, require_same_type
 from .ranges import spaced
 
-Pair = tuple[Tensor, Tensor]
 Triple = tuple[Tensor, Tensor, Tensor]
 
 
@@ -167,7 +166,7 @@ def repeated_positions(counts: Tensor, *, output_size: Dim | None = None) -> Ten
 
 
 @converter("aten::repeat_interleave.self_Tensor")
-def repeat_each(
+def repeat_by_counts(
     x: Tensor, counts: Tensor, dim: int | None, *, output_size: Dim | None = None
 ) -> Tensor:
     x, axis = (ravel(x), 0) if dim is None else (x, hlo.normalize_axis(dim, x.ndim))

@@ -135,9 +135,7 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     return hlo.take(ravel(x), flat_nonzero(mask), 0)
 
 
-@converter("aten::nonzero", "aten::argwhere")
-def nonzero(x: Tensor) -> Tensor:
-    return hlo.nonzero(x)
+converter("aten::nonzero", "aten::argwhere")(hlo.nonzero)
 
 
 @converter("aten::nonzero_numpy", "aten::where.default")

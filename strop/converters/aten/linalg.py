@@ -9,12 +9,11 @@ from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites import linear_systems as systems
 from strop.mhlo_builder.ops.custom_gradients import straight_through
 
-from .conventions import require_same_type
+from .conventions import Pair, require_same_type
 from .creation import identity
 from .movement import transpose_matrices
 from .views import diagonal
 
-Pair = tuple[Tensor, Tensor]
 _SINGULAR = "the matrix is singular: element {} of its factor's diagonal is zero"
 _INDEFINITE = "the leading minor of order {} is not positive definite"
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Operand, Tensor
 from strop.mhlo_builder.composites.attention import repeat_heads
 from strop.mhlo_builder.core.dtypes import compute_type
@@ -12,23 +12,24 @@ from strop.mhlo_builder.ops.movement import merge_axes
 
 from .conventions import cast, fitting, promoted, require_same_type
 
-
-@converter("aten::matmul")
-def matmul(x: Tensor, y: Tensor) -> Tensor:
-    return x @ y
+converter("aten::matmul")(hlo.matmul)
 
 
-@converter("aten::mm.default")
-def mm(x: Tensor, y: Tensor) -> Tensor:
-    if not x.ndim == y.ndim == 2:
-        raise hlo.ShapeError(f"{x} and {y} must both be matrices")
+def _require_both(x: Tensor, y: Tensor, rank: int) -> None:
+    if not x.ndim == y.ndim == rank:
+        kind = ("vectors", "matrices", "batches of matrices")[rank - 1]
+        raise hlo.ShapeError(f"{x} and {y} must both be {kind}")
+
+
+@for_each({"aten::mm.default": 2, ("aten::dot", "aten::vdot"): 1})
+def mm(rank: int, x: Tensor, y: Tensor) -> Tensor:
+    _require_both(x, y, rank)
     return x @ y
 
 
 @converter("aten::bmm.default")
 def bmm(x: Tensor, y: Tensor) -> Tensor:
-    if not x.ndim == y.ndim == 3:
-        raise hlo.ShapeError(f"{x} and {y} must both be batches of matrices")
+    _require_both(x, y, 3)
     return hlo.dot_general(x, y, ([2], [1]), ([0], [0]))
 
 
@@ -36,13 +37,6 @@ def bmm(x: Tensor, y: Tensor) -> Tensor:
 def mv(x: Tensor, y: Tensor) -> Tensor:
     if (x.ndim, y.ndim) != (2, 1):
         raise hlo.ShapeError(f"{x} and {y} must be a matrix and a vector")
-    return x @ y
-
-
-@converter("aten::dot", "aten::vdot")
-def dot(x: Tensor, y: Tensor) -> Tensor:
-    if not x.ndim == y.ndim == 1:
-        raise hlo.ShapeError(f"{x} and {y} must both be vectors")
     return x @ y
 
 
@@ -70,8 +64,7 @@ def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
 
 @converter("aten::outer")
 def outer(x: Tensor, y: Tensor) -> Tensor:
-    if not x.ndim == y.ndim == 1:
-        raise hlo.ShapeError(f"{x} and {y} must both be vectors")
+    _require_both(x, y, 1)
     return hlo.multiply(*promoted(hlo.expand_dims(x, 1), y))
 
 
@@ -102,8 +95,7 @@ def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: Operand = 1, alpha: Operand 
 
 @converter("aten::addbmm")
 def addbmm(x: Tensor, a: Tensor, b: Tensor, **scales: Operand) -> Tensor:
-    if not a.ndim == b.ndim == 3:
-        raise hlo.ShapeError(f"{a} and {b} must both be batches of matrices")
+    _require_both(a, b, 3)
     hlo.require_equal(a.shape[0], b.shape[0], "the batch sizes")
     return addmm(x, merge_axes(hlo.swap_axes(a, 0, 1), 1, 2), merge_axes(b, 0, 1), **scales)
 

@@ -6,47 +6,40 @@ from collections.abc import Callable
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Operand, Tensor
 from strop.mhlo_builder.core.shapes import require_rank
 from strop.mhlo_builder.ops.creation import above_diagonal
 from strop.mhlo_builder.ops.custom_gradients import no_derivative
 
 from .arithmetic import add, mul
-from .conventions import cast, fitting, float_type, promoted, result_type
+from .conventions import Binary, cast, fitting, float_type, promoted, result_type
 from .numbers import number
-
-Binary = Callable[[Tensor, Tensor], Tensor]
 
 
 def _promoting(function: Binary) -> Binary:
     return lambda x, y: function(*promoted(x, y))
 
 
-def _logical(function: Binary) -> Binary:
-    return lambda x, y: function(x.astype(hlo.bool_), y.astype(hlo.bool_))
-
-
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    converter(f"aten::{_name}.Tensor", f"aten::{_name}.Scalar")(
-        _promoting(getattr(operator, _name))
-    )
+    _function = _promoting(getattr(operator, _name))
+    converter(f"aten::{_name}.Tensor", f"aten::{_name}.Scalar")(_function)
 
-for _name, _function in (("and", operator.and_), ("or", operator.or_), ("xor", operator.xor)):
+_LOGIC: dict[str, Binary] = {"and": hlo.bitwise_and, "or": hlo.bitwise_or, "xor": hlo.bitwise_xor}
+for _name, _function in _LOGIC.items():
     _spellings = (f"__{_name}__", f"__i{_name}__", f"bitwise_{_name}")
     _keys = (f"aten::{name}.{overload}" for name in _spellings for overload in ("Tensor", "Scalar"))
     converter(*_keys, f"aten::bitwise_{_name}.Scalar_Tensor")(_promoting(_function))
-    converter(f"aten::logical_{_name}")(_logical(_function))
+
+converter("aten::bitwise_left_shift", "aten::__lshift__")(_promoting(hlo.shift_left))
+converter("aten::bitwise_right_shift", "aten::__rshift__")(_promoting(hlo.shift_right))
+converter("aten::bitwise_not")(hlo.invert)
+converter("aten::isnan")(hlo.is_nan)
 
 
-for _name, _function in (("left", hlo.shift_left), ("right", hlo.shift_right)):
-    _short = f"aten::__{_name[0]}shift__"
-    converter(f"aten::bitwise_{_name}_shift", _short)(_promoting(_function))
-
-
-@converter("aten::bitwise_not")
-def bitwise_not(x: Tensor) -> Tensor:
-    return ~x
+@for_each({f"aten::logical_{name}": function for name, function in _LOGIC.items()})
+def logical(function: Binary, x: Tensor, y: Tensor) -> Tensor:
+    return function(x.astype(hlo.bool_), y.astype(hlo.bool_))
 
 
 @converter("aten::logical_not")
@@ -54,29 +47,19 @@ def logical_not(x: Tensor) -> Tensor:
     return ~x.astype(hlo.bool_)
 
 
-@converter("aten::isnan")
-def isnan(x: Tensor) -> Tensor:
-    return hlo.is_nan(x)
-
-
 @converter("aten::isinf")
 def isinf(x: Tensor) -> Tensor:
     return abs(x) == math.inf if hlo.is_float(x.dtype) else hlo.full(x.shape, False, hlo.bool_)
 
 
-@converter("aten::isposinf")
-def isposinf(x: Tensor) -> Tensor:
-    return isinf(x) & (x > 0)
-
-
-@converter("aten::isneginf")
-def isneginf(x: Tensor) -> Tensor:
-    return isinf(x) & (x < 0)
+@for_each({"aten::isposinf": hlo.greater, "aten::isneginf": hlo.less})
+def is_signed_infinity(side: Callable[..., Tensor], x: Tensor) -> Tensor:
+    return isinf(x) & side(x, 0)
 
 
 @converter("aten::isfinite")
 def isfinite(x: Tensor) -> Tensor:
-    return ~(isnan(x) | isinf(x))
+    return ~(hlo.is_nan(x) | isinf(x))
 
 
 @converter("aten::isclose")
@@ -88,7 +71,7 @@ def isclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -> 
     a, b = (cast(each, float_type(x)) for each in (x, y))
     allowed, error = add(abs(mul(b, rtol)), atol), abs(a - b)
     is_close = (x == y) | (isfinite(error) & (error <= allowed))
-    return is_close | (isnan(x) & isnan(y)) if equal_nan else is_close
+    return is_close | (hlo.is_nan(x) & hlo.is_nan(y)) if equal_nan else is_close
 
 
 @converter("aten::allclose")
@@ -125,11 +108,6 @@ def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     return hlo.where(mask, cast(fitting(value, x.dtype), x.dtype), x)
 
 
-@converter("aten::tril")
-def tril(x: Tensor, diagonal: hlo.Dim) -> Tensor:
-    return hlo.where(above_diagonal(x.shape) <= diagonal, x, 0)
-
-
-@converter("aten::triu")
-def triu(x: Tensor, diagonal: hlo.Dim) -> Tensor:
-    return hlo.where(above_diagonal(x.shape) >= diagonal, x, 0)
+@for_each({"aten::tril": hlo.less_equal, "aten::triu": hlo.greater_equal})
+def triangle(side: Callable[..., Tensor], x: Tensor, diagonal: hlo.Dim) -> Tensor:
+    return hlo.where(side(above_diagonal(x.shape), diagonal), x, 0)

@@ -1,16 +1,18 @@
 """Losses and distances."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core.shapes import is_zero, require_rank, require_shape
 from strop.mhlo_builder.ops.custom_gradients import straight_through
 
 from .activations import log_sigmoid
 from .arithmetic import add, sub
-from .conventions import axes_of, promoted, require_float, result_type, with_axis
+from .conventions import Pair, axes_of, promoted, require_float, result_type, with_axis
 from .reductions import norm
 from .special import logit
 
@@ -113,7 +115,7 @@ def _by_class(x: Tensor, weight: Tensor | None) -> Tensor:
 
 def _class_loss(
     x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int, smoothing: float
-) -> tuple[Tensor, Tensor]:
+) -> Pair:
     """Return the loss for logarithms of probabilities and true classes, and the total weight."""
     axis = _class_axis(x)
     if target.dtype not in (hlo.int64, hlo.uint8):
@@ -133,17 +135,10 @@ def _class_loss(
     return loss, total
 
 
-@converter("aten::nll_loss", "aten::nll_loss2d", "aten::nll_loss_nd")
-def nll_loss(
-    x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int
-) -> Tensor:
-    return nll_loss_forward(x, target, weight, reduction, ignored)[0]
-
-
 @converter("aten::nll_loss_forward", "aten::nll_loss2d_forward")
 def nll_loss_forward(
     x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int
-) -> tuple[Tensor, Tensor]:
+) -> Pair:
     loss, total = _class_loss(hlo.widen(x), target, weight, reduction, ignored, 0)
     if reduction == _NONE and x.ndim > 1:  # PyTorch does not add the weights up then
         total = hlo.constant(0)
@@ -200,15 +195,8 @@ def multi_margin_loss(
     return _reduced(hlo.reshape(hlo.mean(losses, 1), target.shape), reduction, x.dtype)
 
 
-@converter("aten::multilabel_margin_loss")
-def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> Tensor:
-    return multilabel_margin_loss_forward(x, target, reduction)[0]
-
-
 @converter("aten::multilabel_margin_loss_forward")
-def multilabel_margin_loss_forward(
-    x: Tensor, target: Tensor, reduction: int
-) -> tuple[Tensor, Tensor]:
+def multilabel_margin_loss_forward(x: Tensor, target: Tensor, reduction: int) -> Pair:
     """Also return which classes are true. PyTorch's decomposition reads on past a row's -1."""
     _require_scores(x)
     rows, labels = with_axis(hlo.widen(x)), with_axis(target)
@@ -222,6 +210,12 @@ def multilabel_margin_loss_forward(
     losses = hlo.sum(_hinge(shortfalls, is_label & ~hlo.expand_dims(is_true, -2)), [-2, -1])
     marks = hlo.reshape(is_true, target.shape).astype(x.dtype)
     return _reduced(losses / classes, reduction, x.dtype), marks
+
+
+@for_each({("aten::nll_loss", "aten::nll_loss2d", "aten::nll_loss_nd"): nll_loss_forward})
+@for_each({"aten::multilabel_margin_loss": multilabel_margin_loss_forward})
+def loss_alone(forward: Callable[..., Pair], *arguments: Any) -> Tensor:
+    return forward(*arguments)[0]
 
 
 @converter("aten::cosine_similarity")

@@ -3,21 +3,26 @@
 from collections.abc import Sequence
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites.dynamic_integers import signed_size
 from strop.mhlo_builder.composites.images.pixels import depth_to_space, space_to_depth
 from strop.mhlo_builder.core.shapes import from_front
-from strop.mhlo_builder.ops.movement import merge_axes, ravel, split_every, unstack
+from strop.mhlo_builder.ops.movement import merge_axes, ravel, repeat_each, split_every, unstack
 from strop.mhlo_builder.ops.padding import pad_from_edges
 
 from .conventions import axes_of, fitting, promoted, with_axis
 from .scalars import to_int
 
-
-@converter("aten::view.default", "aten::reshape", "aten::_unsafe_view")
-def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
-    return hlo.reshape(x, shape)
+converter("aten::view.default", "aten::view_copy.default")(hlo.reshape)
+converter("aten::reshape", "aten::_unsafe_view")(hlo.reshape)
+converter("aten::unsqueeze", "aten::unsqueeze_copy")(hlo.expand_dims)
+converter("aten::permute", "aten::permute_copy", "prims::transpose")(hlo.transpose)
+converter("aten::unbind.int", "aten::unbind_copy")(unstack)
+converter("aten::pixel_shuffle")(depth_to_space)
+converter("aten::pixel_unshuffle")(space_to_depth)
+converter("prims::broadcast_in_dim")(hlo.broadcast_in_dim)
+converter("prims::squeeze")(hlo.squeeze)
 
 
 @converter("aten::view_as", "aten::reshape_as")
@@ -25,7 +30,7 @@ def reshape_as(x: Tensor, other: Tensor) -> Tensor:
     return hlo.reshape(x, other.shape)
 
 
-@converter("aten::flatten.using_ints")
+@converter("aten::flatten.using_ints", "prims::collapse_view", "prims::collapse")
 def flatten(x: Tensor, start: int, end: int) -> Tensor:
     return merge_axes(with_axis(x), start, end)
 
@@ -38,23 +43,18 @@ def unflatten(x: Tensor, dim: int, sizes: Sequence[Dim]) -> Tensor:
     return hlo.reshape(x, [*x.shape[:axis], *sizes, *x.shape[axis + 1 :]])
 
 
-@converter("aten::unsqueeze")
-def unsqueeze(x: Tensor, dim: int) -> Tensor:
-    return hlo.expand_dims(x, dim)
+@converter("prims::split_dim")
+def split_dim(x: Tensor, axis: int, outer: Dim) -> Tensor:
+    return hlo.reshape(x, [*x.shape[:axis], outer, x.shape[axis] // outer, *x.shape[axis + 1 :]])
 
 
-@converter("aten::squeeze.default", "aten::squeeze.dim", "aten::squeeze.dims")
+@converter("aten::squeeze.default", "aten::squeeze.dim", "aten::squeeze.dims", "aten::squeeze_copy")
 def squeeze(x: Tensor, dims: int | Sequence[int] | None = None) -> Tensor:
     axes = () if dims == [] else axes_of(x, dims)
     return hlo.squeeze(x, [axis for axis in axes if hlo.same_size(x.shape[axis], 1)])
 
 
-@converter("aten::permute")
-def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
-    return hlo.transpose(x, dims)
-
-
-@converter("aten::transpose.int", "aten::swapaxes", "aten::swapdims")
+@converter("aten::transpose.int", "aten::swapaxes", "aten::swapdims", "aten::transpose_copy")
 def transpose(x: Tensor, a: int, b: int) -> Tensor:
     return hlo.swap_axes(x, *axes_of(x, a), *axes_of(x, b)) if x.ndim else x
 
@@ -71,7 +71,7 @@ def movedim(x: Tensor, source: int | list[int], destination: int | list[int]) ->
     return hlo.move_axes(x, old, new)
 
 
-@converter("aten::t")
+@converter("aten::t", "aten::t_copy")
 def t(x: Tensor) -> Tensor:
     if x.ndim > 2:
         raise hlo.ShapeError(f"{x} has more than two axes")
@@ -83,7 +83,7 @@ def reverse_axes(x: Tensor) -> Tensor:
     return hlo.transpose(x, range(x.ndim)[::-1])
 
 
-@converter("aten::expand", "aten::broadcast_to")
+@converter("aten::expand", "aten::broadcast_to", "aten::expand_copy")
 def expand(x: Tensor, size: Sequence[Dim], *, implicit: bool = False) -> Tensor:
     old = [-1] * (len(size) - x.ndim) + list(x.shape)
     return hlo.broadcast_to(
@@ -114,8 +114,7 @@ def repeat_interleave(
     axis = hlo.normalize_axis(dim or 0, x.ndim)
     if output_size is not None:
         hlo.require_equal(output_size, x.shape[axis] * count, "the given and the repeated sizes")
-    shape = [*x.shape[: axis + 1], count, *x.shape[axis + 1 :]]
-    return merge_axes(hlo.broadcast_to(hlo.expand_dims(x, axis + 1), shape), axis, axis + 1)
+    return repeat_each(x, axis, count)
 
 
 @converter("aten::roll")
@@ -130,28 +129,24 @@ def roll(x: Tensor, shifts: Sequence[Dim], dims: Sequence[int]) -> Tensor:
     return x
 
 
-converter("aten::pixel_shuffle")(depth_to_space)
-converter("aten::pixel_unshuffle")(space_to_depth)
-
-
 @converter("aten::flip")
 def flip(x: Tensor, dims: Sequence[int]) -> Tensor:
     return hlo.flip(x, axes_of(x, dims)) if dims else x
 
 
-@converter("aten::slice.Tensor")
+@converter("aten::slice.Tensor", "aten::slice_copy")
 def slice_(x: Tensor, dim: int, start: Dim | None, end: Dim | None, step: Dim) -> Tensor:
     hlo.require_at_least(step, 1, "a slice's step")
     return hlo.slice_axis(x, dim, start, end, hlo.fixed(step))
 
 
-@converter("aten::narrow.default", "aten::narrow.Tensor")
+@converter("aten::narrow.default", "aten::narrow.Tensor", "aten::narrow_copy")
 def narrow(x: Tensor, dim: int, start: Dim | Tensor, length: Dim) -> Tensor:
     start = signed_size(to_int(start))
     return hlo.narrow(x, dim, from_front(start, x.shape[hlo.normalize_axis(dim, x.ndim)]), length)
 
 
-@converter("aten::select.int")
+@converter("aten::select.int", "aten::select_copy")
 def select(x: Tensor, dim: int, index: Dim) -> Tensor:
     return hlo.squeeze(narrow(x, dim, index, 1), dim)
 
@@ -160,7 +155,9 @@ def select(x: Tensor, dim: int, index: Dim) -> Tensor:
     "aten::split.Tensor",
     "aten::split.sizes",
     "aten::split.default",
+    "aten::split_copy",
     "aten::split_with_sizes",
+    "aten::split_with_sizes_copy",
     "aten::unsafe_split",
     "aten::unsafe_split_with_sizes",
 )
@@ -176,11 +173,6 @@ def chunk(x: Tensor, chunks: int, dim: int) -> list[Tensor]:
     hlo.require_at_least(chunks, 1, "the number of chunks")
     total = x.shape[hlo.normalize_axis(dim, x.ndim)]
     return split(x, hlo.ceil_divide(total, chunks), dim) if total else [x] * chunks
-
-
-@converter("aten::unbind.int")
-def unbind(x: Tensor, dim: int) -> list[Tensor]:
-    return unstack(x, dim)
 
 
 @converter("aten::cat.default", "aten::concat.default")
@@ -218,14 +210,10 @@ def pad(x: Tensor, amounts: Sequence[Dim], mode: str, value: float | None) -> Te
     return pad_from_edges(x, padding, name, crop_first=mode == "circular")
 
 
-@converter(*(f"aten::reflection_pad{rank}d" for rank in (1, 2, 3)))
-def reflection_pad(x: Tensor, amounts: Sequence[Dim]) -> Tensor:
-    return pad(x, amounts, "reflect", None)
-
-
-@converter(*(f"aten::replication_pad{rank}d" for rank in (1, 2, 3)))
-def replication_pad(x: Tensor, amounts: Sequence[Dim]) -> Tensor:
-    return pad(x, amounts, "replicate", None)
+@for_each({f"aten::reflection_pad{rank}d": "reflect" for rank in (1, 2, 3)})
+@for_each({f"aten::replication_pad{rank}d": "replicate" for rank in (1, 2, 3)})
+def pad_in_mode(mode: str, x: Tensor, amounts: Sequence[Dim]) -> Tensor:
+    return pad(x, amounts, mode, None)
 
 
 def _pairs(amounts: Sequence[Dim]) -> list[tuple[Dim, Dim]]:

@@ -1,6 +1,7 @@
 """Normalization layers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -85,33 +86,18 @@ def batch_norm(
 
 
 @converter("aten::native_batch_norm")
-def native_batch_norm(
-    x: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    mean: Tensor | None,
-    variance: Tensor | None,
-    training: bool,
-    momentum: float,
-    eps: float,
-) -> tuple[Tensor, ...]:
-    y = batch_norm(x, weight, bias, mean, variance, training, momentum, eps)
+def native_batch_norm(x: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
+    """Like `batch_norm`, with the statistics for a backward pass."""
+    y, (*parameters, training, _, eps) = batch_norm(x, *arguments), arguments
     nothing = (hlo.full([0], 0, x.dtype),) * 2
     statistics = moments(hlo.stop_gradient(x), _not_channels(x), eps) if training else nothing
-    return y, *_saved(x, [weight, bias, mean, variance], *statistics)
+    return y, *_saved(x, parameters, *statistics)
 
 
 @converter("aten::_native_batch_norm_legit_no_training")
-def batch_norm_at_inference(
-    x: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    mean: Tensor,
-    variance: Tensor,
-    momentum: float,
-    eps: float,
-) -> tuple[Tensor, ...]:
-    return native_batch_norm(x, weight, bias, mean, variance, False, momentum, eps)
+def batch_norm_at_inference(x: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
+    *parameters, momentum, eps = arguments
+    return native_batch_norm(x, *parameters, False, momentum, eps)
 
 
 @converter("aten::instance_norm")

@@ -1,10 +1,10 @@
 """Pooling, and the inverse of max pooling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.core.opcodes import Op, identity
 from strop.mhlo_builder.core.shapes import require_shape
@@ -15,12 +15,17 @@ from strop.mhlo_builder.ops.indexing import scatter_along_axis
 from strop.mhlo_builder.ops.movement import merge_axes
 from strop.mhlo_builder.ops.windows import flat_places
 
+from .conventions import Pair
 from .convolution import Ints, per_axis, window_of
 
-Pair = tuple[Tensor, Tensor]
+
+def _ranks(key: str) -> dict[str, int]:
+    return {key.format(rank): rank for rank in (1, 2, 3)}
 
 
-def require_poolable(x: Tensor, window: hlo.Window) -> None:
+def _pooling_window(x: Tensor, rank: int, *options: Any) -> hlo.Window:
+    """Take what `window_of` does, and require that the window fits `x`."""
+    window = window_of(rank, *options)
     rank = len(window.sizes)
     if x.ndim not in (rank + 1, rank + 2):
         raise hlo.ShapeError(f"pooling over {rank} axes does not fit {x}")
@@ -28,47 +33,35 @@ def require_poolable(x: Tensor, window: hlo.Window) -> None:
         hlo.require_at_least(size, 2 * amount, "a window, which is twice its padding or more,")
     for size in x.shape[-rank:]:
         hlo.require_at_least(size, 1, "a pooled size")
+    return window
 
 
-def _max_pool(rank: int) -> Callable[..., Tensor]:
-    def convert(
-        x: Tensor, sizes: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
-    ) -> Tensor:
-        window = window_of(rank, sizes, stride, padding, dilation, ceil_mode)
-        require_poolable(x, window)
-        return hlo.max_pool(x, window)
-
-    return convert
+@for_each(_ranks("aten::max_pool{}d"))
+def max_pool(rank: int, x: Tensor, *options: Any) -> Tensor:
+    return hlo.max_pool(x, _pooling_window(x, rank, *options))
 
 
-def _average_pool(rank: int) -> Callable[..., Tensor]:
-    def convert(
-        x: Tensor,
-        sizes: Ints,
-        stride: Ints,
-        padding: Ints,
-        ceil_mode: bool,
-        count_padding: bool,
-        divisor: int | None = None,
-    ) -> Tensor:
-        window = window_of(rank, sizes, stride, padding, [1], ceil_mode)
-        require_poolable(x, window)
-        if divisor == 0:
-            raise hlo.ShapeError("the divisor must not be 0")
-        if divisor is None:
-            return hlo.average_pool(x, window, count_padding=count_padding)
-        return (hlo.reduce_window(hlo.widen(x), "add", window) / divisor).astype(x.dtype)
-
-    return convert
+@for_each(_ranks("aten::avg_pool{}d"))
+def average_pool(
+    rank: int,
+    x: Tensor,
+    sizes: Ints,
+    stride: Ints,
+    padding: Ints,
+    ceil_mode: bool,
+    count_padding: bool,
+    divisor: int | None = None,
+) -> Tensor:
+    window = _pooling_window(x, rank, sizes, stride, padding, [1], ceil_mode)
+    if divisor == 0:
+        raise hlo.ShapeError("the divisor must not be 0")
+    if divisor is None:
+        return hlo.average_pool(x, window, count_padding=count_padding)
+    return (hlo.reduce_window(hlo.widen(x), "add", window) / divisor).astype(x.dtype)
 
 
-@converter(
-    "aten::adaptive_avg_pool1d",
-    "aten::adaptive_avg_pool2d",
-    "aten::adaptive_avg_pool3d",
-    "aten::_adaptive_avg_pool2d",
-    "aten::_adaptive_avg_pool3d",
-)
+@converter(*_ranks("aten::adaptive_avg_pool{}d"))
+@converter("aten::_adaptive_avg_pool2d", "aten::_adaptive_avg_pool3d")
 def adaptive_average_pool(x: Tensor, output_size: Sequence[Dim]) -> Tensor:
     axes = hlo.normalize_axes(range(-len(output_size), 0), x.ndim)
     for axis in axes:
@@ -113,42 +106,28 @@ def _largest(x: Tensor, coordinates: Sequence[Tensor]) -> Pair:
 
 
 def _require_images(x: Tensor, rank: int) -> None:
-    require_poolable(x, window_of(rank, [1], [1], [0], [1]))
+    _pooling_window(x, rank, [1], [1], [0], [1])
 
 
-def _max_pool_with_places(rank: int) -> Callable[..., Pair]:
-    def convert(x: Tensor, *options: Any) -> Pair:
-        window = window_of(rank, *options)
-        require_poolable(x, window)
-        values = hlo.max_pool(x, window)
-        return values, _largest(x, window.coordinates(values.shape[-rank:]))[1]
-
-    return convert
+@for_each(_ranks("aten::max_pool{}d_with_indices"))
+def max_pool_with_places(rank: int, x: Tensor, *options: Any) -> Pair:
+    window = _pooling_window(x, rank, *options)
+    values = hlo.max_pool(x, window)
+    return values, _largest(x, window.coordinates(values.shape[-rank:]))[1]
 
 
-def _adaptive_max_pool(rank: int) -> Callable[..., Pair]:
-    def convert(x: Tensor, output_size: Sequence[Dim]) -> Pair:
-        _require_images(x, rank)
-        counts, coordinates = per_axis(output_size, rank), []
-        hlo.require_equal(len(counts), rank, "the numbers of output sizes and of pooled axes")
-        for axis, (size, count) in enumerate(zip(x.shape[-rank:], counts, strict=True)):
-            parts = hlo.max_size(count, 1)
-            longest = size // parts + hlo.min_size(size % parts, 2)
-            number = iota_along(count, axis, 2 * rank)
-            start, end = number * size / parts, ((number + 1) * size + (parts - 1)) / parts
-            coordinates.append(
-                hlo.minimum(start + iota_along(longest, rank + axis, 2 * rank), end - 1)
-            )
-        return _largest(x, coordinates)
-
-    return convert
-
-
-for _rank in (1, 2, 3):
-    converter(f"aten::max_pool{_rank}d")(_max_pool(_rank))
-    converter(f"aten::avg_pool{_rank}d")(_average_pool(_rank))
-    converter(f"aten::max_pool{_rank}d_with_indices")(_max_pool_with_places(_rank))
-    converter(f"aten::adaptive_max_pool{_rank}d")(_adaptive_max_pool(_rank))
+@for_each(_ranks("aten::adaptive_max_pool{}d"))
+def adaptive_max_pool(rank: int, x: Tensor, output_size: Sequence[Dim]) -> Pair:
+    _require_images(x, rank)
+    counts, coordinates = per_axis(output_size, rank), []
+    hlo.require_equal(len(counts), rank, "the numbers of output sizes and of pooled axes")
+    for axis, (size, count) in enumerate(zip(x.shape[-rank:], counts, strict=True)):
+        parts = hlo.max_size(count, 1)
+        longest = size // parts + hlo.min_size(size % parts, 2)
+        number = iota_along(count, axis, 2 * rank)
+        start, end = number * size / parts, ((number + 1) * size + (parts - 1)) / parts
+        coordinates.append(hlo.minimum(start + iota_along(longest, rank + axis, 2 * rank), end - 1))
+    return _largest(x, coordinates)
 
 
 @converter("aten::fractional_max_pool2d", "aten::fractional_max_pool3d")

@@ -7,7 +7,7 @@ from typing import Any
 import ml_dtypes
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Operand, Tensor
 from strop.mhlo_builder.composites.random import categorical, uniform_between
@@ -201,31 +201,28 @@ def rrelu(x: Tensor, low: float, high: float, training: bool, generator: Any) ->
     return hlo.where(x > 0, x, x * uniform(x, low, high))
 
 
-def _dropout(is_alpha: bool, by_channel: bool) -> Callable[[Tensor, float, bool], Tensor]:
-    def convert(x: Tensor, p: float, train: bool) -> Tensor:
-        _require(0 <= p <= 1, f"a probability must be between 0 and 1, but is {p}")
-        if not (train and p):
-            return x
-        if p == 1:
-            return x * 0
-        if by_channel:
-            hlo.require_at_least(x.ndim, 2, "the rank of a tensor with channels")
-        shape = [*x.shape[:2], *[1] * (x.ndim - 2)] if by_channel else x.shape
-        wide = hlo.widen(x)
-        kept = _happens(shape, 1 - p).astype(require_float(wide.dtype))
-        if not is_alpha:
-            return (wide * (kept / (1 - p))).astype(x.dtype)
-        # What is dropped takes SELU's limit, and the whole is standardized again.
-        scale = ((_SELU_LIMIT**2 * p + 1) * (1 - p)) ** -0.5
-        return ((wide * kept + (1 - kept - p) * _SELU_LIMIT) * scale).astype(x.dtype)
-
-    return convert
+@for_each({"aten::dropout": False, "aten::feature_dropout": True})
+def dropout(by_channel: bool, x: Tensor, p: float, train: bool, is_alpha: bool = False) -> Tensor:
+    _require(0 <= p <= 1, f"a probability must be between 0 and 1, but is {p}")
+    if not (train and p):
+        return x
+    if p == 1:
+        return x * 0
+    if by_channel:
+        hlo.require_at_least(x.ndim, 2, "the rank of a tensor with channels")
+    shape = [*x.shape[:2], *[1] * (x.ndim - 2)] if by_channel else x.shape
+    wide = hlo.widen(x)
+    kept = _happens(shape, 1 - p).astype(require_float(wide.dtype))
+    if not is_alpha:
+        return (wide * (kept / (1 - p))).astype(x.dtype)
+    # What is dropped takes SELU's limit, and the whole is standardized again.
+    scale = ((_SELU_LIMIT**2 * p + 1) * (1 - p)) ** -0.5
+    return ((wide * kept + (1 - kept - p) * _SELU_LIMIT) * scale).astype(x.dtype)
 
 
-converter("aten::dropout")(_dropout(is_alpha=False, by_channel=False))
-converter("aten::feature_dropout")(_dropout(is_alpha=False, by_channel=True))
-converter("aten::alpha_dropout")(_dropout(is_alpha=True, by_channel=False))
-converter("aten::feature_alpha_dropout")(_dropout(is_alpha=True, by_channel=True))
+@for_each({"aten::alpha_dropout": False, "aten::feature_alpha_dropout": True})
+def alpha_dropout(by_channel: bool, x: Tensor, p: float, train: bool) -> Tensor:
+    return dropout(by_channel, x, p, train, is_alpha=True)
 
 
 @converter("aten::native_dropout")

@@ -5,13 +5,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Dim, Operand, Tensor
 from strop.mhlo_builder.core.dtypes import compute_type
 from strop.mhlo_builder.ops.creation import above_diagonal
 from strop.mhlo_builder.ops.movement import ravel
 
-from .conventions import DEFAULT_FLOAT, cast, factory_type, require_same_type, result_type
+from .conventions import (
+    DEFAULT_FLOAT,
+    cast,
+    element_type,
+    factory_type,
+    require_same_type,
+    result_type,
+)
 from .indexing import nonzero_static
 from .numbers import as_tensor
 
@@ -27,6 +34,11 @@ def arange(*bounds: Any, **options: Any) -> Tensor:
     wide = hlo.float64 if hlo.is_float(dtype) else hlo.int64
     positions = hlo.iota([_length(exact, dtype)], 0, wide)
     return (positions * exact[2].astype(wide) + exact[0].astype(wide)).astype(dtype)
+
+
+@converter("prims::iota")
+def iota(length: Dim, *, start: Dim, step: Dim, dtype: int, **placement: Any) -> Tensor:
+    return (hlo.iota([length]) * step + start).astype(element_type(dtype, hlo.int64))
 
 
 def _length(bounds: Sequence[Tensor], dtype: hlo.DType) -> Dim:
@@ -120,20 +132,18 @@ def _hamming(t: Tensor, alpha: float = 0.54, beta: float = 0.46) -> Tensor:
     return alpha - beta * hlo.cos(t * math.tau)
 
 
-def _window(shape: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def convert(length: Dim, periodic: bool = True, *parameters: float, **options: Any) -> Tensor:
-        dtype = factory_type(DEFAULT_FLOAT.get(), **options)
-        t = hlo.iota([length], 0, compute_type(dtype)) / hlo.max_size(length - 1 + periodic, 1)
-        return hlo.where(hlo.constant(length) == 1, 1, shape(t, *parameters)).astype(dtype)
-
-    return convert
-
-
 _WINDOWS: dict[str, Callable[..., Tensor]] = {
-    "hamming": _hamming,
-    "hann": lambda t: _hamming(t, 0.5, 0.5),
-    "blackman": lambda t: _hamming(t, 0.42, 0.5) + 0.08 * hlo.cos(t * (2 * math.tau)),
-    "bartlett": lambda t: 2 * hlo.minimum(t, 1 - t),
+    "aten::hamming_window": _hamming,
+    "aten::hann_window": lambda t: _hamming(t, 0.5, 0.5),
+    "aten::blackman_window": lambda t: _hamming(t, 0.42, 0.5) + 0.08 * hlo.cos(t * (2 * math.tau)),
+    "aten::bartlett_window": lambda t: 2 * hlo.minimum(t, 1 - t),
 }
-for _name, _shape in _WINDOWS.items():
-    converter(f"aten::{_name}_window")(_window(_shape))
+
+
+@for_each(_WINDOWS)
+def window(
+    curve: Callable[..., Tensor], length: Dim, periodic: bool = True, *rest: float, **options: Any
+) -> Tensor:
+    dtype = factory_type(DEFAULT_FLOAT.get(), **options)
+    t = hlo.iota([length], 0, compute_type(dtype)) / hlo.max_size(length - 1 + periodic, 1)
+    return hlo.where(hlo.constant(length) == 1, 1, curve(t, *rest)).astype(dtype)

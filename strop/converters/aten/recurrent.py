@@ -1,10 +1,10 @@
 """Recurrent layers, their cells, and packed sequences."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Dim, Operand, Tensor
 from strop.mhlo_builder.composites import recurrent
 from strop.mhlo_builder.composites.random import drop_out
@@ -88,35 +88,34 @@ def _layers(
     return [result.astype(x.dtype) for result in results]
 
 
-def _forms(kind: str) -> tuple[Callable[..., Any], ...]:
-    def padded(x: Tensor, states: Any, *options: Any) -> tuple[Tensor, ...]:
-        require_rank(x, 3, "a batch of sequences")
-        *rest, batch_first = options
-        time = int(batch_first)
-        y, *final = _layers(kind, hlo.swap_axes(x, 0, time), None, _listed(states), *rest)
-        return hlo.swap_axes(y, 0, time), *final
-
-    def packed(data: Tensor, batch_sizes: Tensor, states: Any, *options: Any) -> tuple[Tensor, ...]:
-        x, present = _unpacked(data, batch_sizes, _listed(states)[0].shape[1], 0)
-        lengths = hlo.sum(present.astype(hlo.int64), 0)
-        y, *final = _layers(kind, x, lengths, _listed(states), *options)
-        rows = flat_nonzero(present)
-        hlo.require_equal(rows.size, data.shape[0], "the batch sizes' sum and the packed length")
-        return hlo.take(merge_axes(y, 0, 1), rows, 0), *final
-
-    def cell(x: Tensor, states: Any, *weights: Any) -> Tensor | tuple[Tensor, ...]:
-        require_same_type(x, *_listed(states), *weights)
-        require_rank(x, 2, "a cell's input")
-        _, final = _direction(kind, hlo.expand_dims(x, 0), _listed(states), _Weights(*weights))
-        results = tuple(state.astype(x.dtype) for state in final)
-        return results if kind == "lstm" else results[0]
-
-    return padded, packed, cell
+@for_each({f"aten::{kind}.input": kind for kind in _GATES})
+def padded(kind: str, x: Tensor, states: Any, *options: Any) -> tuple[Tensor, ...]:
+    require_rank(x, 3, "a batch of sequences")
+    *rest, batch_first = options
+    time = int(batch_first)
+    y, *final = _layers(kind, hlo.swap_axes(x, 0, time), None, _listed(states), *rest)
+    return hlo.swap_axes(y, 0, time), *final
 
 
-for _kind in _GATES:
-    for _suffix, _function in zip((".input", ".data", "_cell"), _forms(_kind), strict=True):
-        converter(f"aten::{_kind}{_suffix}")(_function)
+@for_each({f"aten::{kind}.data": kind for kind in _GATES})
+def packed(
+    kind: str, data: Tensor, batch_sizes: Tensor, states: Any, *options: Any
+) -> tuple[Tensor, ...]:
+    x, present = _unpacked(data, batch_sizes, _listed(states)[0].shape[1], 0)
+    lengths = hlo.sum(present.astype(hlo.int64), 0)
+    y, *final = _layers(kind, x, lengths, _listed(states), *options)
+    rows = flat_nonzero(present)
+    hlo.require_equal(rows.size, data.shape[0], "the batch sizes' sum and the packed length")
+    return hlo.take(merge_axes(y, 0, 1), rows, 0), *final
+
+
+@for_each({f"aten::{kind}_cell": kind for kind in _GATES})
+def cell(kind: str, x: Tensor, states: Any, *weights: Any) -> Tensor | tuple[Tensor, ...]:
+    require_same_type(x, *_listed(states), *weights)
+    require_rank(x, 2, "a cell's input")
+    _, final = _direction(kind, hlo.expand_dims(x, 0), _listed(states), _Weights(*weights))
+    results = tuple(state.astype(x.dtype) for state in final)
+    return results if kind == "lstm" else results[0]
 
 
 @converter("aten::_pack_padded_sequence")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.normalization import log_sum_exp, p_norm
 from strop.mhlo_builder.composites.subgradients import flat_at_zero
@@ -14,25 +14,19 @@ from strop.mhlo_builder.ops.custom_gradients import differentiated_as
 from strop.mhlo_builder.ops.movement import ravel
 
 from .arithmetic import div
-from .conventions import axes_of, element_type, float_type, require_float, require_numeric
+from .conventions import Pair, axes_of, element_type, float_type, require_float, require_numeric
 
 Dims = int | Sequence[int] | None
+Reduction = Callable[..., Tensor]
 
 
-@converter("aten::sum.default", "aten::sum.dim_IntList")
-def sum_(
-    x: Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: int | None = None
+@for_each({("aten::sum.default", "aten::sum.dim_IntList"): hlo.sum})
+@for_each({("aten::prod.default", "aten::prod.dim_int"): hlo.prod})
+def total(
+    reduce: Reduction, x: Tensor, dims: Dims = None, keepdim: bool = False, dtype: int | None = None
 ) -> Tensor:
     result = element_type(dtype, x.dtype if hlo.is_float(x.dtype) else hlo.int64)
-    return hlo.sum(x.astype(result), axes_of(x, dims), keepdim)
-
-
-@converter("aten::prod.default", "aten::prod.dim_int")
-def prod(
-    x: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: int | None = None
-) -> Tensor:
-    result = element_type(dtype, x.dtype if hlo.is_float(x.dtype) else hlo.int64)
-    return hlo.prod(x.astype(result), axes_of(x, dim), keepdim)
+    return reduce(x.astype(result), axes_of(x, dims), keepdim)
 
 
 @converter("aten::mean.default", "aten::mean.dim")
@@ -69,33 +63,27 @@ def std(x: Tensor, *options: Dims, **keywords: Any) -> Tensor:
     return hlo.sqrt(flat_at_zero(variance)).astype(x.dtype)
 
 
-def _with_mean(spread: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Tensor]]:
-    def convert(x: Tensor, *options: Dims, **keywords: Any) -> tuple[Tensor, Tensor]:
-        dims = None if isinstance(options[0], bool) else options[0]
-        keepdim = options[2] if len(options) == 3 else keywords.get("keepdim", False)
-        return spread(x, *options, **keywords), mean(x, dims, bool(keepdim))
-
-    return convert
-
-
-converter("aten::var_mean")(_with_mean(var))
-converter("aten::std_mean")(_with_mean(std))
+@for_each({"aten::var_mean": var, "aten::std_mean": std})
+def with_mean(spread: Reduction, x: Tensor, *options: Dims, **keywords: Any) -> Pair:
+    dims = None if isinstance(options[0], bool) else options[0]
+    keepdim = options[2] if len(options) == 3 else keywords.get("keepdim", False)
+    return spread(x, *options, **keywords), mean(x, dims, bool(keepdim))
 
 
 @converter("aten::nansum")
 def nansum(x: Tensor, dims: Dims, keepdim: bool, *, dtype: int | None = None) -> Tensor:
-    return sum_(hlo.where(hlo.is_nan(x), 0, x), dims, keepdim, dtype=dtype)
+    return total(hlo.sum, hlo.where(hlo.is_nan(x), 0, x), dims, keepdim, dtype)
 
 
 @converter("aten::nanmean")
 def nanmean(x: Tensor, dims: Dims, keepdim: bool, *, dtype: int | None = None) -> Tensor:
     require_float(x.dtype)
-    return div(nansum(x, dims, keepdim, dtype=dtype), sum_(~hlo.is_nan(x), dims, keepdim))
+    return div(nansum(x, dims, keepdim, dtype=dtype), total(hlo.sum, ~hlo.is_nan(x), dims, keepdim))
 
 
 @converter("aten::count_nonzero")
 def count_nonzero(x: Tensor, dims: Dims) -> Tensor:
-    return sum_(x.astype(hlo.bool_), dims)
+    return total(hlo.sum, x.astype(hlo.bool_), dims)
 
 
 @converter("aten::logsumexp")
@@ -109,19 +97,15 @@ def _nonempty(x: Tensor, dims: Dims) -> tuple[int, ...]:
     return axes
 
 
-@converter("aten::amax", "aten::max.default")
-def amax(x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-    return hlo.amax(x, _nonempty(x, dims), keepdim)
-
-
-@converter("aten::amin", "aten::min.default")
-def amin(x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-    return hlo.amin(x, _nonempty(x, dims), keepdim)
+@for_each({("aten::amax", "aten::max.default"): hlo.amax})
+@for_each({("aten::amin", "aten::min.default"): hlo.amin})
+def extreme(reduce: Reduction, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
+    return reduce(x, _nonempty(x, dims), keepdim)
 
 
 @converter("aten::aminmax")
-def aminmax(x: Tensor, *, dim: int | None = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
-    return amin(x, dim, keepdim), amax(x, dim, keepdim)
+def aminmax(x: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Pair:
+    return extreme(hlo.amin, x, dim, keepdim), extreme(hlo.amax, x, dim, keepdim)
 
 
 @converter(
@@ -151,22 +135,16 @@ def frobenius_norm(x: Tensor, dims: Dims, keepdim: bool) -> Tensor:
     return norm(x, 2, dims, keepdim)
 
 
-def _position(search: Callable[..., Tensor], x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+def _position(search: Reduction, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     if dim is None or x.ndim == 0:
         return hlo.reshape(search(ravel(x), dim or 0), [1] * x.ndim * keepdim)
     return search(x, dim, keepdim)
 
 
-@converter("aten::argmax")
-def argmax(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+@for_each({"aten::argmax": hlo.argmax, "aten::argmin": hlo.argmin})
+def extreme_position(search: Reduction, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     require_numeric(x.dtype)
-    return _position(hlo.argmax, x, dim, keepdim)
-
-
-@converter("aten::argmin")
-def argmin(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
-    require_numeric(x.dtype)
-    return _position(hlo.argmin, x, dim, keepdim)
+    return _position(search, x, dim, keepdim)
 
 
 def _element_at(x: Tensor, y: Tensor, position: Tensor, dim: int) -> Tensor:
@@ -182,25 +160,15 @@ def _found_at(x: Tensor, y: Tensor, position: Tensor, dim: int) -> Tensor:
     return y
 
 
-@converter("aten::max.dim")
-def max_with_position(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
-    y, position = amax(x, dim, keepdim), _position(hlo.argmax, x, dim, keepdim)
+@for_each({"aten::max.dim": (hlo.amax, hlo.argmax), "aten::min.dim": (hlo.amin, hlo.argmin)})
+def extreme_with_position(ways: Sequence[Reduction], x: Tensor, dim: int, keepdim: bool) -> Pair:
+    reduce, search = ways
+    y, position = extreme(reduce, x, dim, keepdim), _position(search, x, dim, keepdim)
     return _found_at(x, y, position, dim), position
 
 
-@converter("aten::min.dim")
-def min_with_position(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
-    y, position = amin(x, dim, keepdim), _position(hlo.argmin, x, dim, keepdim)
-    return _found_at(x, y, position, dim), position
-
-
-def _truth(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def convert(x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-        result = reduce(x.astype(hlo.bool_), () if dims == [] else axes_of(x, dims), keepdim)
-        return result.astype(hlo.uint8) if x.dtype == hlo.uint8 else result
-
-    return convert
-
-
-converter("aten::any.default", "aten::any.dim", "aten::any.dims")(_truth(hlo.amax))
-converter("aten::all.default", "aten::all.dim", "aten::all.dims")(_truth(hlo.amin))
+@for_each({("aten::any.default", "aten::any.dim", "aten::any.dims"): hlo.amax})
+@for_each({("aten::all.default", "aten::all.dim", "aten::all.dims"): hlo.amin})
+def truth(reduce: Reduction, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
+    result = reduce(x.astype(hlo.bool_), () if dims == [] else axes_of(x, dims), keepdim)
+    return result.astype(hlo.uint8) if x.dtype == hlo.uint8 else result

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites.images.grid_sample import Sampler, grid_sample
@@ -20,11 +20,11 @@ from strop.mhlo_builder.composites.images.resize import (
 from strop.mhlo_builder.core.dtypes import compute_type
 from strop.mhlo_builder.core.shapes import require_rank
 from strop.mhlo_builder.ops.custom_gradients import straight_through
+from strop.mhlo_builder.ops.movement import repeat_each
 
 from .conventions import require_same_type
-from .movement import repeat_interleave
 
-_OPERATORS = {  # their mode, and how many axes they resize
+_KINDS = {  # each operator's mode, and how many axes it resizes
     **{f"upsample_nearest{rank}d": ("nearest", rank) for rank in (1, 2, 3)},
     **{f"_upsample_nearest_exact{rank}d": ("nearest-exact", rank) for rank in (1, 2, 3)},
     "upsample_linear1d": ("linear", 1),
@@ -58,7 +58,7 @@ def _nearest(x: Tensor, axis: int, count: Dim, scale: float | None, offset: floa
     size = x.shape[axis]
     for factor in (1, 2, 4, 8):
         if count == size * factor and scale in (None, factor):
-            return repeat_interleave(x, factor, axis)
+            return repeat_each(x, axis, factor)
     # PyTorch's float32 rounding decides which element a position on a border falls to.
     step = _step(size, count, scale, hlo.float32)
     positions = (hlo.iota([count], 0, hlo.float32) + offset) * step
@@ -144,18 +144,13 @@ def _resize(
     return y.astype(x.dtype)
 
 
-def _upsample(mode: str, rank: int) -> Callable[..., Tensor]:
-    def convert(x: Tensor, sizes: Sequence[Dim] | None, *options: Any) -> Tensor:
-        require_rank(x, rank + 2, "the input")
-        corners, scales = (False, options) if "nearest" in mode else (options[0], options[1:])
-        is_listed = len(scales) == 1 and not isinstance(scales[0], float)
-        return _resize(x, mode, sizes, scales[0] if is_listed else scales, corners)
-
-    return convert
-
-
-for _name, (_mode, _rank) in _OPERATORS.items():
-    converter(f"aten::{_name}.default", f"aten::{_name}.vec")(_upsample(_mode, _rank))
+@for_each({(f"aten::{name}.default", f"aten::{name}.vec"): kind for name, kind in _KINDS.items()})
+def upsample(kind: tuple[str, int], x: Tensor, sizes: Sequence[Dim] | None, *rest: Any) -> Tensor:
+    mode, rank = kind
+    require_rank(x, rank + 2, "the input")
+    corners, scales = (False, rest) if "nearest" in mode else (rest[0], rest[1:])
+    is_listed = len(scales) == 1 and not isinstance(scales[0], float)
+    return _resize(x, mode, sizes, scales[0] if is_listed else scales, corners)
 
 
 @converter("aten::grid_sampler", "aten::grid_sampler_2d", "aten::grid_sampler_3d")

@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from strop import mhlo_builder as hlo
@@ -54,9 +53,7 @@ def device(x: Tensor) -> str:
     return "cpu"
 
 
-@converter("prim::NumToTensor")
-def number_to_tensor(x: Operand) -> Tensor:
-    return as_tensor(x)
+converter("prim::NumToTensor")(as_tensor)
 
 
 @converter("aten::ScalarImplicit", "aten::item", "aten::_local_scalar_dense")
@@ -85,31 +82,20 @@ def to_bool(x: Operand) -> Any:
     return number(as_tensor(x).astype(hlo.bool_))
 
 
-def _on_sizes(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Give a key a function of its own, so that `strop ops` names this module and not another."""
-    return lambda *sizes: function(*sizes)
-
-
 def _divisor(size: Dim) -> Dim:
     if is_zero(size):
         raise hlo.ShapeError("integer division by zero")
     return size
 
 
-_SIZE_FUNCTIONS = {
-    **{
-        name: getattr(operator, name)
-        for name in ("add", "sub", "mul", "neg", "lt", "le", "gt", "ge")
-    },
-    "floordiv": lambda a, b: a // _divisor(b),
-    "remainder": lambda a, b: a % _divisor(b),
-    "eq": hlo.same_size,
-    "ne": lambda a, b: not hlo.same_size(a, b),
-}
-for _name, _function in _SIZE_FUNCTIONS.items():
-    converter(f"aten::{_name}.int")(_on_sizes(_function))
-converter("prim::min.int", "aten::min.int")(_on_sizes(hlo.min_size))
-converter("prim::max.int", "aten::max.int")(_on_sizes(hlo.max_size))
+for _name in ("add", "sub", "mul", "neg", "lt", "le", "gt", "ge"):
+    converter(f"aten::{_name}.int")(getattr(operator, _name))
+converter("aten::floordiv.int")(lambda a, b: a // _divisor(b))
+converter("aten::remainder.int")(lambda a, b: a % _divisor(b))
+converter("aten::eq.int")(hlo.same_size)
+converter("aten::ne.int")(lambda a, b: not hlo.same_size(a, b))
+converter("prim::min.int", "aten::min.int")(hlo.min_size)
+converter("prim::max.int", "aten::max.int")(hlo.max_size)
 
 
 @converter("aten::__range_length.default")

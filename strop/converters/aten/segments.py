@@ -1,11 +1,10 @@
 """Reductions over runs of rows whose lengths are data: embedding bags and segments."""
 
 import math
-from functools import partial
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Operand, Tensor
 from strop.mhlo_builder.composites.search import search_sorted
 from strop.mhlo_builder.core.builder import current
@@ -71,14 +70,11 @@ def embedding_bag(*arguments: Any) -> tuple[Tensor, ...]:
     return _embedding_bag(*arguments, is_forward_only=not current().differentiates)
 
 
-def _lowered_bag(*arguments: Any, is_forward_only: bool) -> tuple[Tensor, ...]:
+@for_each({"aten::_embedding_bag": False, "aten::_embedding_bag_forward_only": True})
+def lowered_bag(is_forward_only: bool, *arguments: Any) -> tuple[Tensor, ...]:
     """Here a padding index of -1 means that there is none."""
     given: list[Any] = [*arguments[:-1], None if arguments[-1] < 0 else arguments[-1]]
     return _embedding_bag(*given, is_forward_only=is_forward_only)
-
-
-converter("aten::_embedding_bag")(partial(_lowered_bag, is_forward_only=False))
-converter("aten::_embedding_bag_forward_only")(partial(_lowered_bag, is_forward_only=True))
 
 
 def _first_equal(y: Tensor, rows: Tensor, bags: Tensor) -> Tensor:

@@ -5,17 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Dim, Operand, Tensor
 from strop.mhlo_builder.composites.normalization import log_add_exp
 from strop.mhlo_builder.ops.custom_gradients import differentiated_as
 from strop.mhlo_builder.ops.movement import ravel, select
 
 from .arithmetic import lerp
-from .conventions import cast, element_type, with_axis
+from .conventions import Pair, cast, element_type, with_axis
 from .numbers import Number
-
-Pair = tuple[Tensor, Tensor]
 
 
 def _accumulating(x: Tensor) -> Tensor:
@@ -23,30 +21,20 @@ def _accumulating(x: Tensor) -> Tensor:
     return x.astype(hlo.float64) if x.dtype == hlo.float32 else hlo.widen(x)
 
 
-def _running_total(combine: str) -> Callable[..., Tensor]:
-    def convert(x: Tensor, dim: int, *, dtype: int | None = None) -> Tensor:
-        x = x.astype(element_type(dtype, x.dtype if hlo.is_float(x.dtype) else hlo.int64))
-        y = hlo.cumulative(_accumulating(with_axis(x)), combine, dim)
-        return hlo.reshape(y, x.shape).astype(x.dtype)
-
-    return convert
+@for_each({"aten::cumsum": "add", "aten::cumprod": "multiply"})
+def running_total(combine: str, x: Tensor, dim: int, *, dtype: int | None = None) -> Tensor:
+    x = x.astype(element_type(dtype, x.dtype if hlo.is_float(x.dtype) else hlo.int64))
+    y = hlo.cumulative(_accumulating(with_axis(x)), combine, dim)
+    return hlo.reshape(y, x.shape).astype(x.dtype)
 
 
-def _running_extreme(combine: str) -> Callable[..., Pair]:
-    def convert(x: Tensor, dim: int) -> Pair:
-        row = with_axis(x)
-        best = hlo.cumulative(row, combine, dim)
-        records = hlo.where((row == best) | hlo.is_nan(row), hlo.iota(row.shape, dim), 0)
-        latest = hlo.cumulative(records, "maximum", dim)
-        return hlo.reshape(best, x.shape), hlo.reshape(latest, x.shape)
-
-    return convert
-
-
-converter("aten::cumsum")(_running_total("add"))
-converter("aten::cumprod")(_running_total("multiply"))
-converter("aten::cummax")(_running_extreme("maximum"))
-converter("aten::cummin")(_running_extreme("minimum"))
+@for_each({"aten::cummax": "maximum", "aten::cummin": "minimum"})
+def running_extreme(combine: str, x: Tensor, dim: int) -> Pair:
+    row = with_axis(x)
+    best = hlo.cumulative(row, combine, dim)
+    records = hlo.where((row == best) | hlo.is_nan(row), hlo.iota(row.shape, dim), 0)
+    latest = hlo.cumulative(records, "maximum", dim)
+    return hlo.reshape(best, x.shape), hlo.reshape(latest, x.shape)
 
 
 @converter("aten::logcumsumexp", "aten::_logcumsumexp")
@@ -119,24 +107,18 @@ def _shared_by_equals(y: Tensor, x: Tensor) -> Tensor:
     return y
 
 
-def _median(skips_nan: bool) -> Callable[..., Tensor | Pair]:
+@for_each({"aten::median": False, "aten::nanmedian": True})
+def median(skips_nan: bool, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     def choose(rows: Tensor) -> Tensor:
         count, size = _numbers_in(rows), rows.shape[-1]
         if skips_nan:
             return (hlo.where(count == 0, size, count) - 1) / 2
         return hlo.where(count < size, count, (size - 1) // 2)
 
-    def convert(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor | Pair:
-        if dim is not None:
-            return _by_rank(x, dim, keepdim, choose)
-        flat = hlo.pad(ravel(x), [(0, hlo.max_size(1 - x.size, 0))], math.nan)
-        return _shared_by_equals(_by_rank(flat, 0, False, choose)[0], flat)
-
-    return convert
-
-
-converter("aten::median")(_median(skips_nan=False))
-converter("aten::nanmedian")(_median(skips_nan=True))
+    if dim is not None:
+        return _by_rank(x, dim, keepdim, choose)
+    flat = hlo.pad(ravel(x), [(0, hlo.max_size(1 - x.size, 0))], math.nan)
+    return _shared_by_equals(_by_rank(flat, 0, False, choose)[0], flat)
 
 
 @converter("aten::mode")
@@ -171,23 +153,23 @@ def _quantiles(rows: Tensor, q: Tensor, interpolation: str, skips_nan: bool) -> 
     return lerp(low, high, t)
 
 
-def _quantile(skips_nan: bool) -> Callable[..., Tensor]:
-    def convert(
-        x: Tensor, q: Operand, dim: int | None, keepdim: bool, *, interpolation: str = "linear"
-    ) -> Tensor:
-        q = q if isinstance(q, Tensor) and not isinstance(q, Number) else cast(q, x.dtype)
-        if x.dtype not in (hlo.float32, hlo.float64) or q.dtype != x.dtype or q.ndim > 1:
-            raise hlo.ShapeError(f"cannot take the quantiles {q} of {x}")
-        hlo.require_at_least(x.size, 1, "the input's size")
-        hlo.check((q >= 0) & (q <= 1), "a quantile must be between 0 and 1")
-        rows = ravel(x) if dim is None else hlo.move_axes(with_axis(x), dim, -1)
-        y = hlo.move_axes(_quantiles(sort(rows)[0], with_axis(q), interpolation, skips_nan), -1, 0)
-        if keepdim and x.ndim:
-            y = hlo.expand_dims(y, [1 + axis for axis in hlo.normalize_axes(dim, x.ndim)])
-        return y if q.ndim else select(y, 0, 0)
-
-    return convert
-
-
-converter("aten::quantile")(_quantile(skips_nan=False))
-converter("aten::nanquantile")(_quantile(skips_nan=True))
+@for_each({"aten::quantile": False, "aten::nanquantile": True})
+def quantile(
+    skips_nan: bool,
+    x: Tensor,
+    q: Operand,
+    dim: int | None,
+    keepdim: bool,
+    *,
+    interpolation: str = "linear",
+) -> Tensor:
+    q = q if isinstance(q, Tensor) and not isinstance(q, Number) else cast(q, x.dtype)
+    if x.dtype not in (hlo.float32, hlo.float64) or q.dtype != x.dtype or q.ndim > 1:
+        raise hlo.ShapeError(f"cannot take the quantiles {q} of {x}")
+    hlo.require_at_least(x.size, 1, "the input's size")
+    hlo.check((q >= 0) & (q <= 1), "a quantile must be between 0 and 1")
+    rows = ravel(x) if dim is None else hlo.move_axes(with_axis(x), dim, -1)
+    y = hlo.move_axes(_quantiles(sort(rows)[0], with_axis(q), interpolation, skips_nan), -1, 0)
+    if keepdim and x.ndim:
+        y = hlo.expand_dims(y, [1 + axis for axis in hlo.normalize_axes(dim, x.ndim)])
+    return y if q.ndim else select(y, 0, 0)

@@ -67,11 +67,10 @@ def _logarithm(x: Tensor, base: int) -> Tensor:
 _ON_FLOATS: dict[str, Callable[..., Tensor]] = {
     **{name: getattr(hlo, name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "rsqrt")},
     **{name: getattr(hlo, name) for name in ("sin", "cos", "tan", "atan2", "tanh", "erf")},
-    **{name: getattr(trigonometry, name) for name in ("asin", "acos", "sinh", "cosh")},
+    **{name: getattr(trigonometry, name) for name in ("asin", "acos", "atan", "sinh", "cosh")},
     **{name: getattr(trigonometry, name) for name in ("asinh", "acosh", "atanh")},
     "sigmoid": hlo.sigmoid,
     "reciprocal": lambda x: 1 / x,
-    "atan": lambda x: hlo.atan2(x, 1),
     "exp2": lambda x: 2**x,
     "log2": partial(_logarithm, base=2),
     "log10": partial(_logarithm, base=10),

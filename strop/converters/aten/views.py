@@ -1,4 +1,4 @@
-"""Views that are more than a slice or a new shape, and the pure forms of all views."""
+"""Views that are more than a slice or a new shape, and writing through a view."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites.quantized.bit_fields import regroup_bits
@@ -70,32 +70,8 @@ def view_as_type(x: Tensor, dtype: int) -> Tensor:
     return hlo.bitcast(fields.astype(new_bits), new)
 
 
-def _scatter_through(view: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def convert(x: Tensor, source: Tensor, *options: Any) -> Tensor:
-        require_shape(source.shape, view(x, *options).shape, "the source")
-        return updated(x, lambda base: view(base, *options), source.astype(x.dtype))
-
-    return convert
-
-
-converter("aten::slice_scatter")(_scatter_through(movement.slice_))
-converter("aten::select_scatter")(_scatter_through(movement.select))
-converter("aten::diagonal_scatter")(_scatter_through(diagonal))
-
-_COPIES: dict[str, Callable[..., Any]] = {
-    "expand_copy": movement.expand,
-    "narrow_copy": movement.narrow,
-    "permute_copy": movement.permute,
-    "select_copy": movement.select,
-    "slice_copy": movement.slice_,
-    "split_copy": movement.split,
-    "split_with_sizes_copy": movement.split,
-    "squeeze_copy": movement.squeeze,
-    "t_copy": movement.t,
-    "transpose_copy": movement.transpose,
-    "unbind_copy": movement.unbind,
-    "unsqueeze_copy": movement.unsqueeze,
-    "view_copy.default": movement.reshape,
-}
-for _name, _function in _COPIES.items():
-    converter(f"aten::{_name}")(_function)
+@for_each({"aten::slice_scatter": movement.slice_, "aten::select_scatter": movement.select})
+@for_each({"aten::diagonal_scatter": diagonal})
+def scatter_into(view: Callable[..., Tensor], x: Tensor, source: Tensor, *options: Any) -> Tensor:
+    require_shape(source.shape, view(x, *options).shape, "the source")
+    return updated(x, lambda base: view(base, *options), source.astype(x.dtype))

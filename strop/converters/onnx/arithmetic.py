@@ -1,9 +1,10 @@
 """Element-wise arithmetic."""
 
+from collections.abc import Callable
 from functools import reduce
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.subgradients import fair_maximum, fair_minimum
 from strop.mhlo_builder.core.dtypes import compute_type
@@ -12,22 +13,7 @@ from strop.mhlo_builder.ops.custom_gradients import straight_through
 from strop.mhlo_builder.ops.elementwise import uniform_value
 from strop.mhlo_builder.special import trigonometry
 
-from .conventions import one_of
-
-
-@converter("onnx::Add", since=7)
-def add(a: Tensor, b: Tensor) -> Tensor:
-    return a + b
-
-
-@converter("onnx::Sub", since=7)
-def sub(a: Tensor, b: Tensor) -> Tensor:
-    return a - b
-
-
-@converter("onnx::Mul", since=7)
-def mul(a: Tensor, b: Tensor) -> Tensor:
-    return a * b
+from .conventions import one_of, optional_scalar
 
 
 @converter("onnx::Div", since=7)
@@ -59,24 +45,14 @@ def pow(base: Tensor, exponent: Tensor) -> Tensor:
     return (base.astype(common) ** exponent.astype(common)).astype(base.dtype)
 
 
-@converter("onnx::Max", since=6)
-def maximum(*tensors: Tensor) -> Tensor:
-    return reduce(fair_maximum, tensors)
-
-
-@converter("onnx::Min", since=6)
-def minimum(*tensors: Tensor) -> Tensor:
-    return reduce(fair_minimum, tensors)
-
-
-@converter("onnx::Sum", since=6)
-def total(*tensors: Tensor) -> Tensor:
-    return reduce(hlo.add, tensors)
+@for_each({"onnx::Max": fair_maximum, "onnx::Min": fair_minimum, "onnx::Sum": hlo.add}, since=6)
+def variadic(combine: Callable[[Tensor, Tensor], Tensor], *tensors: Tensor) -> Tensor:
+    return reduce(combine, tensors)
 
 
 @converter("onnx::Mean", since=6)
 def mean(*tensors: Tensor) -> Tensor:
-    return (total(*map(hlo.widen, tensors)) / len(tensors)).astype(tensors[0].dtype)
+    return (reduce(hlo.add, map(hlo.widen, tensors)) / len(tensors)).astype(tensors[0].dtype)
 
 
 @converter("onnx::Clip", since=6)
@@ -86,8 +62,7 @@ def clip_6(x: Tensor, *, min: float = -3.402823466e38, max: float = 3.402823466e
 
 @converter("onnx::Clip", since=11)
 def clip(x: Tensor, low: Tensor | None, high: Tensor | None) -> Tensor:
-    bounds = (None if bound is None else hlo.reshape(bound, []) for bound in (low, high))
-    return hlo.clamp(x, *bounds)
+    return hlo.clamp(x, optional_scalar(low), optional_scalar(high))
 
 
 @converter("onnx::Erf", since=9)
@@ -99,9 +74,10 @@ for _name, _since, _function in (
     ("Abs", 6, hlo.abs),
     ("Acos", 7, trigonometry.acos),
     ("Acosh", 9, trigonometry.acosh),
+    ("Add", 7, hlo.add),
     ("Asin", 7, trigonometry.asin),
     ("Asinh", 9, trigonometry.asinh),
-    ("Atan", 7, lambda x: hlo.atan2(x, 1)),
+    ("Atan", 7, trigonometry.atan),
     ("Atanh", 9, trigonometry.atanh),
     ("Ceil", 6, hlo.ceil),
     ("Cos", 7, hlo.cos),
@@ -111,6 +87,7 @@ for _name, _since, _function in (
     ("Floor", 6, hlo.floor),
     ("Log", 6, hlo.log),
     ("Log1p", 29, hlo.log1p),
+    ("Mul", 7, hlo.multiply),
     ("Neg", 6, hlo.negate),
     ("Reciprocal", 6, lambda x: 1 / x),
     ("Round", 11, hlo.round_even),
@@ -119,6 +96,7 @@ for _name, _since, _function in (
     ("Sin", 7, hlo.sin),
     ("Sinh", 9, trigonometry.sinh),
     ("Sqrt", 6, hlo.sqrt),
+    ("Sub", 7, hlo.subtract),
     ("Tan", 7, hlo.tan),
     ("Tanh", 6, hlo.tanh),
 ):

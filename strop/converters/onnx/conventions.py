@@ -68,3 +68,8 @@ def listed(given: hlo.Tensor | list[Any] | None) -> Any:
 
 def scalar(given: hlo.Tensor) -> Any:
     return hlo.value(hlo.reshape(given, []))
+
+
+def optional_scalar(given: hlo.Tensor | None) -> hlo.Tensor | None:
+    """Return an input of one element without axes, or None if it is omitted."""
+    return None if given is None else hlo.reshape(given, [])

@@ -11,6 +11,7 @@ from strop.mhlo_builder.composites.images.grid_sample import Sampler
 from strop.mhlo_builder.core.shapes import require_rank, require_shape
 from strop.mhlo_builder.ops.creation import iota_along
 from strop.mhlo_builder.ops.movement import unstack
+from strop.mhlo_builder.special.floats import round_away
 
 from .conventions import one_of
 
@@ -84,7 +85,7 @@ def max_roi_pool(
 ) -> Tensor:
     hlo.require_equal(len(pooled_shape), 2, "the length of pooled_shape and 2")
     image, *sides = _columns(x, rois, 5)
-    left, top, right, bottom = (_round_half_away(side * spatial_scale) for side in sides)
+    left, top, right, bottom = (round_away(side * spatial_scale) for side in sides)
     places, used, filled = [], hlo.constant(True), hlo.constant(True)
     for axis, start, end in ((1, top, bottom), (2, left, right)):
         bins, size = pooled_shape[axis - 1], x.shape[axis + 1]
@@ -99,10 +100,6 @@ def max_roi_pool(
     largest = hlo.amax(hlo.where(hlo.expand_dims(used, -1), elements, -math.inf), _WITHIN_BIN, True)
     y = hlo.where(hlo.expand_dims(filled, -1), largest, 0)
     return hlo.move_axes(hlo.squeeze(y, _WITHIN_BIN), -1, 1)
-
-
-def _round_half_away(x: Tensor) -> Tensor:
-    return hlo.where(abs(x - hlo.trunc(x)) == 0.5, x + 0.5 * hlo.sign(x), hlo.round_even(x))
 
 
 @converter("onnx::NonMaxSuppression", since=10)

@@ -5,10 +5,8 @@ from strop.converters.registry import converter, current_node
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.linear_systems import determinant
 
-
-@converter("onnx::MatMul")
-def matmul(a: Tensor, b: Tensor) -> Tensor:
-    return a @ b
+converter("onnx::MatMul")(hlo.matmul)
+converter("onnx::Det", since=11)(determinant)
 
 
 @converter("onnx::Einsum", since=12)
@@ -43,8 +41,3 @@ def gemm(
     if c is not None and beta != 0:
         y = y + hlo.broadcast_to(c.astype(y.dtype) * factor(beta), y.shape)
     return y.astype(a.dtype)
-
-
-@converter("onnx::Det", since=11)
-def det(x: Tensor) -> Tensor:
-    return determinant(x)

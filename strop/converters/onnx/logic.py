@@ -17,32 +17,20 @@ for _name, _since, _function in (
     ("And", 7, hlo.bitwise_and),
     ("Or", 7, hlo.bitwise_or),
     ("Xor", 7, hlo.bitwise_xor),
+    ("Not", None, hlo.invert),
+    ("BitwiseNot", 18, hlo.invert),
     ("BitwiseAnd", 18, hlo.bitwise_and),
     ("BitwiseOr", 18, hlo.bitwise_or),
     ("BitwiseXor", 18, hlo.bitwise_xor),
+    ("IsNaN", 9, hlo.is_nan),
+    ("Where", 9, guarding_where),
 ):
     converter(f"onnx::{_name}", since=_since)(_function)
-
-
-@converter("onnx::Not")
-@converter("onnx::BitwiseNot", since=18)
-def invert(x: Tensor) -> Tensor:
-    return ~x
-
-
-@converter("onnx::IsNaN", since=9)
-def is_nan(x: Tensor) -> Tensor:
-    return hlo.is_nan(x)
 
 
 @converter("onnx::IsInf", since=10)
 def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
     return ((x == -math.inf) & bool(detect_negative)) | ((x == math.inf) & bool(detect_positive))
-
-
-@converter("onnx::Where", since=9)
-def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return guarding_where(condition, x, y)
 
 
 @converter("onnx::Trilu", since=14)

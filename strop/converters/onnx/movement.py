@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter, current_node
+from strop.converters.registry import converter, current_node, for_each
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites.dynamic_integers import (
     entries,
@@ -60,17 +60,11 @@ def transpose(x: Tensor, *, perm: list[int] | None = None) -> Tensor:
     return hlo.transpose(x, range(x.ndim)[::-1] if perm is None else perm)
 
 
-def _in_blocks(rearrange: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def convert(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-        one_of("mode", mode, "DCR", "CRD")
-        require_rank(x, 4, "the input")
-        return rearrange(x, blocksize, block_first=mode == "DCR")
-
-    return convert
-
-
-converter("onnx::DepthToSpace")(_in_blocks(depth_to_space))
-converter("onnx::SpaceToDepth")(_in_blocks(space_to_depth))
+@for_each({"onnx::DepthToSpace": depth_to_space, "onnx::SpaceToDepth": space_to_depth})
+def blocks(move: Callable[..., Tensor], x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    one_of("mode", mode, "DCR", "CRD")
+    require_rank(x, 4, "the input")
+    return move(x, blocksize, block_first=mode == "DCR")
 
 
 @converter("onnx::Expand", since=8)

@@ -21,7 +21,7 @@ from strop.mhlo_builder.core.shapes import require_rank
 from strop.mhlo_builder.core.sizes import product
 from strop.mhlo_builder.ops.custom_gradients import no_derivative
 
-from .conventions import element_type, one_of
+from .conventions import element_type, one_of, optional_scalar
 from .windows import conv
 
 
@@ -150,7 +150,7 @@ def _integer_conv(
     bias: Tensor | None,
     options: dict[str, Any],
 ) -> Tensor:
-    x = centered(x, None if x_zero is None else hlo.reshape(x_zero, []))
+    x = centered(x, optional_scalar(x_zero))
     weight = centered(weight, None if weight_zero is None else spread(weight_zero, weight, 0))
     return conv(x, weight, bias, **options)
 

@@ -7,7 +7,7 @@ import numpy as np
 from onnx.helper import np_dtype_to_tensor_dtype
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter, current_node
+from strop.converters.registry import converter, current_node, for_each
 from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.composites.random import categorical, uniform_between
 from strop.mhlo_builder.core.dtypes import compute_type
@@ -51,15 +51,9 @@ def random_uniform(
     return uniform_between(shape, _float_type(dtype), low, high, _seed(seed))
 
 
-def _like(draw: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def convert(x: Tensor, *, dtype: int | None = None, **options: Any) -> Tensor:
-        return draw(shape=x.shape, dtype=dtype or np_dtype_to_tensor_dtype(x.dtype), **options)
-
-    return convert
-
-
-converter("onnx::RandomNormalLike")(_like(random_normal))
-converter("onnx::RandomUniformLike")(_like(random_uniform))
+@for_each({"onnx::RandomNormalLike": random_normal, "onnx::RandomUniformLike": random_uniform})
+def like(draw: Callable[..., Tensor], x: Tensor, *, dtype: int = 0, **options: Any) -> Tensor:
+    return draw(shape=x.shape, dtype=dtype or np_dtype_to_tensor_dtype(x.dtype), **options)
 
 
 @converter("onnx::Bernoulli", since=15)

@@ -1,7 +1,7 @@
 """RNN, GRU and LSTM."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
@@ -47,8 +47,18 @@ _ACTIVATIONS: Named = {
 
 @dataclass(frozen=True)
 class _Layer:
-    """The attributes that the three operators share."""
+    """The inputs and the attributes of the three operators. Each has `gates` gates."""
 
+    gates: int
+    x: Tensor
+    w: Tensor
+    r: Tensor
+    b: Tensor | None = None
+    lengths: Tensor | None = None
+    hidden: Tensor | None = None
+    memory: Tensor | None = None
+    peepholes: Tensor | None = None
+    _: KW_ONLY
     activations: Sequence[str] = ()
     activation_alpha: Sequence[float] = ()
     activation_beta: Sequence[float] = ()
@@ -85,9 +95,10 @@ class _Layer:
         limit = self.clip
         return function if limit is None else lambda x: function(hlo.clamp(x, -limit, limit))
 
-    def size(self, recurrence: Tensor) -> hlo.Dim:
-        hlo.require_equal(recurrence.ndim, 3, "the rank of R and 3")
-        return recurrence.shape[-1] if self.hidden_size is None else self.hidden_size
+    @property
+    def size(self) -> hlo.Dim:
+        hlo.require_equal(self.r.ndim, 3, "the rank of R and 3")
+        return self.r.shape[-1] if self.hidden_size is None else self.hidden_size
 
     def apart(self, name: str, x: Tensor | None, *shape: hlo.Dim) -> list[Any]:
         """Check an input that has this shape for each direction, and return those parts."""
@@ -96,43 +107,28 @@ class _Layer:
         require_shape(x.shape, [self.directions, *shape], name)
         return unstack(hlo.widen(x), 0)
 
-    def weights(self, gates: int, r: Tensor, b: Tensor | None) -> list[tuple[Tensor, Any, Any]]:
-        """Return each direction's recurrent weight, input bias and recurrent bias."""
-        rows = gates * self.size(r)
-        parts = self.apart("R", r, rows, self.size(r)), self.apart("B", b, 2 * rows)
-        return [
-            (weight, None, None)
-            if bias is None
-            else (weight, hlo.narrow(bias, 0, 0, rows), hlo.narrow(bias, 0, rows, rows))
-            for weight, bias in zip(*parts, strict=True)
-        ]
+    def cell_parts(self, *defaults: str) -> Iterator[tuple[Any, ...]]:
+        """Yield each direction's recurrent weight, input bias, recurrent bias and activations."""
+        rows = self.gates * self.size
+        parts = self.apart("R", self.r, rows, self.size), self.apart("B", self.b, 2 * rows)
+        for weight, bias, functions in zip(*parts, self.functions(*defaults), strict=True):
+            halves = [None, None] if bias is None else hlo.split(bias, [rows, rows], 0)
+            yield weight, *halves, functions
 
-    def run(
-        self,
-        cells: Sequence[tuple[Cell, Tensor | None]],
-        x: Tensor,
-        w: Tensor,
-        lengths: Tensor | None,
-        initial: Sequence[Tensor | None],
-        shape: tuple[int, hlo.Dim],
-    ) -> list[Tensor]:
-        """Run each direction's cell, with its bias. `shape` is the gates' number and size."""
-        require_rank(x, 3, "X")
-        steps = self._batch_second(hlo.widen(x))
-        (count, batch, features), (gates, size) = steps.shape, shape
+    def run(self, cells: Sequence[tuple[Cell, Any]], *initial: Tensor | None) -> list[Tensor]:
+        """Run each direction's cell, with its bias."""
+        require_rank(self.x, 3, "X")
+        steps, lengths, size = self._batch_second(hlo.widen(self.x)), self.lengths, self.size
+        count, batch, features = steps.shape
         if lengths is not None:
             require_shape(lengths.shape, [batch], "sequence_lens")
             lengths = lengths.astype(hlo.int64)
             inside = (lengths >= 0) & (lengths <= count)
             hlo.check(inside, "a sequence's length is {}, but X has {} steps", lengths, count)
         zeros = hlo.full([self.directions, batch, size], 0, steps.dtype)
-        states = [
-            self.apart(
-                "a state", zeros if given is None else self._batch_second(given), batch, size
-            )
-            for given in initial
-        ]
-        weights, results = self.apart("W", w, gates * size, features), []
+        given = [zeros if state is None else self._batch_second(state) for state in initial]
+        states = [self.apart("a state", state, batch, size) for state in given]
+        weights, results = self.apart("W", self.w, self.gates * size, features), []
         for way, (cell, bias) in enumerate(cells):
             reverse, first = way == 1 or self.direction == "reverse", [s[way] for s in states]
             y, last = recur(
@@ -144,74 +140,37 @@ class _Layer:
         empty = (hlo.constant(count) if lengths is None else hlo.expand_dims(lengths, 1)) == 0
         last = [self._batch_second(hlo.where(empty, 0, state)) for state in last]
         y = hlo.transpose(y, [2, 0, 1, 3]) if self.layout else y
-        return [result.astype(x.dtype) for result in (y, *last)]
+        return [result.astype(self.x.dtype) for result in (y, *last)]
 
     def _batch_second(self, x: Tensor) -> Tensor:
         return hlo.swap_axes(x, 0, 1) if self.layout else x
 
 
 @converter("onnx::RNN", since=7)
-def rnn(
-    x: Tensor,
-    w: Tensor,
-    r: Tensor,
-    b: Tensor | None,
-    lengths: Tensor | None,
-    hidden: Tensor | None,
-    **attributes: Any,
-) -> list[Tensor]:
-    layer, cells = _Layer(**attributes), []
-    for (weight, bias, second), (f,) in zip(
-        layer.weights(1, r, b), layer.functions("Tanh"), strict=True
-    ):
-        cells.append((rnn_cell(weight, layer.clipped(f)), None if b is None else bias + second))
-    return layer.run(cells, x, w, lengths, [hidden], (1, layer.size(r)))
+def rnn(*inputs: Any, **attributes: Any) -> list[Tensor]:
+    layer, cells = _Layer(1, *inputs, **attributes), []
+    for weight, bias, second, (f,) in layer.cell_parts("Tanh"):
+        cells.append((rnn_cell(weight, layer.clipped(f)), None if bias is None else bias + second))
+    return layer.run(cells, layer.hidden)
 
 
 @converter("onnx::GRU", since=7)
-def gru(
-    x: Tensor,
-    w: Tensor,
-    r: Tensor,
-    b: Tensor | None,
-    lengths: Tensor | None,
-    hidden: Tensor | None,
-    *,
-    linear_before_reset: int = 0,
-    **attributes: Any,
-) -> list[Tensor]:
-    layer, cells = _Layer(**attributes), []
-    for (weight, bias, second), pair in zip(
-        layer.weights(3, r, b), layer.functions("Sigmoid", "Tanh"), strict=True
-    ):
+def gru(*inputs: Any, linear_before_reset: int = 0, **attributes: Any) -> list[Tensor]:
+    layer, cells = _Layer(3, *inputs, **attributes), []
+    for weight, bias, second, pair in layer.cell_parts("Sigmoid", "Tanh"):
         f, g = map(layer.clipped, pair)
         cell = gru_cell(weight, second, "zrn", f, g, reset_first=not linear_before_reset)
         cells.append((cell, bias))
-    return layer.run(cells, x, w, lengths, [hidden], (3, layer.size(r)))
+    return layer.run(cells, layer.hidden)
 
 
 @converter("onnx::LSTM", since=7)
-def lstm(
-    x: Tensor,
-    w: Tensor,
-    r: Tensor,
-    b: Tensor | None,
-    lengths: Tensor | None,
-    hidden: Tensor | None,
-    memory: Tensor | None,
-    p: Tensor | None,
-    *,
-    input_forget: int = 0,
-    **attributes: Any,
-) -> list[Tensor]:
-    layer, cells = _Layer(**attributes), []
-    for (weight, bias, second), (f, g, h), peepholes in zip(
-        layer.weights(4, r, b),
-        layer.functions("Sigmoid", "Tanh", "Tanh"),
-        layer.apart("P", p, 3 * layer.size(r)),
-        strict=True,
-    ):
+def lstm(*inputs: Any, input_forget: int = 0, **attributes: Any) -> list[Tensor]:
+    layer, cells = _Layer(4, *inputs, **attributes), []
+    parts = list(layer.cell_parts("Sigmoid", "Tanh", "Tanh"))
+    peepholes = layer.apart("P", layer.peepholes, 3 * layer.size)
+    for (weight, bias, second, (f, g, h)), p in zip(parts, peepholes, strict=True):
         f, g = layer.clipped(f), layer.clipped(g)  # as in onnxruntime, the memory is not clipped
-        cell = lstm_cell(weight, "iofc", f, g, h, peepholes=peepholes, coupled=bool(input_forget))
-        cells.append((cell, None if b is None else bias + second))
-    return layer.run(cells, x, w, lengths, [hidden, memory], (4, layer.size(r)))
+        cell = lstm_cell(weight, "iofc", f, g, h, peepholes=p, coupled=bool(input_forget))
+        cells.append((cell, None if bias is None else bias + second))
+    return layer.run(cells, layer.hidden, layer.memory)

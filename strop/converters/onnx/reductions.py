@@ -1,71 +1,53 @@
 """Reductions."""
 
 from collections.abc import Callable
+from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import for_each
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.normalization import log_sum_exp, p_norm
 
 from .conventions import as_real, listed
 
-
-def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def convert(
-        x: Tensor,
-        axes: Tensor | list[int] | None = None,
-        *,
-        keepdims: int = 1,
-        noop_with_empty_axes: int = 0,
-    ) -> Tensor:
-        return function(x, listed(axes) or ([] if noop_with_empty_axes else None), bool(keepdims))
-
-    return convert
+Reduction = Callable[..., Tensor]
 
 
-def _search(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def convert(
-        x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
-    ) -> Tensor:
-        return function(x, axis, bool(keepdims), last=bool(select_last_index))
-
-    return convert
-
-
-def _mean(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
+def _mean(x: Tensor, *over: Any) -> Tensor:
     is_short = x.dtype in (hlo.int32, hlo.uint32)  # their sum may not fit where their mean does
-    return hlo.mean(x.astype(hlo.int64) if is_short else x, axes, keepdims).astype(x.dtype)
+    return hlo.mean(x.astype(hlo.int64) if is_short else x, *over)
 
 
-def _sum_abs(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
-    return hlo.sum(abs(x), axes, keepdims)
+# Each takes the axes and whether to keep them, and may give a wider type.
+_REDUCTIONS: dict[str, Reduction] = {
+    "onnx::ReduceSum": hlo.sum,
+    "onnx::ReduceMean": _mean,
+    "onnx::ReduceProd": hlo.prod,
+    "onnx::ReduceMax": hlo.amax,
+    "onnx::ReduceMin": hlo.amin,
+    "onnx::ReduceL1": lambda x, *over: hlo.sum(abs(x), *over),
+    "onnx::ReduceL2": lambda x, *over: p_norm(as_real(x), 2, *over),
+    "onnx::ReduceSumSquare": lambda x, *over: hlo.sum(hlo.widen(x) * hlo.widen(x), *over),
+    "onnx::ReduceLogSum": lambda x, *over: hlo.log(hlo.sum(as_real(x), *over)),
+    "onnx::ReduceLogSumExp": lambda x, *over: log_sum_exp(as_real(x), *over),
+}
 
 
-def _sum_square(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
-    return hlo.sum(hlo.widen(x) * hlo.widen(x), axes, keepdims).astype(x.dtype)
+@for_each(_REDUCTIONS)
+def reduce(
+    function: Reduction,
+    x: Tensor,
+    axes: Tensor | list[int] | None = None,
+    *,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Tensor:
+    over = listed(axes) or ([] if noop_with_empty_axes else None)
+    return function(x, over, bool(keepdims)).astype(x.dtype)
 
 
-def _norm(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
-    return p_norm(as_real(x), 2, axes, keepdims).astype(x.dtype)
-
-
-def _log_sum(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
-    return hlo.log(hlo.sum(as_real(x), axes, keepdims)).astype(x.dtype)
-
-
-def _log_sum_exp(x: Tensor, axes: list[int] | None, keepdims: bool) -> Tensor:
-    return log_sum_exp(as_real(x), axes, keepdims).astype(x.dtype)
-
-
-converter("onnx::ReduceSum")(_reduction(hlo.sum))
-converter("onnx::ReduceMean")(_reduction(_mean))
-converter("onnx::ReduceProd")(_reduction(hlo.prod))
-converter("onnx::ReduceMax")(_reduction(hlo.amax))
-converter("onnx::ReduceMin")(_reduction(hlo.amin))
-converter("onnx::ReduceL1")(_reduction(_sum_abs))
-converter("onnx::ReduceL2")(_reduction(_norm))
-converter("onnx::ReduceSumSquare")(_reduction(_sum_square))
-converter("onnx::ReduceLogSum")(_reduction(_log_sum))
-converter("onnx::ReduceLogSumExp")(_reduction(_log_sum_exp))
-converter("onnx::ArgMax")(_search(hlo.argmax))
-converter("onnx::ArgMin")(_search(hlo.argmin))
+@for_each({"onnx::ArgMax": hlo.argmax, "onnx::ArgMin": hlo.argmin})
+def search(
+    function: Reduction, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Tensor:
+    return function(x, axis, bool(keepdims), last=bool(select_last_index))

@@ -1,10 +1,9 @@
 """Running totals, sorting, and results whose size depends on the data."""
 
-from collections.abc import Callable
-
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.core.opcodes import Op, identity
 from strop.mhlo_builder.core.shapes import require_rank
 from strop.mhlo_builder.ops.movement import ravel
 from strop.mhlo_builder.ops.sort import distinct, flat_nonzero
@@ -12,20 +11,15 @@ from strop.mhlo_builder.ops.sort import distinct, flat_nonzero
 from .conventions import scalar
 
 
-def _running(combine: str, start: int) -> Callable[..., Tensor]:
-    def convert(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
-        along = hlo.normalize_axis(scalar(axis), x.ndim)
-        flipped = [along] if reverse else []
-        x = hlo.flip(x, flipped)
-        if exclusive:
-            x = hlo.pad(x, [(1, -1), *[(0, 0)] * (x.ndim - 1 - along)], start)
-        return hlo.flip(hlo.cumulative(x, combine, along), flipped)
-
-    return convert
-
-
-converter("onnx::CumSum", since=11)(_running("add", 0))
-converter("onnx::CumProd", since=26)(_running("multiply", 1))
+@for_each({"onnx::CumSum": Op.ADD}, since=11)
+@for_each({"onnx::CumProd": Op.MULTIPLY}, since=26)
+def running(op: Op, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    along = hlo.normalize_axis(scalar(axis), x.ndim)
+    flipped = [along] if reverse else []
+    x = hlo.flip(x, flipped)
+    if exclusive:
+        x = hlo.pad(x, [(1, -1), *[(0, 0)] * (x.ndim - 1 - along)], identity(op, x.dtype))
+    return hlo.flip(hlo.cumulative(x, op, along), flipped)
 
 
 @converter("onnx::TopK")

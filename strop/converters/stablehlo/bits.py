@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import DType, Tensor
 from strop.mhlo_builder.core.dtypes import NARROW, bit_width
@@ -21,14 +21,9 @@ def _bits(x: Tensor, kind: str = "uint") -> Tensor:
     return hlo.bitcast(x, _integer(kind, x.dtype))
 
 
-@converter("stablehlo::shift_right_logical")
-def shift_right_logical(x: Tensor, amount: Tensor) -> Tensor:
-    return hlo.bitcast(hlo.shift_right(_bits(x), _bits(amount)), x.dtype)
-
-
-@converter("stablehlo::shift_right_arithmetic")
-def shift_right_arithmetic(x: Tensor, amount: Tensor) -> Tensor:
-    return hlo.bitcast(hlo.shift_right(_bits(x, "int"), _bits(amount, "int")), x.dtype)
+@for_each({"stablehlo::shift_right_logical": "uint", "stablehlo::shift_right_arithmetic": "int"})
+def shift_right(kind: str, x: Tensor, amount: Tensor) -> Tensor:
+    return hlo.bitcast(hlo.shift_right(_bits(x, kind), _bits(amount, kind)), x.dtype)
 
 
 def _shifted(x: Tensor, step: int = 1) -> Tensor:

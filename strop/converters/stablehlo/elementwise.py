@@ -6,46 +6,31 @@ from collections.abc import Callable
 import numpy as np
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import DType, Tensor
 from strop.mhlo_builder.core import dtypes
 from strop.mhlo_builder.core.builder import is_differentiating
-from strop.mhlo_builder.ops.elementwise import uniform_value
-from strop.mhlo_builder.special.floats import signbit
+from strop.mhlo_builder.core.opcodes import Op
+from strop.mhlo_builder.ops.elementwise import apply, uniform_value
+from strop.mhlo_builder.special.floats import round_away, signbit
 
 from .idioms import as_log_add_exp, as_logistic
 
-_AS_THE_BUILDERS: dict[str, Callable[..., Tensor]] = {
-    "abs": hlo.abs,
-    "and": hlo.bitwise_and,
-    "atan2": hlo.atan2,
-    "ceil": hlo.ceil,
-    "cosine": hlo.cos,
-    "exponential": hlo.exp,
-    "exponential_minus_one": hlo.expm1,
-    "floor": hlo.floor,
-    "log": hlo.log,
-    "log_plus_one": hlo.log1p,
-    "logistic": hlo.sigmoid,
-    "multiply": hlo.multiply,
-    "negate": hlo.negate,
-    "not": hlo.invert,
-    "or": hlo.bitwise_or,
-    "power": hlo.power,
-    "round_nearest_even": hlo.round_even,
-    "rsqrt": hlo.rsqrt,
-    "shift_left": hlo.shift_left,
-    "sign": hlo.sign,
-    "sine": hlo.sin,
-    "sqrt": hlo.sqrt,
-    "subtract": hlo.subtract,
-    "tan": hlo.tan,
-    "tanh": hlo.tanh,
-    "xor": hlo.bitwise_xor,
+# The primitives that have a converter of their own, here or in another file.
+_SPECIAL = {
+    *(Op.ABS, Op.ADD, Op.COMPARE, Op.DIVIDE, Op.ERF, Op.MAXIMUM, Op.MINIMUM, Op.POWER),
+    *(Op.REMAINDER, Op.SHIFT_RIGHT_ARITHMETIC, Op.SHIFT_RIGHT_LOGICAL, Op.SIGN),
 }
-for _name, _function in _AS_THE_BUILDERS.items():
-    converter(f"stablehlo::{_name}")(_function)
+converter("stablehlo::abs")(hlo.abs)
+converter("stablehlo::power")(hlo.power)
+converter("stablehlo::sign")(hlo.sign)
+converter("stablehlo::round_nearest_afz")(round_away)
+
+
+@for_each({f"stablehlo::{op}": op for op in Op if op.arity and op not in _SPECIAL})
+def primitive(op: Op, *operands: Tensor) -> Tensor:
+    return apply(op, *operands)
 
 
 @converter("stablehlo::add")
@@ -114,12 +99,12 @@ def total_order(x: Tensor) -> Tensor:
 
 
 _COMPARISONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "EQ": lambda x, y: x == y,
-    "NE": lambda x, y: x != y,
-    "LT": lambda x, y: x < y,
-    "LE": lambda x, y: x <= y,
-    "GT": lambda x, y: x > y,
-    "GE": lambda x, y: x >= y,
+    "EQ": hlo.equal,
+    "NE": hlo.not_equal,
+    "LT": hlo.less,
+    "LE": hlo.less_equal,
+    "GT": hlo.greater,
+    "GE": hlo.greater_equal,
 }
 
 
@@ -149,12 +134,6 @@ def convert(x: Tensor, *, dtype: DType) -> Tensor:
 @converter("stablehlo::is_finite")
 def is_finite(x: Tensor) -> Tensor:
     return abs(hlo.widen(x)) < math.inf
-
-
-@converter("stablehlo::round_nearest_afz")
-def round_away(x: Tensor) -> Tensor:
-    whole = hlo.trunc(x)
-    return hlo.where(abs(x - whole) >= 0.5, whole + hlo.sign(x), whole)
 
 
 def _cube_root_backward(g: Tensor, x: Tensor) -> Tensor:

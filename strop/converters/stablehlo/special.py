@@ -16,7 +16,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "acosh": trigonometry.acosh,
     "asin": trigonometry.asin,
     "asinh": trigonometry.asinh,
-    "atan": lambda x: hlo.atan2(x, 1),
+    "atan": trigonometry.atan,
     "atanh": trigonometry.atanh,
     "bessel_i1e": lambda x: bessel.scaled_i(x, 1),
     "cosh": trigonometry.cosh,

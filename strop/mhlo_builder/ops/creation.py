@@ -73,9 +73,6 @@ def arange(start: Scalar, stop: Scalar, step: Scalar, dtype: DType) -> Tensor:
             raise ShapeError(f"the range from {first} to {last} by {stride} has no end")
         positions = iota([max(math.ceil(steps), 0)], 0, dtypes.float64)
         return (positions * stride + first).astype(dtype)
-    count = (
-        sizes.ceil_divide(stop - start, step)
-        if step > 0
-        else sizes.ceil_divide(start - stop, -step)
-    )
-    return (iota([sizes.max_size(count, 0)]) * step + start).astype(dtype)
+    span, gap = (stop - start, step) if step > 0 else (start - stop, -step)
+    count = sizes.max_size(sizes.ceil_divide(span, gap), 0)
+    return (iota([count]) * step + start).astype(dtype)

@@ -23,11 +23,8 @@ def variable(x: Tensor) -> Tensor:
 def stop_gradient(x: Tensor) -> Tensor:
     """Return `x` as a constant to differentiation."""
     is_plain = type(x) is Tensor and dtypes.is_float(x.dtype) and x.op != Op.DETACH
-    return (
-        emit(Op.DETACH, [x], x.shape, x.dtype)
-        if current().differentiates and x.varies and is_plain
-        else x
-    )
+    is_marked = current().differentiates and x.varies and is_plain
+    return emit(Op.DETACH, [x], x.shape, x.dtype) if is_marked else x
 
 
 def custom_vjp(

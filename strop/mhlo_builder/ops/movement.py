@@ -256,3 +256,11 @@ def tile(x: Tensor, repeats: Sequence[Dim]) -> Tensor:
     pairs = list(zip(repeats, x.shape, strict=True))
     spread = broadcast_in_dim(x, [size for pair in pairs for size in pair], range(1, 2 * x.ndim, 2))
     return reshape(spread, [count * size for count, size in pairs])
+
+
+def repeat_each(x: Tensor, axis: int, count: Dim) -> Tensor:
+    """Give each position of an axis `count` copies that follow each other."""
+    axis = normalize_axis(axis, x.ndim)
+    shape = [*x.shape[: axis + 1], count, *x.shape[axis + 1 :]]
+    copies = broadcast_in_dim(x, shape, [a for a in range(x.ndim + 1) if a != axis + 1])
+    return merge_axes(copies, axis, axis + 1)

@@ -4,17 +4,26 @@ import math
 
 import numpy as np
 
-from ..core.dtypes import DType, float64, int32, int64
+from ..core.dtypes import float64, int32, int64
 from ..core.tensor import Tensor
 from ..ops.custom_gradients import stop_gradient
-from ..ops.elementwise import bitcast, clamp, is_nan, shift_left, shift_right, where, widen
+from ..ops.elementwise import (
+    bitcast,
+    clamp,
+    is_nan,
+    shift_left,
+    shift_right,
+    sign,
+    trunc,
+    where,
+    widen,
+)
 
 _FRACTION_BITS, _BIAS = 52, 1023  # of float64
 
 
 def _bits(x: Tensor) -> Tensor:
-    integer: DType = np.dtype(f"int{8 * x.dtype.itemsize}")
-    return bitcast(x, integer)
+    return bitcast(x, np.dtype(f"int{8 * x.dtype.itemsize}"))
 
 
 def signbit(x: Tensor) -> Tensor:
@@ -22,8 +31,14 @@ def signbit(x: Tensor) -> Tensor:
     return _bits(widen(x)) < 0
 
 
-def copysign(x: Tensor, sign: Tensor) -> Tensor:
-    return where(signbit(sign), -abs(x), abs(x))
+def copysign(x: Tensor, like: Tensor) -> Tensor:
+    return where(signbit(like), -abs(x), abs(x))
+
+
+def round_away(x: Tensor) -> Tensor:
+    """Round to the nearest whole number, and a tie away from zero."""
+    whole = trunc(x)
+    return where(abs(x - whole) >= 0.5, whole + sign(x), whole)
 
 
 def nextafter(x: Tensor, toward: Tensor) -> Tensor:

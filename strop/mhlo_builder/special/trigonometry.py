@@ -40,6 +40,10 @@ def acos(x: Tensor) -> Tensor:
     return atan2(sqrt((1 - x) * (1 + x)), x)
 
 
+def atan(x: Tensor) -> Tensor:
+    return atan2(x, 1)
+
+
 def _half_exp(x: Tensor) -> Tensor:
     """Return `exp(x) / 2`, which is finite a little further than `exp(x)`."""
     root = exp(x * 0.5)

@@ -4,11 +4,7 @@ import torch.nn.functional as F
 from torch import ones, randn, tensor
 
 from strop.testing import assert_converts
-from tests.converters.aten.checks import (
-    INF,
-    assert_both_raise,
-    assert_free,
-)
+from tests.converters.aten.checks import INF, assert_both_raise, assert_free, scripted
 
 CALLS = (randn(2, 3, 4),), (randn(3, 5, 6),)
 
@@ -173,3 +169,15 @@ def test_the_padding_operators():
         return aten.reflection_pad1d(x, [2, -1]), aten.replication_pad2d(x, [0, 3, 1, 1])
 
     assert_converts(f, (torch.randn(2, 3, 4),))
+
+
+def test_the_primitives_that_decompositions_end_in():
+    f = scripted("""
+        prims = torch.ops.prims
+        spread = prims.broadcast_in_dim(x, [1, x.size(0), 4, x.size(1)], [1, 3])
+        moved = prims.transpose(prims.squeeze(prims.view_of(spread), [0]), [2, 0, 1])
+        regrouped = prims.collapse(prims.split_dim(moved, 2, 2), 1, 2)
+        steps = prims.iota(2, start=1, step=3, dtype=x.dtype, device=x.device, requires_grad=False)
+        return prims.convert_element_type(regrouped, torch.float64) * steps
+    """)
+    assert_free(f, (torch.randint(9, (3, 5)),), (torch.randint(9, (6, 2)),))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.errors import UnsupportedError
 from strop.mhlo_builder import Tensor
 
@@ -12,22 +12,13 @@ from .. import activations
 from ..conventions import with_options_of
 from ..linear import gemm
 from ..windows import conv
+from .normalization import wide_sum
 
 
-def _biased(x: Tensor, bias: Tensor | None) -> Tensor:
-    if bias is None:
-        return hlo.widen(x)
-    return hlo.widen(x) + hlo.broadcast_to(hlo.widen(bias), x.shape)
-
-
-@converter("com.microsoft::Gelu", "com.microsoft::BiasGelu")
-def gelu(x: Tensor, bias: Tensor | None) -> Tensor:
-    return hlo.gelu(_biased(x, bias)).astype(x.dtype)
-
-
-@converter("com.microsoft::FastGelu")
-def fast_gelu(x: Tensor, bias: Tensor | None) -> Tensor:
-    return hlo.gelu(_biased(x, bias), approximate=True).astype(x.dtype)
+@for_each({("com.microsoft::Gelu", "com.microsoft::BiasGelu"): False})
+@for_each({"com.microsoft::FastGelu": True})
+def gelu(is_fast: bool, x: Tensor, bias: Tensor | None) -> Tensor:
+    return hlo.gelu(wide_sum(x, bias), approximate=is_fast).astype(x.dtype)
 
 
 @converter("com.microsoft::QuickGelu")
@@ -102,5 +93,5 @@ def fused_conv(
     activation_params: Sequence[float] = (),
     **options: Any,
 ) -> Tensor:
-    y = _biased(conv(x, weight, bias, **options), residual)
+    y = wide_sum(conv(x, weight, bias, **options), residual)
     return _activated(y, activation, activation_params).astype(x.dtype)

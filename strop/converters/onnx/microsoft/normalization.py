@@ -26,7 +26,8 @@ def simplified_layer_normalization(
     return y.astype(scale.dtype), inverse.astype(element_type(stash_type))
 
 
-def _sum(x: Tensor, *others: Tensor | None) -> Tensor:
+def wide_sum(x: Tensor, *others: Tensor | None) -> Tensor:
+    """Add those that are given to `x`, in the compute type."""
     total = hlo.widen(x)
     for other in others:
         total = total if other is None else total + hlo.broadcast_to(hlo.widen(other), x.shape)
@@ -43,7 +44,7 @@ def skip_layer_normalization(
     *,
     epsilon: float = _EPSILON,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    total = _sum(x, skip, bias)
+    total = wide_sum(x, skip, bias)
     y, mean, inverse = layer_normalization(total, scale, shift, epsilon=epsilon)
     return y.astype(x.dtype), mean, inverse, total.astype(x.dtype)
 
@@ -52,7 +53,7 @@ def skip_layer_normalization(
 def skip_simplified_layer_normalization(
     x: Tensor, skip: Tensor, scale: Tensor, bias: Tensor | None, *, epsilon: float = _EPSILON
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    total = _sum(x, skip, bias)
+    total = wide_sum(x, skip, bias)
     y, inverse = simplified_layer_normalization(total, scale, epsilon=epsilon)
     return y, hlo.full(inverse.shape, 0, inverse.dtype), inverse, total.astype(x.dtype)
 
@@ -87,7 +88,7 @@ def embed_layer_normalization(
         terms.append(_rows(segments, segment_ids))
     elif segments is not None or segment_ids is not None:
         raise ModelError("segment_ids and segment_embedding must come together")
-    total = _sum(_rows(words, word_ids), *terms)
+    total = wide_sum(_rows(words, word_ids), *terms)
     y, _, _ = layer_normalization(total, scale, shift, epsilon=epsilon)
     if mask is None:
         lengths = hlo.full([batch], 0, hlo.int32)

@@ -11,21 +11,17 @@ from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.quantized.quantization import dequantize, to_codes
 
 from .. import activations, windows
-from ..conventions import with_options_of
-
-
-def _scalar(x: Tensor | None) -> Tensor | None:
-    return None if x is None else hlo.reshape(x, [])
+from ..conventions import optional_scalar, with_options_of
 
 
 def _numbers(codes: Tensor | None, scale: Tensor | None, zero: Tensor | None) -> Tensor:
     if codes is None or scale is None:
         raise ModelError(f"an input or its scale is missing, at {current_node().place}")
-    return dequantize(codes, hlo.reshape(scale, []), _scalar(zero))
+    return dequantize(codes, hlo.reshape(scale, []), optional_scalar(zero))
 
 
 def _codes(x: Tensor, scale: Tensor, zero: Tensor | None, dtype: hlo.DType) -> Tensor:
-    return to_codes(x / hlo.reshape(scale, []), _scalar(zero), dtype)
+    return to_codes(x / hlo.reshape(scale, []), optional_scalar(zero), dtype)
 
 
 def _unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -11,14 +11,7 @@ from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops.creation import constant
 from strop.mhlo_builder.ops.custom_gradients import no_derivative
 from strop.mhlo_builder.ops.elementwise import clamp, maximum, minimum, round_even, where, widen
-from strop.mhlo_builder.ops.movement import (
-    broadcast_in_dim,
-    broadcast_to,
-    expand_dims,
-    narrow,
-    reshape,
-    squeeze,
-)
+from strop.mhlo_builder.ops.movement import broadcast_to, expand_dims, narrow, repeat_each, squeeze
 from strop.mhlo_builder.ops.reduction import amax, amin, sum
 
 
@@ -65,12 +58,9 @@ def quantize_to_fit(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def repeat_blocks(x: Tensor, axis: int, block: Dim, length: Dim) -> Tensor:
     """Give a value per block to each of an axis's `length` positions. The last may be short."""
-    axis = normalize_axis(axis, x.ndim)
-    before, count, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    count = x.shape[normalize_axis(axis, x.ndim)]
     require_equal(count, ceil_divide(length, block), "the numbers of blocks")
-    kept = [a for a in range(x.ndim + 1) if a != axis + 1]
-    copies = broadcast_in_dim(x, [*before, count, block, *after], kept)
-    return narrow(reshape(copies, [*before, count * block, *after]), axis, 0, length)
+    return narrow(repeat_each(x, axis, block), axis, 0, length)
 
 
 def centered_matmul(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None) -> Tensor:

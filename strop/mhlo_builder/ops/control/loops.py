@@ -1,6 +1,7 @@
 """Loops that run in the generated code."""
 
 from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from strop.errors import InputError, UnsupportedError
 from strop.mhlo_builder.core import dtypes, regions, sizes
@@ -20,13 +21,14 @@ from ..movement import narrow
 from ..padding import pad
 from .branches import Flag, Tensors, cond, flag, require_alike
 
+# From the counter and the carried values to whether to go on, and the next values.
+Body: TypeAlias = Callable[..., tuple[Flag, Tensors]]
+
 ENDLESS = 2**62  # iterations
 _FIRST_STEPS = 16  # that there is room for, where a loop's length is not known
 
 
-def repeat(
-    body: Callable[..., tuple[Flag, Tensors]], carried: Tensors, count: Dim, going: Flag
-) -> list[Tensor]:
+def repeat(body: Body, carried: Tensors, count: Dim, going: Flag) -> list[Tensor]:
     """The loop primitive. `body(i, *carried)` says whether to go on, and gives the next values."""
     undo = current().checkpoint()
     try:
@@ -36,9 +38,7 @@ def repeat(
         return _peeled(body, carried, count, flag(going), _repeat)
 
 
-def _repeat(
-    body: Callable[..., tuple[Flag, Tensors]], carried: Tensors, count: Dim, going: Flag
-) -> list[Tensor]:
+def _repeat(body: Body, carried: Tensors, count: Dim, going: Flag) -> list[Tensor]:
     builder, start = current(), [flag(going), *carried]
     counter = builder.facts.run_time_symbol(limit=count)
 
@@ -55,9 +55,8 @@ def _repeat(
     shapes, undo = [list(x.shape) for x in start], builder.checkpoint()
     within: dict[tuple[int, int], sizes.Size] = {}
     while True:
-        region = regions.trace(
-            iteration, [(shape, x.dtype) for shape, x in zip(shapes, start, strict=True)]
-        )
+        types = [(shape, x.dtype) for shape, x in zip(shapes, start, strict=True)]
+        region = regions.trace(iteration, types)
         function = region.function
         changed = [
             (position, axis)
@@ -81,11 +80,7 @@ def _repeat(
 
 
 def _peeled(
-    body: Callable[..., tuple[Flag, Tensors]],
-    carried: Tensors,
-    count: Dim,
-    going: Tensor,
-    rest: Callable[..., list[Tensor]],
+    body: Body, carried: Tensors, count: Dim, going: Tensor, rest: Callable[..., list[Tensor]]
 ) -> list[Tensor]:
     """Run the first iteration apart, and the others by `rest`."""
 
@@ -148,11 +143,7 @@ def _stacked(stacks: Tensors, i: Dim, results: Tensors) -> list[Tensor]:
 
 
 def _stack_until_stopped(
-    body: Callable[..., tuple[Flag, Tensors, Tensors]],
-    carried: Tensors,
-    stacks: Tensors,
-    count: Dim,
-    going: Tensor,
+    body: Callable[..., Any], carried: Tensors, stacks: Tensors, count: Dim, going: Tensor
 ) -> tuple[list[Tensor], list[Tensor]]:
     """An inner loop fills the stacks in place, and an outer one doubles them."""
     n = len(carried)
@@ -163,12 +154,8 @@ def _stack_until_stopped(
 
         def filling(j: Dim, _: Tensor, done: Tensor, *state: Tensor) -> tuple[Flag, Tensors]:
             goes_on, results, own = body(room + j, *state[:n])
-            return goes_on, [
-                flag(goes_on),
-                done + 1,
-                *results,
-                *_stacked(state[n:], room + j, own),
-            ]
+            filled = _stacked(state[n:], room + j, own)
+            return goes_on, [flag(goes_on), done + 1, *results, *filled]
 
         grown = [pad(x, [(0, more), *[(0, 0)] * (x.ndim - 1)]) for x in state[n:]]
         goes_on, *last = repeat(filling, [constant(True), done, *state[:n], *grown], more, True)
