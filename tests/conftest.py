@@ -10,10 +10,20 @@ from fuzzing.guards import guarded
 from strop import api
 from strop.converters import registry
 from strop.lowering import target
+from strop.mhlo_builder.core.opcodes import Opcode
 from strop.testing import emulate
 from tests.building import gpu_options
 
 _exercised = set()
+
+
+def _is_same_operation(op, other):
+    """mypy misses a comparison with a string in a `match`, in a node's attributes and in tests."""
+    assert not (isinstance(other, str) and other == op.value), f"{op!r} is compared with its name"
+    return op is other
+
+
+Opcode.__eq__ = _is_same_operation
 
 
 @pytest.fixture(params=target.TILINGS)

@@ -18,7 +18,7 @@ from strop.mhlo_builder import Dim, Tensor
 from strop.mhlo_builder.core import extensions, sizes
 from strop.mhlo_builder.core.builder import current, emit
 from strop.mhlo_builder.core.folding import MOVEMENT, SMALL, known
-from strop.mhlo_builder.core.opcodes import Op
+from strop.mhlo_builder.core.opcodes import Op, Opcode
 from strop.mhlo_builder.core.shapes import shown
 from strop.mhlo_builder.core.tensor import ordered
 from strop.mhlo_builder.ops import stablehlo
@@ -43,7 +43,7 @@ def _select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return y + condition * (x - y)
 
 
-_ON_INTEGERS: dict[str, Callable[..., Tensor]] = {
+_ON_INTEGERS: dict[Opcode, Callable[..., Tensor]] = {
     Op.ADD: hlo.add,
     Op.SUBTRACT: hlo.subtract,
     Op.MULTIPLY: hlo.multiply,
@@ -57,7 +57,7 @@ _ON_INTEGERS: dict[str, Callable[..., Tensor]] = {
     Op.SELECT: _select,
     Op.CONVERT: lambda x: x,
 }
-_ON_TRUTH: dict[str, Callable[..., Tensor]] = {
+_ON_TRUTH: dict[Opcode, Callable[..., Tensor]] = {
     Op.COMPARE: _compare,
     Op.SELECT: _select,
     Op.AND: hlo.minimum,

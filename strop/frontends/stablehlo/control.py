@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from strop import mhlo_builder as hlo
 from strop.converters.stablehlo.shapes import sizes_of
 from strop.mhlo_builder import Dim, DType, Tensor
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.ops.control.loops import ENDLESS, repeat
 from strop.mhlo_builder.ops.elementwise import uniform_value
 from strop.mhlo_builder.ops.evaluation import needs_data
@@ -108,7 +109,7 @@ def _counter(
 
 
 def _is_data(x: Tensor) -> bool:
-    return x.varies or (x.op != "sizes" and needs_data(x))
+    return x.varies or (x.op != Op.SIZES and needs_data(x))
 
 
 def _invariant(

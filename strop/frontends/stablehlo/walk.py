@@ -10,6 +10,7 @@ from strop.errors import ModelError, StropError, UnsupportedError
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.errors import NeedsExample
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.stablehlo.reader import Type
 
 from ..refusals import NO_CONVERTER, UNKNOWN, Refusals, converting, is_unknown
@@ -124,4 +125,4 @@ def _stand_in(stated: Type | None) -> Any:
     if stated is None or None in stated.shape:
         return UNKNOWN
     shape: Any = stated.shape
-    return current().opaque("argument", (), shape, stated.dtype)
+    return current().opaque(Op.ARGUMENT, (), shape, stated.dtype)

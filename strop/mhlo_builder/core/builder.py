@@ -20,7 +20,7 @@ from . import dtypes, folding, sizes
 from .dtypes import DType
 from .errors import Raised
 from .facts import Assumption, Facts
-from .opcodes import Op
+from .opcodes import Op, Opcode
 from .sizes import Dim, Size
 from .tensor import Tensor, ordered
 
@@ -159,7 +159,7 @@ class Builder:
 
     def opaque(
         self,
-        op: str,
+        op: Opcode,
         operands: Sequence[Tensor],
         shape: Sequence[Dim],
         dtype: DType,
@@ -178,7 +178,7 @@ class Builder:
 
     def emit(
         self,
-        op: str,
+        op: Opcode,
         operands: Sequence[Tensor],
         shape: Sequence[Dim],
         dtype: DType,
@@ -292,6 +292,6 @@ def is_differentiating() -> bool:
 
 
 def emit(
-    op: str, operands: Sequence[Tensor], shape: Sequence[Dim], dtype: DType, **attributes: Any
+    op: Opcode, operands: Sequence[Tensor], shape: Sequence[Dim], dtype: DType, **attributes: Any
 ) -> Tensor:
     return current().emit(op, operands, shape, dtype, **attributes)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import dtypes
-from .opcodes import Op
+from .opcodes import Op, Opcode
 from .sizes import Dim, Size, bounds, max_size, min_size, nonnegative
 from .tensor import Tensor
 
@@ -122,7 +122,7 @@ def _bitwise(function: Callable[..., int]) -> Callable[..., int]:
     return lambda *values: function(*_static(values))
 
 
-_ARITHMETIC: dict[str, Callable[..., Any]] = {
+_ARITHMETIC: dict[Opcode, Callable[..., Any]] = {
     Op.ADD: operator.add,
     Op.SUBTRACT: operator.sub,
     Op.MULTIPLY: operator.mul,
@@ -159,7 +159,7 @@ def _gather(shape: Any, x: np.ndarray, indices: np.ndarray, axes: tuple[int, ...
     return np.asarray(np.moveaxis(x, axes, range(len(axes)))[tuple(index)], x.dtype)
 
 
-MOVEMENT: dict[str, Callable[..., Any]] = {
+MOVEMENT: dict[Opcode, Callable[..., Any]] = {
     Op.IOTA: lambda shape, axis: np.indices(shape)[axis],
     Op.BROADCAST: _broadcast,
     Op.RESHAPE: lambda shape, x: x.reshape(shape),

@@ -1,14 +1,19 @@
 """The primitive operations that a graph is made of."""
 
-from enum import StrEnum
+from enum import Enum
 from typing import Any, TypeAlias
 
 from . import dtypes
 from .errors import ShapeError
 
 
-class Opcode(StrEnum):
+class Opcode(Enum):
     """What a node of the graph computes: an `Op`, or one of the operations that lowering adds."""
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and graphs hash these often
+
+    def __str__(self) -> str:
+        return self._value_
 
 
 class Op(Opcode):
@@ -22,7 +27,7 @@ class Op(Opcode):
     kinds: str
 
     def __new__(cls, name: str, arity: int = 0, kinds: str = "") -> "Op":
-        op = str.__new__(cls, name)
+        op = object.__new__(cls)
         op._value_, op.arity, op.kinds = name, arity, kinds
         return op
 

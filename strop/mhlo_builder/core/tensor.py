@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .dtypes import DType
+from .opcodes import Opcode
 from .sizes import Dim, Shape, Size, product
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Tensor:
     the compiler's, and may change.
     """
 
-    op: str
+    op: Opcode
     operands: tuple[Tensor, ...]
     attributes: Mapping[str, Any]
     dtype: DType

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..core import dtypes
 from ..core.builder import current
 from ..core.errors import NoDerivative, ShapeError
-from ..core.opcodes import Op
+from ..core.opcodes import Op, Opcode
 from ..core.shapes import require_equal
 from ..core.tensor import Tensor
 from ..ops.creation import zeros_like
@@ -17,8 +17,8 @@ from ..ops.reduction import sum
 from . import control, elementwise, movement, products, reductions
 from .activity import active, differentiable
 
-_RULES: Mapping[str, Any] = {**movement.RULES, **products.RULES, **reductions.RULES}
-_CONTROL: Mapping[str, Any] = {Op.BRANCH: control.branch, Op.LOOP: control.loop}
+_RULES: Mapping[Opcode, Any] = {**movement.RULES, **products.RULES, **reductions.RULES}
+_CONTROL: Mapping[Opcode, Any] = {Op.BRANCH: control.branch, Op.LOOP: control.loop}
 
 
 def gradients(

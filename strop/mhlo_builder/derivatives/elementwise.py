@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from ..composites.subgradients import share_of
-from ..core.opcodes import Op
+from ..core.opcodes import Op, Opcode
 from ..core.tensor import Tensor
 from ..ops.elementwise import cos, exp, log, power, sin, trunc, uniform_value, where
 
@@ -28,7 +28,7 @@ def _winner(loses: Callable[[Tensor, Tensor], Tensor]) -> list[Rule]:
     return [share, lambda g, y, a, b: share(g, y, b, a)]
 
 
-RULES: dict[str, list[Rule]] = {
+RULES: dict[Opcode, list[Rule]] = {
     Op.ADD: [_same, _same],
     Op.SUBTRACT: [_same, lambda g, *_: -g],
     Op.NEGATE: [lambda g, *_: -g],

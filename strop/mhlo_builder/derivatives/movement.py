@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from ..core import dtypes
 from ..core.builder import current
-from ..core.opcodes import Op
+from ..core.opcodes import Op, Opcode
 from ..core.sizes import Dim, max_size, min_size
 from ..core.tensor import Tensor
 from ..ops.creation import constant, full, iota
@@ -111,7 +111,7 @@ def _scatter(g: Tensor, y: Tensor, position: int) -> Tensor:
     return where(won, read(share), 0) if position else where(kept, share, 0)
 
 
-RULES: dict[str, Callable[[Tensor, Tensor, int], Tensor | Addition]] = {
+RULES: dict[Opcode, Callable[[Tensor, Tensor, int], Tensor | Addition]] = {
     Op.BROADCAST: _broadcast,
     Op.RESHAPE: lambda g, y, _: reshape(g, y.operands[0].shape),
     Op.TRANSPOSE: lambda g, y, _: transposed(g, [*map(y.attributes["order"].index, range(g.ndim))]),

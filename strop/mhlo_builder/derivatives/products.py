@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ..composites.images.transposed_convolution import transposed_convolution
-from ..core.opcodes import Op
+from ..core.opcodes import Op, Opcode
 from ..core.tensor import Tensor
 from ..ops.contraction import dot_general
 from ..ops.movement import narrow, reshape, swap_axes, transpose
@@ -57,7 +57,7 @@ def _convolution(g: Tensor, y: Tensor, position: int) -> Tensor:
     return result
 
 
-RULES: dict[str, Callable[[Tensor, Tensor, int], Tensor]] = {
+RULES: dict[Opcode, Callable[[Tensor, Tensor, int], Tensor]] = {
     Op.DOT_GENERAL: _dot,
     Op.CONVOLUTION: _convolution,
 }

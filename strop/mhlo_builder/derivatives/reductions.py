@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..core.errors import NoDerivative
-from ..core.opcodes import Op
+from ..core.opcodes import Op, Opcode
 from ..core.shapes import is_zero
 from ..core.sizes import Dim, product
 from ..core.tensor import Tensor
@@ -93,7 +93,7 @@ def _window(g: Tensor, y: Tensor, _: int) -> Tensor:
     return reshape(total, x.shape)
 
 
-RULES: dict[str, Callable[[Tensor, Tensor, int], Tensor]] = {
+RULES: dict[Opcode, Callable[[Tensor, Tensor, int], Tensor]] = {
     Op.REDUCE: _reduce,
     Op.SCAN: _scan,
     Op.REDUCE_WINDOW: _window,

@@ -7,6 +7,7 @@ from strop import UnsupportedError
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder.core.builder import Builder
 from strop.mhlo_builder.core.folding import known
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.shapes import is_zero
 from strop.mhlo_builder.core.sizes import symbol
 
@@ -111,3 +112,14 @@ def test_comparisons_as_functions(builder):
     assert hlo.value(hlo.greater(x, 2)) == [False, False, True, False]
     assert hlo.value(hlo.greater_equal(x, 2)) == [False, True, True, False]
     assert hlo.value(hlo.not_equal(2, x)) == [True, False, True, True]
+
+
+def test_an_operation_is_no_string(x):
+    assert (x + x).op is Op.ADD and str(Op.ADD) == "add" and Op.ADD not in {"add"}
+    with pytest.raises(AssertionError, match="compared with its name"):
+        _ = (x + x).op == "add"
+
+
+def test_every_public_function_and_class_has_a_docstring():
+    named = {name: getattr(hlo, name) for name in hlo.__all__}
+    assert not [name for name, value in named.items() if callable(value) and not value.__doc__]

@@ -14,6 +14,7 @@ from strop.errors import UnsupportedError
 from strop.frontends.refusals import NO_CONVERTER, converting
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import Builder
+from strop.mhlo_builder.core.opcodes import Op
 from strop.support.pytree import mapped
 
 from ..ir import schemas
@@ -80,7 +81,7 @@ def _as_converted(schema: Any, *arguments: Any, **keywords: Any) -> Any:
             return code_of(value) if isinstance(value, Enumeration) else size(value)
         if (dtype := builder_type(value.dtype)) is None:
             raise UnsupportedError(f"tensors of {value.dtype} are not supported")
-        return builder.opaque("argument", (), [*map(size, value.shape)], dtype)
+        return builder.opaque(Op.ARGUMENT, (), [*map(size, value.shape)], dtype)
 
     def fake(x: hlo.Tensor) -> torch.Tensor:
         shape = [_their_size(each, theirs) for each in x.shape]

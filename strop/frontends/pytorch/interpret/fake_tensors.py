@@ -9,6 +9,7 @@ from strop import mhlo_builder as hlo
 from strop.frontends.refusals import UNKNOWN, is_unknown
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import current
+from strop.mhlo_builder.core.opcodes import Op
 from strop.support.pytree import mapped
 
 from ..ir import schemas
@@ -55,4 +56,4 @@ def _symbolic(x: torch.Tensor) -> FunctionalTensor | Opaque:
     dtype = builder_type(x.dtype)
     if dtype is None or x.layout != torch.strided:
         return Opaque(x, f"tensors of {x.dtype} and {x.layout} are not supported")
-    return FunctionalTensor.of(current().opaque("argument", (), tuple(x.shape), dtype))
+    return FunctionalTensor.of(current().opaque(Op.ARGUMENT, (), tuple(x.shape), dtype))

@@ -14,7 +14,7 @@ from strop.jit.programs import Programs
 from strop.lowering.ir.graph import CONTROL, rewrite
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import Function, current
-from strop.mhlo_builder.core.opcodes import HOOKS
+from strop.mhlo_builder.core.opcodes import HOOKS, Op
 from strop.mhlo_builder.core.tensor import Tensor, ordered
 from strop.mhlo_builder.derivatives import gradients
 from strop.mhlo_builder.derivatives.activity import active
@@ -49,7 +49,7 @@ class Backward:
     ) -> None:
         self._builder = builder = current()
         self._results, self._wanted = results, wanted
-        self._effects = [x for x in builder.effects if x.op != "check"]
+        self._effects = [x for x in builder.effects if x.op != Op.CHECK]
         self._programs: dict[tuple[int, ...], tuple[Program, list[int]]] = {}
         self._passes: dict[tuple[tuple[int, ...], Devices | None], Pass] = {}
         self._lock = new_lock()
@@ -62,9 +62,9 @@ class Backward:
             assumed = [a for a in function.assumptions if not builder.facts.needs_data(a.size)]
         for a in assumed:  # so that a call which the forward program covers has a backward one
             builder.facts.assume_equal(a.size, 0) if a.exact else builder.facts.assume(a.size)
-        inputs = [x for x in kept if x.op == "parameter" and x not in changed]
+        inputs = [x for x in kept if x.op == Op.PARAMETER and x not in changed]
         self.inputs: list[int] = [x.attributes["position"] for x in inputs]
-        self.residuals = [x for x in kept if x.op != "parameter" or x in changed]
+        self.residuals = [x for x in kept if x.op != Op.PARAMETER or x in changed]
         self._kept = [*inputs, *self.residuals]
 
     @staticmethod
@@ -98,7 +98,7 @@ class Backward:
             pairs = list(zip(results, given, strict=True))
             found = gradients(pairs, dict.fromkeys(self._wanted))
             # Other effects happen if their results are used. Those that set sizes must come first.
-            sets_sizes = any(x.op == "size" or x.attributes.get("varying") for x in self._effects)
+            sets_sizes = any(x.op == Op.SIZE or x.attributes.get("varying") for x in self._effects)
             effects = [x for x in builder.effects if x.op in CONTROL and sets_sizes]
             assumptions = [
                 a
@@ -132,7 +132,7 @@ class Backward:
 
 
 def _parameter(name: str, shape: Sequence[hlo.Dim], dtype: hlo.DType) -> Tensor:
-    return current().opaque("parameter", (), shape, dtype, name=name)
+    return current().opaque(Op.PARAMETER, (), shape, dtype, name=name)
 
 
 def _input(name: str, like: Tensor) -> Tensor:

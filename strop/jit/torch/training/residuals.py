@@ -9,12 +9,18 @@ from collections.abc import Collection, Iterable
 from strop.lowering.ir.graph import CONTROL
 from strop.mhlo_builder import uint64
 from strop.mhlo_builder.core.builder import current
-from strop.mhlo_builder.core.opcodes import HOOKS
+from strop.mhlo_builder.core.opcodes import HOOKS, Op
 from strop.mhlo_builder.core.sizes import estimate
 from strop.mhlo_builder.core.tensor import Tensor
 
-_COSTLY = {"convolution", "reduce", "reduce_window", "scan", "sort", "scatter", "result"}
-_VIEWS = {"reshape", "transpose", "broadcast", "reverse", *HOOKS}  # their operand is kept instead
+_COSTLY = {Op.CONVOLUTION, Op.REDUCE, Op.REDUCE_WINDOW, Op.SCAN, Op.SORT, Op.SCATTER, Op.RESULT}
+_VIEWS = {
+    Op.RESHAPE,
+    Op.TRANSPOSE,
+    Op.BROADCAST,
+    Op.REVERSE,
+    *HOOKS,
+}  # their operand is kept instead
 
 
 def reads(x: Tensor) -> tuple[Tensor, ...]:
@@ -57,7 +63,7 @@ def choose_residuals(
 
 def _cost(x: Tensor, changed: Collection[Tensor]) -> int | None:
     """Return the bytes that it takes to keep, or None if it cannot be kept."""
-    if x.op == "parameter" and x not in changed:
+    if x.op == Op.PARAMETER and x not in changed:
         return 1
     if x.op in _VIEWS or x.op in CONTROL or current().facts.needs_data(*x.shape):
         return None
@@ -65,15 +71,15 @@ def _cost(x: Tensor, changed: Collection[Tensor]) -> int | None:
 
 
 def _is_costly(x: Tensor) -> bool:
-    if x.op == "dot_general":  # but for attention's scores, which grow with the square
+    if x.op == Op.DOT_GENERAL:  # but for attention's scores, which grow with the square
         operands = sum(estimate(y.size) for y in x.operands)
         return not x.attributes["batch"][0] or estimate(x.size) < 2 * operands
-    return x.op in _COSTLY or x.op == "parameter" or (x.op == "compare" and _is_random(x))
+    return x.op in _COSTLY or x.op == Op.PARAMETER or (x.op == Op.COMPARE and _is_random(x))
 
 
 def _is_random(x: Tensor) -> bool:
     """Return whether it compares a hash that was just turned into a number: dropout's mask."""
     x = x.operands[-1]
-    while x.op in ("convert", "multiply"):
+    while x.op in (Op.CONVERT, Op.MULTIPLY):
         x = x.operands[0]
     return x.dtype == uint64

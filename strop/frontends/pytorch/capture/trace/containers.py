@@ -93,7 +93,7 @@ def is_record(value: Any) -> bool:
     active = (torch.nn.Module, torch.SymInt, torch.SymFloat, torch.SymBool, logging.Logger)
     return (
         hasattr(value, "__dict__")
-        and type(value).__new__ is object.__new__
+        and type(value).__new__ is object.__new__  # type: ignore[comparison-overlap]
         and not isinstance(value, active)
         and all(
             kind.__flags__ & _HEAP_TYPE and not vars(kind).get("__slots__")

@@ -9,6 +9,7 @@ from strop import mhlo_builder as hlo
 from strop.frontends.pytorch.ir import schemas
 from strop.frontends.pytorch.ir.graph import Operation
 from strop.mhlo_builder import Tensor
+from strop.mhlo_builder.core.opcodes import Op
 from strop.support.pytree import found
 
 from .heap import Contiguous, FunctionalTensor
@@ -46,7 +47,7 @@ def as_functional(
         is_sure = True
     if not is_sure:
         return FunctionalTensor.of(x, [first.storage])
-    is_reshape = x is old or (x.op == "reshape" and _unreshaped(x) is _unreshaped(old))
+    is_reshape = x is old or (x.op == Op.RESHAPE and _unreshaped(x) is _unreshaped(old))
     return first.viewed(view, x, first.contiguous if is_reshape else Contiguous.UNKNOWN)
 
 
@@ -63,16 +64,16 @@ def _extents(x: Tensor) -> list[hlo.Dim]:
 
 
 def _unreshaped(x: Tensor) -> Tensor:
-    return x.operands[0] if x.op == "reshape" else x
+    return x.operands[0] if x.op == Op.RESHAPE else x
 
 
 def _may_be_view(x: Tensor, of: Tensor) -> bool:
     """Small constants fold, which hides that one is a view of another."""
-    is_folded = {x.op, of.op} <= {"constant", "sizes"} and x.dtype == of.dtype
+    is_folded = {x.op, of.op} <= {Op.CONSTANT, Op.SIZES} and x.dtype == of.dtype
     return is_folded or _origin(x) is _origin(of)
 
 
 def _origin(x: Tensor) -> Tensor:
-    while x.op in ("reshape", "transpose", "slice", "broadcast"):
+    while x.op in (Op.RESHAPE, Op.TRANSPOSE, Op.SLICE, Op.BROADCAST):
         x = x.operands[0]
     return x

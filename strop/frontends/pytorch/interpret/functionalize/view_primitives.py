@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 from strop.mhlo_builder import Tensor, reshape, transpose
 from strop.mhlo_builder.core.builder import current, emit
+from strop.mhlo_builder.core.opcodes import Op
 
-_MOVES = ("reshape", "transpose", "reverse", "slice")
+_MOVES = (Op.RESHAPE, Op.TRANSPOSE, Op.REVERSE, Op.SLICE)
 
 
 def probe_like(x: Tensor) -> Tensor:
     """Return a tensor that no view folds into."""
-    return current().opaque("argument", (), x.shape, x.dtype)
+    return current().opaque(Op.ARGUMENT, (), x.shape, x.dtype)
 
 
 def retraced(x: Tensor, probe: Tensor) -> Callable[[Tensor], Tensor] | None:
@@ -24,9 +25,9 @@ def retraced(x: Tensor, probe: Tensor) -> Callable[[Tensor], Tensor] | None:
 
     def view(base: Tensor) -> Tensor:
         for step in reversed(steps):
-            if step.op == "reshape":  # these two may undo the one before
+            if step.op == Op.RESHAPE:  # these two may undo the one before
                 base = reshape(base, step.shape)
-            elif step.op == "transpose":
+            elif step.op == Op.TRANSPOSE:
                 base = transpose(base, step.attributes["order"])
             else:
                 base = emit(step.op, [base], step.shape, base.dtype, **step.attributes)
