@@ -131,13 +131,8 @@ class _Node(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *given: Any) -> Any:
-        return (
-            None,
-            None,
-            None,
-            None,
-            *context.call.gradients(context.group, context.earlier, given),
-        )
+        gradients = context.call.gradients(context.group, context.earlier, given)
+        return None, None, None, None, *gradients
 
 
 def refuse_gradients(inputs: Any, result: Any, what: str) -> None:

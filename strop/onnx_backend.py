@@ -42,7 +42,7 @@ def supports_device(device: str) -> bool:
 def is_compatible(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
     """Return whether every operator is known. A converter may still refuse its node."""
     try:
-        return supports_device(device) and not OnnxSource(model).census()[1]
+        return supports_device(device) and not OnnxSource(model).count_operators()[1]
     except StropError:
         return False
 

@@ -27,13 +27,13 @@ def inspect(invocation: Invocation, as_json: bool) -> bool:
 def _source(file: SourceFile, as_json: bool) -> bool:
     examples, declared = file.examples(), getattr(file.source, "outputs", ())  # not PyTorch's
     outputs = [ValueInfo(**vars(each)) for each in declared]
-    counts, missing = file.source.census()
+    counts, missing = file.source.count_operators()
     if not as_json:  # at once, since compiling may be slow or fail
         _print_signature(file.parameters, outputs)
         rows = ((count, key) for key, count in counts.most_common())
         print(table(["count", "operator"], rows), end="\n\n")
 
-    # The census sees absent converters. Only converting shows those that refuse their node.
+    # Counting sees absent converters. Only converting shows those that refuse their node.
     try:
         is_converted = bool(file.ready(examples, fallback=False).report.segments)
         missing = [] if is_converted else missing

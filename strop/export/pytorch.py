@@ -14,9 +14,8 @@ from strop.frontends.pytorch.call import inputs
 from strop.frontends.pytorch.call.boundary import Unusable
 from strop.frontends.pytorch.call.effects import Effects
 from strop.frontends.pytorch.call.source import ResultBuilder
-from strop.frontends.pytorch.capture import cases
-from strop.frontends.pytorch.capture.exported import ProgramCapture
-from strop.frontends.pytorch.capture.modules import ModuleCapture
+from strop.frontends.pytorch.capture.base import FlatInput, GraphSignature
+from strop.frontends.pytorch.capture.exported import ExportedCapture
 from strop.frontends.pytorch.capture.torchscript import ScriptCapture
 from strop.frontends.pytorch.capture.trace import containers
 from strop.frontends.pytorch.ir.graph import Attribute, Graph
@@ -43,18 +42,16 @@ def describe_torch(model: Graphs) -> Description:
         schemas = dict.fromkeys(leaf.schema for leaf in leaves if isinstance(leaf, Fallback))
         raise _refusal(f"it has fallbacks, which PyTorch runs ({', '.join(schemas)})")
     parameters: Sequence[inspect.Parameter]
-    graphs: Sequence[tuple[Graph, cases.Case | None]]
+    graphs: Sequence[tuple[Graph, GraphSignature | None]]
     if isinstance(capture, ScriptCapture):
-        parameters, graphs = [*capture._signature.parameters.values()], [(model.present()[0], None)]
-    elif isinstance(capture, ProgramCapture | ModuleCapture):
-        parameters, exported = cases.of(capture)
-        graphs = [(case.graph, case) for case in exported]
+        parameters, graphs = [*capture.signature.parameters.values()], [(model.present()[0], None)]
     else:
-        raise UnsupportedError("a graph from torch.compile cannot be saved")
+        parameters, exported = capture.signatures()
+        graphs = [(signature.graph, signature) for signature in exported]
     described.declare(parameters)
-    for graph, case in graphs:
+    for graph, signature in graphs:
         for variant in segments[graph].variants.current() if graph in segments else ():
-            described.add_variant(variant, graph, case, isinstance(capture, ProgramCapture))
+            described.add_variant(variant, graph, signature, isinstance(capture, ExportedCapture))
     return described
 
 
@@ -77,7 +74,11 @@ class _Description(Description):
         self._keys: dict[Attribute, str] = {}
 
     def add_variant(
-        self, variant: CompiledVariant, graph: Graph, case: cases.Case | None, is_program: bool
+        self,
+        variant: CompiledVariant,
+        graph: Graph,
+        signature: GraphSignature | None,
+        is_program: bool,
     ) -> None:
         values, effects = [*map(template, variant.structure)], effects_of(variant)
         for unusable in found(values, Unusable):
@@ -85,17 +86,17 @@ class _Description(Description):
         state = dict(zip(graph.state, values[len(graph.parameters) :], strict=True))
         arguments = {p.name: value for p, value in zip(graph.parameters, values, strict=False)}
         contiguous, limits = effects.needs_contiguous, []
-        if case is not None:
-            given: list[cases.FlatInput] = []
+        if signature is not None:
+            given: list[FlatInput] = []
 
-            def substituted(leaf: cases.FlatInput) -> Any:
+            def substituted(leaf: FlatInput) -> Any:
                 given.append(leaf)
                 return values[leaf.position]
 
             # An exported program finds a dict's items by key, whatever their order.
-            arguments = _rebuilt(case.arguments, substituted, Record if is_program else dict)
+            arguments = _rebuilt(signature.arguments, substituted, Record if is_program else dict)
             fixed = [(values[x.position], x.example) for x in given if type(x.example) is float]
-            variant, limits = _guarded(variant, fixed), list(_limits(case, given, state))
+            variant, limits = _guarded(variant, fixed), list(_limits(signature, given, state))
             if any(isinstance(leaf.strides, tuple) for leaf in given):
                 raise _refusal("it depends on the strides of an input that is not contiguous")
             contiguous = contiguous or any(leaf.strides for leaf in given)
@@ -139,7 +140,7 @@ def _spec(value: Any) -> Spec:
 
 def _rebuilt(value: Any, substitute: Any, kind: type) -> Any:
     """Return a copy with other leaves, with dicts of the `kind` and with objects as records."""
-    if isinstance(value, cases.FlatInput):
+    if isinstance(value, FlatInput):
         return substitute(value)
     if isinstance(value, list | tuple):
         items = [_rebuilt(x, substitute, kind) for x in value]
@@ -151,20 +152,17 @@ def _rebuilt(value: Any, substitute: Any, kind: type) -> Any:
 
 
 def _limits(
-    case: cases.Case, given: Sequence[cases.FlatInput], state: dict[Attribute, Any]
+    signature: GraphSignature, given: Sequence[FlatInput], state: dict[Attribute, Any]
 ) -> Iterator[list[Any]]:
     """Yield what the trace assumed of the state's sizes and integers. No program checks those."""
     positions = count(len(inputs.sizes([leaf.example for leaf in given])))
-    for attribute, value in case.state.items():
-        exported, own = (
-            found(value, cases.FlatInput),
-            found(state.setdefault(attribute, value), Leaf),
-        )
+    for attribute, value in signature.state.items():
+        exported, own = (found(value, FlatInput), found(state.setdefault(attribute, value), Leaf))
         if len(own) != len(exported):
             raise _refusal(f"its calls depend on what {attribute.name!r} holds")
         for leaf, ours in zip(exported, own, strict=True):
             for axis in range(leaf.example.ndim) if ours.is_tensor else [None]:
-                if (bounds := _bounds(case.guards, next(positions))) is None:
+                if (bounds := _bounds(signature.guards, next(positions))) is None:
                     raise _refusal(f"its calls depend on the size of {attribute.name!r}")
                 yield [ours.position, axis, *bounds]
 

@@ -45,5 +45,5 @@ class Source(Protocol):
     def build(self, inputs: Sequence[Tensor], structure: Structure) -> Built:
         """Convert the model in the active builder."""
 
-    def census(self) -> tuple[Counter[str], list[Refusal]]:
+    def count_operators(self) -> tuple[Counter[str], list[Refusal]]:
         """Count the operators, and name those that have no converter."""

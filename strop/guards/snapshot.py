@@ -34,6 +34,9 @@ class ObjectState(NamedTuple):
         return dict(zip(self.parts[::2], self.parts[1::2], strict=True))
 
 
+Change = tuple[ObjectState, ObjectState]  # then, and now
+
+
 def _read(value: Any) -> ObjectState:
     """The versions come first, so that a change which the rest misses shows in them."""
     kind = objects.kind_of(value)
@@ -161,8 +164,8 @@ class Snapshot:
             objects.fill(container, parts)
         return made
 
-    def changes(self) -> Iterator[tuple[ObjectState, ObjectState]]:
-        """Yield each object that is not as it was: then, and now. Tensors do not count."""
+    def changes(self) -> Iterator[Change]:
+        """Yield each object that is not as it was. Tensors do not count."""
         for then in self.nodes.values():
             may_change = (
                 then.kind.is_mutable or then.kind.has_fields or isinstance(then.value, np.ndarray)

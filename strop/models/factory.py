@@ -175,7 +175,7 @@ def _notes(model: Any) -> dict[str, Any] | None:
         variant.is_plain
         and [x.name for x in inputs] == [x.name for x in parameters]
         and all(x.dtype.isbuiltin == 1 for x in inputs + outputs)
-        and all(schema.startswith(_DOMAINS) for schema in source.census()[0])
+        and all(schema.startswith(_DOMAINS) for schema in source.count_operators()[0])
         and all(_is_exact(part) for _, part in pytree.walk(result))
     ):
         return None

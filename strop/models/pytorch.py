@@ -272,7 +272,7 @@ class _Forward(Wrapper):
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         model, method = self._model, self.__wrapped__
-        is_whole = method is model._source or not hasattr(model._capture, "setup")
+        is_whole = method is model._source or not model._capture.traces_python
         if is_whole or (method == model._module.forward and not has_hooks(model._module)):
             return model(*arguments, **keywords)
         return model._compiled_method(method)(*arguments, **keywords)

@@ -8,7 +8,7 @@ from inspect import stack
 import pytest
 import torch
 
-from strop.frontends.pytorch.capture.trace import views
+from strop.frontends.pytorch.capture import result_views
 from strop.testing import assert_converts
 from tests.converters.aten.checks import scripted
 from tests.frontends import long_graphs
@@ -62,7 +62,7 @@ def test_dynamos_result_may_be_an_input_that_was_changed_often():
         node = graph.call_function(torch.ops.aten.neg_.default, (node,))
     node.meta["val"] = X
     graph.output((node,))
-    assert views.split_off(graph)([X], [])[0] is X
+    assert result_views.split_off(graph)([X], [])[0] is X
 
 
 def test_nested_loops_are_not_traced_again_and_again():

@@ -32,7 +32,7 @@ def describe_with_small_sizes(model: Graphs) -> Description:
         # The model's own code may raise anything. The library then refuses such a call.
         with suppress(Exception), modes.quiet():
             named = _arguments(case, chosen)
-            positional = (name.replace(" ", "_") for name in capture._names(len(named)))
+            positional = (name.replace(" ", "_") for name in capture.positional_names(len(named)))
             leading = takewhile(named.__contains__, positional)
             given = [named.pop(name) for name in leading]
             wider = model.on(model.machine)

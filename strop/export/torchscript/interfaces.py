@@ -17,7 +17,7 @@ from strop.jit.compiled_variant import CompiledVariant
 from strop.runtime.archive import Entry
 from strop.support.pytree import Branch, Constant, Leaf, Spec, children, mapped, template
 
-from .syntax import UNUSED, Scope, Type, placeholder, refusal
+from .syntax import UNUSED, ModuleScope, Type, placeholder, refusal
 
 TENSOR, COUNT, FLAG = "_tensors.pop()", "int(_numbers.pop())", "(int(_numbers.pop()) != 0)"
 _NUMBERS = {
@@ -112,7 +112,7 @@ def _flat(value: Any, kind: Type) -> Iterator[tuple[str, Any]]:
             raise refusal(f"a segment gives {value!r} for the type {kind.annotation_str}")
 
 
-def taken(kind: Type, scope: Scope) -> str:
+def taken(kind: Type, scope: ModuleScope) -> str:
     """Return the expression that takes a value of this type from the results."""
     inner = [taken(each, scope) for each in kind.containedTypes()]
     match kind.kind():

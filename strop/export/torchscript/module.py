@@ -7,10 +7,7 @@ from typing import Any
 import torch
 
 from strop.errors import StropError
-from strop.frontends.pytorch.capture import cases
 from strop.frontends.pytorch.capture.base import Capture
-from strop.frontends.pytorch.capture.exported import ProgramCapture
-from strop.frontends.pytorch.capture.modules import ModuleCapture
 from strop.frontends.pytorch.capture.torchscript import ScriptCapture
 from strop.frontends.pytorch.ir.graph import Graph
 from strop.jit.torch.segments import Segment
@@ -20,7 +17,7 @@ from strop.torchscript.segment import KIND
 
 from . import scripted, traced
 from .statements import PROGRAMS, Lines
-from .syntax import TENSOR, Scope, refusal
+from .syntax import TENSOR, ModuleScope, refusal
 
 
 def assemble(capture: Capture, segments: Mapping[Graph, Segment]) -> torch.jit.ScriptModule:
@@ -28,7 +25,7 @@ def assemble(capture: Capture, segments: Mapping[Graph, Segment]) -> torch.jit.S
     used = {graph: s for graph in present if (s := segments[graph]).variants.current() or s.split}
     if not used:
         raise StropError(NOTHING_COMPILED)
-    scope, file = Scope(), BytesIO()
+    scope, file = ModuleScope(), BytesIO()
     source = "".join(f"{line}\n" for line in _forward(capture, used, scope))
     threads = next(iter(used.values())).settings.machine.threads
     archive.write(archive.Archive(KIND, scope.segments), file, threads)
@@ -44,15 +41,12 @@ def assemble(capture: Capture, segments: Mapping[Graph, Segment]) -> torch.jit.S
     return torch.jit._recursive.wrap_cpp_module(module._c)
 
 
-def _forward(capture: Capture, segments: Mapping[Graph, Segment], scope: Scope) -> Lines:
+def _forward(capture: Capture, segments: Mapping[Graph, Segment], scope: ModuleScope) -> Lines:
     if isinstance(capture, ScriptCapture):
         if capture.graph not in segments:
             raise refusal("it has hooks")
-        return scripted.forward(
-            capture.original, capture._signature, segments[capture.graph], scope
-        )
-    assert isinstance(capture, ProgramCapture | ModuleCapture)
-    parameters, graphs = cases.of(capture)
-    if not (graphs := [case for case in graphs if case.graph in segments]):
+        return scripted.forward(capture.original, capture.signature, segments[capture.graph], scope)
+    parameters, signatures = capture.signatures()
+    if not (signatures := [each for each in signatures if each.graph in segments]):
         raise refusal("none of its calls has been traced since it last changed")
-    return traced.forward(parameters, graphs, segments, scope)
+    return traced.forward(parameters, signatures, segments, scope)

@@ -10,10 +10,12 @@ from strop.frontends.pytorch.ir.graph import Attribute
 from strop.jit.torch.segments import Segment
 
 from .statements import Lines, Statements, indented, variable
-from .syntax import Scope, Type, identifier
+from .syntax import ModuleScope, Type, identifier
 
 
-def forward(script: Any, signature: inspect.Signature, segment: Segment, scope: Scope) -> Lines:
+def forward(
+    script: Any, signature: inspect.Signature, segment: Segment, scope: ModuleScope
+) -> Lines:
     is_module, graph = isinstance(script, torch.jit.ScriptModule), segment.graph
     schema = script._c._get_method("forward").schema if is_module else script.schema
     inlined = script.inlined_graph  # it numbers its values as it did for the frontend

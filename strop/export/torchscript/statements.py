@@ -9,16 +9,16 @@ import torch
 
 from strop.errors import warn
 from strop.export.pytorch import effects_of
+from strop.frontends.pytorch.ir import schemas
 from strop.frontends.pytorch.ir.graph import Attribute, Block, Graph, Operation
 from strop.jit.torch import eager
-from strop.jit.torch.partition import Hosted
 from strop.jit.torch.segments import Segment
 from strop.jit.torch.split import Split
 from strop.runtime.archive import Entry
 
 from . import interfaces
 from .interfaces import COUNT, FLAG, TENSOR
-from .syntax import Scope, Type, as_tuple, placeholder, refusal, type_of
+from .syntax import ModuleScope, Type, as_tuple, placeholder, refusal, type_of
 
 Lines: TypeAlias = Iterator[str]
 PROGRAMS = "_programs"  # the attribute that holds the archive
@@ -45,7 +45,7 @@ def variable(number: int) -> str:
 class Statements:
     """Writes one graph. A value's type is stated where it is known, and else left to inference."""
 
-    def __init__(self, graph: Graph, types: Mapping[int, Type], scope: Scope) -> None:
+    def __init__(self, graph: Graph, types: Mapping[int, Type], scope: ModuleScope) -> None:
         self._known, self._types, self._scope = graph.known, dict(types), scope
         self._state, self._saved = scope.state, scope.segments
 
@@ -112,44 +112,43 @@ class Statements:
         if split and split.changes_inputs and split.segments:
             inputs = ", ".join(map(variable, body.inputs))
             yield f"torch.ops.strop.require_apart(torch.jit.annotate(List[Any], [{inputs}]))"
-        segments = split.segments if split else {}
-        yield from self._block(split.steps if split else _all_hosted(body), segments)
+        yield from self._block(body, split)
 
-    def _block(self, steps: Sequence[Hosted | Block], segments: Mapping[Block, Segment]) -> Lines:
-        for step in steps:
+    def _block(self, block: Block, split: Split | None) -> Lines:
+        for step in split.steps[block] if split else block.operations:
             if isinstance(step, Block):
-                yield from self.segment(segments[step])
-            elif step.operation.kind == "prim::If":
-                yield from self._branch(step, segments)
-            elif step.operation.kind == "prim::Loop":
-                yield from self._loop(step, segments)
+                assert split is not None
+                yield from self.segment(split.segments[step])
+            elif step.kind == "prim::If":
+                yield from self._branch(step, split)
+            elif step.kind == "prim::Loop":
+                yield from self._loop(step, split)
             else:
-                yield from self._operation(step.operation)
+                yield from self._operation(step)
 
-    def _branch(self, step: Hosted, segments: Mapping[Block, Segment]) -> Lines:
-        operation = step.operation
-        heads = f"if {self.value(operation.inputs[0])}:", "else:"
-        for head, block, steps in zip(heads, operation.blocks, step.blocks, strict=True):
+    def _branch(self, branch: Operation, split: Split | None) -> Lines:
+        heads = f"if {self.value(branch.inputs[0])}:", "else:"
+        for head, side in zip(heads, branch.blocks, strict=True):
             yield head
             yield from indented(
-                [*self._block(steps, segments), *self._assign(operation.outputs, block.outputs)]
+                [*self._block(side, split), *self._assign(branch.outputs, side.outputs)]
             )
 
-    def _loop(self, step: Hosted, segments: Mapping[Block, Segment]) -> Lines:
-        (limit, going, *initial), (block,) = step.operation.inputs, step.operation.blocks
+    def _loop(self, loop: Operation, split: Split | None) -> Lines:
+        (limit, going, *initial), (block,) = loop.inputs, loop.blocks
         counter, carried = variable(block.inputs[0]), block.inputs[1:]
         yield from self._assign(carried, initial)
         yield f"{counter}, {counter}_going = 0, {self.value(going)}"
         yield f"while {counter}_going and {counter} < {self.value(limit)}:"
         yield from indented(
             [
-                *self._block(step.blocks[0], segments),
+                *self._block(block, split),
                 f"{counter}_going = {self.value(block.outputs[0])}",
                 *self._assign(carried, block.outputs[1:]),
                 f"{counter} += 1",
             ]
         )
-        yield from self._assign(step.operation.outputs, carried)
+        yield from self._assign(loop.outputs, carried)
 
     def _assign(self, targets: Sequence[int], sources: Sequence[int]) -> Lines:
         """Set all at once, as a loop may swap its values."""
@@ -226,15 +225,8 @@ class Statements:
 
 def _takes_number(operation: Operation, position: int, value: Any) -> bool:
     """A Python number in the place of a tensor keeps its weak type by the overload for numbers."""
-    wanted = [str(argument.type) for argument in operation.schema.arguments]
-    if not isinstance(value, int | float) or wanted[position : position + 1] != ["Tensor"]:
+    types = list(operation.traits.types)
+    if not isinstance(value, int | float) or types[position : position + 1] != ["Tensor"]:
         return False
-    wanted[position] = "number"
-    return any(
-        [str(argument.type) for argument in schema.arguments] == wanted
-        for schema in torch._C._jit_get_schemas_for_operator(operation.kind)
-    )
-
-
-def _all_hosted(block: Block) -> list[Hosted]:
-    return [Hosted(op, [_all_hosted(inner) for inner in op.blocks]) for op in block.operations]
+    types[position] = "number"
+    return schemas.overload_taking(operation.kind, tuple(types)) is not None

@@ -77,7 +77,7 @@ def as_tuple(items: Sequence[str]) -> str:
     return f"({''.join(f'{item}, ' for item in items)})"
 
 
-class Scope:
+class ModuleScope:
     """What the module that is being written holds."""
 
     def __init__(self) -> None:
@@ -159,13 +159,7 @@ class Scope:
             case bool() | int() | float() if name == "FloatType" or isinstance(value, float):
                 return repr(float(value)) if math.isfinite(value) else f'float("{value}")'
             case bool() | int():
-                return repr(
-                    bool(value)
-                    if name == "BoolType"
-                    else int(value)
-                    if name == "IntType"
-                    else value
-                )
+                return repr({"BoolType": bool, "IntType": int}.get(name, lambda x: x)(value))
             case str() | torch.device() if name == "DeviceObjType":
                 return f'torch.device("{value}")'
             case str() if value.isascii() and value.isprintable():

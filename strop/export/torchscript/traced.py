@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch.utils._sympy.printers import PythonPrinter
 
-from strop.frontends.pytorch.capture.cases import Case, FlatInput
+from strop.frontends.pytorch.capture.base import FlatInput, GraphSignature
 from strop.frontends.pytorch.ir.dtypes import code_of
 from strop.frontends.pytorch.ir.graph import Attribute, Graph
 from strop.frontends.pytorch.ir.shape_guards import ShapeGuards
@@ -22,7 +22,7 @@ from strop.jit.torch.segments import Segment
 from strop.support.pytree import mapped
 
 from .statements import Lines, Statements, indented, variable
-from .syntax import TENSOR, Scope, Type, as_tuple, identifier, refusal, type_of, unified
+from .syntax import TENSOR, ModuleScope, Type, as_tuple, identifier, refusal, type_of, unified
 
 _Parameter = inspect.Parameter
 _UNCOVERED = (
@@ -33,9 +33,9 @@ _UNCOVERED = (
 
 def forward(
     declared: Sequence[_Parameter],
-    cases: Sequence[Case],
+    cases: Sequence[GraphSignature],
     segments: Mapping[Graph, Segment],
-    scope: Scope,
+    scope: ModuleScope,
 ) -> Lines:
     parameters = {p.name: p for p in _parameters(declared, cases)}
     calls = [
@@ -64,7 +64,9 @@ def forward(
     yield f"    raise RuntimeError({_UNCOVERED!r})"
 
 
-def _parameters(declared: Sequence[_Parameter], cases: Sequence[Case]) -> Iterator[_Parameter]:
+def _parameters(
+    declared: Sequence[_Parameter], cases: Sequence[GraphSignature]
+) -> Iterator[_Parameter]:
     """Spell out `*args` and `**kwargs`, and drop what has a default that TorchScript lacks."""
     known = {p.name for p in declared}
     more = [
@@ -84,7 +86,7 @@ def _parameters(declared: Sequence[_Parameter], cases: Sequence[Case]) -> Iterat
             kind = p.KEYWORD_ONLY
 
 
-def _states(attribute: Attribute, cases: Sequence[Case]) -> list[Any]:
+def _states(attribute: Attribute, cases: Sequence[GraphSignature]) -> list[Any]:
     return [case.state[attribute] for case in cases if attribute in case.state]
 
 
@@ -99,9 +101,9 @@ def _example(leaf: FlatInput) -> Any:
 
 
 class _Match:
-    """The tests for a call to be of a case, and the expression for each leaf if it is."""
+    """The tests for a call to fit a signature, and the expression for each leaf if it does."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: ModuleScope) -> None:
         self.tests, self.leaves, self._scope = (
             list[str](),
             dict[int, tuple[str, FlatInput]](),
@@ -176,7 +178,7 @@ class _Text:
     text: str
 
 
-def _body(case: Case, segment: Segment, match: _Match, scope: Scope) -> Lines:
+def _body(case: GraphSignature, segment: Segment, match: _Match, scope: ModuleScope) -> Lines:
     graph = case.graph
     for position, number in enumerate(graph.body.inputs):
         yield f"{variable(number)} = {match.leaves[position][0]}"
@@ -188,7 +190,7 @@ def _body(case: Case, segment: Segment, match: _Match, scope: Scope) -> Lines:
     yield f"return {_result(result, scope)}"
 
 
-def _types(case: Case) -> Iterator[tuple[int, Type]]:
+def _types(case: GraphSignature) -> Iterator[tuple[int, Type]]:
     """FX leaves to the schema whether 1 is a float, or what an empty list is of."""
     known, operations = case.graph.known, list(case.graph.body.walk())
     lists = {op.outputs[0]: op.inputs for op in operations if op.kind == "prim::ListConstruct"}
@@ -209,7 +211,7 @@ def _types(case: Case) -> Iterator[tuple[int, Type]]:
                 yield number, kind
 
 
-def _result(value: Any, scope: Scope) -> str:
+def _result(value: Any, scope: ModuleScope) -> str:
     if isinstance(value, _Text):
         return value.text
     if isinstance(value, Mapping):  # as transformers' outputs are

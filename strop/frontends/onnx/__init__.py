@@ -22,7 +22,7 @@ from .inputs import declared_input, declared_output, to_arrays
 from .outline import outline
 from .parser import TOO_DEEP, parse
 from .reader import read_graph
-from .walk import OnnxWalk, census
+from .walk import OnnxWalk, count_operators
 
 
 class OnnxSource:
@@ -86,5 +86,5 @@ class OnnxSource:
         values = [unflatten(spec, inputs) for spec in structure]
         return flat_result(returned(OnnxWalk().model(self.graph, values)))
 
-    def census(self) -> tuple[Counter[str], list[Refusal]]:
-        return census(self.graph)
+    def count_operators(self) -> tuple[Counter[str], list[Refusal]]:
+        return count_operators(self.graph)

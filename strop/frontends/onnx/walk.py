@@ -156,7 +156,7 @@ class OnnxWalk:
         return self._constants[id(value)][1]
 
 
-def census(graph: OnnxGraph) -> tuple[Counter[str], list[Refusal]]:
+def count_operators(graph: OnnxGraph) -> tuple[Counter[str], list[Refusal]]:
     (walk := OnnxWalk()).refuse_missing(every_node(graph))
     return Counter(node.schema for _, node in every_node(graph)), walk.refusals.listed()
 

@@ -55,7 +55,7 @@ class StablehloSource:
                 raise InputError(f"{error}: export it with a symbolic shape") from None
         return flat_result(returned(StablehloWalk(self._main).module(inputs)))
 
-    def census(self) -> tuple[Counter[str], list[Refusal]]:
+    def count_operators(self) -> tuple[Counter[str], list[Refusal]]:
         counts = Counter(op.node.schema for op in every_operation(self._main, set()))
         return counts, StablehloWalk(self._main).refusals.listed()
 

@@ -1,13 +1,11 @@
 """Cut a graph into the fewest, largest segments around the operations that stay in PyTorch."""
 
-from __future__ import annotations
-
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
+from typing import TypeAlias
 
 from strop.frontends.pytorch.interpret import containers
 from strop.frontends.pytorch.ir import schemas
@@ -19,12 +17,7 @@ _SHARES = "its result shares memory with a tensor that is changed later"
 _STRIDES = "a later operator depends on the strides of its result"
 
 
-@dataclass(frozen=True, eq=False)
-class Hosted:
-    """An operation that PyTorch or Python runs, with the steps of each of its blocks."""
-
-    operation: Operation
-    blocks: Sequence[Sequence[Hosted | Block]]
+Step: TypeAlias = Operation | Block  # one that PyTorch or Python runs, or a segment
 
 
 def does_work(operation: Operation) -> bool:
@@ -64,6 +57,8 @@ def _packs(operation: Operation) -> bool:
 
 
 class Partition:
+    """Has the steps of the graph's body, and of each block of an operation that is a step."""
+
     def __init__(
         self, graph: Graph, reasons: Mapping[Operation, str], cuts: Collection[int] = ()
     ) -> None:
@@ -77,7 +72,8 @@ class Partition:
             if schemas.SEES_STRIDES.fullmatch(operation.kind):
                 self._keep_strides(operation)
         while True:  # keeping an operation out of a segment moves the boundaries
-            count, self.steps = len(self.reasons), self._steps(graph.body, in_loop=False)
+            count, self.steps = len(self.reasons), dict[Block, list[Step]]()
+            self._cut(graph.body, in_loop=False)
             if len(self.reasons) == count:
                 break
 
@@ -91,7 +87,7 @@ class Partition:
                     for each in maker.walk():
                         self.reasons.setdefault(each, _STRIDES)
 
-    def _is_hosted(self, operation: Operation) -> bool:
+    def _is_eager(self, operation: Operation) -> bool:
         """A segment would give a copy of a cut, where the caller must get the very tensor."""
         inner = (n for block in operation.blocks for op in block.walk() for n in op.outputs)
         is_kept = any(each in self.reasons or each in self._givers for each in operation.walk())
@@ -103,8 +99,8 @@ class Partition:
             bool(self._cuts) and any(n in self._cuts and n in reader.reads for n in maker.outputs)
         )
 
-    def _steps(self, block: Block, in_loop: bool) -> list[Hosted | Block]:
-        steps: list[Hosted | Block] = []
+    def _cut(self, block: Block, in_loop: bool) -> None:
+        steps = self.steps[block] = []
         levels = self._levels(block.operations)
         needed = {*block.outputs} | {
             number
@@ -118,9 +114,9 @@ class Partition:
                 steps.append(self._segment(members, needed, in_loop))
                 continue
             for op in members:
-                inner = [self._steps(b, in_loop or op.kind == "prim::Loop") for b in op.blocks]
-                steps.append(Hosted(op, inner))
-        return steps
+                steps.append(op)
+                for inner in op.blocks:
+                    self._cut(inner, in_loop or op.kind == "prim::Loop")
 
     def _levels(self, operations: Sequence[Operation]) -> dict[Operation, int]:
         """Segments have even levels. Each starts as early as it can, and ends as late."""
@@ -130,7 +126,7 @@ class Partition:
                 (levels[other] + self._gap(other, operation) for other in needs[operation]),
                 default=0,
             )
-            levels[operation] = level + (level % 2 != self._is_hosted(operation))
+            levels[operation] = level + (level % 2 != self._is_eager(operation))
         working = sorted(
             level
             for op, level in levels.items()

@@ -14,7 +14,7 @@ import torch
 from strop import deferred_gradients
 from strop.errors import NeedsOriginal, UnsupportedError, warn
 from strop.frontends.axes import Axes, declared_shape
-from strop.frontends.pytorch.call.effects import Misplaced, cloned, dry_run
+from strop.frontends.pytorch.call.effects import LayoutMismatch, cloned, dry_run
 from strop.frontends.pytorch.call.source import RETURN, GraphSource
 from strop.frontends.pytorch.interpret.interpreter import KEPT, Refused
 from strop.frontends.pytorch.ir.graph import Graph
@@ -123,7 +123,7 @@ class Segment:
         if self.split is None or self.variants.find(call):
             try:
                 return self.variants.run(call, noting)
-            except (Misplaced, TooManyVariants) as error:  # nothing is written yet
+            except (LayoutMismatch, TooManyVariants) as error:  # nothing is written yet
                 self._give_up_call(error)
                 return self.in_pytorch(values, run)
             except UnsupportedError as error:

@@ -20,7 +20,7 @@ from strop.guards.writes import TensorWeight
 from strop.jit.options import Machine
 from strop.jit.programs import Programs
 from strop.jit.torch import eager
-from strop.jit.torch.partition import Hosted, Partition, does_work
+from strop.jit.torch.partition import Partition, Step, does_work
 from strop.runtime.dispatch import Execute, execute
 from strop.runtime.report import Fallback
 from strop.support.locks import cached_property
@@ -81,7 +81,7 @@ class Split:
                 settings,
                 written(block.inputs),
             )
-            for block in _flattened(self.steps)
+            for block in self._walk(graph.body)
             if make and isinstance(block, Block)
         }
 
@@ -98,11 +98,17 @@ class Split:
     def leaves(self) -> Iterator[Any]:
         if RETURN in self._causes:
             yield Fallback(RETURN.node.schema, RETURN.node.place, self._causes[RETURN])
-        for step in _flattened(self.steps):
+        for step in self._walk(self.graph.body):
             if isinstance(step, Block):
                 yield from self.segments[step].leaves()
-            elif (op := step.operation) in self._causes or (op in self._reasons and does_work(op)):
-                yield Fallback(op.node.schema, op.node.place, self._reasons[op])
+            elif step in self._causes or (step in self._reasons and does_work(step)):
+                yield Fallback(step.node.schema, step.node.place, self._reasons[step])
+
+    def _walk(self, block: Block) -> Iterator[Step]:
+        for step in self.steps[block]:
+            yield step
+            for inner in step.blocks if isinstance(step, Operation) else ():
+                yield from self._walk(inner)
 
     def __call__(self, values: Sequence[Any], run: Execute) -> Any:
         if self.needs_original and self.graph.is_whole_model:
@@ -122,9 +128,7 @@ class Split:
     def _run(self, values: Sequence[Any], run: Execute, tensor_of: Any) -> Any:
         frame = _Frame(self, run, _Values(self.graph.known, tensor_of))
         with torch._C._DisableAutocast():  # a graph has its conversions spelled out
-            return self.graph.pack(
-                frame.block(self.graph.body, self.steps, self.graph.accept(values))
-            )
+            return self.graph.pack(frame.block(self.graph.body, self.graph.accept(values)))
 
 
 def in_pytorch(graph: Graph, settings: Settings) -> Split:
@@ -142,13 +146,6 @@ class _Values(dict[int, Any]):
         return value
 
 
-def _flattened(steps: Sequence[Hosted | Block]) -> Iterator[Hosted | Block]:
-    for step in steps:
-        yield step
-        for inner in step.blocks if isinstance(step, Hosted) else ():
-            yield from _flattened(inner)
-
-
 @dataclass
 class _Frame:
     """One call of a split graph."""
@@ -158,33 +155,27 @@ class _Frame:
     values: dict[int, Any]
     fetched: list[tuple[Attribute, Any]] = field(default_factory=list)  # TorchScript gives copies
 
-    def block(
-        self, block: Block, steps: Sequence[Hosted | Block], arguments: Sequence[Any]
-    ) -> list[Any]:
+    def block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         values = self.values
         values.update(zip(block.inputs, arguments, strict=True))
-        for step in steps:
+        for step in self.split.steps[block]:
+            given = [values[n] for n in step.inputs]
             if isinstance(step, Block):
-                outputs, results = (
-                    step.outputs,
-                    self.split.segments[step]([values[n] for n in step.inputs], self.run),
-                )
+                results = self.split.segments[step](given, self.run)
             else:
-                outputs, results = step.operation.outputs, self._hosted(step)
-            values.update(zip(outputs, results, strict=True))
+                results = self._operation(step, given)
+            values.update(zip(step.outputs, results, strict=True))
         return [values[n] for n in block.outputs]
 
-    def _hosted(self, step: Hosted) -> Sequence[Any]:
-        operation = step.operation
-        arguments = [self.values[n] for n in operation.inputs]
+    def _operation(self, operation: Operation, arguments: Sequence[Any]) -> Sequence[Any]:
         if operation.kind == "prim::If":
-            return self.block(operation.blocks[not arguments[0]], step.blocks[not arguments[0]], [])
+            return self.block(operation.blocks[not arguments[0]], [])
         if operation.kind == "prim::Loop":
             limit, going, *carried = arguments
             for i in range(limit):
                 if not going:
                     break
-                going, *carried = self.block(operation.blocks[0], step.blocks[0], [i, *carried])
+                going, *carried = self.block(operation.blocks[0], [i, *carried])
             return carried
         if (function := self.split.functions[operation]) is None:
             raise UnsupportedError(

@@ -65,7 +65,7 @@ class ComposedSource:
         self.seen[structure] = [[(x.dtype, x.ndim) for x in side] for side in (inputs, results)]
         return Built(results, built.pack)
 
-    def census(self) -> tuple[Counter[str], list[Refusal]]:
+    def count_operators(self) -> tuple[Counter[str], list[Refusal]]:
         return Counter(), []
 
 

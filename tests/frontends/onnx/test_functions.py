@@ -143,12 +143,12 @@ def test_invalid_functions(functions, message):
         strop.compile(with_functions("y = local.F(x)", *functions))
 
 
-def test_the_census_looks_into_bodies(forget):
+def test_counting_operators_looks_into_bodies(forget):
     forget("Selu")
     model = with_functions(
         "a = Selu(x)  b = local.F(a)  y = local.F(b)", "F (a) => (b) { b = Unknown(a) }"
     )
-    counts, missing = open_source(model).census()
+    counts, missing = open_source(model).count_operators()
     assert counts == {"onnx::Selu": 1, "local::F": 2, "onnx::Unknown": 2}
     assert [r.places for r in missing] == [("Unknown 'b' in F 'b'", "Unknown 'b' in F 'y'")]
     with pytest.raises(strop.UnsupportedError) as caught:

@@ -13,18 +13,7 @@ from strop import mhlo_builder as hlo
 from strop.converters.aten.numbers import Number, as_tensor, number
 from strop.errors import UnsupportedError
 from strop.support import pytree
-from strop.support.pytree import (
-    CONTAINER,
-    Branch,
-    Constant,
-    Filler,
-    Leaf,
-    Spec,
-    found,
-    items_of,
-    maker,
-    mapped,
-)
+from strop.support.pytree import CONTAINER, Filler, Leaf, Spec, found
 from strop.support.tensors import to_tensor
 
 from ..interpret.functionalize.heap import Contiguous, FunctionalTensor, Heap, Storage
@@ -33,14 +22,11 @@ from ..ir.graph import Opaque
 
 
 @dataclass(frozen=True)
-class Unusable:
-    """Takes the place, in a call's spec, of a value that no program can take."""
-
-    kind: type
-    reason: str
+class Unusable(Opaque):
+    """An argument that no program can take, by its class. It compares, as a call's spec must."""
 
 
-class Given:
+class SymbolicInputs:
     """The symbolic values of a call, and what the model has done to them."""
 
     def __init__(self, inputs: Sequence[hlo.Tensor], heap: Heap) -> None:
@@ -50,8 +36,7 @@ class Given:
         self._arguments: Sequence[Any] = ()
 
     def value(self, spec: Spec) -> Any:
-        values = pytree.substitute(spec, self._leaf)
-        return mapped(values, Unusable, lambda each: Opaque(each.kind, each.reason))
+        return pytree.substitute(spec, self._leaf)
 
     def _leaf(self, leaf: Leaf) -> Any:
         x = self._inputs[leaf.position]
@@ -76,11 +61,11 @@ class Given:
             for x in _containers([value])
         )
 
-    def writes(self, results: Results) -> dict[int, Leaf]:
+    def writes(self, results: SymbolicOutputs) -> dict[int, Leaf]:
         """Return the new value of each tensor that was changed, by its position."""
         if self.has_changed(tuple(self._arguments)):
             raise UnsupportedError("the model changes a list or a dict among its inputs")
-        if any(reference.parent for _, reference in self._tensors.values()):
+        if any(now.parent for _, now in self._tensors.values()):
             raise UnsupportedError("the model changes the shape of an input")
         return {n: results.add(now) for n, (x, now) in self._tensors.items() if now.read() is not x}
 
@@ -90,14 +75,16 @@ def _containers(values: Any) -> Iterator[Any]:
         if isinstance(value, list | dict):
             yield value
         if isinstance(value, CONTAINER):
-            yield from _containers(items_of(value))
+            yield from _containers(pytree.items_of(value))
 
 
 def _flat(items: tuple[Any, ...]) -> list[Any]:
     return [x for item in items for x in (_flat(item) if isinstance(item, tuple) else [item])]
 
 
-class Results:
+class SymbolicOutputs:
+    """Collects the program's results."""
+
     def __init__(self) -> None:
         self.tensors: list[hlo.Tensor] = []
 
@@ -115,14 +102,14 @@ class Results:
     def _rule(self, value: Any) -> Spec:
         if isinstance(value, FunctionalTensor | Number | hlo.Size):
             return self.add(value)
-        return container(value) if isinstance(value, CONTAINER) else Constant.of(value)
+        return container(value) if isinstance(value, CONTAINER) else pytree.Constant.of(value)
 
 
 def container(value: Any) -> Spec:
     """A graph knows no subclasses of Python's containers, but for named tuples."""
     if isinstance(value, Mapping) or hasattr(value, "_make"):
         return pytree.builtin(value)
-    return Branch(maker(value), None, value)
+    return pytree.Branch(pytree.maker(value), None, value)
 
 
 def picker(leaf: Leaf) -> Filler:

@@ -17,7 +17,7 @@ from ..ir.graph import Attribute, Graph, dry_run_state
 from .boundary import picker
 
 
-class Misplaced(UnsupportedError):
+class LayoutMismatch(UnsupportedError):
     """A program would be wrong for the way that a call's tensors lie in memory."""
 
 
@@ -32,11 +32,11 @@ class Effects:
     def begin(self, call: Call, updates: Mapping[int, int]) -> dict[int, int]:
         values = call.originals
         if self.writes and not sharing(values).isdisjoint(self.writes):
-            raise Misplaced("the model changes an input that shares memory with another")
+            raise LayoutMismatch("the model changes an input that shares memory with another")
         if self.needs_contiguous and not all(
             x.is_contiguous() for x in found(values, torch.Tensor)
         ):
-            raise Misplaced("what the model changes in place depends on an input's strides")
+            raise LayoutMismatch("what the model changes in place depends on an input's strides")
         in_place = {
             output.position: n
             for n, output in self.writes.items()

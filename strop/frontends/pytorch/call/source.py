@@ -16,27 +16,17 @@ from strop.converters.registry import Node
 from strop.errors import InputError, Refusal, UnsupportedError
 from strop.frontends.refusals import Refusals
 from strop.frontends.source import Borrow, Built, Call, Parameter
-from strop.support import limits
+from strop.support import limits, pytree
 from strop.support.locks import cached_property
-from strop.support.pytree import (
-    NUMBER,
-    TENSOR,
-    TOO_DEEP,
-    Constant,
-    Filler,
-    Spec,
-    filler,
-    flatten,
-    found,
-)
+from strop.support.pytree import Constant, Spec, found
 from strop.support.tensors import to_array, torch_entropy
 
 from ..interpret.functionalize.heap import Cell, FunctionalTensor
-from ..interpret.interpreter import Interpreter, Refused, census
+from ..interpret.interpreter import Interpreter, Refused, count_operators
 from ..ir.aliases import Aliases
 from ..ir.dtypes import builder_type
 from ..ir.graph import Attribute, Graph, Operation, dry_run_state
-from .boundary import Given, Results, Unusable, container, picker
+from .boundary import SymbolicInputs, SymbolicOutputs, Unusable, container, picker
 from .effects import Effects
 
 RETURN = Operation(Node("prim::Return", "the model's result", 0), "prim::Return", "", None, (), ())
@@ -62,17 +52,17 @@ class GraphSource:
         values = [*arguments, *[attribute.get() for attribute in self.graph.state]]
         for owner, value in enumerate(values):
             specs.append(
-                flatten(value, originals, partial(self._rule, arrays, owners, borrow, owner))
+                pytree.flatten(value, originals, partial(self._rule, arrays, owners, borrow, owner))
             )
             if len(originals) > len(arrays):
-                raise UnsupportedError(f"{self._named(owner)} {TOO_DEEP}")
+                raise UnsupportedError(f"{self._named(owner)} {pytree.TOO_DEEP}")
         return Call(arrays, owners, tuple(specs), originals)
 
     def _rule(
         self, arrays: list[Any], owners: list[int], borrow: Borrow, owner: int, value: Any
     ) -> Spec:
         """The leaves are the tensors and the numbers. Add an array for each."""
-        kind, array = TENSOR, borrow(value)
+        kind, array = pytree.TENSOR, borrow(value)
         if array is None and isinstance(value, torch.Tensor):
             if not value.is_cpu:
                 raise InputError(
@@ -87,7 +77,7 @@ class GraphSource:
                 reason = f"cannot take {self._named(owner)}: {error}"
                 return Constant.of(Unusable(torch.Tensor, reason))
         elif isinstance(value, float) or (type(value) is int and abs(value) < 2**63):
-            kind, array, owner = NUMBER, np.array(value), len(self.parameters) - 1
+            kind, array, owner = pytree.NUMBER, np.array(value), len(self.parameters) - 1
         elif array is None:
             return self._other(value, owner)
         arrays.append(array)
@@ -109,7 +99,7 @@ class GraphSource:
     def build(self, inputs: Sequence[hlo.Tensor], structure: Any) -> Built:
         DEFAULT_FLOAT.set(builder_type(torch.get_default_dtype()) or hlo.float32)
         graph, interpreter = self.graph, Interpreter(self.graph.known, self._kept)
-        given = Given(inputs, interpreter.heap)
+        given = SymbolicInputs(inputs, interpreter.heap)
         values = [*map(given.value, structure)]
         arguments, state = values[: len(graph.parameters)], values[len(graph.parameters) :]
         arguments = list(graph.accept(arguments))
@@ -117,7 +107,7 @@ class GraphSource:
         given.watch(arguments, state)
         returned = interpreter.run(graph.body, arguments)
         interpreter.finish()
-        results = Results()
+        results = SymbolicOutputs()
         try:
             self._require_apart(
                 {a: cell.content for a, cell in interpreter.cells.items()}, arguments
@@ -160,8 +150,8 @@ class GraphSource:
                     f"the model changes {attribute.name!r} in place, and lets it share memory"
                 )
 
-    def census(self) -> tuple[Counter[str], list[Refusal]]:
-        return census(self.graph.body)
+    def count_operators(self) -> tuple[Counter[str], list[Refusal]]:
+        return count_operators(self.graph.body)
 
 
 @dataclass(frozen=True)
@@ -175,5 +165,5 @@ class ResultBuilder:
         return self.graph.pack(self._pick(arrays))
 
     @cached_property
-    def _pick(self) -> Filler:
-        return filler(self.outputs, picker)
+    def _pick(self) -> pytree.Filler:
+        return pytree.filler(self.outputs, picker)

@@ -1,7 +1,6 @@
 """One of Dynamo's graphs as a model to compile."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,38 +11,34 @@ import torch
 from torch._guards import TracingContext, detect_fake_mode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from strop.errors import Refusal, UnsupportedError
+from strop.errors import UnsupportedError
 from strop.frontends.refusals import first_line
-from strop.frontends.source import Parameter
 from strop.guards.writes import TensorWeight, is_ordinary
 from strop.support.locks import cached_property, new_lock
 
 from ..call import inputs
 from ..importers import fx
 from ..importers.fx_tracer import FxTracer
-from ..interpret.interpreter import census
 from ..ir import modes
 from ..ir.aliases import Aliases
 from ..ir.graph import Graph
 from ..ir.state import Constants
-from .trace import views
+from . import result_views
+from .base import Capture
 
 _OF_A_MODULE = re.compile(r"\._(parameters|buffers)\[")
 
 
-class DynamoCapture:
+class DynamoCapture(Capture):
     """Its weights follow the module's tensors. If it serves several modules, they are inputs."""
 
-    framework = "torch"
-    parameters: Sequence[Parameter]
-
     def __init__(
-        self, module: torch.fx.GraphModule, examples: Sequence[Any], is_live: bool
+        self, module: torch.fx.GraphModule, examples: Sequence[Any], trainable: bool
     ) -> None:
-        self.original: Any = module
+        self.original = module
         traced, self.grad_mode = _traced(module, examples)
         self.has_own_backward = any(node.meta.get("is_custom") for node in traced.graph.nodes)
-        self._view = views.split_off(traced.graph)
+        self._view = result_views.split_off(traced.graph)
         placeholders = traced.graph.find_nodes(op="placeholder")
         _measure_sizes(traced.graph)
         sources = [_source(node) for node in module.graph.find_nodes(op="placeholder")]
@@ -57,7 +52,7 @@ class DynamoCapture:
         self._weights = {
             n: TensorWeight(self.parameters[n].name, x)
             for n in self._used
-            if not is_live
+            if not trainable
             and isinstance(x := examples[n], torch.Tensor)
             and (isinstance(x, torch.nn.Parameter) or _OF_A_MODULE.search(sources[n]))
             and not aliases.is_changed(self._body.inputs[n])
@@ -115,17 +110,9 @@ class DynamoCapture:
     def present(self) -> list[Graph]:
         return [self._with_constants, self._without_constants]
 
-    kept = present
-
-    def like(self, model: Any, is_live: bool) -> "DynamoCapture":
-        raise UnsupportedError("a graph from torch.compile cannot be copied")
-
     def finish(self, arguments: Sequence[Any], results: Any) -> Sequence[Any]:
         """Return what Dynamo's graph would, given what ours or the original has returned."""
         return self._view(arguments, results) if isinstance(results, _Bases) else results
-
-    def census(self) -> tuple[Counter[str], list[Refusal]]:
-        return census(self._body)
 
     @cached_property
     def _without_constants(self) -> Graph:

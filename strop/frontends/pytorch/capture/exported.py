@@ -1,16 +1,18 @@
 """An `ExportedProgram` or a .pt2 file as a model to compile."""
 
+import inspect
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.utils import _pytree as pytree
+from torch.utils._pytree import tree_unflatten
 
 from strop.errors import InputError, ModelError
 from strop.frontends.axes import check_declared, parse_dynamic
@@ -22,32 +24,29 @@ from ..importers import fx
 from ..ir.graph import Attribute, Graph
 from ..ir.shape_guards import ShapeGuards
 from ..ir.state import Constants, freeze
-from .static import FixedCapture, loaded
+from .base import FlatInput, GraphSignature
+from .static import StaticCapture, loaded
 
 
-class ProgramCapture(FixedCapture):
+class ExportedCapture(StaticCapture):
     """It has one graph. A call that the program does not allow is an error."""
 
     def __init__(
-        self,
-        source: ExportedProgram | Path,
-        dynamic: Any,
-        is_live: bool = False,
-        module: Any = None,
+        self, source: ExportedProgram | Path, dynamic: Any, trainable: bool, module: Any = None
     ) -> None:
         """`module` is one that was made of the program before."""
         self._program = program = _load(source) if isinstance(source, Path) else source
-        self._is_live = is_live
+        self._trainable = trainable
         if module is None:
-            module = (
-                loaded(program.module(), is_live) if isinstance(source, Path) else program.module()
-            )
+            module = program.module()
+            if isinstance(source, Path):
+                loaded(module, trainable)
             module.register_forward_pre_hook(
                 lambda _, *call: self._arranged(*call), prepend=True, with_kwargs=True
             )
             module._strop_hooks = len(module._forward_pre_hooks), len(module._forward_hooks)
         super().__init__(module, module._strop_hooks)
-        self._spec, self.conditions = program.call_spec.in_spec, program._guards_code
+        self._spec, self._conditions = program.call_spec.in_spec, program._guards_code
         positional, self._keywords = self._spec.child(0).num_children, self._spec.child(1).context
         signature = program.module_call_graph[0].signature
         names = (signature and signature.forward_arg_names) or []
@@ -58,13 +57,16 @@ class ProgramCapture(FixedCapture):
         self._leaves = [
             inputs.parameter(node.name, x) for node, x in zip(nodes, self._examples, strict=True)
         ]
-        self.parameters = self._by_argument()
+        self.parameters = [
+            replace(x, name=name) if isinstance(x, Parameter) else Parameter(name)
+            for name, x in self._by_name(self._leaves).items()
+        ]
         self.examples: dict[str, Any] | None = None  # as it was exported, by name
         if program.example_inputs:
             arguments, keywords = program.example_inputs
             self.examples = {**dict(zip(self._names, arguments, strict=True)), **keywords}
         parse_dynamic(dynamic, self.parameters)  # the program has decided which axes are free
-        if self.conditions:  # on the traced inputs they become guards, which a program assumes
+        if self._conditions:  # on the traced inputs they become guards, which a program assumes
             self._check_as_pytorch(self._examples)
         self._guards = ShapeGuards.of(
             inputs.sizes(self._examples), _checked(program.range_constraints)
@@ -72,8 +74,8 @@ class ProgramCapture(FixedCapture):
         self._allows = lru_cache(4096)(self._guards.hold)
         self.present()
 
-    def like(self, model: Any, is_live: bool) -> "ProgramCapture":
-        return ProgramCapture(self._program, None, is_live, model)
+    def like(self, model: Any, trainable: bool) -> "ExportedCapture":
+        return ExportedCapture(self._program, None, trainable, model)
 
     def read(self, constants: Constants) -> Graph:
         program = self._program
@@ -84,10 +86,10 @@ class ProgramCapture(FixedCapture):
             for name, target in _lifted(program).items()
         }
         return Graph(
-            *freeze(*fx.read(module, constants, given), constants, lambda _: self._is_live),
+            *freeze(*fx.read(module, constants, given), constants, lambda _: self._trainable),
             self._leaves,
             inputs.acceptance(self._guards),
-            lambda outputs: pytree.tree_unflatten(outputs[0], results),
+            lambda outputs: tree_unflatten(outputs[0], results),
             is_whole_model=True,
         )
 
@@ -96,15 +98,18 @@ class ProgramCapture(FixedCapture):
         owner = reduce(constants.guard.add, parents, self.original)
         if isinstance(owner, torch.nn.Module) and hasattr(owner, name):
             return Attribute(owner, name)
-        return Attribute(_Lifted(self._program.constants[path]), "value")
+        return Attribute(_LiftedConstant(self._program.constants[path]), "value")
 
-    def _by_argument(self) -> list[Parameter]:
-        positional, keywords = pytree.tree_unflatten(self._leaves, self._spec)
-        named = {**dict(zip(self._names, positional, strict=True)), **keywords}
-        return [
-            Parameter(name, x.dtype, x.shape) if isinstance(x, Parameter) else Parameter(name)
-            for name, x in named.items()
-        ]
+    def signatures(self) -> tuple[Sequence[inspect.Parameter], list[GraphSignature]]:
+        examples = (0 if isinstance(x, torch.SymInt) else x for x in self._examples)
+        named = self._by_name([*starmap(FlatInput, enumerate(examples))])
+        parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in named]
+        return parameters, [GraphSignature(self.graph, named, self._guards, {}, self._conditions)]
+
+    def _by_name(self, leaves: Sequence[Any]) -> dict[str, Any]:
+        """Return the arguments that have these leaves."""
+        positional, keywords = tree_unflatten(leaves, self._spec)
+        return {**dict(zip(self._names, positional, strict=True)), **keywords}
 
     def values(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[Any]:
         positional, by_name = self._arranged(arguments, keywords)
@@ -147,7 +152,7 @@ class ProgramCapture(FixedCapture):
 
 
 @dataclass(eq=False)
-class _Lifted:
+class _LiftedConstant:
     """Holds a constant that the program's module has no attribute for."""
 
     value: Any

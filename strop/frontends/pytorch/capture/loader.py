@@ -11,17 +11,17 @@ from .base import Capture
 from .torchscript import ScriptCapture
 
 
-def capture(source: Any, dynamic: Any, is_live: bool = False) -> Capture:
-    """If it `is_live`, its parameters are inputs of the programs, and are not packed."""
+def capture(source: Any, dynamic: Any, trainable: bool) -> Capture:
+    """If it is `trainable`, its parameters are inputs of the programs, and are not packed."""
     if isinstance(source, torch.export.ExportedProgram) or _is_exported_file(source):
-        from .exported import ProgramCapture
+        from .exported import ExportedCapture
 
-        return ProgramCapture(source, dynamic, is_live)
+        return ExportedCapture(source, dynamic, trainable)
     if isinstance(source, Path | torch.jit.ScriptModule | torch.jit.ScriptFunction):
-        return ScriptCapture(source, dynamic, is_live)
+        return ScriptCapture(source, dynamic, trainable)
     from .modules import ModuleCapture
 
-    return ModuleCapture(source, dynamic, is_live)
+    return ModuleCapture(source, dynamic, trainable)
 
 
 def _is_exported_file(source: Any) -> bool:

@@ -1,6 +1,6 @@
 """What the models share that come with a graph: TorchScript, and exported programs."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -8,23 +8,19 @@ from typing import Any
 import torch
 
 from strop.errors import Refusal
-from strop.frontends.source import Parameter
 from strop.guards.attribute_guard import AttributeGuard, has_hooks
 from strop.support.locks import fork_waits, new_lock
 
-from ..interpret.interpreter import census
+from ..interpret.interpreter import count_operators
 from ..ir.graph import Graph
 from ..ir.state import Constants
-from .base import refusal
+from .base import Capture, refusal
 
 _MOST_KEPT = 8
 
 
-class FixedCapture(ABC):
+class StaticCapture(Capture):
     """The graph is read again when an attribute that it has taken for a constant changes."""
-
-    framework = "torch"
-    parameters: Sequence[Parameter]
 
     def __init__(self, original: Any, own_hooks: tuple[int, int] = (0, 0)) -> None:
         """`own_hooks` has how many hooks before and after `forward` are not the user's."""
@@ -74,12 +70,12 @@ class FixedCapture(ABC):
     def kept(self) -> list[Graph]:
         return [self._autocast, self._hooked, *(graph for _, graph in self._readings)]
 
-    def census(self) -> tuple[Counter[str], list[Refusal]]:
-        return census(self.graph.body)
+    def count_operators(self) -> tuple[Counter[str], list[Refusal]]:
+        return count_operators(self.graph.body)
 
 
-def loaded(module: Any, is_live: bool) -> Any:
+def loaded(module: Any, trainable: bool) -> Any:
     """Return a module from a file, with its parameters frozen unless it is to be trained."""
-    for parameter in () if is_live else module.parameters():
+    for parameter in () if trainable else module.parameters():
         parameter.requires_grad_(False)
     return module

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +21,16 @@ from ..interpret.functionalize.heap import FunctionalTensor, read_all
 from ..ir import modes
 from ..ir.graph import Graph, Opaque
 from ..ir.state import Constants
-from .static import FixedCapture, loaded
+from .static import StaticCapture, loaded
 
+_Python = inspect.Parameter
 _TRAINS = re.compile("dropout|batch_norm|rrelu")
 
 
-class ScriptCapture(FixedCapture):
-    def __init__(self, source: Any, dynamic: Any, is_live: bool = False) -> None:
-        super().__init__(loaded(_load(source), is_live) if isinstance(source, Path) else source)
-        self._dynamic, self._is_live = dynamic, is_live
+class ScriptCapture(StaticCapture):
+    def __init__(self, source: Any, dynamic: Any, trainable: bool) -> None:
+        super().__init__(loaded(_load(source), trainable) if isinstance(source, Path) else source)
+        self._dynamic, self._trainable = dynamic, trainable
         if isinstance(self.original, torch.jit.ScriptFunction):
             arguments = self.original.schema.arguments  # type: ignore[attr-defined]
         elif self.original._c._has_method("forward"):
@@ -37,24 +39,24 @@ class ScriptCapture(FixedCapture):
             raise ModelError("the TorchScript module has no forward method")
         names = _distinct([argument.name for argument in arguments])
         self.parameters = [Parameter(name) for name in names]
-        self._signature = inspect.Signature(list(map(_python_parameter, names, arguments)))
+        self.signature = inspect.Signature(list(map(_python_parameter, names, arguments)))
         self._arguments, self._axes = arguments, parse_dynamic(dynamic, self.parameters)
         body = self.graph.body
         is_affected = isinstance(source, Path) or any(_TRAINS.search(op.kind) for op in body.walk())
-        if is_affected and not is_live and getattr(self.original, "training", False):
+        if is_affected and not trainable and getattr(self.original, "training", False):
             warn(
                 "the model is in training mode, and is compiled as it would run: dropout is random "
                 "and batch norm uses each batch's statistics. Call .eval() for inference"
             )
 
-    def like(self, model: Any, is_live: bool) -> "ScriptCapture":
+    def like(self, model: Any, trainable: bool) -> "ScriptCapture":
         with modes.quiet():
-            return ScriptCapture(model, self._dynamic, is_live)
+            return ScriptCapture(model, self._dynamic, trainable)
 
     def read(self, constants: Constants) -> Graph:
         arguments = self._arguments
         return Graph(
-            *torchscript.read(self.original, constants, self._is_live),
+            *torchscript.read(self.original, constants, self._trainable),
             self.parameters,
             lambda values: [
                 _as_declared(x, a.type, a.name) for x, a in zip(values, arguments, strict=True)
@@ -67,9 +69,9 @@ class ScriptCapture(FixedCapture):
     def values(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[Any]:
         if keywords or len(arguments) != len(self.parameters):
             try:
-                bound = self._signature.bind(*arguments, **keywords)
+                bound = self.signature.bind(*arguments, **keywords)
             except TypeError as error:
-                raise InputError(f"the model takes {self._signature}: {error}") from None
+                raise InputError(f"the model takes {self.signature}: {error}") from None
             bound.apply_defaults()
             arguments = list(bound.arguments.values())
         return arguments
@@ -94,13 +96,9 @@ def _distinct(names: Sequence[str]) -> list[str]:
 
 
 def _python_parameter(name: str, argument: Any) -> inspect.Parameter:
-    kind = (
-        inspect.Parameter.KEYWORD_ONLY
-        if argument.kwarg_only
-        else inspect.Parameter.POSITIONAL_OR_KEYWORD
-    )
-    default = argument.default_value if argument.has_default_value() else inspect.Parameter.empty
-    return inspect.Parameter(name, kind, default=default)
+    kind = _Python.KEYWORD_ONLY if argument.kwarg_only else _Python.POSITIONAL_OR_KEYWORD
+    default = argument.default_value if argument.has_default_value() else _Python.empty
+    return _Python(name, kind, default=default)
 
 
 def _as_declared(value: Any, declared: Any, name: str) -> Any:
@@ -112,9 +110,7 @@ def _as_declared(value: Any, declared: Any, name: str) -> Any:
         case "ListType", list() | tuple():
             return [_as_declared(item, inner[0], name) for item in value]
         case "TupleType", list() | tuple() if len(value) == len(inner):
-            return tuple(
-                _as_declared(item, kind, name) for item, kind in zip(value, inner, strict=True)
-            )
+            return tuple(map(_as_declared, value, inner, repeat(name)))
         case "DictType", dict():
             return {key: _as_declared(item, inner[1], name) for key, item in value.items()}
         case "FloatType", int() | float() | hlo.Size():
@@ -128,24 +124,19 @@ def _as_declared(value: Any, declared: Any, name: str) -> Any:
         case (
             ("TensorType", FunctionalTensor() | torch.Tensor() | Opaque(torch.Tensor))
             | ("StringType" | "DeviceObjType", str())
+            | ("NumberType", int() | float())
             | ("NoneType", None)
         ):
             return value
-        case ("NumberType", int() | float()) | (
-            "AnyType" | "UnionType" | "ClassType" | "EnumType",
-            _,
-        ):
+        case "AnyType" | "UnionType" | "ClassType" | "EnumType", _:
             return value
     raise InputError(f"the input {name!r} must be {declared.annotation_str}, but is {_kind(value)}")
 
 
 def _kind(value: Any) -> str:
-    names = {
-        FunctionalTensor: "a tensor",
-        torch.Tensor: "a tensor",
-        Number: "a float",
-        hlo.Size: "an int",
-    }
     if isinstance(value, Opaque):
         return f"a {value.value.__name__}"
+    if type(value) in (FunctionalTensor, torch.Tensor):
+        return "a tensor"
+    names = {Number: "a float", hlo.Size: "an int"}
     return names.get(type(value)) or repr(read_all(value))

@@ -26,12 +26,12 @@ def schema_text(node: torch.Node) -> str:
     return node.kind() if schema == "(no schema)" else schema
 
 
-def read(script: Any, constants: Constants, is_live: bool = False) -> tuple[Block, dict[int, Any]]:
+def read(script: Any, constants: Constants, trainable: bool) -> tuple[Block, dict[int, Any]]:
     """Return the body of a module's `forward` or of a function, and the values known up front.
 
-    If it `is_live`, its attributes are read in each call.
+    If it is `trainable`, its attributes are read in each call.
     """
-    graph, importer = script.inlined_graph, _ScriptImporter(constants, is_live)
+    graph, importer = script.inlined_graph, _ScriptImporter(constants, trainable)
     limits.require(_count(graph, 0), limits.NODES, "a graph of {} nodes")
     inputs, assigned = list(graph.inputs()), set[tuple[str, str]]()
     if isinstance(script, torch.jit.ScriptModule):
@@ -42,7 +42,7 @@ def read(script: Any, constants: Constants, is_live: bool = False) -> tuple[Bloc
         body,
         importer.known,
         constants,
-        lambda a: (is_live and _is_trained(a)) or (str(a.owner._type()), a.name) in assigned,
+        lambda a: (trainable and _is_trained(a)) or (str(a.owner._type()), a.name) in assigned,
     )
 
 
@@ -79,8 +79,8 @@ def _assignments(script: Any) -> Iterator[tuple[str, str]]:
 
 
 class _ScriptImporter:
-    def __init__(self, constants: Constants, is_live: bool) -> None:
-        self._constants, self._is_live = constants, is_live
+    def __init__(self, constants: Constants, trainable: bool) -> None:
+        self._constants, self._trainable = constants, trainable
         self._detached = [False]  # outside, and in each open `torch.no_grad()`
         self.known: dict[int, Any] = {}
         self._same: dict[int, int] = {}  # the outputs of a branch that is decided already
@@ -119,7 +119,7 @@ class _ScriptImporter:
                 yield self._operation(node, (self._attribute(first, node.s("name")), *inputs[1:]))
 
     def _is_fixed(self, module: Any, name: str) -> bool:
-        is_mode = name == "training" and not self._is_live
+        is_mode = name == "training" and not self._trainable
         return is_mode or isinstance(getattr(module, name), torch._C.ScriptModule)
 
     def _attribute(self, owner: Any, name: str) -> int:
@@ -139,7 +139,7 @@ class _ScriptImporter:
             kind = "aten::set_grad_enabled"
         elif kind == "aten::set_grad_enabled":
             self._detached[-1] = self.known.get(inputs[0]) is False
-        elif kind == "aten::is_grad_enabled" and self._is_live and not self._detached[-1]:
+        elif kind == "aten::is_grad_enabled" and self._trainable and not self._detached[-1]:
             self.known[mode := next(self._numbers)] = _GradientMode(None, kind)
             kind, inputs = "prim::GetAttr", (mode,)
         return Operation(

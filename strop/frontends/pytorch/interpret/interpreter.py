@@ -53,7 +53,7 @@ def is_missing(operation: Operation) -> bool:
     )
 
 
-def census(block: Block) -> tuple[Counter[str], list[Refusal]]:
+def count_operators(block: Block) -> tuple[Counter[str], list[Refusal]]:
     operations = [op for op in block.walk() if not containers.container_function(op)]
     missing = Refusals()
     for operation in filter(is_missing, operations):

@@ -12,9 +12,9 @@ _FORWARD = torch.nn.TransformerEncoder.forward.__code__
 _CALL_DEPTH = 5  # the frames from a hook to its module's caller
 
 
-def zero_padding(stand_ins: Iterable[Any]) -> bool:
+def zero_padding(copies: Iterable[Any]) -> bool:
     """Have each encoder's last layer give those zeros too. Return whether there is one."""
-    encoders = [x for x in stand_ins if isinstance(x, torch.nn.TransformerEncoder) and x.layers]
+    encoders = [x for x in copies if isinstance(x, torch.nn.TransformerEncoder) and x.layers]
     for encoder in encoders:
         encoder.layers[-1].register_forward_hook(_zeroed)
     return bool(encoders)

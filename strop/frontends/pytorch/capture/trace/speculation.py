@@ -11,17 +11,16 @@ import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
 from torch.utils._pytree import key_get
 
-from strop.frontends.pytorch.ir import modes, schemas
+from strop.frontends.pytorch.ir import modes
 from strop.guards.observer import Untraceable, unobserved
-from strop.support.pytree import found
 
-from .views import storage_of
+from .fx_effects import is_random, writes_to
 
 _MOST_ANSWERS = 32
 DEPENDS = "its Python code depends on data"
 
 
-class Speculation(ShapeEnv):
+class SpeculativeShapeEnv(ShapeEnv):
     """Answers what a trace asks about data by running the graph so far."""
 
     def start(self, tracer: Any, inputs: Mapping[Any, Any] | None) -> None:
@@ -53,16 +52,13 @@ class Speculation(ShapeEnv):
         if (value := self._tracer.symnode_tracker.get(SimpleNamespace(node=sym_node))) is None:
             raise Untraceable(DEPENDS)
         add = partial(self._tracer.create_node, "call_function", kwargs={})
-        add(
-            torch.ops.aten._assert_scalar.default,
-            (add(operator.eq, (value.force().node, answer)), DEPENDS),
-        )
+        holds = add(operator.eq, (value.force().node, answer))
+        add(torch.ops.aten._assert_scalar.default, (holds, DEPENDS))
 
     def example(self, expression: Any) -> Any:
         """Return an expression's value in this call, and assume nothing."""
-        if not (
-            expression := sympy.sympify(expression.xreplace(self.backed_var_to_val))
-        ).free_symbols:
+        expression = sympy.sympify(expression.xreplace(self.backed_var_to_val))
+        if not expression.free_symbols:
             return expression
         if self._inputs is None:
             raise Untraceable(DEPENDS)
@@ -92,31 +88,11 @@ class Speculation(ShapeEnv):
 
 def _require_harmless(node: torch.fx.Node, inputs: Mapping[torch.fx.Node, Any]) -> None:
     """A call whose check fails is made again, which must neither show nor bias its results."""
-    if _is_random(node):
+    if is_random(node):
         raise Untraceable(f"{DEPENDS} after it has drawn random numbers")
+    require_no_write(node, inputs)
+
+
+def require_no_write(node: torch.fx.Node, inputs: Iterable[torch.fx.Node]) -> None:
     if writes_to(node, inputs):
         raise Untraceable(f"{DEPENDS}, and it changes an input or its state in place")
-
-
-def _is_random(node: torch.fx.Node) -> bool:
-    return hasattr(node.target, "_schema") and schemas.draws(node.target, _arguments(node)[1])
-
-
-def writes_to(node: torch.fx.Node, inputs: Iterable[torch.fx.Node]) -> bool:
-    written = written_storages(node)
-    return bool(written) and not written.isdisjoint(map(storage_of, inputs))
-
-
-def written_storages(node: torch.fx.Node) -> set[Any]:
-    if not hasattr(node.target, "_schema"):
-        return set()
-    traits, given = _arguments(node)
-    changed = [given[traits.names[n]] for n in traits.written]
-    if given.get("training") or given.get("use_input_stats"):
-        changed.append(given.get("running_mean"))
-    return {storage_of(x) for x in found(changed, torch.fx.Node)} - {None}
-
-
-def _arguments(node: Any) -> tuple[schemas.Traits, dict[str, Any]]:
-    traits = schemas.traits_of(schema := node.target._schema)
-    return traits, traits.named(schemas.bind(schema, node.args, node.kwargs))

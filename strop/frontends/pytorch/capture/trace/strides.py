@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
-from .speculation import written_storages
-from .views import storage_of
+from .fx_effects import storage_of, written_storages
 
 aten = torch.ops.aten
 

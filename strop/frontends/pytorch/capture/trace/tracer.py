@@ -3,7 +3,7 @@
 import operator
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy
@@ -18,7 +18,6 @@ from torch.fx.experimental.symbolic_shapes import (
     StatelessSymbolicContext,
 )
 from torch.fx.passes.runtime_assert import insert_deferred_runtime_asserts
-from torch.utils._pytree import tree_map_only
 
 from strop import mhlo_builder as hlo
 from strop.errors import InputError, UnsupportedError
@@ -33,11 +32,13 @@ from strop.guards.observer import Untraceable
 from strop.support import pytree
 
 from . import speculation, strides
-from .standins import Again, Outcome, Request, StandIn
+from .model_copy import ModelCopy, Outcome, RestartTrace, TraceRequest
 
 _SYMBOLIC = torch.Tensor | torch.SymInt | torch.SymFloat | torch.SymBool
 _TENSOR = vars(torch._C.TensorBase)
 _CALL = torch.nn.Module._call_impl.__code__
+_RUN = ModelCopy.run.__code__
+_MACHINERY = ("torch", "strop", "contextlib")
 _REFUSED = {
     torch.Tensor.backward: "it calls backward",
     torch.autograd.backward: "it calls backward",
@@ -62,7 +63,7 @@ class Trace:
     answers: Sequence[Any]  # what it has assumed of data
 
 
-def trace(request: Request, free: Sequence[Collection[int]]) -> Trace:
+def trace(request: TraceRequest, free: Sequence[Collection[int]]) -> Trace:
     """Keep as many as will go of the `free` axes dynamic. An integer counts as having axis 0."""
     static: list[Collection[int]] = [()] * len(free)
     attempts = [(free, True), (free, False)] * any(free) + [(static, False)]
@@ -71,7 +72,7 @@ def trace(request: Request, free: Sequence[Collection[int]]) -> Trace:
         try:
             with shapes_config.patch(backed_size_oblivious=is_oblivious), modes.quiet():  # type: ignore[attr-defined]
                 traced = _Tracing(request).run(axes, is_oblivious)
-        except (Again, MemoryError):
+        except (RestartTrace, MemoryError):
             raise
         except UnsupportedError as error:
             raise Untraceable(str(error)) from None
@@ -86,76 +87,68 @@ def trace(request: Request, free: Sequence[Collection[int]]) -> Trace:
     raise Untraceable(reason)
 
 
-def raise_own_error(request: Request) -> None:
+def raise_own_error(request: TraceRequest) -> None:
     """Tell a wrong call from one that only a trace cannot follow, by making it on copies."""
 
     def copied(x: Any) -> Any:
         if not isinstance(x, torch.Tensor):
             return x
         new = x.detach().clone()
-        return (
-            torch.nn.Parameter(new, x.requires_grad) if isinstance(x, torch.nn.Parameter) else new
-        )
+        is_parameter = isinstance(x, torch.nn.Parameter)
+        return torch.nn.Parameter(new, x.requires_grad) if is_parameter else new
 
-    stand_in = StandIn(request, [copied(inputs.example(x)) for x in request.leaves], copied)
+    copy = ModelCopy(request, [copied(inputs.example(x)) for x in request.leaves], copied)
     try:
         with modes.quiet(), modes.pushed(modes.NoRandomMode()):
-            stand_in.run()
-    except Again:
+            copy.run()
+    except RestartTrace:
         raise
     except Exception as error:  # of any kind: it is the model's code
         raise InputError(f"the model raises {type(error).__name__}: {error}") from error
 
 
 class _Tracing(torch.overrides.TorchFunctionMode):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: TraceRequest) -> None:
         super().__init__()
-        self._request, self._shapes = request, speculation.Speculation(tracked_fakes=[])
+        self._request, self._shapes = request, speculation.SpeculativeShapeEnv(tracked_fakes=[])
         self._mode = FakeTensorMode(shape_env=self._shapes, allow_non_fake_inputs=True, export=True)
-        self._recording = FxTracer(self._mode, self._place)
-        self._recording.adopt = self._fake_of
+        self._fx_tracer = FxTracer(self._mode, self._place)
+        self._fx_tracer.adopt = self._fake_of
         self._real: dict[torch.fx.Node, Any] = {}  # for each placeholder
         self._fakes: dict[int, torch.Tensor] = {}  # by the ids of the model's tensors
-        self._stand_in: StandIn | None = None
+        self._copy: ModelCopy | None = None
         self._own_backward, self._sees_strides = "", False
         self._failure: Exception | None = None
         has_data = not any(isinstance(x, hlo.Tensor) for x in request.leaves)
-        self._shapes.start(self._recording.tracer, self._real if has_data else None)
+        self._shapes.start(self._fx_tracer.tracer, self._real if has_data else None)
 
     def run(self, free: Sequence[Collection[int]], is_oblivious: bool) -> Trace:
-        request, recording = self._request, self._recording
+        request, fx_tracer = self._request, self._fx_tracer
         examples = [self._example(n, x, free[n]) for n, x in enumerate(request.leaves)]
-        nodes = [*map(recording.input, examples)]
+        nodes = [*map(fx_tracer.input, examples)]
         self._real |= zip(nodes, request.leaves, strict=True)
-        self._stand_in = stand_in = StandIn(request, examples, self._fake_of)
+        self._copy = copy = ModelCopy(request, examples, self._fake_of)
         is_followed = torch.is_grad_enabled()
-        with recording.active(), _NonStrictTorchFunctionHandler(), self:
-            result = stand_in.run()
+        with fx_tracer.active(), _NonStrictTorchFunctionHandler(), self:
+            result = copy.run()
             if torch.is_grad_enabled() != is_followed:
                 raise Untraceable("it switches gradients on or off for its caller")
         if self._failure:  # the model has caught it, and may not have had to with real tensors
             raise self._failure
-        outcome = stand_in.outcome(result)
+        outcome = copy.outcome(result)
         for x in outcome.outputs:
             if not isinstance(x, _SYMBOLIC | int):
                 raise Untraceable(f"it returns or keeps {containers.described(x)}")
-        module = recording.finish(
-            tree_map_only(torch.Tensor, self._fake_of, tuple(outcome.outputs))
-        )
+        outputs = pytree.mapped(tuple(outcome.outputs), torch.Tensor, self._fake_of)
+        module = fx_tracer.finish(outputs)
         with self._mode:
             sees_strides = strides.spell_out(module.graph)
-        if self._shapes.answers and any(
-            speculation.writes_to(n, self._real) for n in module.graph.nodes
-        ):
-            raise Untraceable(
-                f"{speculation.DEPENDS}, and it changes an input or its state in place"
-            )
+        for node in module.graph.nodes if self._shapes.answers else ():
+            speculation.require_no_write(node, self._real)
         insert_deferred_runtime_asserts(module, self._shapes, "trace", export=True)
         guards = ShapeGuards.of(inputs.sizes(examples))
         if is_oblivious:
-            guards = ShapeGuards(
-                guards.expected, [*guards.conditions, *_unstated(module, examples)]
-            )
+            guards = replace(guards, conditions=[*guards.conditions, *_unstated(module, examples)])
         _connect_state(module.graph, nodes, request, outcome)
         outcome.outputs.clear()
         return Trace(
@@ -165,13 +158,13 @@ class _Tracing(torch.overrides.TorchFunctionMode):
             guards,
             {node.name: x for node, x in list(self._real.items())[len(nodes) :]},
             sees_strides or self._sees_strides,
-            stand_in.observer.sees_gradients,
-            self._why_own_backward(stand_in),
+            copy.observer.sees_gradients,
+            self._why_own_backward(copy),
             self._shapes.answers,
         )
 
-    def _why_own_backward(self, stand_in: StandIn) -> str:
-        if name := stand_in.observer.own_backward:
+    def _why_own_backward(self, copy: ModelCopy) -> str:
+        if name := copy.observer.own_backward:
             return f"the autograd function {name} has a backward of its own"
         modules = self._request.real.instances(torch.nn.Module)
         is_plain = (m for m in modules if not isinstance(m, torch.jit.ScriptModule))
@@ -214,7 +207,7 @@ class _Tracing(torch.overrides.TorchFunctionMode):
                     fake._is_param = True
                 if x.requires_grad and not fake.is_inference():
                     fake.requires_grad_()
-            self._real[self._recording.input(fake)] = x
+            self._real[self._fx_tracer.input(fake)] = x
         return self._fakes[id(x)]
 
     def __torch_function__(
@@ -243,22 +236,15 @@ class _Tracing(torch.overrides.TorchFunctionMode):
         """Name the submodule and the line of the model that are running."""
         place: dict[str, Any] = {}
         frame: Any = sys._getframe()
-        while (
-            self._stand_in and frame and frame.f_code is not StandIn.run.__code__ and len(place) < 2
-        ):
+        while self._copy and frame and frame.f_code is not _RUN and len(place) < 2:
             if frame.f_code is _CALL and "nn_module_stack" not in place:
                 if isinstance(module := frame.f_locals["self"], torch.jit.ScriptModule):
                     raise Untraceable("it has a scripted submodule")
-                path = self._stand_in.objects.path(module) or self._request.real.path(module)
+                path = self._copy.objects.path(module) or self._request.real.path(module)
                 place["nn_module_stack"] = {"": (path, None)}
-            elif frame.f_globals.get("__name__", "").partition(".")[0] not in (
-                "torch",
-                "strop",
-                "contextlib",
-            ):
-                place.setdefault(
-                    "stack_trace", f'File "{frame.f_code.co_filename}", line {frame.f_lineno}'
-                )
+            elif frame.f_globals.get("__name__", "").partition(".")[0] not in _MACHINERY:
+                line = f'File "{frame.f_code.co_filename}", line {frame.f_lineno}'
+                place.setdefault("stack_trace", line)
             frame = frame.f_back
         return place if frame else {}
 
@@ -283,14 +269,14 @@ def _unstated(module: torch.fx.GraphModule, examples: Sequence[Any]) -> Iterator
 
 
 def _connect_state(
-    graph: torch.fx.Graph, nodes: Sequence[torch.fx.Node], request: Request, outcome: Outcome
+    graph: torch.fx.Graph, nodes: Sequence[torch.fx.Node], request: TraceRequest, outcome: Outcome
 ) -> None:
     """Replace the state's placeholders by reads of it, and its outputs by assignments."""
     start = next(node for node in graph.nodes if node.op != "placeholder")
     with graph.inserting_before(start):
-        for slot, spec in zip(request.state, request.state_specs, strict=True):
+        for attribute, spec in zip(request.state, request.state_specs, strict=True):
             for leaf, path in pytree.paths(spec).items():
-                value = graph.call_function(Attribute.get, (slot,))  # type: ignore[arg-type]
+                value = graph.call_function(Attribute.get, (attribute,))  # type: ignore[arg-type]
                 for key in path:
                     value = graph.call_function(operator.getitem, (value, key))
                 value.meta = (old := nodes[leaf.position]).meta
@@ -301,5 +287,5 @@ def _connect_state(
     count = len(outputs) - sum(len(pytree.paths(spec)) for spec in outcome.assigned.values())
     end.args = (tuple(outputs[:count]),)
     with graph.inserting_before(end):
-        for slot, spec in outcome.assigned.items():
-            graph.call_function(Attribute.set, (slot, pytree.unflatten(spec, outputs)))  # type: ignore[arg-type]
+        for attribute, spec in outcome.assigned.items():
+            graph.call_function(Attribute.set, (attribute, pytree.unflatten(spec, outputs)))  # type: ignore[arg-type]

@@ -12,7 +12,7 @@ from strop.frontends.pytorch.ir.state import ModuleAttribute
 from strop.guards import objects
 from strop.guards.objects import ABSENT
 from strop.guards.observer import Observer, Reads, SharedMutation, Untraceable
-from strop.guards.snapshot import ObjectState, Snapshot, same
+from strop.guards.snapshot import Change, ObjectState, Snapshot, same
 from strop.support import pytree
 from strop.support.pytree import Branch, Leaf, Spec
 
@@ -22,13 +22,13 @@ _DERIVED = ("_flat_weights", "_flat_weight_refs")  # a recurrent layer's list of
 
 
 @dataclass(frozen=True)
-class Request:
-    """A call. Its spec is that of a pair: the arguments by name, and the values of the state."""
+class TraceRequest:
+    """A call to trace, with all that is known of the model."""
 
     model: Any
     count: int  # of the arguments that go by position
     state: Sequence[ModuleAttribute]
-    spec: Branch
+    spec: Branch  # of a pair: the arguments by name, and the values of the state
     leaves: Sequence[Any]
     real: Snapshot  # of the model, and of all else that it is known to read
     reads: Reads
@@ -42,7 +42,7 @@ class Request:
         return self.spec.children[1].children
 
 
-class Again(Exception):
+class RestartTrace(Exception):
     """The call has shown something that another try has to know."""
 
     def __init__(self, state: Sequence[ModuleAttribute] = ()) -> None:
@@ -51,10 +51,10 @@ class Again(Exception):
 
 
 @dataclass(frozen=True)
-class Update:
+class InputMutation:
     """What a call does to one of the lists, dicts and objects in its arguments."""
 
-    position: int  # among their `trees.members`
+    position: int  # among their `containers.members`
     parts: Spec | None
     fields: dict[str, Spec]
 
@@ -68,7 +68,7 @@ class Outcome:
 
     outputs: list[Any] = field(default_factory=list)
     result: Spec = pytree.TENSOR
-    updates: list[Update] = field(default_factory=list)
+    mutations: list[InputMutation] = field(default_factory=list)
     assigned: dict[ModuleAttribute, Spec] = field(default_factory=dict)
 
     def commit(self, outputs: Sequence[Any], arguments: Any) -> Any:
@@ -76,29 +76,32 @@ class Outcome:
         given = containers.members(arguments)
         leaves = [*outputs, *reversed(given)]
         result = pytree.unflatten(self.result, leaves)
-        for update in self.updates:
-            if update.parts is not None:
-                objects.fill(given[update.position], pytree.unflatten(update.parts, leaves))
-            for name, spec in update.fields.items():
-                objects.set_field(given[update.position], name, pytree.unflatten(spec, leaves))
+        for mutation in self.mutations:
+            if mutation.parts is not None:
+                objects.fill(given[mutation.position], pytree.unflatten(mutation.parts, leaves))
+            for name, spec in mutation.fields.items():
+                objects.set_field(given[mutation.position], name, pytree.unflatten(spec, leaves))
         return result
 
 
-class StandIn:
+class ModelCopy:
     """The model and the arguments of one call, made again around other tensors."""
 
     def __init__(
-        self, request: Request, leaves: Sequence[Any], tensor_for: Callable[[torch.Tensor], Any]
+        self,
+        request: TraceRequest,
+        leaves: Sequence[Any],
+        tensor_for: Callable[[torch.Tensor], Any],
     ) -> None:
         self._request, self._shared = request, self._reached_by_name(request)
         self._made = request.real.copy(tensor_for, self._shared)
         self._originals = {id(new): request.real.nodes[n].value for n, new in self._made.items()}
         self._model = self._made.get(id(request.model), request.model)
         self._arguments, values = pytree.unflatten(request.spec, leaves)
-        for slot, value in zip(request.state, values, strict=True):
-            if id(slot.owner) not in self._made:
-                raise Untraceable(f"it changes {slot.name!r} of a module that a global holds")
-            ModuleAttribute(self._made[id(slot.owner)], slot.name).write(value)
+        for attribute, value in zip(request.state, values, strict=True):
+            if id(attribute.owner) not in self._made:
+                raise Untraceable(f"it changes {attribute.name!r} of a module that a global holds")
+            ModuleAttribute(self._made[id(attribute.owner)], attribute.name).write(value)
         has_encoder = encoders.zero_padding(x for n, x in self._made.items() if id(x) != n)
         self._members = containers.members(self._arguments)
         self.objects = Snapshot([("self", self._model), ("an argument", self._arguments)])
@@ -106,7 +109,7 @@ class StandIn:
         self.observer.sees_gradients = has_encoder
 
     @staticmethod
-    def _reached_by_name(request: Request) -> Snapshot:
+    def _reached_by_name(request: TraceRequest) -> Snapshot:
         """Code gets these from its globals, and may compare them with what the model holds."""
         return Snapshot(request.reads.roots(), request.reads.include, request.real)
 
@@ -119,7 +122,7 @@ class StandIn:
             for number, node in self._reached_by_name(self._request).nodes.items():
                 is_copied = self._made.get(number, node.value) is not node.value
                 if is_copied and not isinstance(node.value, torch.Tensor | tuple):
-                    raise Again
+                    raise RestartTrace
 
     def outcome(self, result: Any) -> Outcome:
         positions = {id(x): n for n, x in enumerate(self._members) if x in self.objects}
@@ -141,18 +144,16 @@ class StandIn:
         for then, now in updated:
             parts = None if same(then.parts, now.parts) else spec_of(list(now.parts))
             fields = {name: spec_of(x) for name, x in _changed(then.fields, now.fields)}
-            outcome.updates.append(Update(positions[id(now.value)], parts, fields))
-        for slot, value in assigned.items():
-            outcome.assigned[slot] = spec = containers.flatten(value, outcome.outputs)
+            outcome.mutations.append(InputMutation(positions[id(now.value)], parts, fields))
+        for attribute, value in assigned.items():
+            outcome.assigned[attribute] = spec = containers.flatten(value, outcome.outputs)
             if not containers.is_builtin(spec):
-                raise Untraceable(f"it assigns an object to the attribute {slot.name!r}")
+                raise Untraceable(f"it assigns an object to the attribute {attribute.name!r}")
         return outcome
 
-    def _assigned(
-        self, changes: Sequence[tuple[ObjectState, ObjectState]]
-    ) -> dict[ModuleAttribute, Any]:
+    def _assigned(self, changes: Sequence[Change]) -> dict[ModuleAttribute, Any]:
         """Return the modules' attributes that have new values. Other changes cannot be recorded."""
-        assigned, others = dict[ModuleAttribute, Any](), list[tuple[ObjectState, ObjectState]]()
+        assigned, others = dict[ModuleAttribute, Any](), list[Change]()
         for then, now in changes:
             owner = self.objects.owner_of(now.value)
             if isinstance(now.value, torch.nn.Module):
@@ -169,37 +170,31 @@ class StandIn:
         if (
             others
             and all(x is True for x in assigned.values())
-            and all(self._is_setup(*pair, bool(assigned)) for pair in others)
+            and all(self._is_lazy_init(*pair, bool(assigned)) for pair in others)
         ):
-            self._set_up(others, assigned)
+            self._initialize(others, assigned)
         if others:
             raise SharedMutation(f"it changes {self.objects.path(others[0][1].value)}")
-        if new := [slot for slot in assigned if slot not in self._request.state]:
-            raise Again(new)
+        if new := [attribute for attribute in assigned if attribute not in self._request.state]:
+            raise RestartTrace(new)
         return assigned
 
-    def _is_setup(self, then: ObjectState, now: ObjectState, is_flagged: bool) -> bool:
+    def _is_lazy_init(self, then: ObjectState, now: ObjectState, is_flagged: bool) -> bool:
         """Return whether only a first call does this: add hooks and say so, or choose a setting."""
         if self.objects.path(now.value).endswith("_hooks"):
             added = Snapshot([("", now.parts[len(then.parts) :])])
             is_free = not any(
                 node.kind.base and x in self._originals for x, node in added.nodes.items()
             )
-            return (
-                is_flagged
-                and len(now.parts) > len(then.parts)
-                and is_free
-                and not added.instances(torch.Tensor)
-            )
+            has_grown = len(now.parts) > len(then.parts)
+            return is_flagged and has_grown and is_free and not added.instances(torch.Tensor)
         chosen = _changed(then.fields, now.fields)
         is_choice = all(
             then.fields.get(name, ABSENT) is None and type(x) is str for name, x in chosen
         )
         return is_choice and same(then.parts, now.parts) and then.detail == now.detail
 
-    def _set_up(
-        self, changes: Sequence[tuple[ObjectState, ObjectState]], flags: dict[ModuleAttribute, Any]
-    ) -> None:
+    def _initialize(self, changes: Sequence[Change], flags: dict[ModuleAttribute, Any]) -> None:
         """Do to the model what its first call would."""
         for then, now in changes:
             real, added = self._originals[id(now.value)], now.parts[len(then.parts) :]
@@ -207,9 +202,9 @@ class StandIn:
                 real[key] = hook
             for name, value in _changed(then.fields, now.fields):
                 objects.set_field(real, name, value)
-        for slot, value in flags.items():
-            slot.write(value)
-        raise Again
+        for attribute, value in flags.items():
+            attribute.write(value)
+        raise RestartTrace
 
 
 def _changed(then: dict[str, Any], now: dict[str, Any]) -> Iterator[tuple[str, Any]]:

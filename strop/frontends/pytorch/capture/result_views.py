@@ -13,20 +13,9 @@ from torch.fx.experimental.symbolic_shapes import guarding_hint_or_throw
 
 from strop.errors import UnsupportedError
 
+from .trace.fx_effects import storage_of
+
 aten = torch.ops.aten
-
-
-def storage_of(node: Any) -> Any:
-    value: Any = node.meta.get("val") if isinstance(node, Node) else None
-    is_dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
-    return value.untyped_storage() if is_dense else None
-
-
-def shared_results(graph: torch.fx.Graph) -> set[Node]:
-    """Return the results that share memory with an input or with another result."""
-    results: Any = graph.output_node().args[0]
-    holders = Counter(map(storage_of, [*graph.find_nodes(op="placeholder"), *results]))
-    return {x for x in results if storage_of(x) is not None and holders[storage_of(x)] > 1}
 
 
 def split_off(graph: torch.fx.Graph) -> Callable[..., Sequence[Any]]:
@@ -38,6 +27,8 @@ def split_off(graph: torch.fx.Graph) -> Callable[..., Sequence[Any]]:
     made: dict[Node, Node] = {}
     positions = {node: n for n, node in enumerate(placeholders)}
     bases = {storage_of(node): node for node in placeholders}
+    holders = Counter(map(storage_of, [*placeholders, *end.args[0]]))
+    shared = {x for x in end.args[0] if storage_of(x) is not None and holders[storage_of(x)] > 1}
 
     def returned(node: Node) -> Node:
         if node.op == "placeholder":
@@ -74,7 +65,6 @@ def split_off(graph: torch.fx.Graph) -> Callable[..., Sequence[Any]]:
                 made[node] = after.node_copy(node, made.__getitem__)
         return made[result]
 
-    shared = shared_results(graph)
     after.output(torch.fx.map_arg(tuple(end.args[0]), remade))
     end.args = (tuple(results),)
     return torch.fx.GraphModule({}, after).forward
