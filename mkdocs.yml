@@ -73,11 +73,13 @@ plugins:
           paths: [.]
           options:
             allow_inspection: false # read the source, and import nothing
-            filters: ["!^_", "^__call__$"]
+            filters: public
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
             show_if_no_docstring: true
+            show_overloads: false
             show_root_heading: true
+            show_root_full_path: false
             show_signature_annotations: true
             show_source: false

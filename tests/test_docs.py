@@ -29,11 +29,8 @@ def read(page):
     return page.read_text(encoding="utf-8")
 
 
-PAGES = [
-    page
-    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-    if PYTHON.search(read(page)) and page != TUTORIAL
-]
+MANUAL = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = [page for page in MANUAL if PYTHON.search(read(page)) and page != TUTORIAL]
 
 
 def run_examples(page):
@@ -84,6 +81,12 @@ def test_the_tutorial_shows_what_strop_prints():
 
 def test_the_tutorial_lists_every_stage():
     assert re.findall(r"(?m)^\| `([\w-]+)` \|", read(TUTORIAL)) == list(Stage)
+
+
+def test_the_paths_that_the_manual_names_exist():
+    named = re.compile(r"`((?:strop|tests|conformance|fuzzing|benchmarks|examples)/[\w./]*)`")
+    paths = {path for page in MANUAL for path in named.findall(read(page))}
+    assert sorted(path for path in paths if not (ROOT / path).exists()) == []
 
 
 if __name__ == "__main__":
