@@ -127,6 +127,11 @@ class Value:
         dtype = self.dtype if dtype is None else dtype
         return _value(name, dtype, self.lanes, self, *others, **attributes)
 
+    def forbid_fusing(self) -> None:
+        """If this is a product, keep it from becoming part of a multiply-add."""
+        if isinstance(self.raw, ir.OpResult) and self.raw.owner.name == "arith.mulf":
+            self.raw.owner.attributes["fastmath"] = parsed("#arith.fastmath<none>")
+
     def instruction(self, name: str) -> Value:
         """Apply an LLVM intrinsic that every target has, such as "sqrt" or "floor"."""
         # Not the math dialect's: on the way to a GPU those become calls to a vendor's library.

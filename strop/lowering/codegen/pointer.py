@@ -53,9 +53,11 @@ def _unpacked(x: Value, dtype: DType) -> Value:
 
 def rounded(x: Value, dtype: DType) -> Value:
     """Return the value as it would be after a store and a load with this type."""
-    return (
-        x.to(dtype) if dtypes.compute_type(dtype) == dtype else _unpacked(_packed(x, dtype), dtype)
-    )
+    if dtypes.compute_type(dtype) == dtype:
+        return x.to(dtype)
+    if dtype == dtypes.float16:  # LLVM may compute in float16, and then fuse across the rounding
+        x.forbid_fusing()
+    return _unpacked(_packed(x, dtype), dtype)
 
 
 def reinterpreted(x: Value, old: DType, new: DType) -> Value:

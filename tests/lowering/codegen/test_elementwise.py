@@ -1,8 +1,12 @@
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from strop import mhlo_builder as hlo
-from tests.building import run
+from strop.lowering import pipeline, target
+from tests.building import build, run
 
 
 @pytest.mark.parametrize("dtype", [hlo.int8, hlo.int32, hlo.int64])
@@ -27,6 +31,24 @@ def test_narrow_floats_round_after_each_operation(dtype):
         expected = narrow * narrow + narrow
         actual = run(lambda x: x.astype(dtype) * x.astype(dtype) + x.astype(dtype), x)
         np.testing.assert_array_equal(actual.astype(np.float32), expected.astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    "machine",
+    [
+        replace(target.named("x86-64-v4"), features=frozenset({"avx512fp16", "avx512vl", "f16c"})),
+        target.with_gpu("cuda", "sm_90"),
+        target.with_gpu("rocm", "gfx942"),
+    ],
+    ids=["avx512fp16", "sm_90", "gfx942"],
+)
+@pytest.mark.parametrize("compute_type", [hlo.float16, hlo.float32])
+def test_float16_instructions_round_a_product_before_adding(machine, compute_type):
+    def function(a, b, c):
+        return (a.astype(compute_type) * b.astype(compute_type)).astype(hlo.float16) + c
+
+    assembly = pipeline.text(build(function, *[np.ones(64, np.float16)] * 3), machine, "asm")
+    assert not re.search(r"vfmadd|fma\.|_fma_|mul\.f16", assembly)  # ptxas fuses a plain mul
 
 
 def test_integer_powers():
