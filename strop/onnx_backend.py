@@ -30,7 +30,9 @@ class PreparedModel(BackendRep):
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Take a list of inputs, a mapping by name or one array. The outputs have names too."""
-        return self._outputs(*self.model._by_name(*split_examples(inputs)))
+        arguments, keywords = split_examples(inputs)
+        result = self.model(*arguments, **keywords)
+        return self._outputs(*([result] if len(self.model.output_names) == 1 else result))
 
 
 def supports_device(device: str) -> bool:
