@@ -15,6 +15,7 @@ def test_embedding_bags():
             F.embedding_bag(ids, weight, offsets, mode="sum", per_sample_weights=weight[:, 0]),
             F.embedding_bag(ids, weight, offsets, padding_idx=-1, include_last_offset=True),
             torch._embedding_bag(weight, ids, offsets, False, 2)[0],
+            *torch._embedding_bag_forward_only(weight, ids, offsets, False, 1),
         )
 
     model = assert_converts(f, (randn(5, 3), IDS, OFFSETS))
