@@ -17,7 +17,7 @@ from strop.frontends.pytorch.call.source import ResultBuilder
 from strop.frontends.pytorch.capture.base import FlatInput, GraphSignature
 from strop.frontends.pytorch.capture.exported import ExportedCapture
 from strop.frontends.pytorch.capture.torchscript import ScriptCapture
-from strop.frontends.pytorch.capture.trace import containers
+from strop.frontends.pytorch.capture.trace import pytree_rule
 from strop.frontends.pytorch.ir.graph import Attribute, Graph
 from strop.frontends.pytorch.ir.shape_guards import ShapeGuards
 from strop.jit.compiled_variant import CompiledVariant
@@ -131,7 +131,7 @@ class _Description(Description):
 
 
 def _fields(value: Any) -> Mapping[str, Any] | None:
-    return vars(value) if containers.is_record(value) and not callable(value) else None
+    return vars(value) if pytree_rule.is_record(value) and not callable(value) else None
 
 
 def _spec(value: Any) -> Spec:

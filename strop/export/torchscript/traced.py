@@ -175,6 +175,8 @@ def _guarded(guards: ShapeGuards, sizes: Iterator[str]) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class _Text:
+    """An expression, in the place of a value."""
+
     text: str
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from strop.support import pytree
 from strop.support.pytree import CONTAINER, Filler, Leaf, Spec, found
 from strop.support.tensors import to_tensor
 
-from ..interpret.functionalize.heap import Contiguous, FunctionalTensor, Heap, Storage
+from ..interpret.functionalize.heap import Contiguous, FunctionalTensor, Heap
 from ..interpret.loop_lists import without_runs
 from ..ir.graph import Opaque
 
@@ -42,44 +43,37 @@ class SymbolicInputs:
         x = self._inputs[leaf.position]
         if not leaf.is_tensor:
             return number(x)
-        self._tensors[leaf.position] = x, FunctionalTensor(Storage(x), Contiguous.IF_INPUTS_ARE)
+        self._tensors[leaf.position] = x, FunctionalTensor.of(x, (), Contiguous.IF_INPUTS_ARE)
         return self._tensors[leaf.position][1]
 
     def watch(self, arguments: Sequence[Any], state: Sequence[Any]) -> None:
         self._heap.track((*arguments, *state))
         self._arguments = arguments
-        self._contents = {
-            id(x): self._heap.cell_of(x).content for x in _containers([*arguments, *state])
-        }
+        self._contents = {id(x): [*_contents(x)] for x in (*arguments, *state)}
 
     def has_changed(self, value: Any) -> bool:
-        """Return whether a list or a dict in the value has other items now."""
-        return any(
-            id(x) not in self._contents
-            or [*map(id, _flat(self._contents[id(x)]))]
-            != [*map(id, _flat(self._heap.cell_of(x).content))]
-            for x in _containers([value])
-        )
+        """Return whether a list or a dict in a watched value has other items now."""
+        pairs = zip_longest(self._contents[id(value)], _contents(value), fillvalue=object())
+        return any(then is not now for then, now in pairs)
 
     def writes(self, results: SymbolicOutputs) -> dict[int, Leaf]:
         """Return the new value of each tensor that was changed, by its position."""
-        if self.has_changed(tuple(self._arguments)):
+        if any(map(self.has_changed, self._arguments)):
             raise UnsupportedError("the model changes a list or a dict among its inputs")
         if any(now.parent for _, now in self._tensors.values()):
             raise UnsupportedError("the model changes the shape of an input")
         return {n: results.add(now) for n, (x, now) in self._tensors.items() if now.read() is not x}
 
 
-def _containers(values: Any) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, list | dict):
-            yield value
-        if isinstance(value, CONTAINER):
-            yield from _containers(pytree.items_of(value))
-
-
-def _flat(items: tuple[Any, ...]) -> list[Any]:
-    return [x for item in items for x in (_flat(item) if isinstance(item, tuple) else [item])]
+def _contents(value: Any) -> Iterator[Any]:
+    """Yield all that a value holds, with each list and dict both before and after its items."""
+    if not isinstance(value, tuple):
+        yield value
+    if isinstance(value, CONTAINER):
+        for item in value.items() if isinstance(value, dict) else value:
+            yield from _contents(item)
+    if isinstance(value, list | dict):
+        yield value
 
 
 class SymbolicOutputs:

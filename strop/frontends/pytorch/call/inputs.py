@@ -43,7 +43,7 @@ def sizes(values: Sequence[Any]) -> list[Any]:
     ]
 
 
-def acceptance(guards: ShapeGuards) -> Callable[[Sequence[Any]], Sequence[Any]]:
+def guarded_accept(guards: ShapeGuards) -> Callable[[Sequence[Any]], Sequence[Any]]:
     """Return a `Graph.accept` that makes the guards a part of the program."""
 
     def accept(values: Sequence[Any]) -> Sequence[Any]:

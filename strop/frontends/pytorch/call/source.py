@@ -108,15 +108,14 @@ class GraphSource:
         returned = interpreter.run(graph.body, arguments)
         interpreter.finish()
         results = SymbolicOutputs()
+        after = {attribute: cell.content for attribute, cell in interpreter.cells.items()}
         try:
-            self._require_apart(
-                {a: cell.content for a, cell in interpreter.cells.items()}, arguments
-            )
+            self._require_apart(after, arguments)
             result, writes = results.of(returned), given.writes(results)
             assignments = {
-                attribute: results.of(cell.content)
-                for (attribute, cell), old in zip(interpreter.cells.items(), state, strict=True)
-                if cell.content is not old or given.has_changed(old)
+                attribute: results.of(new)
+                for (attribute, new), old in zip(after.items(), state, strict=True)
+                if new is not old or given.has_changed(old)
             }
         except UnsupportedError as error:
             (refusals := Refusals()).add(RETURN, RETURN.node, str(error))
@@ -139,13 +138,10 @@ class GraphSource:
             for n in self.graph.body.reads
             if isinstance(known[n], Attribute) and aliases.is_changed(n)
         }
-        holders = Counter(
-            id(x.storage.group) for x in found([*state.values(), *arguments], FunctionalTensor)
-        )
+        tensors = found([*state.values(), *arguments], FunctionalTensor)
+        holders = Counter(x.storage.group for x in tensors)
         for attribute in written:
-            if any(
-                holders[id(x.storage.group)] > 1 for x in found(state[attribute], FunctionalTensor)
-            ):
+            if any(holders[x.storage.group] > 1 for x in found(state[attribute], FunctionalTensor)):
                 raise UnsupportedError(
                     f"the model changes {attribute.name!r} in place, and lets it share memory"
                 )

@@ -135,6 +135,8 @@ class _Bases(list[Any]):
 
 
 class _Interpreter(torch.fx.Interpreter):
+    """Runs Dynamo's graph under a trace, and says where each of the new nodes came from."""
+
     place: Mapping[str, Any] = {}
 
     def describe(self) -> Mapping[str, Any]:

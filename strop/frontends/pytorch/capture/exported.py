@@ -88,7 +88,7 @@ class ExportedCapture(StaticCapture):
         return Graph(
             *freeze(*fx.read(module, constants, given), constants, lambda _: self._trainable),
             self._leaves,
-            inputs.acceptance(self._guards),
+            inputs.guarded_accept(self._guards),
             lambda outputs: tree_unflatten(outputs[0], results),
             is_whole_model=True,
         )

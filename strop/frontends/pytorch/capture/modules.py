@@ -26,7 +26,7 @@ from ..ir.aliases import changes_inputs
 from ..ir.graph import Attribute, Graph
 from ..ir.state import Constants, LiftedTensor, ModuleAttribute, freeze
 from .base import Capture, FlatInput, GraphSignature, refusal
-from .trace import call_guards, containers, speculation, tracer
+from .trace import call_guards, pytree_rule, speculation, tracer
 from .trace.call_guards import CallKind, GuardedGraph
 from .trace.configurations import Configuration, Configurations, require_initialized
 from .trace.model_copy import RestartTrace, TraceRequest
@@ -82,7 +82,7 @@ class ModuleCapture(Capture):
         named = self._named(arguments, keywords)
         for _ in range(_MOST_TRIES):
             config, leaves = self._config(), list[Any]()
-            spec = containers.flatten((named, [a.get() for a in config.state]), leaves)
+            spec = pytree_rule.flatten((named, [a.get() for a in config.state]), leaves)
             key = call_guards.call_key(spec, leaves)
             if (graph := config.remembered.get(key)) is None or graph in refuted:
                 with fork_waits(), self._lock:
@@ -102,7 +102,7 @@ class ModuleCapture(Capture):
         if config := self._configs.unchanged():
             return config
         with self._lock:
-            return self._configs.unchanged() or self._configs.look()
+            return self._configs.unchanged() or self._configs.refresh()
 
     def guard(self) -> Callable[[], bool]:
         return self._configs.guard()
@@ -126,7 +126,7 @@ class ModuleCapture(Capture):
 
     def _are_entangled(self, named: Mapping[str, Any]) -> bool:
         """Return whether a list, a dict or an object is given twice, or is also the model's."""
-        mutable = [id(x) for x in containers.members(named) if kind_of(x).base]
+        mutable = [id(x) for x in pytree_rule.members(named) if kind_of(x).base]
         return len(set(mutable)) < len(mutable) or not self._config().members.isdisjoint(mutable)
 
     def positional_names(self, count: int) -> list[str]:
@@ -211,7 +211,7 @@ class ModuleCapture(Capture):
 
     def _back_off(self, config: Configuration, request: TraceRequest, error: Untraceable) -> Graph:
         graph = self._refusal(str(error))
-        self._configs.widen(config, request.real)
+        self._configs.note_reads(config, request.real)
         backoff = self._backoffs.setdefault(request.argument_spec, _Backoff(graph))
         backoff.graph, backoff.calls_to_skip = graph, 2**backoff.failures - 1
         backoff.failures += 1
@@ -229,14 +229,14 @@ class ModuleCapture(Capture):
             if type(x) is not int and not call_guards.is_dense(x):
                 if isinstance(x, np.ndarray):
                     tracer.raise_own_error(request)
-                raise Untraceable(f"an input or an attribute holds {containers.described(x)}")
-        if not all(map(containers.is_builtin, request.state_specs)):
+                raise Untraceable(f"an input or an attribute holds {pytree_rule.described(x)}")
+        if not all(map(pytree_rule.is_builtin, request.state_specs)):
             raise Untraceable("it changes an attribute that holds an object")
         gradients = call_guards.gradient_state(request.leaves)
         with torch.set_grad_enabled(gradients[0]):
             traced = tracer.trace(request, self._free_axes(kind, request))
         if same := [entry for entry in refuted if entry.answers == traced.answers]:
-            self._configs.widen(config, request.real)
+            self._configs.note_reads(config, request.real)
             return same[0]
         graph = self._graph(config, traced, request)
         sees_strides = traced.sees_strides or _sees_strides(graph)
@@ -291,7 +291,7 @@ class ModuleCapture(Capture):
             body,
             known,
             [*map(inputs.parameter, names, traced.examples)],
-            inputs.acceptance(traced.guards),
+            inputs.guarded_accept(traced.guards),
             lambda outputs: pytree.unflatten(outcome.result, outputs[0]),
             is_whole_model=True,
             own_backward=traced.own_backward,

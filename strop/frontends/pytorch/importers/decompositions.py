@@ -65,7 +65,7 @@ def trace(
     return body, known, inputs
 
 
-def finished(operation: Operation, result: Any) -> Any:
+def as_result(operation: Operation, result: Any) -> Any:
     """Return a definition's result as the operator's."""
     if operation.kind == "aten::_native_batch_norm_legit_functional":  # it gives statistics
         return result[0], *map(hlo.stop_gradient, result[1:])

@@ -33,7 +33,8 @@ _OPERATIONS: dict[str, Any] = {
 REWRITES: dict[Any, Callable[..., Any]] = {
     aten.equal.default: lambda x, y: x.shape == y.shape and bool((x == y).all()),
     aten.allclose.default: lambda x, y, *rest: bool(torch.isclose(x, y, *rest).all()),
-    aten._nested_tensor_from_mask_left_aligned.default: lambda x, mask: True,  # see `encoders`
+    # `transformer_encoder` makes up for this one.
+    aten._nested_tensor_from_mask_left_aligned.default: lambda x, mask: True,
 }
 
 

@@ -57,6 +57,8 @@ def _count(block: Any, depth: int) -> int:
 
 
 class _GradientMode(Attribute):
+    """Whether gradients are enabled, which a trainable graph reads as it reads its state."""
+
     def read(self) -> bool:
         return torch.is_grad_enabled()
 

@@ -170,7 +170,7 @@ class Interpreter:
     def _decomposed(self, operation: Operation, values: Sequence[Any]) -> Any:
         if [op.name for op in self._within].count(operation.name) > 1:
             raise UnsupportedError(NO_CONVERTER)
-        return decompositions.finished(operation, self._traced(operation, values, None))
+        return decompositions.as_result(operation, self._traced(operation, values, None))
 
     def _traced(
         self, operation: Operation, values: Sequence[Any], definition: Callable[..., Any] | None

@@ -24,7 +24,7 @@ from ..ir.graph import Operation
 from .functionalize.heap import Contiguous, FunctionalTensor, Heap, read_all
 from .functionalize.result_aliases import as_functional
 from .functionalize.view_primitives import probe_like, retraced
-from .integers import with_sizes
+from .integer_arguments import with_sizes
 
 Pure: TypeAlias = Callable[[Sequence[Any]], Any]  # from a value per argument to the result
 _MANY_PARTS = 8

@@ -72,9 +72,9 @@ class Configurations:
                 self.known = {key: each for key, each in self.known.items() if key == config.key}
         return len(self.graphs()) < limits.VARIANTS
 
-    def look(self, of: Snapshot | None = None) -> Configuration:
-        """Return the configuration of the model as it is, or as it is in a snapshot."""
-        snapshot, key, state = self._described(of)
+    def refresh(self) -> Configuration:
+        """Return the configuration of the model as it is now, and guard that."""
+        snapshot, key, state = self._described(None)
         latest = self._watched and self._watched[1]
         known = latest if latest and latest.key == key else self.known.get(key)
         config = known or Configuration(key, state)
@@ -99,8 +99,8 @@ class Configurations:
         require_initialized(snapshot.instances(torch.Tensor))
         return TraceRequest(self._model, count, config.state, spec, leaves, snapshot, self._reads)
 
-    def widen(self, config: Configuration, of: Snapshot) -> None:
-        """Describe it again, after a trace has shown more that the model reads."""
+    def note_reads(self, config: Configuration, of: Snapshot) -> None:
+        """Describe a configuration again, after a trace has shown more that the model reads."""
         snapshot, key, state = self._described(of)
         tensors = snapshot.instances(torch.Tensor)
         positions = {id(x): n for n, x in enumerate(tensors)}
@@ -113,12 +113,12 @@ class Configurations:
         self, config: Configuration, tensors: Sequence[torch.Tensor], of: Snapshot
     ) -> list[LiftedTensor]:
         """Make an attribute of each tensor that a trace has used, and keep the configuration."""
-        self.widen(config, of)
+        self.note_reads(config, of)
         known = {id(x) for x in config.tensors}
         if strays := [x for x in tensors if id(x) not in known]:  # as from a function's cache
             for x in strays:
                 self._include("tensor", x)
-            self.widen(config, of)
+            self.note_reads(config, of)
         positions = {id(x): n for n, x in enumerate(config.tensors)}
         for x in tensors:
             name = of.path(x).removeprefix("self.") or "tensor"

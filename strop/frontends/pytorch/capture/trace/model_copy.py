@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from strop.frontends.pytorch.capture.trace import containers
 from strop.frontends.pytorch.ir import modes
 from strop.frontends.pytorch.ir.state import ModuleAttribute
 from strop.guards import objects
@@ -16,7 +15,7 @@ from strop.guards.snapshot import Change, ObjectState, Snapshot, same
 from strop.support import pytree
 from strop.support.pytree import Branch, Leaf, Spec
 
-from . import encoders
+from . import pytree_rule, transformer_encoder
 
 _DERIVED = ("_flat_weights", "_flat_weight_refs")  # a recurrent layer's list of its parameters
 
@@ -54,7 +53,7 @@ class RestartTrace(Exception):
 class InputMutation:
     """What a call does to one of the lists, dicts and objects in its arguments."""
 
-    position: int  # among their `containers.members`
+    position: int  # among their `pytree_rule.members`
     parts: Spec | None
     fields: dict[str, Spec]
 
@@ -73,7 +72,7 @@ class Outcome:
 
     def commit(self, outputs: Sequence[Any], arguments: Any) -> Any:
         """Change the real arguments, and return the result."""
-        given = containers.members(arguments)
+        given = pytree_rule.members(arguments)
         leaves = [*outputs, *reversed(given)]
         result = pytree.unflatten(self.result, leaves)
         for mutation in self.mutations:
@@ -102,8 +101,9 @@ class ModelCopy:
             if id(attribute.owner) not in self._made:
                 raise Untraceable(f"it changes {attribute.name!r} of a module that a global holds")
             ModuleAttribute(self._made[id(attribute.owner)], attribute.name).write(value)
-        has_encoder = encoders.zero_padding(x for n, x in self._made.items() if id(x) != n)
-        self._members = containers.members(self._arguments)
+        copies = (x for number, x in self._made.items() if id(x) != number)
+        has_encoder = transformer_encoder.zero_padding(copies)
+        self._members = pytree_rule.members(self._arguments)
         self.objects = Snapshot([("self", self._model), ("an argument", self._arguments)])
         self.observer = Observer(request.real, request.reads, modes.suspended)
         self.observer.sees_gradients = has_encoder
@@ -135,10 +135,10 @@ class ModelCopy:
 
         def rule(x: Any) -> Spec:
             is_given = updated and id(x) in positions
-            return Leaf(-1 - positions[id(x)]) if is_given else containers.rule(x)
+            return Leaf(-1 - positions[id(x)]) if is_given else pytree_rule.rule(x)
 
         def spec_of(value: Any) -> Spec:
-            return containers.flatten(value, outcome.outputs, rule)
+            return pytree_rule.flatten(value, outcome.outputs, rule)
 
         outcome.result = spec_of(result)
         for then, now in updated:
@@ -146,8 +146,8 @@ class ModelCopy:
             fields = {name: spec_of(x) for name, x in _changed(then.fields, now.fields)}
             outcome.mutations.append(InputMutation(positions[id(now.value)], parts, fields))
         for attribute, value in assigned.items():
-            outcome.assigned[attribute] = spec = containers.flatten(value, outcome.outputs)
-            if not containers.is_builtin(spec):
+            outcome.assigned[attribute] = spec = pytree_rule.flatten(value, outcome.outputs)
+            if not pytree_rule.is_builtin(spec):
                 raise Untraceable(f"it assigns an object to the attribute {attribute.name!r}")
         return outcome
 

@@ -22,7 +22,6 @@ from torch.fx.passes.runtime_assert import insert_deferred_runtime_asserts
 from strop import mhlo_builder as hlo
 from strop.errors import InputError, UnsupportedError
 from strop.frontends.pytorch.call import inputs
-from strop.frontends.pytorch.capture.trace import containers
 from strop.frontends.pytorch.importers.fx_tracer import FxTracer
 from strop.frontends.pytorch.ir import modes
 from strop.frontends.pytorch.ir.graph import Attribute
@@ -31,7 +30,7 @@ from strop.frontends.refusals import first_line
 from strop.guards.observer import Untraceable
 from strop.support import pytree
 
-from . import speculation, strides
+from . import as_strided, pytree_rule, speculation
 from .model_copy import ModelCopy, Outcome, RestartTrace, TraceRequest
 
 _SYMBOLIC = torch.Tensor | torch.SymInt | torch.SymFloat | torch.SymBool
@@ -108,6 +107,8 @@ def raise_own_error(request: TraceRequest) -> None:
 
 
 class _Tracing(torch.overrides.TorchFunctionMode):
+    """One attempt at a trace. As a mode, it sees each of PyTorch's functions that is called."""
+
     def __init__(self, request: TraceRequest) -> None:
         super().__init__()
         self._request, self._shapes = request, speculation.SpeculativeShapeEnv(tracked_fakes=[])
@@ -138,11 +139,11 @@ class _Tracing(torch.overrides.TorchFunctionMode):
         outcome = copy.outcome(result)
         for x in outcome.outputs:
             if not isinstance(x, _SYMBOLIC | int):
-                raise Untraceable(f"it returns or keeps {containers.described(x)}")
+                raise Untraceable(f"it returns or keeps {pytree_rule.described(x)}")
         outputs = pytree.mapped(tuple(outcome.outputs), torch.Tensor, self._fake_of)
         module = fx_tracer.finish(outputs)
         with self._mode:
-            sees_strides = strides.spell_out(module.graph)
+            sees_strides = as_strided.spell_out(module.graph)
         for node in module.graph.nodes if self._shapes.answers else ():
             speculation.require_no_write(node, self._real)
         insert_deferred_runtime_asserts(module, self._shapes, "trace", export=True)

@@ -52,6 +52,8 @@ class AliasGroup:
 
 
 class Storage(Cell):
+    """The memory of a tensor and its views, as one pure value that each write replaces."""
+
     def __init__(self, value: Tensor, depth: int | None = None, *, is_weight: bool = False) -> None:
         self.group = AliasGroup(self, is_weight)
         super().__init__(value, depth)
