@@ -17,13 +17,14 @@ from .activations import leaky_relu
 from .conventions import DEFAULT_FLOAT, cast, factory_type, require_float
 from .numbers import Number
 
+Draw = Callable[..., Tensor]
 _SELU_LIMIT = -1.7580993408473766  # what SELU tends to for negative numbers
 
 
-def _drawing(*keys: str) -> Callable[[Callable[..., Tensor]], Callable[..., Tensor]]:
+def _drawing(*keys: str) -> Callable[[Draw], Draw]:
     """Register an operator that takes a `generator`, which its function does not."""
 
-    def register(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def register(function: Draw) -> Draw:
         def convert(*arguments: Any, generator: Any = None, **options: Any) -> Tensor:
             _refuse_generator(generator)
             return function(*arguments, **options)
@@ -50,24 +51,16 @@ def _shares(shape: Sequence[Dim]) -> Tensor:
     return hlo.random_uniform(shape, hlo.float64)
 
 
-@_drawing("aten::rand")
-def rand(shape: Sequence[Dim], **options: Any) -> Tensor:
-    return hlo.random_uniform(shape, require_float(factory_type(DEFAULT_FLOAT.get(), **options)))
+@for_each({"aten::rand": hlo.random_uniform, "aten::randn": hlo.random_normal})
+def standard(draw: Draw, shape: Sequence[Dim], *, generator: Any = None, **options: Any) -> Tensor:
+    _refuse_generator(generator)
+    return draw(shape, require_float(factory_type(DEFAULT_FLOAT.get(), **options)))
 
 
-@_drawing("aten::rand_like")
-def rand_like(x: Tensor, **options: Any) -> Tensor:
-    return hlo.random_uniform(x.shape, require_float(factory_type(x.dtype, **options)))
-
-
-@_drawing("aten::randn")
-def randn(shape: Sequence[Dim], **options: Any) -> Tensor:
-    return hlo.random_normal(shape, require_float(factory_type(DEFAULT_FLOAT.get(), **options)))
-
-
-@_drawing("aten::randn_like")
-def randn_like(x: Tensor, **options: Any) -> Tensor:
-    return hlo.random_normal(x.shape, require_float(factory_type(x.dtype, **options)))
+@for_each({"aten::rand_like": hlo.random_uniform, "aten::randn_like": hlo.random_normal})
+def standard_like(draw: Draw, x: Tensor, *, generator: Any = None, **options: Any) -> Tensor:
+    _refuse_generator(generator)
+    return draw(x.shape, require_float(factory_type(x.dtype, **options)))
 
 
 def _integers(shape: Sequence[Dim], dtype: hlo.DType, *bounds: Dim) -> Tensor:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from strop import mhlo_builder as hlo
-from strop.converters.registry import converter
+from strop.converters.registry import converter, for_each
 from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.activations import gelu_with_tail, hardtanh, softplus
 from strop.mhlo_builder.core.shapes import is_zero
 from strop.mhlo_builder.ops.custom_gradients import differentiated_as
 from strop.mhlo_builder.ops.movement import merge_axes
 
-from .conventions import as_real, one_of
+from .conventions import as_real, one_of, trailing_axes
 
 
 @converter("onnx::Relu", since=6)
@@ -133,18 +133,14 @@ def _hardmax(x: Tensor, axes: int | range) -> Tensor:
     return hlo.reshape(marks.astype(x.dtype), x.shape)
 
 
-def _over_trailing_axes(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda x, *, axis=1: function(x, range(hlo.normalize_axis(axis, x.ndim), x.ndim))
+_FORMS = {"onnx::Softmax": hlo.softmax, "onnx::LogSoftmax": _log_softmax, "onnx::Hardmax": _hardmax}
 
 
-def _over_one_axis(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda x, *, axis=-1: function(x, axis)
+@for_each(_FORMS)
+def over_trailing_axes(function: Callable[..., Tensor], x: Tensor, *, axis: int = 1) -> Tensor:
+    return function(x, trailing_axes(x, axis))
 
 
-for _name, _function in (
-    ("Softmax", hlo.softmax),
-    ("LogSoftmax", _log_softmax),
-    ("Hardmax", _hardmax),
-):
-    converter(f"onnx::{_name}")(_over_trailing_axes(_function))
-    converter(f"onnx::{_name}", since=13)(_over_one_axis(_function))
+@for_each(_FORMS, since=13)
+def over_one_axis(function: Callable[..., Tensor], x: Tensor, *, axis: int = -1) -> Tensor:
+    return function(x, axis)

@@ -56,6 +56,10 @@ def with_options_of(other: Callable[..., Any]) -> Callable[[F], F]:
     return spell
 
 
+def trailing_axes(x: hlo.Tensor, first: int) -> range:
+    return range(hlo.normalize_axis(first, x.ndim), x.ndim)
+
+
 def one_of(name: str, given: Any, *choices: Any) -> None:
     if given not in choices:
         raise ModelError(f"the attribute {name} must be one of {list(choices)}, not {given!r}")

@@ -8,18 +8,18 @@ from strop.mhlo_builder.ops.movement import unstack
 from .conventions import one_of
 
 
-def _positions(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+def checked_positions(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     return hlo.checked_index(indices, x.shape[hlo.normalize_axis(axis, x.ndim)], wrap=True)
 
 
 @converter("onnx::Gather")
 def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    return hlo.take(x, _positions(x, indices, axis), axis)
+    return hlo.take(x, checked_positions(x, indices, axis), axis)
 
 
 @converter("onnx::GatherElements", since=11)
 def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    return hlo.take_along_axis(x, _positions(x, indices, axis), axis)
+    return hlo.take_along_axis(x, checked_positions(x, indices, axis), axis)
 
 
 @converter("onnx::GatherND", since=11)
@@ -31,7 +31,7 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     for axis in range(batch_dims):
         hlo.require_equal(x.shape[axis], shape[axis], "the data's and the indices' batch sizes")
     for axis, column in enumerate(unstack(indices, -1), batch_dims):
-        positions.append(_positions(x, column, axis))
+        positions.append(checked_positions(x, column, axis))
     return hlo.gather(x, positions, range(len(positions)))
 
 

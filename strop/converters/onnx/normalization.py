@@ -11,7 +11,7 @@ from strop.mhlo_builder.composites.subgradients import flat_at_zero
 from strop.mhlo_builder.core.sizes import product
 from strop.mhlo_builder.ops.movement import ravel
 
-from .conventions import element_type, one_of
+from .conventions import element_type, one_of, trailing_axes
 
 
 def _stashed(x: Tensor, stash_type: int) -> Tensor:
@@ -29,7 +29,7 @@ def layer_normalization(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    axes, stash = range(hlo.normalize_axis(axis, x.ndim), x.ndim), element_type(stash_type)
+    axes, stash = trailing_axes(x, axis), element_type(stash_type)
     wide, bias = _stashed(x, stash_type), None if bias is None else hlo.broadcast_to(bias, x.shape)
     y = hlo.layer_norm(wide, axes, hlo.broadcast_to(scale, x.shape), bias, epsilon)
     mean, factor = moments(wide, axes, epsilon, keepdims=True)
@@ -101,7 +101,7 @@ def group_normalization(
 def rms_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
-    wide, axes = _stashed(x, stash_type), range(hlo.normalize_axis(axis, x.ndim), x.ndim)
+    wide, axes = _stashed(x, stash_type), trailing_axes(x, axis)
     y = wide * inverse_rms(wide, axes, epsilon)
     return y.astype(scale.dtype) * hlo.broadcast_to(scale, x.shape)
 

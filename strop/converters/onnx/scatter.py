@@ -10,6 +10,7 @@ from strop.mhlo_builder.ops.indexing import scatter_along_axis
 from strop.mhlo_builder.ops.movement import select
 
 from .conventions import one_of
+from .indexing import checked_positions
 
 _COMBINERS = {"none": None, "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
 
@@ -25,8 +26,7 @@ def _reduced(
         return write(x, updates, _COMBINERS[reduction])
     if x.dtype == hlo.bool_:
         raise hlo.ShapeError("there is no mean of bool")
-    ones = (hlo.full(y.shape, 1, hlo.int64) for y in (x, updates))
-    counts = write(next(ones), next(ones), "add")
+    counts = write(hlo.full(x.shape, 1, hlo.int64), hlo.full(updates.shape, 1, hlo.int64), "add")
     wide = (
         hlo.float64 if hlo.is_float(x.dtype) else hlo.int64 if x.dtype.kind == "i" else hlo.uint64
     )
@@ -40,7 +40,7 @@ def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
     hlo.require_equal(indices.size, updates.size, "the numbers of indices and of updates")
-    index = hlo.checked_index(indices, x.shape[hlo.normalize_axis(axis, x.ndim)], wrap=True)
+    index = checked_positions(x, indices, axis)
     return _reduced(
         lambda x, y, how: scatter_along_axis(x, index, y, axis, how), x, updates, reduction
     )
@@ -56,7 +56,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = 
         return hlo.squeeze(
             scatter_nd(hlo.expand_dims(x, 0), index, updates, reduction=reduction), 0
         )
-    positions = [hlo.checked_index(select(indices, -1, a), x.shape[a], wrap=True) for a in axes]
+    positions = [checked_positions(x, select(indices, -1, a), a) for a in axes]
     return _reduced(
         lambda x, y, how: hlo.scatter(x, positions, axes, y, how), x, updates, reduction
     )

@@ -64,12 +64,16 @@ def take(x: Tensor, index: Tensor, axis: int) -> Tensor:
     return move_axes(gather(x, [index], [axis]), range(index.ndim), range(axis, axis + index.ndim))
 
 
-def take_along_axis(x: Tensor, index: Tensor, axis: int) -> Tensor:
-    """Return `x[i, index[i, j, k], k]`, here for axis 1. Positions are clamped."""
+def _indexed_axis(x: Tensor, index: Tensor, axis: int) -> int:
     axis = normalize_axis(axis, x.ndim)
     if index.ndim != x.ndim:
         raise ShapeError(f"the index has rank {index.ndim}, but the tensor has rank {x.ndim}")
-    indices = []
+    return axis
+
+
+def take_along_axis(x: Tensor, index: Tensor, axis: int) -> Tensor:
+    """Return `x[i, index[i, j, k], k]`, here for axis 1. Positions are clamped."""
+    axis, indices = _indexed_axis(x, index, axis), []
     for other, size in enumerate(index.shape):
         if other != axis:
             require_at_least(x.shape[other], size, f"the size of axis {other}")
@@ -132,9 +136,7 @@ def scatter_along_axis(
     x: Tensor, index: Tensor, updates: Tensor, axis: int, combine: Combiner | None = None
 ) -> Tensor:
     """Like `scatter`, where `take_along_axis` would read."""
-    axis, facts = normalize_axis(axis, x.ndim), current().facts
-    if index.ndim != x.ndim:
-        raise ShapeError(f"the index has rank {index.ndim}, but the tensor has rank {x.ndim}")
+    axis, facts = _indexed_axis(x, index, axis), current().facts
     others = [other for other in range(x.ndim) if other != axis]
     updates = broadcast_to(updates, index.shape)
     pairs = [(x.shape[other], index.shape[other]) for other in others]

@@ -161,6 +161,12 @@ class _FunctionWriter:
         result, a = tensor_type(x.shape, x.dtype), x.attributes
         operands = [self.values[y] for y in x.operands]
         match x.op:
+            case Op.ERF:
+                return dialect.custom(extensions.ERF, result, *operands)
+            case Op.COMPARE:
+                return dialect.compare(a["direction"], operands[0], operands[1], x.shape)
+            case _ if x.op in ELEMENTWISE:
+                return op(str(x.op), result, *operands)
             case Op.DETACH | Op.HOOK:
                 return operands[0]
             case Op.CONSTANT:
@@ -171,8 +177,6 @@ class _FunctionWriter:
                 return values if x.dtype == dtypes.int64 else op("convert", result, values)
             case Op.CHECK:
                 return dialect.effect(extensions.CHECK, operands, a["message"])
-            case Op.ERF:
-                return dialect.custom(extensions.ERF, result, *operands)
             case Op.SIZE:
                 size = dialect.custom(extensions.SIZE, result, *operands)
                 self.sizes.define(a["symbol"], size)
@@ -188,10 +192,6 @@ class _FunctionWriter:
                 return self._control(x, operands)
             case Op.RESULT:
                 return operands[0][a["position"]]
-            case Op.COMPARE:
-                return dialect.compare(a["direction"], operands[0], operands[1], x.shape)
-            case _ if x.op in ELEMENTWISE:
-                return op(str(x.op), result, *operands)
             case Op.IOTA:
                 return self._shaped("iota", x, iota_dimension=a["axis"])
             case Op.RESHAPE:

@@ -7,7 +7,7 @@ from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.normalization import inverse_rms
 from strop.mhlo_builder.core.shapes import require_rank
 
-from ..conventions import element_type
+from ..conventions import element_type, trailing_axes
 from ..normalization import layer_normalization
 
 _EPSILON = 1e-12
@@ -20,7 +20,7 @@ converter("onnx::LayerNormalization")(layer_normalization)
 def simplified_layer_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> tuple[Tensor, Tensor]:
-    wide, axes = hlo.widen(x), range(hlo.normalize_axis(axis, x.ndim), x.ndim)
+    wide, axes = hlo.widen(x), trailing_axes(x, axis)
     inverse = inverse_rms(wide, axes, epsilon)
     y = wide * inverse * hlo.broadcast_to(scale.astype(wide.dtype), x.shape)
     return y.astype(scale.dtype), inverse.astype(element_type(stash_type))

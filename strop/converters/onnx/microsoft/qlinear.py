@@ -11,7 +11,7 @@ from strop.mhlo_builder import Tensor
 from strop.mhlo_builder.composites.quantized.quantization import dequantize, to_codes
 
 from .. import activations, windows
-from ..conventions import optional_scalar, with_options_of
+from ..conventions import optional_scalar, trailing_axes, with_options_of
 
 
 def _numbers(codes: Tensor | None, scale: Tensor | None, zero: Tensor | None) -> Tensor:
@@ -66,7 +66,7 @@ def _in_either_layout(pool: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _softmax(x: Tensor, *, opset: int, axis: int = -1) -> Tensor:
-    return hlo.softmax(x, axis if opset >= 13 else range(hlo.normalize_axis(axis, x.ndim), x.ndim))
+    return hlo.softmax(x, axis if opset >= 13 else trailing_axes(x, axis))
 
 
 for _name, _function in {
