@@ -34,7 +34,7 @@ TILINGS = {
 @dataclass(frozen=True)
 class GpuTarget:
     kind: str  # "cuda" or "rocm"
-    cpu: str  # LLVM's word for any processor
+    cpu: str  # LLVM's term for any processor
     shared_bytes: int  # that one block may have
 
     @property
