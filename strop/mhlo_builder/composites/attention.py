@@ -14,11 +14,11 @@ from ..ops.custom_gradients import stop_gradient
 from ..ops.elementwise import exp, maximum, rsqrt, tanh, where, widen
 from ..ops.indexing import checked_index, take, take_along_axis
 from ..ops.movement import (
+    broadcast_in_dim,
     broadcast_to,
     concatenate,
     expand_dims,
     flip,
-    repeat_each,
     reshape,
     split,
     swap_axes,
@@ -137,8 +137,11 @@ def repeat_heads(x: Tensor, heads: Dim) -> Tensor:
     """Give keys or values of (..., groups, positions, features) one copy per head of a group."""
     if x.ndim < 3:
         raise ShapeError(f"{x} has no axis of heads")
-    require_equal(heads % x.shape[-3], 0, "the heads left over by the groups and 0")
-    return repeat_each(x, -3, heads // x.shape[-3])
+    *batch, groups, positions, features = x.shape
+    require_equal(heads % groups, 0, "the heads left over by the groups and 0")
+    shape = [*batch, groups, heads // groups, positions, features]
+    copies = broadcast_in_dim(x, shape, [*range(x.ndim - 2), x.ndim - 1, x.ndim])
+    return reshape(copies, [*batch, heads, positions, features])
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool) -> Tensor:
