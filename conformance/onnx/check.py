@@ -45,5 +45,5 @@ def check(arch: str | None, case: Case) -> Outcome:
 def _specialized_inputs(model: OnnxModel, inputs: list[Any]) -> set[str]:
     variants = model._variants
     call = variants.bind(inputs, {})
-    variant, _ = variants.select(call)
+    variant, _, _ = variants.find(call) or variants.miss(call, {})
     return {variants.source.parameters[call.owners[number]].name for number in variant.value_guards}
