@@ -12,23 +12,14 @@ from io import RawIOBase
 from typing import IO, Any, TypeAlias
 
 import numpy as np
-from msgspec.structs import asdict
 
 from strop.errors import ModelError
+from strop.support.arrays import dtype_named
 
-from .manifest import (
-    Manifest,
-    StoredArray,
-    StoredDeviceCode,
-    StoredEntry,
-    StoredGuard,
-    StoredProgram,
-    checked,
-    to_json,
-)
+from .manifest import check
 from .native.executable import load_constants
 from .native.memory import aligned
-from .program import ALIGNMENT, DeviceCode, Program
+from .program import ALIGNMENT, Check, DeviceCode, Input, Kernel, Output, Program
 from .value_guards import ValueGuard
 
 VERSION = 1
@@ -63,9 +54,15 @@ def write(archive: Archive, file: IO[bytes], threads: int = 1) -> None:
     with zipfile.ZipFile(file, "w") as container:
         writer = _BlobWriter(container, file, threads)
         segments = [[writer.entry(entry) for entry in entries] for entries in archive.segments]
-        arrays = [writer.array(x) for x in archive.arrays]
-        manifest = Manifest(VERSION, archive.kind, segments, archive.model, arrays, sealed=True)
-        container.writestr(zipfile.ZipInfo(MANIFEST), to_json(manifest))
+        manifest = {
+            "version": VERSION,
+            "kind": archive.kind,
+            "sealed": True,
+            "model": archive.model,
+            "arrays": [writer.array(x) for x in archive.arrays],
+            "segments": segments,
+        }
+        container.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, allow_nan=False))
         container.comment = bytes(_SEAL_BYTES)
     file.write(seal(file, container.infolist()))
 
@@ -93,18 +90,18 @@ def read(data: Bytes) -> Archive:
     """Return what was written. The weights are views of the data, if that is aligned."""
     with parsing():
         reader = _BlobReader(np.frombuffer(data, np.uint8))
-        fields = json.loads(reader.member(MANIFEST).tobytes())
-        if (version := fields["version"]) != VERSION:
+        manifest = json.loads(reader.member(MANIFEST).tobytes())
+        if (version := manifest["version"]) != VERSION:
             raise ModelError(
                 f"the saved model has format version {version}, and this strop reads version "
                 f"{VERSION}: upgrade strop"
             )
-        if fields.get("sealed"):
+        if manifest.get("sealed"):
             reader.check_seal()
-        manifest = checked(fields)
-        segments = [[reader.entry(entry) for entry in each] for each in manifest.segments]
-        arrays = [reader.array(x) for x in manifest.arrays]
-        return Archive(manifest.kind, segments, manifest.model, arrays)
+        check(manifest)
+        segments = [[reader.entry(entry) for entry in each] for each in manifest["segments"]]
+        arrays = [reader.array(x) for x in manifest.get("arrays", ())]
+        return Archive(manifest["kind"], segments, manifest.get("model"), arrays)
 
 
 @contextmanager
@@ -142,33 +139,61 @@ class _BlobWriter:
                 member.write(flat)
         return self._names[digest]
 
-    def array(self, x: np.ndarray) -> StoredArray:
-        return StoredArray(x.dtype, x.shape, self.blob(x.tobytes()))
+    def array(self, x: np.ndarray) -> dict[str, Any]:
+        return {"dtype": x.dtype.name, "shape": x.shape, "values": self.blob(x.tobytes())}
 
-    def entry(self, entry: Entry) -> StoredEntry:
-        guards = [
-            StoredGuard(**asdict(self.array(guard.example)), input=position, free=guard.free)
-            for position, guard in entry.demands.items()
+    def entry(self, entry: Entry) -> dict[str, Any]:
+        demands = [
+            {"input": position, **self.array(demand.example), "free": demand.free}
+            for position, demand in entry.demands.items()
         ]
-        return StoredEntry(self._program(entry.program), guards, entry.is_random, entry.interface)
+        return {
+            "program": self._program(entry.program),
+            "demands": demands,
+            "random": entry.is_random,
+            "interface": entry.interface,
+        }
 
-    def _program(self, program: Program) -> StoredProgram:
-        return StoredProgram(
-            code=self.blob(program.code),
-            triple=program.triple,
-            features=sorted(program.features),
-            inputs=program.inputs,
-            outputs=program.outputs,
-            constants=[self.blob(x) for x in load_constants(program, self._threads)],
-            checks=program.checks,
-            kernels=program.kernels,
-            slots=program.slots,
-            device=self._device_code(program.device) if program.device else None,
-        )
-
-    def _device_code(self, code: DeviceCode) -> StoredDeviceCode:
-        llvm_ir, image = self.blob(code.llvm_ir.encode()), self.blob(code.image)
-        return StoredDeviceCode(code.kind, code.arch, llvm_ir, image, code.threads)
+    def _program(self, program: Program) -> dict[str, Any]:
+        device = program.device
+        return {
+            "code": self.blob(program.code),
+            "triple": program.triple,
+            "features": sorted(program.features),
+            "inputs": [
+                {"name": x.name, "dtype": x.dtype.name, "shape": x.shape} for x in program.inputs
+            ],
+            "outputs": [
+                {
+                    "dtype": x.dtype.name,
+                    "rank": x.rank,
+                    "sized_by_data": x.sized_by_data,
+                    "updates": x.updates,
+                }
+                for x in program.outputs
+            ],
+            "constants": [self.blob(x) for x in load_constants(program, self._threads)],
+            "checks": [{"message": c.message, "place": c.place} for c in program.checks],
+            "kernels": [
+                {
+                    "name": k.name,
+                    "kind": k.kind,
+                    "result": k.result,
+                    "places": k.places,
+                    "words": k.words,
+                }
+                for k in program.kernels
+            ],
+            "slots": program.slots,
+            "device": device
+            and {
+                "kind": device.kind,
+                "arch": device.arch,
+                "llvm_ir": self.blob(device.llvm_ir.encode()),
+                "image": self.blob(device.image),
+                "threads": device.threads,
+            },
+        }
 
 
 class _BlobReader:
@@ -195,30 +220,45 @@ class _BlobReader:
         if found != self._data[-_SEAL_BYTES:].tobytes():
             raise ValueError("its directory does not match its checksum")
 
-    def array(self, x: StoredArray) -> np.ndarray:
-        return self.member(x.values).view(x.dtype).reshape(x.shape)
+    def array(self, x: Mapping[str, Any]) -> np.ndarray:
+        return self.member(x["values"]).view(dtype_named(x["dtype"])).reshape(x["shape"])
 
-    def entry(self, entry: StoredEntry) -> Entry:
-        guards = {each.input: ValueGuard(self.array(each), each.free) for each in entry.demands}
-        return Entry(self._program(entry.program), guards, entry.random, entry.interface)
+    def entry(self, entry: Mapping[str, Any]) -> Entry:
+        demands = {
+            d["input"]: ValueGuard(self.array(d), tuple(d["free"])) for d in entry["demands"]
+        }
+        return Entry(self._program(entry["program"]), demands, entry["random"], entry["interface"])
 
-    def _program(self, program: StoredProgram) -> Program:
+    def _program(self, program: Mapping[str, Any]) -> Program:
+        device = program["device"]
         return Program(
-            code=self.member(program.code).tobytes(),
-            triple=program.triple,
-            features=frozenset(program.features),
-            inputs=program.inputs,
-            outputs=program.outputs,
-            constants=tuple(map(self.member, program.constants)),
-            checks=program.checks,
-            kernels=program.kernels,
-            slots=program.slots,
-            device=self._device_code(program.device) if program.device else None,
+            code=self.member(program["code"]).tobytes(),
+            triple=program["triple"],
+            features=frozenset(program["features"]),
+            inputs=tuple(
+                Input(x["name"], dtype_named(x["dtype"]), tuple(x["shape"]))
+                for x in program["inputs"]
+            ),
+            outputs=tuple(
+                Output(dtype_named(x["dtype"]), x["rank"], x["sized_by_data"], x.get("updates"))
+                for x in program["outputs"]
+            ),
+            constants=tuple(map(self.member, program["constants"])),
+            checks=tuple(Check(c["message"], c["place"]) for c in program["checks"]),
+            kernels=tuple(
+                Kernel(k["name"], k["kind"], k["result"], tuple(k["places"]), k["words"])
+                for k in program["kernels"]
+            ),
+            slots=program["slots"],
+            device=device
+            and DeviceCode(
+                device["kind"],
+                device["arch"],
+                self.member(device["llvm_ir"]).tobytes().decode(),
+                self.member(device["image"]).tobytes(),
+                device["threads"],
+            ),
         )
-
-    def _device_code(self, code: StoredDeviceCode) -> DeviceCode:
-        llvm_ir, image = self.member(code.llvm_ir).tobytes(), self.member(code.image).tobytes()
-        return DeviceCode(code.kind, code.arch, llvm_ir.decode(), image, code.threads)
 
 
 class _AsFile(RawIOBase):

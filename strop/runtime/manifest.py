@@ -1,142 +1,143 @@
-"""The fields of an archive's manifest and their types, which docs/format.md gives in words."""
+"""The types in an archive's manifest, which docs/format.md gives in words.
 
-import json
-from typing import Annotated, Any, TypeAlias
+A pattern is a type, a range, a text or None that stands for itself, `[item]` for a list of any
+length, a tuple for a list of just those items, or a dict of fields, with "?" after optional ones.
+No validation library is used, so that a saved model runs with numpy and llvmlite alone.
+"""
 
-import msgspec
-import numpy as np
-from msgspec import Meta, Struct
+from typing import Any
 
-from strop.support.arrays import dtype_named
+from strop.support import limits
+from strop.support.pytree import children
 
-from .program import Check, Count, Input, Kernel, Output, Size
+from .forms import decode
 
 ARRAYS = "arrays"  # the kind that `strop.load` runs
-Blob: TypeAlias = str  # the name of a member of the archive
 
 
-class StoredArray(Struct):
-    dtype: np.dtype[Any]
-    shape: tuple[Size, ...]
-    values: Blob
+class _Either:
+    def __init__(self, *choices: Any) -> None:
+        self.choices = list(choices)
 
 
-class StoredGuard(StoredArray):
-    input: Count
-    free: tuple[Count, ...]
+class _ByName:
+    def __init__(self, item: Any) -> None:
+        self.item = item
 
 
-class StoredDeviceCode(Struct):
-    kind: Annotated[str, Meta(pattern=r"^(cuda|rocm)\Z")]
-    arch: str
-    llvm_ir: Blob
-    image: Blob
-    threads: Count
+_COUNT, _SIZE = range(2**24), range(2**63)
+_PLAIN = _Either(None, bool, int, str)
+_FORM = _Either()
+_FORM.choices += [
+    (_Either("tensor", "number"), _COUNT),
+    ("constant", _PLAIN),
+    ("float", str),
+    (_Either("list", "tuple"), [_FORM]),
+    (_Either("dict", "record"), [(_PLAIN, _FORM)]),
+    ("namedtuple", [(str, _FORM)]),
+]
+_ARRAY = {"dtype": str, "shape": [_SIZE], "values": str}
+_PROGRAM = {
+    "code": str,
+    "triple": str,
+    "features": [str],
+    "inputs": [{"name": str, "dtype": str, "shape": [_Either(_SIZE, str)]}],
+    "outputs": [
+        {
+            "dtype": str,
+            "rank": range(limits.RANK + 1),
+            "sized_by_data": bool,
+            "updates?": _Either(None, _COUNT),
+        }
+    ],
+    "constants": [str],
+    "checks": [{"message": str, "place": str}],
+    "kernels": [{"name": str, "kind": str, "result": str, "places": [str], "words": _COUNT}],
+    "slots": _COUNT,
+    "device": _Either(
+        None,
+        {
+            "kind": _Either("cuda", "rocm"),
+            "arch": str,
+            "llvm_ir": str,
+            "image": str,
+            "threads": _COUNT,
+        },
+    ),
+}
+_DEMAND = {"input": _COUNT, "free": [_COUNT], **_ARRAY}
+_ANY_KIND = {
+    "kind": str,
+    "arrays?": [_ARRAY],
+    "segments": [[{"program": _PROGRAM, "demands": [_DEMAND], "random": bool}]],
+}
+_INTERFACE = {
+    "arguments": _ByName(_FORM),
+    "state": _ByName(_FORM),
+    "limits": [(_COUNT, _Either(None, _COUNT), int, int)],
+    "result": _FORM,
+    "assigns": _ByName(_FORM),
+    "writes": [(_COUNT, _COUNT)],
+    "contiguous": bool,
+    "guesses": [str],
+    "inputs": [str],
+    "outputs": [str],
+}
+_OF_ARRAYS = {
+    "model": {
+        "positional": [str],
+        "defaults": _ByName(_FORM),
+        "ignored": [str],
+        "output_names": _Either(None, [str]),
+        "metadata": _ByName(str),
+        "state": _ByName(_FORM),
+    },
+    "segments": [[{"interface": _INTERFACE}]],
+}
 
 
-class StoredProgram(Struct):
-    code: Blob
-    triple: str
-    features: list[str]
-    inputs: tuple[Input, ...]
-    outputs: tuple[Output, ...]
-    constants: list[Blob]
-    checks: tuple[Check, ...]
-    kernels: tuple[Kernel, ...]
-    slots: Count
-    device: StoredDeviceCode | None
-
-
-class StoredEntry(Struct):
-    program: StoredProgram
-    demands: list[StoredGuard]
-    random: bool
-    interface: Any
-
-
-class Manifest(Struct):
-    version: Any  # which is checked before all else
-    kind: str
-    segments: list[list[StoredEntry]]
-    model: Any = None
-    arrays: list[StoredArray] = []
-    sealed: bool = False
-
-
-def _form(kind: str, content: Any) -> Any:
-    """Return the type of the list `[kind, content]`."""
-    options: Any = {"array_like": True, "forbid_unknown_fields": True, "module": __name__}
-    return msgspec.defstruct(kind, [("content", content)], tag=kind, **options)
-
-
-_Plain: TypeAlias = bool | int | str | None
-_Form: Any = (
-    _form("tensor", Count)
-    | _form("number", Count)
-    | _form("constant", _Plain)
-    | _form("float", str)
-    | _form("list", "list[_Form]")
-    | _form("tuple", "list[_Form]")
-    | _form("namedtuple", "list[tuple[str, _Form]]")
-    | _form("dict", "list[tuple[_Plain, _Form]]")
-    | _form("record", "list[tuple[_Plain, _Form]]")
-)
-
-
-class _ArraysInterface(Struct):
-    arguments: dict[str, _Form]
-    state: dict[str, _Form]
-    limits: list[tuple[Count, Count | None, int, int]]
-    result: _Form
-    assigns: dict[str, _Form]
-    writes: list[tuple[Count, Count]]
-    contiguous: bool
-    guesses: list[str]
-    inputs: list[str]
-    outputs: list[str]
-
-
-class _ArraysEntry(Struct):
-    interface: _ArraysInterface
-
-
-class _ArraysModel(Struct):
-    positional: list[str]
-    defaults: dict[str, _Form]
-    ignored: list[str]
-    output_names: list[str] | None
-    metadata: dict[str, str]
-    state: dict[str, _Form]
-
-
-class _ArraysManifest(Struct):
-    """The fields whose meaning depends on the kind, for the kind "arrays"."""
-
-    model: _ArraysModel
-    segments: list[list[_ArraysEntry]]
-
-
-def to_json(manifest: Manifest) -> str:
-    return json.dumps(msgspec.to_builtins(manifest, enc_hook=lambda x: x.name), allow_nan=False)
-
-
-def checked(fields: Any) -> Manifest:
-    """Take parsed JSON. Raise `ValueError` if a field is missing, or holds what it cannot."""
-    manifest = msgspec.convert(fields, Manifest, dec_hook=_dtype)
-    if manifest.kind == ARRAYS:
-        _check_agreement(msgspec.convert(fields, _ArraysManifest))
-    return manifest
-
-
-def _dtype(_: type, name: Any) -> np.dtype[Any]:
-    return dtype_named(msgspec.convert(name, str))
-
-
-def _check_agreement(manifest: _ArraysManifest) -> None:
-    names = manifest.model.output_names or ()
-    for interface in (entry.interface for each in manifest.segments for entry in each):
-        if not interface.state.keys() <= manifest.model.state.keys():
+def check(manifest: Any) -> None:
+    """Raise `ValueError` if a field is missing, or holds what it cannot."""
+    _require(manifest, _ANY_KIND)
+    if manifest["kind"] != ARRAYS:
+        return
+    _require(manifest, _OF_ARRAYS)
+    model = manifest["model"]
+    names = model["output_names"] or ()
+    for interface in (entry["interface"] for each in manifest["segments"] for entry in each):
+        if not interface["state"].keys() <= model["state"].keys():
             raise ValueError("a program takes state that the model does not have")
-        parts = interface.result.content
-        if len(names) > 1 and not (isinstance(parts, list) and len(parts) == len(names)):
+        if len(names) > 1 and len(names) != len(children(decode(interface["result"]))):
             raise ValueError("a program gives other outputs than the model names")
+
+
+def _require(manifest: Any, pattern: Any) -> None:
+    if (path := _misfit(manifest, pattern)) is not None:
+        raise ValueError(f"manifest{path} is missing or wrong")
+
+
+def _misfit(value: Any, pattern: Any) -> str | None:
+    """Return the path to the first part that does not fit."""
+    match pattern, value:
+        case _Either(), _:
+            return "" if all(_misfit(value, each) is not None for each in pattern.choices) else None
+        case type(), _:
+            return None if type(value) is pattern else ""
+        case range(), _:
+            return None if type(value) is int and value in pattern else ""
+        case list(), list():
+            inner = [(n, item, pattern[0]) for n, item in enumerate(value)]
+        case tuple(), list() if len(value) == len(pattern):
+            inner = [(n, item, pattern[n]) for n, item in enumerate(value)]
+        case _ByName(), dict():
+            inner = [(key, item, pattern.item) for key, item in value.items()]
+        case dict(), dict():
+            fields = {key.rstrip("?"): each for key, each in pattern.items()}
+            wanted = [key for key in fields if key in pattern or key in value]
+            inner = [(key, value.get(key, ...), fields[key]) for key in wanted]
+        case _:
+            return None if isinstance(pattern, str | None) and value == pattern else ""
+    for key, item, each in inner:
+        if (path := _misfit(item, each)) is not None:
+            return f"[{key!r}]{path}"
+    return None

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Annotated, Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from msgspec import Meta
 
 from strop.errors import InputError
-from strop.support import limits
 
 # void strop_plan(const int64 *sizes, int64 *plan) fills in a Plan, followed by the outputs' sizes.
 PLAN_FUNCTION = "strop_plan"
@@ -23,10 +21,6 @@ TABLE_VERSION = 1
 TOO_MANY_BYTES = 2**50  # what a program asks for where a tensor would be over the limit
 ALIGNMENT = 64  # of the arena, of its parts and of constants
 DEVICE_ALIGNMENT = 16  # bytes that a GPU buffer's address must be a multiple of
-
-# `Input`, `Output`, `Check` and `Kernel` are saved field by field, and checked when they are read.
-Count: TypeAlias = Annotated[int, Meta(ge=0, lt=2**24)]
-Size: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
 class Table(IntEnum):
@@ -88,16 +82,16 @@ class Frame(IntEnum):
 class Input:
     name: str
     dtype: np.dtype[Any]
-    shape: tuple[Size | str, ...]  # a free axis has its symbol's name
+    shape: tuple[int | str, ...]  # a free axis has its symbol's name
 
 
 @dataclass(frozen=True)
 class Output:
     dtype: np.dtype[Any]
-    rank: Annotated[int, Meta(ge=0, le=limits.RANK)]
+    rank: int
     sized_by_data: bool  # then the plan has zeros for its sizes
     # The input that it is an update of. With the same address, the rest of that is not copied.
-    updates: Count | None = None
+    updates: int | None = None
 
 
 MISFIT = "a size that depends on data does not fit the operator"
@@ -129,7 +123,7 @@ class Kernel:
     kind: str  # "loop", "rows", "window", "contraction", "scan", "scatter", "sort" or "check"
     result: str
     places: tuple[str, ...]  # the source nodes that it computes
-    words: Count  # of arguments
+    words: int  # of arguments
 
 
 Span = tuple[int, float, float]  # a kernel's position, and when a launch of it began and ended

@@ -48,7 +48,7 @@ assert "site-packages" in strop.__file__
 assert strop.load({str(sample)!r})([[1, 1, 1, 1]], [2, 2])[0].tolist() == [[12, 16]]
 """
     for command in (
-        [pip, "install", "--quiet", "numpy", "msgspec", "llvmlite>=0.50,<0.51"],
+        [pip, "install", "--quiet", "numpy", "llvmlite>=0.50,<0.51"],
         [pip, "install", "--quiet", "--no-deps", f"git+{ROOT.as_uri()}"],
         [python, "-c", program],
     ):

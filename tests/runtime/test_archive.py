@@ -108,5 +108,5 @@ def test_features_that_the_machine_lacks(entry):
 )
 def test_a_manifest_with_a_field_of_another_type(entry, change, field):
     program = replace(entry.program, **change(entry.program))
-    with pytest.raises(strop.ModelError, match=rf"damaged.*Expected .* at `.*\.{field}\b"):
+    with pytest.raises(strop.ModelError, match=rf"\['{field}'\].* is missing or wrong"):
         archive.read(written(replace(entry, program=program)))

@@ -161,7 +161,7 @@ def test_more_names_than_outputs(fast, path):
         strop.load(path)
 
 
-def test_only_numpy_msgspec_and_llvmlite_are_imported(path):
+def test_only_numpy_and_llvmlite_are_imported(path):
     program = f"""
 import sys
 sys.modules.update(dict.fromkeys(["ml_dtypes", "rich", "typer", "onnx", "torch", "torch_mlir"]))
