@@ -210,8 +210,8 @@ def pad(x: Tensor, amounts: Sequence[Dim], mode: str, value: float | None) -> Te
     return pad_from_edges(x, padding, name, crop_first=mode == "circular")
 
 
-@for_each({f"aten::reflection_pad{rank}d": "reflect" for rank in (1, 2, 3)})
-@for_each({f"aten::replication_pad{rank}d": "replicate" for rank in (1, 2, 3)})
+@for_each({tuple(f"aten::reflection_pad{rank}d" for rank in (1, 2, 3)): "reflect"})
+@for_each({tuple(f"aten::replication_pad{rank}d" for rank in (1, 2, 3)): "replicate"})
 def pad_in_mode(mode: str, x: Tensor, amounts: Sequence[Dim]) -> Tensor:
     return pad(x, amounts, mode, None)
 
