@@ -3,6 +3,7 @@
 `python -m tests.test_docs` writes the IR that strop prints today into the tutorial.
 """
 
+import pkgutil
 import re
 import runpy
 import textwrap
@@ -87,6 +88,12 @@ def test_the_paths_that_the_manual_names_exist():
     named = re.compile(r"`((?:strop|tests|conformance|fuzzing|benchmarks|examples)/[\w./]*)`")
     paths = {path for page in MANUAL for path in named.findall(read(page))}
     assert sorted(path for path in paths if not (ROOT / path).exists()) == []
+
+
+def test_the_objects_that_pickles_name_are_in_their_documented_places():
+    section = read(ROOT / "docs" / "format.md").partition("## Pickles")[2]
+    names = re.findall(r"`(strop\.[\w.]+)`", section)
+    assert names and all(callable(pkgutil.resolve_name(name)) for name in names)
 
 
 if __name__ == "__main__":
