@@ -100,6 +100,7 @@ class TorchFunction(CompiledModel["Graphs"], Wrapper):
 
     @property
     def report(self) -> Report:
+        """The kernels and the fallbacks of the kind of call that was compiled last."""
         return loaded.report if (loaded := self._loaded()) else super().report
 
     @property
@@ -118,6 +119,7 @@ class TorchFunction(CompiledModel["Graphs"], Wrapper):
         return inspect.signature(source.forward if isinstance(source, torch.nn.Module) else source)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """Give what the source would, compiling first if no program covers the call."""
         if torch.compiler.is_dynamo_compiling():  # it is a part of a model in `torch.compile`
             return torch.compiler.disable(self._call)(arguments, keywords)
         return self._call(arguments, keywords)
@@ -250,6 +252,7 @@ class TorchModel(TorchFunction, Forwarding):
         return self._methods[method]
 
     def train(self, mode: bool = True) -> Self:
+        """Set the source's mode, which later calls follow."""
         try:
             self._module.train(mode)
         except NotImplementedError:
@@ -258,6 +261,7 @@ class TorchModel(TorchFunction, Forwarding):
         return self
 
     def eval(self) -> Self:
+        """Set the source to evaluation mode."""
         return self.train(False)
 
 

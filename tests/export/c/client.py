@@ -45,7 +45,10 @@ class Client:
         wrapping = "-Wl,--wrap=aligned_alloc,--wrap=free,--wrap=calloc,--wrap=dlopen,-z,text"
         sources = "net.o", HERE / "probe.c", "-Dmain=example", "example.c"
         run("cc", "-shared", "-fPIC", *sources, wrapping, "-lm", "-o", "net.so", cwd=folder)
-        self.library, self.signature = ctypes.CDLL(folder / "net.so"), signature_of(fast)
+        self.library, self.signature = (
+            ctypes.CDLL(folder / "net.so"),
+            signature_of(fast._describe()),
+        )
         self.weights = folder / "net.weights"
 
     def counter(self, name):

@@ -146,7 +146,7 @@ def test_threads_start_when_asked_for_and_end_with_the_last_session(classifier):
     assert_same([y], fast(x))
 
 
-def test_variants_and_demands(tmp_path):
+def test_variants_and_value_guards(tmp_path):
     fast = strop.compile(
         parse("(float[N] x, int64[1] axis) => (float[?,?] y) {y = Unsqueeze(x, axis)}")
     )
