@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-emulated test-onnx test-torch fuzz fuzz-files fuzz-modules lint docs demo bench
+.PHONY: test test-slow test-emulated test-emulated-once test-onnx test-torch fuzz fuzz-files fuzz-modules lint docs demo bench
 
 test: .venv/dev
 	$(BIN)/pytest -n auto
@@ -12,6 +12,9 @@ test-slow: .venv/slow
 test-emulated: .venv/dev
 	$(BIN)/pytest -n auto tests/converters --arch sm_90 --all-converters
 	$(BIN)/pytest -n auto tests/converters --arch gfx942 --all-converters
+
+test-emulated-once: .venv/dev
+	$(BIN)/pytest -n auto tests/converters --arch sm_90 --arch gfx942 --all-converters
 
 test-onnx: .venv/dev
 	$(BIN)/python -m conformance.onnx $(ARGS)

@@ -1,5 +1,6 @@
 """Fixtures for all tests, and the rule that a full run exercises every built-in converter."""
 
+import gc
 from contextlib import nullcontext
 from dataclasses import replace
 from zlib import crc32
@@ -69,7 +70,8 @@ def gpu(request):
 
 @pytest.fixture(autouse=True)
 def _emulate_everything(request, monkeypatch):
-    if arch := request.config.option.arch:
+    if archs := request.config.option.arch:
+        arch = archs[crc32(request.node.nodeid.encode()) % len(archs)]
         compile = api.compile
 
         def emulated(*arguments, **options):
@@ -93,12 +95,20 @@ def pytest_addoption(parser):
     guards = {"action": "store_const", "dest": "guards"}
     parser.addoption("--guards", const="shared", help="fence and poison memory", **guards)
     parser.addoption("--guards-apart", const="apart", help="and give each buffer its own", **guards)
-    parser.addoption("--arch", help="compile for this GPU instead of the CPU, and emulate it")
+    parser.addoption(
+        "--arch",
+        action="append",
+        help="compile for this GPU instead of the CPU, and emulate it; several share the tests out",
+    )
     parser.addoption(
         "--all-converters",
         action="store_true",
         help="fail if a built-in converter was never exercised (the default for the whole suite)",
     )
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks through all of PyTorch
 
 
 @pytest.hookimpl(optionalhook=True)
