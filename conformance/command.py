@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
@@ -31,7 +32,8 @@ def choose(
         if not patterns or any(p in name or fnmatchcase(name, p) for p in patterns)
     }
     if not chosen:
-        parser.error("no case has such a name")
+        similar = get_close_matches(patterns[0], cases, cutoff=0.5)
+        parser.error("no case has such a name" + f"; some are {', '.join(similar)}" * bool(similar))
     return chosen
 
 

@@ -37,7 +37,8 @@ def surprise(outcome: Outcome, expected: Expectation | None) -> str:
         return ""
     listed = f" (listed as {expected.status}: {expected.cause})" if expected else ""
     detail = "" if outcome.status == Status.PASS else f": {outcome.detail}"
-    return f"{outcome.status}{detail}{listed}"
+    advice = ". Remove it from the expected failures" if outcome.status == Status.PASS else ""
+    return f"{outcome.status}{detail}{listed}{advice}"
 
 
 def judge(

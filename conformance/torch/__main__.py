@@ -32,7 +32,8 @@ def main() -> None:
     expected = read_expectations(EXPECTED, forward)
     expected |= read_expectations(EXPECTED_OF_GRADIENTS, cases.keys() - forward)
     if options.page:
-        PAGE.write_text(page(cases, recorded(), expected), encoding="utf-8")
+        earlier = PAGE.read_text(encoding="utf-8")
+        PAGE.write_text(page(cases, recorded(), expected, earlier), encoding="utf-8")
         return
     wanted = [GRADIENTS] if options.gradients else dtypes
     typed = {name: case for name, case in cases.items() if case.kind in wanted}

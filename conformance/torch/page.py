@@ -1,5 +1,6 @@
 """Write the page of supported operators, from the recorded outcomes and the listed causes."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
@@ -33,13 +34,23 @@ empty cell means that PyTorch does not have the operator for that type on the CP
 
 
 def page(
-    cases: Mapping[str, Case], outcomes: Mapping[str, Outcome], expected: Mapping[str, Expectation]
+    cases: Mapping[str, Case],
+    outcomes: Mapping[str, Outcome],
+    expected: Mapping[str, Expectation],
+    earlier: str,
 ) -> str:
+    """A case that has no outcome keeps the result that it has on the `earlier` page."""
+    known = {
+        Case(entry, kind): cell
+        for entry, cells in re.findall(r"^\| `(.+?)` \| (.*)", earlier, re.MULTILINE)
+        for kind, cell in zip(KINDS, cells.split(" | "), strict=False)
+    }
     results: defaultdict[str, dict[str, str]] = defaultdict(dict)
     causes = defaultdict(list)
     for name, (entry, kind) in cases.items():
-        results[entry][kind] = outcomes[name].status if name in outcomes else _NOT_RUN
-        if name in expected and name in outcomes:
+        before = known.get(Case(entry, kind)) or _NOT_RUN
+        results[entry][kind] = outcomes[name].status if name in outcomes else before
+        if name in expected and results[entry][kind] != _NOT_RUN:
             causes[entry].append(expected[name].cause)
     counts = Counter(cell for row in results.values() for cell in row.items())
     totals = [

@@ -148,6 +148,8 @@ def _registering(
         for new in added:
             kept = [old for old in _converters.get(new.name, ()) if old not in rivals]
             _converters[new.name] = [*kept, new]
+        if inspect.isfunction(function) and function.__module__ == caller and not built_in:
+            vars(function)["_is_converter"] = True  # `custom_vjp` must come before this
         return function
 
     return register

@@ -15,6 +15,7 @@ from conformance.onnx.cases import Case
 from conformance.onnx.check import check
 from conformance.outcomes import Outcome, Status, classify, difference
 from conformance.runner import run_cases
+from conformance.torch import page as torch_page
 from strop import mhlo_builder as hlo
 from tests.onnx_models import one_node
 
@@ -83,3 +84,13 @@ def test_a_case_that_ends_its_process_costs_only_itself():
         "crash": Outcome(Status.ERROR, "the process ended with status 3"),
         "after": passing(),
     }
+
+
+def test_the_page_keeps_the_results_of_entries_that_were_not_run():
+    cases = {f"{name}:float32": torch_page.Case(name, "float32") for name in ("a", "b", "c")}
+    first = torch_page.page(
+        cases, dict.fromkeys(["a:float32", "b:float32"], Outcome(Status.PASS)), {}, ""
+    )
+    second = torch_page.page(cases, {"a:float32": Outcome(Status.REFUSED, "why")}, {}, first)
+    for name, result in [("a", "refused"), ("b", "pass"), ("c", "not run")]:
+        assert f"| `{name}` | {result} |" in second

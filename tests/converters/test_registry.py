@@ -116,3 +116,12 @@ def test_node_schema_str_gives_a_key():
     assert strop.node_schema_str(node) == "aten::relu(Tensor self) -> Tensor"
     keys = [strop.node_schema_str(node) for node in custom_model().graph.node]
     assert keys == ["onnx::Sigmoid", "com.example::ScaledPow", "onnx::Add"]
+
+
+def test_a_backward_cannot_come_after_the_registration(own_registry):
+    with pytest.raises(strop.StropError, match=r"put @hlo\.custom_vjp below @strop\.converter"):
+
+        @hlo.custom_vjp(lambda gradient, x: gradient)
+        @strop.converter("demo::rounded")
+        def rounded(x):
+            return hlo.round_even(x)

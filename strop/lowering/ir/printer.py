@@ -20,7 +20,9 @@ class Printer:
     """An input goes by its name, and the other values of a function are numbered in order."""
 
     def __init__(self, function: Function) -> None:
-        self._names = {x: f"%{x.attributes['name']}" for x in function.parameters}
+        given = [x.attributes["name"] for x in function.parameters]
+        names = (f"{name}.{n}" if given.count(name) > 1 else name for n, name in enumerate(given))
+        self._names = {x: f"%{name}" for x, name in zip(function.parameters, names, strict=True)}
         others = [x for x in function.all_nodes() if x not in self._names]
         self._names |= {x: f"%{number}" for number, x in enumerate(others)}
 

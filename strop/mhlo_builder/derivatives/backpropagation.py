@@ -122,7 +122,7 @@ class _Walk:
             )
         for n, (x, gradient) in enumerate(zip(inputs, given, strict=True), 1):
             if n in wanted and gradient is not None:
-                self.add(x, _fitted(gradient, x))
+                self.add(x, _fitted(gradient, x, y.place))
 
 
 def _either(a: _Support | None, b: _Support | None) -> _Support | None:
@@ -139,11 +139,11 @@ def _passed_on(support: _Support | None, y: Tensor, operand: Tensor) -> _Support
     return support if support and (support.guards or own & other) else None
 
 
-def _fitted(gradient: Tensor, x: Tensor) -> Tensor:
+def _fitted(gradient: Tensor, x: Tensor, place: str) -> Tensor:
     """Sum a gradient over the axes that `x` is broadcast along, and give it the type of `x`."""
     extra = gradient.ndim - x.ndim
     if extra < 0:
-        raise ShapeError(f"a backward gives the gradient {gradient} for {x}")
+        raise ShapeError(f"the backward at {place} gives the gradient {gradient} for {x}")
     repeated = [*range(extra), *(extra + a for a, size in enumerate(x.shape) if size == 1)]
     gradient = sum(gradient, repeated, keepdims=True)
     for size, wanted in zip(gradient.shape[extra:], x.shape, strict=True):

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+from strop.errors import StropError
+
 from ..core import dtypes
 from ..core.builder import current, emit
 from ..core.errors import NoDerivative
@@ -39,6 +41,12 @@ def custom_vjp(
     """
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        if getattr(function, "_is_converter", False):
+            raise StropError(
+                f"{function.__name__} is registered already, and would not get this backward: "
+                "put @hlo.custom_vjp below @strop.converter"
+            )
+
         @wraps(function)
         def hooked(*arguments: Any, **keywords: Any) -> Any:
             inputs = [x for x in arguments if type(x) is Tensor]
