@@ -178,10 +178,22 @@ class Value:
         return _value("vector.extract", self.dtype, 1, self, static_position=position)
 
     def part(self, start: int, lanes: int) -> Value:
-        if lanes == 1:
-            return self.lane(start)
-        picked = ir.DenseI64ArrayAttr.get(list(range(start, start + lanes)))
-        return _value("vector.shuffle", self.dtype, lanes, self, self, mask=picked)
+        return self.lane(start) if lanes == 1 else self.shuffled(range(start, start + lanes))
+
+    def shuffled(self, picked: Sequence[int], other: Value | None = None) -> Value:
+        """Return these lanes, counting on through those of `other`."""
+        mask, other = ir.DenseI64ArrayAttr.get(list(picked)), self if other is None else other
+        return _value("vector.shuffle", self.dtype, len(picked), self, other, mask=mask)
+
+    def bitmask(self) -> Value:
+        """Return an int64 with a bit for each of a mask's lanes, of which there are under 64."""
+        bits = operation("llvm.bitcast", parsed(f"i{self.lanes}"), self.raw)
+        return Value(operation("arith.extui", type_of(int64), bits), int64)
+
+    def bit_length(self) -> Value:
+        """Return, as an int64, how many bits an unsigned integer needs."""
+        zeros = intrinsic("ctlz", self.raw.type, self.raw, constant(False, bool_).raw)
+        return 8 * self.dtype.itemsize - Value(zeros, self.dtype, self.lanes).to(int64)
 
     def any(self) -> Value:
         if self.lanes == 1:

@@ -11,7 +11,7 @@ from strop.mhlo_builder.core.sizes import product, symbol
 from ..ir import index_maps
 from ..ir.index_maps import Index
 from ..schedule.loop_nest import Access, LoopNest, position_reads
-from .code import Number, Value, Variable, constant, least, loop, while_
+from .code import Number, Value, Variable, loop
 from .elemental_emitter import ElementalEmitter
 from .elementwise import combined, identity_of
 from .pointer import Pointer
@@ -74,35 +74,10 @@ class SerialLine:
                 inside.store(place, new)
 
 
-@dataclass(frozen=True)
-class MergePass:
-    """One pass of a merge sort. It joins neighbouring sorted runs of positions in pairs."""
-
-    keys: Pointer
-    source: Pointer
-    destination: Pointer
-    width: Value  # of a run
-    length: Value
-
-    def key(self, place: Value) -> Value:
-        return (self.keys + (self.source + place).load()).load()
-
-    def ends(self, start: Value) -> tuple[Value, Value]:
-        """Return where the two runs from `start` end."""
-        return least(start + self.width, self.length), least(start + self.width * 2, self.length)
+def line_of_keys(line: SerialLine) -> Pointer:
+    return line.emitter.address(Access(line.nest.operand, (*line.index, 0)))
 
 
 def sorted_line(line: SerialLine) -> Pointer:
     """Return where a sort keeps the line's positions. A second line's room follows."""
     return line.emitter.address(Access(line.nest.root, (*line.index, 0, 0)))
-
-
-def merge_passes(line: SerialLine) -> Iterator[MergePass]:
-    """Loop over the passes. Their number is even, so that the last ends where the first starts."""
-    keys = line.emitter.address(Access(line.nest.operand, (*line.index, 0)))
-    first, length, width = sorted_line(line), line.length, Variable(constant(1))
-    with while_(lambda: width.get() < length):
-        for half in loop(0, 2):
-            source, destination = first + half * length, first + (1 - half) * length
-            yield MergePass(keys, source, destination, width.get(), length)
-            width.set(width.get() * 2)

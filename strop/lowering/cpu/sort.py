@@ -1,22 +1,189 @@
-"""Sort a line on one thread."""
+"""Sort a line on one thread, or find just the start of its sorted order.
 
-from strop.mhlo_builder.core.dtypes import int64
+Up to `FEW` positions are kept sorted in vector registers. More are sorted by their keys' digits.
+"""
 
-from ..codegen.code import Variable, least, loop, select
-from ..codegen.serial import SerialLine, merge_passes, sorted_line
+from collections.abc import Callable, Iterator
+from functools import reduce
+
+import numpy as np
+
+from strop.mhlo_builder.core import sizes
+from strop.mhlo_builder.core.dtypes import bool_, int32, int64, uint64
+
+from ..codegen.code import (
+    Value,
+    Variable,
+    constant,
+    greatest,
+    least,
+    loop,
+    select,
+    stack_words,
+    when,
+    while_,
+)
+from ..codegen.pointer import Pointer
+from ..codegen.serial import SerialLine, line_of_keys, sorted_line
+from ..schedule.loop_nest import LoopNest
+
+FEW = 128
+_SHORT = 32  # a free length that is not worth the tables of a radix sort
+_LANES = 16  # keys that are looked at together
+_DIGIT, _COARSE = 8, 11  # bits in a pass of the radix sort, and in the choice of its candidates
+
+
+def most_needed(nest: LoopNest) -> int:
+    """Return a bound on how many of a line's sorted positions are read."""
+    longest = sizes.bounds(sizes.product(nest.depth))[1]
+    return min(nest.root.attributes.get("count", longest), longest)
 
 
 def emit_sort(line: SerialLine) -> None:
-    for i in loop(0, line.length):
-        (sorted_line(line) + i).store(i)
-    for step in merge_passes(line):
-        for start in loop(0, step.length, step.width * 2):
-            middle, end = step.ends(start)
-            left, right = Variable(start), Variable(middle)
-            for i in loop(start, end):
-                a, b = left.get(), right.get()
-                is_less = step.key(least(b, end - 1)) < step.key(least(a, end - 1))
-                takes_right = (b < end) & ((a >= middle) | is_less)
-                (step.destination + i).store((step.source + select(takes_right, b, a)).load())
-                left.set(a + (~takes_right).to(int64))
-                right.set(b + takes_right.to(int64))
+    if (count := most_needed(line.nest)) <= FEW:
+        _insertion_sort(line, count)
+        return
+    is_short = line.length <= _SHORT
+    if not sizes.is_static(*line.nest.depth):
+        with when(is_short):
+            _insertion_sort(line, _SHORT)
+    with when(~is_short):
+        _radix_sort(line)
+
+
+def _key_vectors(line: SerialLine) -> Iterator[tuple[Value, Value, Value]]:
+    """Loop over the keys in vectors. Give the first one's position, the vector and its mask."""
+    for start in loop(0, line.length, _LANES):
+        left = least(line.length - start, _LANES).to(int32)
+        mask = constant(range(_LANES), int32) < left
+        yield start, (line_of_keys(line) + start).load(_LANES, mask), mask
+
+
+def _insertion_sort(line: SerialLine, count: int) -> None:
+    """Keep the least keys so far in order. A vector that has no lesser one is skipped."""
+    keys, width = line_of_keys(line), max(1 << (count - 1).bit_length(), 2)
+    is_narrow = sizes.bounds(sizes.product(line.nest.depth))[1] < 2**31
+    lanes, previous = constant(range(width), int32), [0, *range(width - 1)]
+    best = Variable(constant(0, keys.dtype).spread(width))
+    places = Variable(constant(0, int32 if is_narrow else int64).spread(width))
+    for start, vector, mask in _key_vectors(line):
+        is_wanted = (vector < best.get().lane(count - 1)) | (start < count)
+        for lane in _true_lanes(is_wanted & mask):
+            key = (keys + (position := start + lane)).load()
+            # The lanes from the key's place on make way. Those from `position` on are still empty.
+            moves = (key < best.get()) | (lanes >= least(position, width).to(int32))
+            follows = moves.shuffled(previous) & (lanes > 0)
+            for kept, new in ((best, key), (places, position.to(places.get().dtype))):
+                old = kept.get()
+                kept.set(select(moves, select(follows, old.shuffled(previous), new), old))
+    is_filled = lanes < least(line.length, count).to(int32)
+    sorted_line(line).store(places.get().to(int64), is_filled)
+
+
+def _true_lanes(mask: Value) -> Iterator[Value]:
+    bits = Variable(mask.bitmask())
+    with while_(lambda: bits.get().to(bool_)):
+        lowest = bits.get() & -bits.get()
+        bits.set(bits.get() ^ lowest)
+        yield (lowest - 1).instruction("ctpop")
+
+
+def _radix_sort(line: SerialLine) -> None:
+    """Sort by each digit in turn, from the lowest, moving between the line and a second one.
+
+    An entry holds a position in its low bits, and the digits that come next above them.
+    """
+    keys, first, length = line_of_keys(line), sorted_line(line).of(uint64), line.length
+    low, high = _extremes(line)
+
+    def above_least(key: Value) -> Value:
+        """Without what all keys share, fewer digits are left."""
+        return (key - low).bits_as(np.dtype(f"u{key.dtype.itemsize}")).to(uint64)
+
+    def key_at(position: Value) -> Value:
+        return above_least((keys + position).load())
+
+    bits = above_least(high).bit_length()
+    counts = Pointer(stack_words(2**_COARSE), int64)
+    total = _candidates(line, key_at, bits, counts)
+    position_bits = select(length <= 2**32, 32, 40)
+    position_mask = (constant(1, uint64) << position_bits.to(uint64)) - 1
+    half = Variable(constant(0))
+    for done in loop(0, bits, _DIGIT):
+        source, destination = first + half.get() * length, first + (1 - half.get()) * length
+        used = done % (64 - position_bits)
+        with when(used.equals(0)):
+            for i in loop(0, total):
+                position = (source + i).load() & position_mask
+                digits = key_at(position.to(int64)) >> done.to(uint64)
+                (source + i).store(digits << position_bits.to(uint64) | position)
+        _counting_sort(source, destination, total, (position_bits + used).to(uint64), counts)
+        half.set(1 - half.get())
+    for i in loop(0, total):
+        (first + i).store((first + (half.get() * length + i)).load() & position_mask)
+
+
+def _extremes(line: SerialLine) -> tuple[Value, Value]:
+    first = line_of_keys(line).load().spread(_LANES)
+    low, high = Variable(first), Variable(first)
+    for _, vector, mask in _key_vectors(line):
+        low.set(least(low.get(), valid := select(mask, vector, first)))
+        high.set(greatest(high.get(), valid))
+    lanes = range(_LANES)
+    return reduce(least, map(low.get().lane, lanes)), reduce(greatest, map(high.get().lane, lanes))
+
+
+def _candidates(
+    line: SerialLine, key_at: Callable[[Value], Value], bits: Value, counts: Pointer
+) -> Value:
+    """List the positions whose keys' leading bits let them be among those that are read.
+
+    Return how many there are.
+    """
+    positions, length = sorted_line(line), line.length
+    if (count := line.nest.root.attributes.get("count")) is None:
+        for i in loop(0, length):
+            (positions + i).store(i)
+        return length
+    shift = greatest(bits - _COARSE, 0).to(uint64)
+
+    def bucket(position: Value) -> Value:
+        return (key_at(position) >> shift).to(int64)
+
+    _histogram(counts, 2**_COARSE, length, bucket)
+    end, total, listed = (Variable(constant(0)) for _ in range(3))
+    with while_(lambda: total.get() < least(length, count)):
+        total.set(total.get() + (counts + end.get()).load())
+        end.set(end.get() + 1)
+    for i in loop(0, length):
+        (positions + listed.get()).store(i)
+        listed.set(listed.get() + (bucket(i) < end.get()).to(int64))
+    return total.get()
+
+
+def _counting_sort(
+    source: Pointer, destination: Pointer, total: Value, shift: Value, counts: Pointer
+) -> None:
+    """Order the entries by one digit. Equal ones keep their order."""
+
+    def digit(entry: Value) -> Value:
+        return (entry >> shift & 2**_DIGIT - 1).to(int64)
+
+    _histogram(counts, 2**_DIGIT, total, lambda i: digit((source + i).load()))
+    start = Variable(constant(0))
+    for n in loop(0, 2**_DIGIT):
+        count = (counts + n).load()
+        (counts + n).store(start.get())
+        start.set(start.get() + count)
+    for i in loop(0, total):
+        cursor = counts + digit(entry := (source + i).load())
+        (destination + (place := cursor.load())).store(entry)
+        cursor.store(place + 1)
+
+
+def _histogram(counts: Pointer, size: int, total: Value, bucket: Callable[[Value], Value]) -> None:
+    for n in loop(0, size, _LANES):
+        (counts + n).store(constant(0).spread(_LANES))
+    for i in loop(0, total):
+        counter = counts + bucket(i)
+        counter.store(counter.load() + 1)

@@ -2,12 +2,13 @@
 
 from strop.mhlo_builder.core.opcodes import Op
 
-from ..codegen.code import Value, Variable, least, loop, select, while_
+from ..codegen.code import Variable, least, loop
 from ..codegen.pointer import Pointer
-from ..codegen.serial import MergePass, SerialLine, merge_passes, sorted_line
+from ..codegen.serial import SerialLine
 from ..codegen.task import TaskBlock
 from . import threads
 from .loops import Elements
+from .sort import emit_sort
 
 
 def emit_serial(block: TaskBlock) -> None:
@@ -19,7 +20,7 @@ def emit_serial(block: TaskBlock) -> None:
     for number in loop(0, elements.count):
         line = SerialLine(block.nest, elements.at(number), elements.index)
         if block.nest.kind == Op.SORT:
-            _sort(line)
+            emit_sort(line)
         else:
             _scan(line, block.scratch.of(block.nest.root.dtype))
 
@@ -35,27 +36,3 @@ def _scan(line: SerialLine, totals: Pointer) -> None:
         before.set(line.combine(before.get(), (totals + other).load()))
     line.scan(before.get(), *stretch)
     threads.barrier()
-
-
-def _sort(line: SerialLine) -> None:
-    """In each pass, every element finds its place by a binary search of the other run."""
-    for i in loop(threads.thread(), line.length, threads.COUNT):
-        (sorted_line(line) + i).store(i)
-    for step in merge_passes(line):
-        threads.barrier()
-        for i in loop(threads.thread(), step.length, threads.COUNT):
-            (step.destination + _merged_place(step, i)).store((step.source + i).load())
-
-
-def _merged_place(step: MergePass, i: Value) -> Value:
-    start = i & -(step.width * 2)
-    (middle, end), key = step.ends(start), step.key(i)
-    is_left = i < middle
-    low, high = Variable(select(is_left, middle, start)), Variable(select(is_left, end, middle))
-    with while_(lambda: low.get() < high.get()):
-        probe = (low.get() + high.get()) >> 1
-        other = step.key(probe)
-        is_before = select(is_left, other < key, other <= key)
-        low.set(select(is_before, probe + 1, low.get()))
-        high.set(select(is_before, high.get(), probe))
-    return i + low.get() - middle

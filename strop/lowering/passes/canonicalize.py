@@ -1,6 +1,9 @@
 """Give empty tensors, pools and sorts the forms that the emitters expect."""
 
+import math
+
 from strop import mhlo_builder as hlo
+from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import Function, emit
 from strop.mhlo_builder.core.opcodes import Op, identity
 from strop.mhlo_builder.core.tensor import Tensor
@@ -40,12 +43,33 @@ def lower_pools(function: Function) -> Function:
 
 
 def lower_sorts(function: Function) -> Function:
-    """A merge sort moves each line to a second one and back, and reads its keys at random."""
+    """A sort moves each line to a second one and back, and reads its stored keys at random.
 
-    def rule(sort: Tensor) -> Tensor:
-        *lines, length = sort.shape
-        keys = graph.copy(sort.operands[0])
-        both = emit(Op.SORT, [keys], [*lines, 2, length], sort.dtype, **sort.attributes)
+    If only the start of each sorted line is read, as by `top_k`, `count` says how much.
+    """
+    counts = _positions_read(function)
+
+    def rule(old: Tensor, sort: Tensor) -> Tensor:
+        if sort.op != Op.SORT:
+            return sort
+        (*lines, length), (keys,) = sort.shape, sort.operands
+        keys = graph.copy(keys.astype(hlo.int32) if keys.dtype.itemsize < 4 else keys)
+        is_cut = counts.get(old, math.inf) < sizes.bounds(length)[1]
+        attributes = {**sort.attributes, **({"count": counts[old]} if is_cut else {})}
+        both = emit(Op.SORT, [keys], [*lines, 2, length], sort.dtype, **attributes)
         return hlo.reshape(hlo.narrow(both, -2, 0, 1), sort.shape)
 
-    return graph.rebuild(function, rule, only={Op.SORT})
+    return graph.rewrite(function, rule) if counts else function
+
+
+def _positions_read(function: Function) -> dict[Tensor, float]:
+    """Return for each sort a bound on how many positions of a line are read."""
+    nodes = function.all_nodes()
+    counts: dict[Tensor, float] = {x: 1 for x in nodes if x.op == Op.SORT}
+    for x in nodes if counts else ():
+        for sort in counts.keys() & x.operands:
+            read = sizes.bounds(x.attributes["limits"][-1])[1] if x.op == Op.SLICE else math.inf
+            counts[sort] = max(counts[sort], read)
+        for region in graph.regions(x):
+            counts |= dict.fromkeys(counts.keys() & region.results, math.inf)
+    return counts | dict.fromkeys(counts.keys() & function.results, math.inf)

@@ -7,7 +7,7 @@ import numpy as np
 from ..core import dtypes
 from ..core.builder import emit
 from ..core.opcodes import Combiner, Op, combiner
-from ..core.shapes import normalize_axis
+from ..core.shapes import normalize_axis, require_at_least
 from ..core.sizes import Dim, max_size, product
 from ..core.tensor import Tensor
 from .control.loops import scan
@@ -49,7 +49,9 @@ def argsort(x: Tensor, axis: int, descending: bool = False) -> Tensor:
 
 def top_k(x: Tensor, k: Dim, axis: int, largest: bool = True) -> tuple[Tensor, Tensor]:
     """Return the first `k` elements in sorted order, and their positions."""
-    positions = narrow(argsort(x, axis, descending=largest), axis, 0, k)
+    require_at_least(x.shape[axis := normalize_axis(axis, x.ndim)], k, f"the size of axis {axis}")
+    order = argsort(move_axes(x, axis, -1), -1, descending=largest)
+    positions = move_axes(narrow(order, -1, 0, k), -1, axis)  # so lowering sees what it may skip
     return take_along_axis(x, positions, axis), positions
 
 

@@ -1,5 +1,8 @@
 """Scans, sorts and scatters, on the CPU and on both emulated GPUs."""
 
+import math
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -83,3 +86,50 @@ def test_nonzero(anywhere):
     fast = Compiled(hlo.nonzero, randn(3, 4), free=[0, 1], gpu=anywhere)
     for x in (np.maximum(randn(30, 41), 0), randn(2, 2) * 0, randn(0, 3), randn(1, 1)):
         np.testing.assert_array_equal(fast(x), np.argwhere(x))
+
+
+def keys_of(kind, dtype, shape):
+    """Return keys that are spread over their whole type, mostly tied, or in a falling order."""
+    random = np.random.default_rng(shape)
+    if kind == "spread":
+        return np.frombuffer(random.bytes(math.prod(shape) * 8), dtype)[: math.prod(shape)].reshape(
+            shape
+        )
+    if kind == "tied":
+        limits = np.finfo(dtype) if np.dtype(dtype).kind == "f" else np.iinfo(dtype)
+        return random.choice(np.array([limits.min, 0, 1, limits.max], dtype), shape)
+    return np.broadcast_to(np.arange(shape[-1])[::-1], shape).astype(dtype, order="C")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.uint32, np.int64, np.uint64])
+def test_every_way_to_sort_agrees(dtype):
+    """A free length has both algorithms, and the lengths lie around each one's limits."""
+    fast = Compiled(lambda x: hlo.argsort(x, 1), np.zeros((2, 5), dtype), free=[1])
+    for kind, length in product(["spread", "tied", "falling"], [1, 15, 32, 33, 257, 5000]):
+        x = keys_of(kind, dtype, (2, length))
+        np.testing.assert_array_equal(fast(x), np.argsort(x, 1, stable=True))
+    assert fast(np.ones((2, 99), dtype)).tolist() == [[*range(99)]] * 2
+
+
+@pytest.mark.parametrize("count", [1, 3, 16, 50, 128, 129, 700])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_only_the_start_of_an_order_is_found(count, dtype):
+    def least(x):
+        return hlo.top_k(x, hlo.min_size(count, x.shape[1]), 1, largest=False)[1]
+
+    fast = Compiled(least, np.zeros((2, 1000), dtype), free=[1])
+    for kind, length in product(["spread", "tied", "falling"], [1, 17, count, count + 1, 9001]):
+        x = keys_of(kind, dtype, (2, length))
+        np.testing.assert_array_equal(fast(x), np.argsort(x, 1, stable=True)[:, :count])
+
+
+@pytest.mark.parametrize("length", [2, 7, 128, 129])
+def test_a_sort_that_is_read_in_part_and_in_whole(anywhere, length):
+    def model(x):
+        return hlo.top_k(x, 2, 0)[1], hlo.top_k(x, 1, 0, largest=False)[1], hlo.argsort(x, 0)
+
+    x = np.round(randn(length, 3) * 3)
+    top, least, order = run(model, x, gpu=anywhere)
+    np.testing.assert_array_equal(order, np.argsort(x, 0, stable=True))
+    np.testing.assert_array_equal(least, order[:1])
+    np.testing.assert_array_equal(top, np.argsort(-x, 0, stable=True)[:2])

@@ -28,3 +28,8 @@ def test_a_sort_gets_stored_keys_and_room_for_a_second_line():
         "  %11 = sort %10 axes=[0] : int64[2, 8]",
         "  %12 = slice %11 starts=[0, 0] limits=[1, 8] strides=[1, 1] : int64[1, 8]",
     ]
+
+
+def test_a_sort_learns_how_much_of_it_is_read():
+    text = printed("lower-sorts", lambda x: hlo.top_k(x, 3, 0), randn(8, 2))
+    assert "axes=[1] count=3 : int64[2, 2, 8]" in text
