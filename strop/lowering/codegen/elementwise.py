@@ -9,7 +9,7 @@ from strop.mhlo_builder.core.tensor import Tensor
 
 from ..ir.graph import LoweredOp
 from . import float_math, libm
-from .code import Value, Variable, alike, constant, greatest, has_c_library, least, loop, select
+from .code import Value, Variable, alike, constant, greatest, least, loop, select
 from .pointer import reinterpreted, rounded
 
 
@@ -30,16 +30,6 @@ def combined(x: Tensor, total: Value, more: Value) -> Value:
     return FUNCTIONS[x.attributes["combine"]](total, more)
 
 
-def _library(name: str, own: Callable[..., Value]) -> Callable[..., Value]:
-    """Use the C library's function where there is one, and else ours."""
-
-    def apply(*operands: Value) -> Value:
-        x, *others = operands = tuple(alike(*operands))
-        return x.apply(name, *others) if has_c_library() else own(*operands)
-
-    return apply
-
-
 def _extreme(pick: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
     return lambda a, b: select(b.equals(b), pick(a, b), b) if a.dtype.kind == "f" else pick(a, b)
 
@@ -53,7 +43,7 @@ def _divide(a: Value, b: Value) -> Value:
 
 
 def _remainder(a: Value, b: Value) -> Value:
-    return _library("arith.remf", libm.fmod)(a, b) if a.dtype.kind == "f" else a % _safe_divisor(b)
+    return libm.fmod(*alike(a, b)) if a.dtype.kind == "f" else a % _safe_divisor(b)
 
 
 def _safe_divisor(b: Value) -> Value:
@@ -63,7 +53,7 @@ def _safe_divisor(b: Value) -> Value:
 def _power(base: Value, exponent: Value) -> Value:
     base, exponent = alike(base, exponent)
     if base.dtype.kind == "f":
-        return _library("math.powf", libm.power)(base, exponent)
+        return libm.power(base, exponent)
     result, square, bits = Variable(alike(1, base)[0]), Variable(base), Variable(exponent)
     for _ in loop(0, 8 * base.dtype.itemsize):
         result.set(select((bits.get() & 1).equals(1), result.get() * square.get(), result.get()))
@@ -120,8 +110,8 @@ FUNCTIONS: dict[Opcode, Callable[..., Value]] = {
     Op.LOGISTIC: lambda x: 1.0 / (float_math.exp(-x) + 1.0),
     Op.TANH: float_math.tanh,
     Op.ERF: float_math.erf,
-    Op.SINE: _library("math.sin", libm.sin),
-    Op.COSINE: _library("math.cos", libm.cos),
-    Op.TAN: _library("math.tan", libm.tan),
-    Op.ATAN2: _library("math.atan2", libm.atan2),
+    Op.SINE: libm.sin,
+    Op.COSINE: libm.cos,
+    Op.TAN: libm.tan,
+    Op.ATAN2: lambda y, x: libm.atan2(*alike(y, x)),
 }

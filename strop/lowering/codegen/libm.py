@@ -1,17 +1,29 @@
-"""Our own versions of what a CPU gets from its C library, so that a GPU needs no vendor's.
+"""Functions of C's mathematical library, as vector code. They compute in float64, and round once.
 
-They compute in float64, and round once.
+Some have a quick formula for the usual arguments. For the others a CPU calls its C library, and
+a GPU has a slower formula here, so that it needs no vendor's library.
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
 
-from strop.mhlo_builder.core.dtypes import float32, float64, int64
+from strop.mhlo_builder.core.dtypes import DType, bool_, float32, float64, int64
 
-from .code import Value, Variable, from_lanes, greatest, least, loop, select
+from .code import Value, Variable, from_lanes, greatest, has_c_library, least, loop, select, when
 from .float_math import exp, format_of, log, polynomial
 
 _PIECE = 26  # bits, so that a piece times half of a float64 is exact
+_LARGE_ANGLE = 2.0**20  # below it, a number of quadrants times a piece of π/2 is exact
+_HALF_PI = (0x1921FB544 / 2**32, 0x10B4611A6 / 2**66, 2.0222662487959506e-21)  # the sum of these
+
+
+def _unless(is_hard: Value, quick: Value, exact: Callable[[], Value]) -> Value:
+    """Return `quick`, but `exact()` in the hard lanes. That runs only if there are any."""
+    result = Variable(quick)
+    with when(is_hard.any()):
+        result.set(select(is_hard, exact(), quick))
+    return result.get()
 
 
 @cache
@@ -34,6 +46,15 @@ def _fraction(x: Value) -> Value:
 
 
 def _reduced(x: Value) -> tuple[Value, Value]:
+    """Return the quadrant and the angle within it, for an angle that is not large."""
+    angle, rounder = x.to(float64), 1.5 * 2**52  # adding it leaves an integer in the low bits
+    shifted = angle * (2 / math.pi) + rounder
+    for piece in _HALF_PI:
+        angle = (shifted - rounder) * -piece + angle
+    return shifted.bits_as(int64), angle
+
+
+def _reduced_exactly(x: Value) -> tuple[Value, Value]:
     """Return the quadrant and the angle within it, for an angle of any size."""
     wide = x.to(float64)
     upper = (wide.bits_as(int64) & -(1 << 27)).bits_as(float64)
@@ -52,27 +73,36 @@ def _reduced(x: Value) -> tuple[Value, Value]:
     return quadrant.to(int64), select(abs(wide) < 0.5, wide, angle)
 
 
-def _sine(quadrant: Value, angle: Value) -> Value:
+def _sine(quadrant: Value, angle: Value, dtype: DType) -> Value:
+    terms = range(6 if dtype == float32 else 9)
     sine, cosine = (
-        polynomial(angle * angle, [(-1) ** n / math.factorial(2 * n + odd) for n in range(9)])
+        polynomial(angle * angle, [(-1) ** n / math.factorial(2 * n + odd) for n in terms])
         for odd in (1, 0)
     )
     y = select((quadrant & 1).equals(0), sine * angle, cosine)
     return select((quadrant & 2).equals(0), y, -y)
 
 
+def _periodic(name: str, x: Value, of_reduced: Callable[[Value, Value], Value]) -> Value:
+    def exact() -> Value:
+        return x.apply(name) if has_c_library() else of_reduced(*_reduced_exactly(x)).to(x.dtype)
+
+    return _unless(abs(x) >= _LARGE_ANGLE, of_reduced(*_reduced(x)).to(x.dtype), exact)
+
+
 def sin(x: Value) -> Value:
-    return _sine(*_reduced(x)).to(x.dtype)
+    return _periodic("math.sin", x, lambda n, angle: _sine(n, angle, x.dtype))
 
 
 def cos(x: Value) -> Value:
-    quadrant, angle = _reduced(x)
-    return _sine(quadrant + 1, angle).to(x.dtype)
+    return _periodic("math.cos", x, lambda n, angle: _sine(n + 1, angle, x.dtype))
 
 
 def tan(x: Value) -> Value:
-    quadrant, angle = _reduced(x)
-    return (_sine(quadrant, angle) / _sine(quadrant + 1, angle)).to(x.dtype)
+    def ratio(quadrant: Value, angle: Value) -> Value:
+        return _sine(quadrant, angle, x.dtype) / _sine(quadrant + 1, angle, x.dtype)
+
+    return _periodic("math.tan", x, ratio)
 
 
 def _is_negative(x: Value) -> Value:
@@ -82,17 +112,21 @@ def _is_negative(x: Value) -> Value:
 
 def atan2(y: Value, x: Value) -> Value:
     a, b = abs(y.to(float64)), abs(x.to(float64))
-    slope = select(a > b, b / a, a / b)
-    slope = select(a.equals(0.0) & b.equals(b), 0.0, select(a.equals(b), 1.0, slope))
-    for _ in range(2):  # halve the angle
-        slope = slope / ((slope * slope + 1.0).instruction("sqrt") + 1.0)
-    angle = slope * polynomial(slope * slope, [4 * (-1) ** n / (2 * n + 1) for n in range(12)])
+    slope = select(a > b, b, a) / select(a > b, a, b)
+    slope = select(a.equals(b), a.to(bool_).to(float64), slope)  # also for two zeros or infinities
+    is_steep = slope > math.tan(math.pi / 8)  # then measure from the diagonal
+    slope = select(is_steep, (slope - 1.0) / (slope + 1.0), slope)
+    terms = range(10 if x.dtype == float32 else 20)
+    angle = slope * polynomial(slope * slope, [(-1) ** n / (2 * n + 1) for n in terms])
+    angle = select(is_steep, angle + math.pi / 4, angle)
     angle = select(a > b, math.pi / 2 - angle, angle)
     angle = select(_is_negative(x), math.pi - angle, angle)
     return select(_is_negative(y), -angle, angle).to(x.dtype)
 
 
 def power(base: Value, exponent: Value) -> Value:
+    if base.dtype == float64 and has_c_library():  # the logarithm's error would show
+        return base.apply("math.powf", exponent)
     x, y = base.to(float64), exponent.to(float64)
     logarithm = y * log(abs(x))
     result = exp(logarithm)
@@ -108,7 +142,18 @@ def power(base: Value, exponent: Value) -> Value:
 
 
 def fmod(x: Value, y: Value) -> Value:
-    return from_lanes([_fmod(x.lane(lane), y.lane(lane)) for lane in range(x.lanes)])
+    def exact() -> Value:
+        if has_c_library():
+            return x.apply("arith.remf", y)
+        return from_lanes([_fmod(x.lane(lane), y.lane(lane)) for lane in range(x.lanes)])
+
+    if x.dtype != float32:
+        return exact()
+    a, b = abs(x).to(float64), abs(y).to(float64)
+    times = (a / b).instruction("floor")  # while it is small, it and its product with b are exact
+    rest = (a - times * b).to(float32)
+    is_hard = (times >= 2.0**28) | b.equals(math.inf)
+    return _unless(is_hard, select(_is_negative(x), -rest, rest), exact)
 
 
 def _fmod(x: Value, y: Value) -> Value:

@@ -2,10 +2,12 @@
 
 import math
 from functools import cache
+from statistics import NormalDist
 
+from ..core.dtypes import float64
 from ..core.tensor import Tensor
 from ..ops.custom_gradients import custom_vjp
-from ..ops.elementwise import erf, exp, log, log1p, minimum, sqrt, where
+from ..ops.elementwise import erf, exp, log, log1p, minimum, sqrt, where, widen
 from .series import fit, in_float64, polynomial
 
 _ROOT_PI, _ROOT_HALF = math.sqrt(math.pi), math.sqrt(0.5)
@@ -74,10 +76,32 @@ def _inverse(y: Tensor, rest: Tensor) -> Tensor:
     return where(abs(y) < 0.5, near, where(y < 0, -far, far))
 
 
-@in_float64
-@custom_vjp(lambda g, y: g * exp(erfinv(y) ** 2) * (_ROOT_PI / 2))
+@cache
+def _inverse_fit(low: float, high: float, power: int, degree: int) -> list[float]:
+    """Fit `erfinv(y) / y` by `t` between the bounds, where `1 - y * y` is `exp(-t**power)`."""
+
+    def ratio(t: float) -> float:
+        depth = (low + (t + 1) / 2 * (high - low)) ** power
+        y = math.sqrt(-math.expm1(-depth))
+        return -NormalDist().inv_cdf(math.exp(-depth) / (1 + y) / 2) * _ROOT_HALF / y
+
+    return fit(ratio, degree)
+
+
+@custom_vjp(lambda g, y: _erfinv_backward(y, g))
 def erfinv(y: Tensor) -> Tensor:
-    return _inverse(y, 1 - abs(y))
+    if y.dtype == float64:
+        return _inverse(y, 1 - abs(y))
+    x = widen(y)
+    depth = -log((1 - x) * (1 + x))  # under 16, unless it is infinite
+    near = polynomial(depth * 0.5 - 1, _inverse_fit(0, 4, 1, 9))
+    far = polynomial(sqrt(depth) - 3, _inverse_fit(2, 4, 2, 10))
+    return (where(depth < 4, near, where(depth == math.inf, depth, far)) * x).astype(y.dtype)
+
+
+@in_float64
+def _erfinv_backward(y: Tensor, g: Tensor) -> Tensor:
+    return g * exp(erfinv(y) ** 2) * (_ROOT_PI / 2)
 
 
 @in_float64
