@@ -50,6 +50,7 @@ class ElementalEmitter:
     layout: Layout = field(default_factory=Layout)
     buffers: Mapping[Tensor, Pointer] = field(default_factory=dict)  # what is loaded, not computed
     given: Mapping[Tensor, Value] = field(default_factory=dict)  # the dominant operation's element
+    loaded: Mapping[tuple[Tensor, Dim], Value] = field(default_factory=dict)  # by buffer and offset
     along: str | None = None
     lanes: int = 1
     mask: Value | None = None
@@ -116,6 +117,8 @@ class ElementalEmitter:
 
     def load(self, access: Access) -> Value:
         base, offset = self.buffers[access.buffer], self.layout.offset(access)
+        if (loaded := self.loaded.get((access.buffer, offset))) is not None:
+            return loaded
         step = self.step(offset)
         if step == 0:
             return (base + self.number(offset)).load()

@@ -17,6 +17,7 @@ from .reduction import emit_reduction
 from .schedule import CpuScheduler
 from .sort import emit_sort
 from .tiles import choose_blocks
+from .transpose import emit_tiles
 
 
 class CpuBackend(CpuScheduler):
@@ -41,6 +42,9 @@ class CpuBackend(CpuScheduler):
         if nest.is_contraction:
             blocks = choose_blocks(nest, block.grid.kernel, tiling)
             emit_contraction(block, blocks, self.target.features)
+            return
+        if block.loops.transposed:
+            emit_tiles(block)
             return
         for emitter, index in elements(block, tiling.lanes):
             match nest.kind:

@@ -1,5 +1,6 @@
 """Choose which loop nests share a CPU kernel, and how much of it one task does."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -10,13 +11,15 @@ from strop.mhlo_builder.core.sizes import Dim, ceil_divide, estimate, is_static,
 
 from ..passes.narrow_operands import rounded_weights
 from ..passes.operand_layout import OperandPacking
-from ..schedule.grid import Grid, TaskLoops, row_by_row
+from ..schedule.grid import Grid, TaskLoops, in_tiles, row_by_row
 from ..schedule.loop_nest import LoopNest, weight_bytes
 from ..schedule.memory_plan import aligned
 from ..schedule.stitching import FusedKernel
 from ..target import Target
 from .multipliers import supported_packed_types
+from .sort import FEW, most_needed
 from .tiles import FEW_ROWS, ROW_MULTIPLE, choose_blocks, choose_tile
+from .transpose import TILE, TILE_BYTES
 
 _TASK_WORK = 16384  # elements
 _ROW_BLOCK_WORK = 2048  # elements per nest, so that a block's values stay in the first-level cache
@@ -68,6 +71,8 @@ class CpuScheduler:
             )
             columns, reserved = first.columns if first.streams else None, reduce(max_size, sums)
             grid = Grid(kernel, grid.loops, first.rows, columns, aligned(reserved))
+        elif tiled := in_tiles(kernel, TILE // 2):
+            grid = _cut_into_squares(tiled)
         else:
             work = _ROW_BLOCK_WORK if kernel.is_stitched else _TASK_WORK
             grid = replace(grid, row_block=max_size(work // grid.work_per_row, 1))
@@ -80,10 +85,27 @@ class CpuScheduler:
         nest, vectors = loops.nest, f"vectors of up to {self.target.tiling.lanes} lanes"
         if nest.is_contraction:
             return str(choose_blocks(nest, grid.kernel, self.target.tiling))
+        if loops.transposed:
+            return f"{TILE} rows x {TILE} columns, transposed in registers"
+        if nest.kind == Op.SORT:
+            count = most_needed(nest)
+            return f"the least {count} kept in vectors" if count <= FEW else "a radix sort"
         if nest.kind == Op.REDUCE and loops.along_depth:
             return f"{vectors} along the reduction"
         is_scalar = loops.along_depth or nest.kind == Op.CHECK or not loops.inner
         return "one element at a time" if is_scalar else f"{vectors} along the last `for`"
+
+
+def _cut_into_squares(grid: Grid) -> Grid:
+    """A square touches the fewest pages. It grows one way where the other is short."""
+    side = math.isqrt(_TASK_WORK)
+
+    def length(other: Dim) -> int:
+        return _TASK_WORK // max(min(estimate(other), side), TILE) // TILE * TILE
+
+    reserved = len(grid.loops[0].transposed) * TILE_BYTES
+    rows, columns = length(grid.columns), length(grid.rows)
+    return replace(grid, row_block=rows, column_block=columns, reserved_bytes=reserved)
 
 
 def _work(nest: LoopNest) -> Dim:

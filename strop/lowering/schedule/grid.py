@@ -11,7 +11,7 @@ from strop.mhlo_builder.core.tensor import Tensor
 
 from ..ir.index_maps import Index, unflatten
 from .layout import Layout, Order
-from .loop_nest import LoopNest
+from .loop_nest import Access, LoopNest
 from .memory_plan import MemoryPlan, plan_memory
 from .stitching import FusedKernel
 
@@ -43,6 +43,7 @@ class TaskLoops:
     inner: tuple[AxisRun, ...]
     depth: tuple[AxisRun, ...]  # those that combine elements
     along_depth: bool
+    transposed: tuple[Access, ...] = ()  # the reads that are contiguous from row to row
 
     @property
     def row(self) -> AxisRun:
@@ -60,6 +61,7 @@ class Grid:
     column_block: Dim | None = None  # None for all of them
     reserved_bytes: Dim = 0  # of a task's own memory, before its local values
     spare_work: Dim = 0  # negative if the kernel is not worth waking a thread for
+    group_rows: Dim | None = None  # where no contraction sets them
 
     @property
     def all_rows(self) -> Dim:
@@ -68,7 +70,7 @@ class Grid:
     @property
     def rows(self) -> Dim:
         """The rows in a group."""
-        lengths = (nest.group_rows for nest in self.kernel.nests)
+        lengths = (self.group_rows, *(nest.group_rows for nest in self.kernel.nests))
         return next((length for length in lengths if length is not None), self.all_rows)
 
     @property
@@ -121,6 +123,34 @@ def row_by_row(kernel: FusedKernel, task_work: int) -> Grid:
 
     row_axes = kernel.row_axes or [_own_rows(kernel.nests[0], layout, task_work)]
     return Grid(kernel, tuple(map(task_loops, kernel.nests, row_axes)))
+
+
+def in_tiles(kernel: FusedKernel, least: int) -> Grid | None:
+    """Return a grid whose rows run along what a lone nest reads across its innermost loop, if any.
+
+    Both of those loops have at least `least` steps.
+    """
+    nest, layout = kernel.nests[0], kernel.layout
+    is_conditional = any(x.op in (Op.PAD, Op.CONCATENATE, Op.GATHER) for x in nest.body)
+    if kernel.is_stitched or not nest.is_map or is_conditional:
+        return None
+    runs = _merged(nest, layout, layout.loops[nest].space)
+    if len(runs) < 2 or sizes.estimate(runs[-1].extent) < least:
+        return None
+
+    def step(read: Access, run: AxisRun) -> Dim:
+        variable, offset = nest.variables[run.axes[-1]], layout.offset(read)
+        return sizes.substitute(offset, {str(variable): variable + 1}) - offset
+
+    scattered = [x for x in nest.usual_reads if step(x, runs[-1]) not in (-1, 0, 1)]
+    for run in reversed(runs[:-1]):
+        transposed = tuple(x for x in scattered if step(x, run) == 1)
+        if transposed and sizes.estimate(run.extent) >= least:
+            outer = tuple(axis for each in runs[:-1] if each is not run for axis in each.axes)
+            rows = AxisRun(nest.space, outer + run.axes)
+            loops = TaskLoops(nest, rows, runs[-1:], (), False, transposed)
+            return Grid(kernel, (loops,), group_rows=run.extent)
+    return None
 
 
 def _overwritable(nest: LoopNest, layout: Layout) -> Sequence[Tensor]:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from strop import mhlo_builder as hlo
-from tests.building import Compiled, assert_close, randn, run
+from tests.building import Compiled, assert_close, printed, randn, run
 
 
 def test_every_length(tiling):
@@ -55,3 +55,30 @@ def test_an_index_that_changes_within_a_vector_is_not_taken_for_shared(tiling):
 
     x = np.arange(19, dtype=np.float32)
     assert_close(run(function, x), np.repeat(x, 32).reshape(16, 38)[:, :32].ravel())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int8, np.bool_])
+def test_tiles_are_transposed_at_every_size(dtype):
+    compiled = Compiled(lambda x: hlo.swap_axes(x, 1, 2), np.zeros((2, 40, 40), dtype), free=(1, 2))
+    for shape in [(0, 5), (5, 0), (1, 1), (15, 17), (16, 16), (33, 1), (2, 300), (130, 257)]:
+        x = np.round(randn(2, *shape) * 3).astype(dtype)
+        np.testing.assert_array_equal(compiled(x), x.swapaxes(1, 2))
+
+
+@pytest.mark.parametrize("order", [(2, 1, 0), (1, 2, 0), (2, 0, 1), (0, 2, 1)])
+@pytest.mark.parametrize("shape", [(8, 9, 10), (16, 3, 32), (12, 17, 8)])
+def test_tiles_read_nothing_outside_their_inputs(order, shape):
+    def function(x, y):
+        return hlo.transpose(x, order) * 2 + hlo.transpose(y, order).astype(hlo.float32)
+
+    x, y = np.round(randn(*shape) * 9), randn(*shape, seed=1) > 0
+    compiled = Compiled(function, x, y)
+    if x.nbytes <= mmap.PAGESIZE:
+        x, y = fenced(x, at_end=True), fenced(y, at_end=True)
+    np.testing.assert_array_equal(compiled(x, y), (x * 2 + y).transpose(order))
+
+
+def test_the_schedule_says_which_nests_are_transposed():
+    for columns, is_tiled in [(64, True), (3, False)]:
+        text = printed("schedule", lambda x: hlo.swap_axes(x, 0, 1), randn(64, columns))
+        assert ("transposed in registers" in text) == is_tiled
