@@ -74,8 +74,8 @@ def compile(
         arch: By default the code is tuned for this machine, and what is saved also runs on any
             x86-64-v3 CPU. Or a name such as "x86-64-v3", "sm_90" or "gfx942". With a list, it
             runs the best that this machine can, and saves them all.
-        threads: By default the least of the CPU affinity, the container's quota and
-            OMP_NUM_THREADS.
+        threads: By default the least of the physical cores that the process may use, its
+            CPU quota and OMP_NUM_THREADS.
         precision: The model's own by default. "bfloat16" lets products and convolutions round
             their float32 operands.
         fallback: For PyTorch, whether to leave there what cannot be converted, with a warning.

@@ -38,8 +38,8 @@ def load(path: str | os.PathLike[str], threads: int | None = None) -> "SavedMode
 
     Args:
         path: The file. It is read whole, so the model does not depend on it afterwards.
-        threads: By default the least of the CPU affinity, the container's quota and
-            OMP_NUM_THREADS.
+        threads: By default the least of the physical cores that the process may use, its
+            CPU quota and OMP_NUM_THREADS.
     """
     with opened(path) as saved:
         return SavedModel(saved, threads)

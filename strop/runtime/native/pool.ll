@@ -14,13 +14,14 @@
 @arguments = internal global ptr null
 @unfinished = internal global i64 0, align 128
 @jobs = internal global i64 0, align 128 ; (number of the latest job << 12) | its threads, or 4095 to end
-@sleepers = internal global i64 0, align 128
 @busy = internal global i64 0, align 128
 @started = internal global i64 1 ; threads, the caller included
 @users = internal global i64 0 ; those that have entered and not yet left
 @handles = internal global [$most_threads x i64] zeroinitializer
 @mutex = internal global %line zeroinitializer, align 128
-@condition = internal global %line zeroinitializer, align 128
+; Each worker sleeps on a condition of its own, so that a job wakes only those that it can use.
+@conditions = internal global [$most_threads x %line] zeroinitializer, align 128
+@asleep = internal global [$most_threads x i8] zeroinitializer, align 128
 
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_join(i64, ptr)
@@ -29,7 +30,7 @@ declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_broadcast(ptr)
+declare i32 @pthread_cond_signal(ptr)
 declare i32 @sched_yield()
 
 ; Wait a moment. Every so often let another thread have the core: it may be the one awaited.
@@ -104,6 +105,8 @@ out:
 define internal ptr @worker(ptr %number) {
 entry:
   %me = ptrtoint ptr %number to i64
+  %condition = getelementptr %line, ptr @conditions, i64 %me
+  %asleep = getelementptr i8, ptr @asleep, i64 %me
   br label %spin
 spin:
   %seen = phi i64 [0, %entry], [%job, %help], [%job, %pause], [%job, %wake]
@@ -131,15 +134,15 @@ pause:
   br label %spin
 lock:
   call i32 @pthread_mutex_lock(ptr @mutex)
-  atomicrmw add ptr @sleepers, i64 1 seq_cst
+  store atomic i8 1, ptr %asleep seq_cst, align 1
   %latest = load atomic i64, ptr @jobs seq_cst, align 8
   %quiet = icmp eq i64 %latest, %job
   br i1 %quiet, label %sleep, label %wake
 sleep:
-  call i32 @pthread_cond_wait(ptr @condition, ptr @mutex)
+  call i32 @pthread_cond_wait(ptr %condition, ptr @mutex)
   br label %wake
 wake:
-  atomicrmw sub ptr @sleepers, i64 1 seq_cst
+  store atomic i8 0, ptr %asleep seq_cst, align 1
   call i32 @pthread_mutex_unlock(ptr @mutex)
   br label %spin
 }
@@ -155,6 +158,8 @@ count:
 start:
   %number = inttoptr i64 %started to ptr
   %handle = getelementptr i64, ptr @handles, i64 %started
+  %condition = getelementptr %line, ptr @conditions, i64 %started
+  call i32 @pthread_cond_init(ptr %condition, ptr null)
   %error = call i32 @pthread_create(ptr %handle, ptr null, ptr @worker, ptr %number)
   %fine = icmp eq i32 %error, 0
   br i1 %fine, label %note, label %out
@@ -190,19 +195,31 @@ out:
 }
 
 define internal void @announce(i64 %threads) {
+entry:
   %previous = load atomic i64, ptr @jobs monotonic, align 8
   %filled = or i64 %previous, 4095
   %number = add i64 %filled, 1
   %job = or i64 %number, %threads
   store atomic i64 %job, ptr @jobs seq_cst, align 8
-  %sleepers = load atomic i64, ptr @sleepers seq_cst, align 8
-  %awake = icmp eq i64 %sleepers, 0
-  br i1 %awake, label %out, label %rouse
+  %started = load i64, ptr @started
+  %invited = call i64 @llvm.umin.i64(i64 %threads, i64 %started)
+  br label %next
+next:
+  %before = phi i64 [0, %entry], [%worker, %look], [%worker, %rouse]
+  %worker = add i64 %before, 1
+  %left = icmp ult i64 %worker, %invited
+  br i1 %left, label %look, label %out
+look:
+  %flag = getelementptr i8, ptr @asleep, i64 %worker
+  %asleep = load atomic i8, ptr %flag seq_cst, align 1
+  %awake = icmp eq i8 %asleep, 0
+  br i1 %awake, label %next, label %rouse
 rouse:
+  %condition = getelementptr %line, ptr @conditions, i64 %worker
   call i32 @pthread_mutex_lock(ptr @mutex)
   call i32 @pthread_mutex_unlock(ptr @mutex)
-  call i32 @pthread_cond_broadcast(ptr @condition)
-  br label %out
+  call i32 @pthread_cond_signal(ptr %condition)
+  br label %next
 out:
   ret void
 }
@@ -305,9 +322,8 @@ out:
 ; Set the pool up: once when it is loaded, and in the child of a fork, which has no workers.
 define void @strop_reset_pool() {
   call i32 @pthread_mutex_init(ptr @mutex, ptr null)
-  call i32 @pthread_cond_init(ptr @condition, ptr null)
   call void @llvm.memset.p0.i64(ptr @slots, i8 0, i64 $slot_bytes, i1 false)
-  store i64 0, ptr @sleepers
+  call void @llvm.memset.p0.i64(ptr @asleep, i8 0, i64 $most_threads, i1 false)
   store i64 0, ptr @busy
   store i64 1, ptr @started
   ret void

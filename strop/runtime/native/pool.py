@@ -3,10 +3,12 @@
 import ctypes
 import math
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
+from itertools import product
+from pathlib import Path, PurePosixPath
 from string import Template
 
 import llvmlite.binding as llvm
@@ -18,6 +20,7 @@ from .loader import Library, initialize
 
 MOST_THREADS = 1024
 _SPINS = 8192  # a few hundred microseconds: longer than the gaps within a call
+_QUOTA_FILES = [("", "cpu.max"), ("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]  # cgroup 2, 1
 _lock = new_lock()
 
 
@@ -59,14 +62,35 @@ def checked_threads(threads: int | None) -> int:
     return threads or default_threads()
 
 
-def default_threads(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """Return the least of the CPU affinity, the container's quota and OMP_NUM_THREADS."""
+def default_threads(root: Path = Path("/")) -> int:
+    """Return the least of the cores that the process may use, its quotas and OMP_NUM_THREADS."""
     has_affinity = hasattr(os, "sched_getaffinity")
-    limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup 2, 1
-        with suppress(OSError, ValueError):  # no such file, or no quota
-            quota, period = " ".join((cgroup / name).read_text() for name in names).split()
-            limits.append(math.ceil(int(quota) / int(period)))
+    cpus = os.sched_getaffinity(0) if has_affinity else range(os.cpu_count() or 1)
+    limits = [len({_core_of(cpu, root) for cpu in cpus}), *_quotas(root)]
     with suppress(ValueError):
         limits.append(int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0]))
     return min(MOST_THREADS, *(limit for limit in limits if limit > 0))
+
+
+@cache
+def _core_of(cpu: int, root: Path) -> str | int:
+    """Hardware threads of one core share its vector units, so a second one gains nothing."""
+    try:
+        return (root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
+    except OSError:
+        return cpu
+
+
+def _quotas(root: Path) -> Iterator[int]:
+    """Yield how many CPUs' time the process's cgroup may take, and each one around that."""
+    groups = {"/"}  # a container sees its own there
+    with suppress(OSError):
+        for line in os.fsdecode((root / "proc/self/cgroup").read_bytes()).splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                groups |= {path, *map(str, PurePosixPath(path).parents)}
+    for group, (folder, *names) in product(groups, _QUOTA_FILES):
+        place = root / "sys/fs/cgroup" / folder / group.lstrip("/")
+        with suppress(OSError, ValueError):  # no such file, or no quota
+            quota, period = " ".join((place / name).read_text() for name in names).split()
+            yield math.ceil(int(quota) / int(period))

@@ -1,6 +1,9 @@
 import multiprocessing
 import os
+import re
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,6 +52,34 @@ def test_a_forked_child_gets_workers_of_its_own(compiled):
     assert process.exitcode == 0
 
 
+def test_a_job_wakes_only_the_workers_that_it_can_use(compiled):
+    x, wide = randn(333, 300), Executable(compiled.program, 8)
+
+    def sleeps():
+        """Return how often each worker has gone to sleep, once all do."""
+        tasks = [x for x in sorted(Path("/proc/self/task").iterdir()) if int(x.name) != os.getpid()]
+        before = None
+        while True:
+            time.sleep(0.1)
+            states = [(task / "status").read_text() for task in tasks]
+            now = [re.search(r"^voluntary_ctxt_switches:\s+(\d+)", s, re.M)[1] for s in states]
+            if now == before and all("(sleeping)" in state for state in states):
+                return now
+            before = now
+
+    def child():
+        wide.run(wide.plan((x.shape,)), [x])
+        before = sleeps()
+        for _ in range(5):
+            compiled(x)
+        assert len(before) == 7 and sum(a != b for a, b in zip(before, sleeps(), strict=True)) == 1
+
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    process.join(60)
+    assert process.exitcode == 0
+
+
 @pytest.mark.parametrize(
     ("files", "variable", "expected"),
     [
@@ -59,12 +90,28 @@ def test_a_forked_child_gets_workers_of_its_own(compiled):
         ({"cpu.max": "250000 100000"}, "", 3),
         ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, "", 16),
         ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, "4", 1),
+        ({"outer/cpu.max": "200000 100000", "outer/inner/cpu.max": "max 100000"}, "", 2),
+        ({"outer/inner/cpu.max": "500000 100000", "other/cpu.max": "100000 100000"}, "", 5),
+        ({"cpu/job/cpu.cfs_quota_us": "60", "cpu/job/cpu.cfs_period_us": "10"}, "", 6),
     ],
 )
 def test_default_threads(tmp_path, monkeypatch, files, variable, expected):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text + "\n")
+    groups = {"proc/self/cgroup": "4:memory:/other\n1:cpu,cpuacct:/job\n0::/outer/inner"}
+    write(tmp_path, groups | {f"sys/fs/cgroup/{name}": text for name, text in files.items()})
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)))
     assert default_threads(tmp_path) == expected
+
+
+def test_hardware_threads_of_one_core_count_once(tmp_path, monkeypatch):
+    path = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    write(tmp_path, {path.format(n): f"{n % 4},{n % 4 + 4}" for n in range(8)})
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 4, 5, 6})
+    assert default_threads(tmp_path) == 3
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text + "\n")
