@@ -15,6 +15,8 @@ _EXACT_IN_TORCH = [
     "{x}.unbind({a})[-1]",
     "{x}.median({a})[0]",
     "{x}.kthvalue({n}, {a})[0]",
+    "{x}.topk({n}, {a})[0]",
+    "{x}.flatten().topk({n} * 50, largest=False)[0]",
     "{x}.aminmax(dim={a})[1]",
     "{x}.argmax()",
     "{x}.count_nonzero({a})",
@@ -61,6 +63,7 @@ _INEXACT_IN_TORCH = [
 ]
 _EXACT_IN_ONNX = [
     "Hardmax({x}, axis={a})",
+    "TopK({x}, [{n}], axis={a}, largest={n} % 2)",
     "Unique({x}, sorted={n} % 2)",
     "Unique({x}, axis={a})",
     "EyeLike({x}, k={n} - 2)",

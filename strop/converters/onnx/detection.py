@@ -122,7 +122,7 @@ def non_max_suppression(
     hlo.check((overlap >= 0) & (overlap <= 1), "iou_threshold must lie between 0 and 1")
     least = _option(score_threshold)
     eligible = hlo.full(scores.shape, True, hlo.bool_) if least is None else scores > least
-    # Few of a detector's boxes pass the threshold in any class, and each step visits all of them.
+    # Few of a detector's boxes pass the threshold in any class.
     kept = hlo.squeeze(hlo.nonzero(hlo.amax(eligible, [0, 1])), 1)
     low, high = _corners(hlo.take(boxes, kept, 1), bool(center_point_box))
     chosen = choose_boxes(

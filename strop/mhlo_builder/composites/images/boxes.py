@@ -3,15 +3,17 @@
 import math
 
 from strop.mhlo_builder.core import dtypes
+from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops.control import loops
 from strop.mhlo_builder.ops.creation import full, iota
 from strop.mhlo_builder.ops.elementwise import clamp, is_nan, maximum, minimum, where
 from strop.mhlo_builder.ops.evaluation import size_from
-from strop.mhlo_builder.ops.indexing import gather
-from strop.mhlo_builder.ops.movement import expand_dims, unstack
-from strop.mhlo_builder.ops.reduction import amax, amin
+from strop.mhlo_builder.ops.indexing import gather, scatter_along_axis, take_along_axis
+from strop.mhlo_builder.ops.movement import unstack
+from strop.mhlo_builder.ops.reduction import amax, amin, sum
+from strop.mhlo_builder.ops.sort import cumulative
 
 
 def choose_boxes(
@@ -23,23 +25,33 @@ def choose_boxes(
     classes, boxes). The result is (images, classes, steps): a box's number, or -1 after the last.
     The first of equal scores wins, and NaN is the worst.
     """
-    count, number = scores.shape[2], iota(scores.shape, 2)
+    boxes = _listed(eligible)  # each step visits these, and most classes have few
+    count, number, scores = boxes.shape[2], iota(boxes.shape, 2), take_along_axis(scores, boxes, 2)
     scores = where(is_nan(scores), -math.inf, scores)
-    sides = [*unstack(low, -1), *unstack(high, -1)]
+    corners = (*unstack(low, -1), *unstack(high, -1))
+    sides = [gather(side, [iota(boxes.shape), boxes], [0, 1]) for side in corners]
 
     def step(i: Dim, left: Tensor, chosen: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         top = amax(where(left, scores, -math.inf), 2, keepdims=True)
         best = amin(where(left & (scores == top), number, count), 2, keepdims=True)
-        taken = [gather(side, [iota(best.shape), best], [0, 1]) for side in sides]
-        shared = _intersection_over_union(taken, [expand_dims(side, 1) for side in sides])
+        shared = _intersection_over_union([take_along_axis(side, best, 2) for side in sides], sides)
         left &= (number != best) & ~(shared > overlap)
         chosen = where((iota(chosen.shape, 2) == i) & (best < count), best, chosen)
         return amax(left), [left, chosen], []
 
     steps = size_from(clamp(limit.astype(dtypes.int64), 0, count))
     nothing = full([*scores.shape[:2], steps], -1, dtypes.int64)
-    (_, chosen), _ = loops.loop(step, [eligible, nothing], steps)
-    return chosen
+    (_, chosen), _ = loops.loop(step, [boxes >= 0, nothing], steps)
+    return where(chosen < 0, -1, take_along_axis(boxes, chosen, 2))
+
+
+def _listed(eligible: Tensor) -> Tensor:
+    """Return the numbers of each class's eligible boxes, and -1 after them."""
+    ones = eligible.astype(dtypes.int64)
+    most = size_from(maximum(amax(sum(ones, 2)), 0))
+    places = where(eligible, cumulative(ones, Op.ADD, 2) - 1, -1)
+    nothing = full([*eligible.shape[:2], most], -1, dtypes.int64)
+    return scatter_along_axis(nothing, places, iota(eligible.shape, 2), 2)
 
 
 def _intersection_over_union(a: list[Tensor], b: list[Tensor]) -> Tensor:
