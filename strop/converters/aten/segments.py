@@ -90,7 +90,8 @@ def _bag_of_each(ids: Tensor, offsets: Tensor) -> Tensor:
     is_in_order = hlo.where(number == 0, offsets == 0, offsets >= hlo.take(offsets, number - 1, 0))
     message = "offsets must rise from 0 to at most {}, but one is {}"
     hlo.check(is_in_order & (offsets <= ids.size), message, ids.size, offsets)
-    return search_sorted(offsets, hlo.iota(ids.shape), right=True) - 1
+    starts = hlo.scatter(hlo.full(ids.shape, 0, hlo.int64), [offsets], [0], hlo.constant(1), Op.ADD)
+    return hlo.cumulative(starts, Op.ADD, 0) - 1
 
 
 @converter("aten::segment_reduce")

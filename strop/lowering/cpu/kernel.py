@@ -1,18 +1,22 @@
 """Emit a CPU kernel: the function that the thread pool calls for each task."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from strop.mhlo_builder.core.dtypes import int64
 from strop.mhlo_builder.core.opcodes import Op
+from strop.mhlo_builder.core.tensor import Tensor
 
 from ..codegen.arguments import ADDRESS, WORD, KernelArguments, KernelSignature
 from ..codegen.code import Value, function, when
+from ..codegen.elemental_emitter import ElementalEmitter
 from ..codegen.pointer import Pointer
 from ..codegen.serial import SerialLine
 from ..codegen.task import TaskBlock, task_blocks
+from ..ir.index_maps import Index
 from ..schedule.grid import Grid
 from .contraction import emit_contraction
-from .loops import elements
+from .loops import elements, true_lanes
 from .reduction import emit_reduction
 from .schedule import CpuScheduler
 from .sort import emit_sort
@@ -55,7 +59,19 @@ class CpuBackend(CpuScheduler):
                 case Op.SORT:
                     emit_sort(SerialLine(nest, emitter, index))
                 case Op.CHECK:
-                    with when(~emitter.element(nest.root.operands[0], index)):
-                        given.report(nest.root, emitter, index)
+                    for failed in _failures(emitter, nest.root.operands[0], index):
+                        given.report(nest.root, failed, index)
                 case _:
                     emitter.produce(nest, index)
+
+
+def _failures(emitter: ElementalEmitter, holds: Tensor, index: Index) -> Iterator[ElementalEmitter]:
+    """Loop over the lanes in which a condition is false, with an emitter for each alone."""
+    fails = ~emitter.element(holds, index).spread(emitter.lanes)
+    if emitter.along is None:
+        with when(fails):
+            yield emitter
+        return
+    for lane in true_lanes(fails if emitter.mask is None else fails & emitter.mask):
+        values = {**emitter.values, emitter.along: emitter.values[emitter.along] + lane}
+        yield ElementalEmitter(values, emitter.layout, emitter.buffers)

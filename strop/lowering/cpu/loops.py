@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from strop.mhlo_builder.core.dtypes import int32
-from strop.mhlo_builder.core.opcodes import Op
+from strop.mhlo_builder.core.dtypes import bool_, int32
 from strop.mhlo_builder.core.sizes import Dim, symbol
 
-from ..codegen.code import Number, Value, constant, loop
+from ..codegen.code import Number, Value, Variable, constant, loop, while_
 from ..codegen.elemental_emitter import ElementalEmitter
 from ..codegen.task import TaskBlock
 from ..ir.index_maps import Index
@@ -46,9 +45,18 @@ def vectors(
         yield emitter.at(variable, i, lanes, constant(range(lanes), int32) < left)
 
 
+def true_lanes(mask: Value) -> Iterator[Value]:
+    """Loop over the numbers of the lanes that are set, in order."""
+    bits = Variable(mask.bitmask())
+    with while_(lambda: bits.get().to(bool_)):
+        lowest = bits.get() & -bits.get()
+        bits.set(bits.get() ^ lowest)
+        yield (lowest - 1).instruction("ctpop")
+
+
 def elements(block: TaskBlock, lanes: int) -> Iterator[tuple[ElementalEmitter, Index]]:
     """Loop over the block's elements."""
-    lanes = 1 if block.loops.along_depth or block.nest.kind == Op.CHECK else lanes
+    lanes = 1 if block.loops.along_depth else lanes
 
     def inner(
         runs: Sequence[AxisRun], emitter: ElementalEmitter, index: Index

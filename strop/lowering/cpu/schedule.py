@@ -92,7 +92,7 @@ class CpuScheduler:
             return f"the least {count} kept in vectors" if count <= FEW else "a radix sort"
         if nest.kind == Op.REDUCE and loops.along_depth:
             return f"{vectors} along the reduction"
-        is_scalar = loops.along_depth or nest.kind == Op.CHECK or not loops.inner
+        is_scalar = loops.along_depth or not loops.inner
         return "one element at a time" if is_scalar else f"{vectors} along the last `for`"
 
 

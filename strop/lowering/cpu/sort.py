@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from strop.mhlo_builder.core import sizes
-from strop.mhlo_builder.core.dtypes import bool_, int32, int64, uint64
+from strop.mhlo_builder.core.dtypes import int32, int64, uint64
 
 from ..codegen.code import (
     Value,
@@ -26,6 +26,7 @@ from ..codegen.code import (
 from ..codegen.pointer import Pointer
 from ..codegen.serial import SerialLine, line_of_keys, sorted_line
 from ..schedule.loop_nest import LoopNest
+from .loops import true_lanes
 
 FEW = 128
 _SHORT = 32  # a free length that is not worth the tables of a radix sort
@@ -68,7 +69,7 @@ def _insertion_sort(line: SerialLine, count: int) -> None:
     places = Variable(constant(0, int32 if is_narrow else int64).spread(width))
     for start, vector, mask in _key_vectors(line):
         is_wanted = (vector < best.get().lane(count - 1)) | (start < count)
-        for lane in _true_lanes(is_wanted & mask):
+        for lane in true_lanes(is_wanted & mask):
             key = (keys + (position := start + lane)).load()
             # The lanes from the key's place on make way. Those from `position` on are still empty.
             moves = (key < best.get()) | (lanes >= least(position, width).to(int32))
@@ -78,14 +79,6 @@ def _insertion_sort(line: SerialLine, count: int) -> None:
                 kept.set(select(moves, select(follows, old.shuffled(previous), new), old))
     is_filled = lanes < least(line.length, count).to(int32)
     sorted_line(line).store(places.get().to(int64), is_filled)
-
-
-def _true_lanes(mask: Value) -> Iterator[Value]:
-    bits = Variable(mask.bitmask())
-    with while_(lambda: bits.get().to(bool_)):
-        lowest = bits.get() & -bits.get()
-        bits.set(bits.get() ^ lowest)
-        yield (lowest - 1).instruction("ctpop")
 
 
 def _radix_sort(line: SerialLine) -> None:

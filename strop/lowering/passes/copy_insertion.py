@@ -3,8 +3,8 @@
 A copy is free if its operand has no other user, because that is then computed straight into it.
 """
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 
 from strop.mhlo_builder.core.builder import Function
@@ -17,21 +17,27 @@ from ..ir.graph import LoweredOp
 
 def insert_copies(function: Function) -> Function:
     functions = [function, *(r for x in function.all_nodes() for r in graph.regions(x))]
-    users = Counter(y for f in functions for x in f.nodes() for y in x.operands)
-    users.update(x for f in functions for x in f.results)
+    results, users = Counter(x for f in functions for x in f.results), _users(function)
+    in_place = _last_readers(
+        function, users, {*results, *(x for f in functions for x in f.effects)}
+    )
     updated = {  # the carried values that their loop changes in place
         argument
         for x in function.all_nodes()
         if x.op == Op.LOOP
         for argument, result in _carried(graph.regions(x)[0])
-        if _sole_origin(result, users) is argument
+        if results[result] == 1 and not users[result] and _origin(result, in_place) is argument
     }
 
     def rule(old: Tensor, x: Tensor) -> Tensor:
         if x.op == Op.SCATTER:
             base = old.operands[0]
-            is_own = base in updated or (base.op == Op.SCATTER and users[base] == 1)
-            return x if is_own else _copying(x, 1)
+            if old not in in_place or not (base in updated or base.op == Op.SCATTER):
+                return _copying(x, 1)
+            operands = enumerate(x.operands)
+            return replace(
+                x, operands=tuple(graph.copy(y) if n in in_place[old] else y for n, y in operands)
+            )
         if x.op == Op.LOOP:
             x = graph.with_regions(x, [_own_results(graph.regions(x)[0], is_loop=True)])
             return _copying(x, len(x.attributes["types"]))
@@ -64,11 +70,46 @@ def _carried(body: Function) -> list[tuple[Tensor, Tensor]]:
     return list(zip(body.parameters, body.results, strict=False))
 
 
-def _sole_origin(x: Tensor, users: Counter[Tensor]) -> Tensor | None:
-    """Return what a chain of scatters starts from, if nothing else reads any of its values."""
-    while users[x] == 1 and x.op == Op.SCATTER:
+def _users(function: Function) -> dict[Tensor, list[Tensor]]:
+    users = defaultdict[Tensor, list[Tensor]](list)
+    for x in function.all_nodes():
+        for y in x.operands:
+            users[y].append(x)
+    return users
+
+
+def _last_readers(
+    function: Function, users: Mapping[Tensor, list[Tensor]], needed: Container[Tensor]
+) -> dict[Tensor, list[int]]:
+    """Return the scatters after which nothing needs their first operand's value.
+
+    Each comes with those of its other operands that are made of that value, as in
+    `x[t] = x[t - 1] * 2`. They must be stored before it writes.
+    """
+    order = {x: number for number, x in enumerate(function.all_nodes())}
+
+    def made_of_base(scatter: Tensor) -> set[Tensor] | None:
+        found, pending = set[Tensor](), [scatter.operands[0]]
+        while pending:
+            if (x := pending.pop()) in needed or order[x] > order[scatter]:
+                return None
+            if x not in found:
+                found.add(x)
+                pending += (user for user in users[x] if user is not scatter)
+        return found
+
+    return {
+        x: [n for n, y in enumerate(x.operands) if n and y in found]
+        for x in order
+        if x.op == Op.SCATTER and (found := made_of_base(x))
+    }
+
+
+def _origin(x: Tensor, in_place: Container[Tensor]) -> Tensor:
+    """Return what a chain of scatters that may all work in place starts from."""
+    while x in in_place:
         x = x.operands[0]
-    return x if users[x] == 1 else None
+    return x
 
 
 def _copying(x: Tensor, count: int) -> Tensor:

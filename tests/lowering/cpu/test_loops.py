@@ -4,6 +4,7 @@ import mmap
 import numpy as np
 import pytest
 
+from strop import InputError
 from strop import mhlo_builder as hlo
 from tests.building import Compiled, assert_close, printed, randn, run
 
@@ -82,3 +83,15 @@ def test_the_schedule_says_which_nests_are_transposed():
     for columns, is_tiled in [(64, True), (3, False)]:
         text = printed("schedule", lambda x: hlo.swap_axes(x, 0, 1), randn(64, columns))
         assert ("transposed in registers" in text) == is_tiled
+
+
+@pytest.mark.parametrize("first", [0, 5, 31, 32, 70, 76, 150])
+def test_a_check_reports_its_first_failure(tiling, first):
+    def function(x):
+        hlo.check(x < 1000, "{} is too large", x)
+        return x
+
+    compiled = Compiled(function, x := np.arange(154).reshape(2, 77), free=(1,))
+    np.testing.assert_array_equal(compiled(x), x)
+    with pytest.raises(InputError, match=f"^{1000 + first} is too large"):
+        compiled(np.where(x >= first, x + 1000, x))

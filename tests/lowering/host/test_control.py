@@ -119,6 +119,38 @@ def test_a_stack_is_updated_in_place():
     ]
 
 
+def test_a_row_that_is_made_of_the_same_buffer_is_written_in_place(anywhere):
+    def model(x):
+        def step(i, out):
+            shifted = hlo.flip(hlo.narrow(out, 0, i, 2), 0) * 0.5  # the rows that it writes
+            out = hlo.scatter(out, [hlo.iota([2]) + i], [0], shifted, unique=True)
+            return [hlo.scatter(out, [hlo.constant([0])], [0], hlo.narrow(out, 0, i, 1), "add")], []
+
+        return hlo.scan(step, [x], 99)[0][0]
+
+    fast, wanted = Compiled(model, x := randn(100, 40), gpu=anywhere), x.copy()
+    for i in range(99):
+        wanted[i : i + 2] = wanted[i : i + 2][::-1] * 0.5
+        wanted[0] += wanted[i].copy()
+    assert_close(fast(x), wanted)
+    whole = [k.kind for k in fast.program.kernels if k.result == "float32[100, 40]"]
+    assert whole == ["loop", "scatter", "scatter", "loop"]  # the copies are outside the loop
+
+
+def test_a_value_that_is_read_after_a_write_keeps_its_elements(anywhere):
+    def model(x):
+        def step(i, out, total):
+            row = hlo.narrow(out, 0, i, 1)
+            out = hlo.scatter(out, [hlo.reshape(hlo.constant(i), [1])], [0], row * 2, unique=True)
+            return [out, total + row * hlo.narrow(out, 0, i, 1)], []
+
+        return tuple(hlo.scan(step, [x, hlo.narrow(x, 0, 0, 1)], 9)[0])
+
+    doubled, total = Compiled(model, x := randn(9, 5), gpu=anywhere)(x)
+    assert_close(doubled, x * 2)
+    assert_close(total, x[:1] + (2 * x * x).sum(0))
+
+
 def test_carried_values_change_places_and_sizes(anywhere):
     def model(a, b, c, count):
         def step(i, a, b, c, grown):
