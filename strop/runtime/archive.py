@@ -36,7 +36,7 @@ class Entry:
     """A program, with what it takes to call it."""
 
     program: Program
-    demands: Mapping[int, ValueGuard]  # by the position of the input
+    value_guards: Mapping[int, ValueGuard]  # by the position of the input
     is_random: bool  # then its last input is a seed
     interface: Any  # JSON: how a call's values become its inputs, and its outputs the result
 
@@ -143,13 +143,13 @@ class _BlobWriter:
         return {"dtype": x.dtype.name, "shape": x.shape, "values": self.blob(x.tobytes())}
 
     def entry(self, entry: Entry) -> dict[str, Any]:
-        demands = [
-            {"input": position, **self.array(demand.example), "free": demand.free}
-            for position, demand in entry.demands.items()
+        value_guards = [
+            {"input": position, **self.array(guard.example), "free": guard.free}
+            for position, guard in entry.value_guards.items()
         ]
         return {
             "program": self._program(entry.program),
-            "demands": demands,
+            "demands": value_guards,
             "random": entry.is_random,
             "interface": entry.interface,
         }
@@ -224,10 +224,12 @@ class _BlobReader:
         return self.member(x["values"]).view(dtype_named(x["dtype"])).reshape(x["shape"])
 
     def entry(self, entry: Mapping[str, Any]) -> Entry:
-        demands = {
+        value_guards = {
             d["input"]: ValueGuard(self.array(d), tuple(d["free"])) for d in entry["demands"]
         }
-        return Entry(self._program(entry["program"]), demands, entry["random"], entry["interface"])
+        return Entry(
+            self._program(entry["program"]), value_guards, entry["random"], entry["interface"]
+        )
 
     def _program(self, program: Mapping[str, Any]) -> Program:
         device = program["device"]

@@ -49,7 +49,7 @@ def _with_other_archs_on_disk(saved: Archive, memory: mmap.mmap) -> Archive:
     whole, entries = np.frombuffer(memory, np.uint8), [*chain(*saved.segments)]
     used = chain(  # equal bytes are stored once, so any of these may be another arch's weight too
         saved.arrays,
-        (guard.example for entry in entries for guard in entry.demands.values()),
+        (guard.example for entry in entries for guard in entry.value_guards.values()),
         (x for each in saved.segments for e in best_arch(each) for x in e.program.constants),
     )
     kept, first = {x.ctypes.data for x in used}, whole.ctypes.data

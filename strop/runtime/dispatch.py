@@ -11,7 +11,8 @@ from strop.support.pytree import Filler
 
 from .native.host import CallPlan
 from .program import MISFIT, CheckFailed
-from .runner import Runner
+from .runner import Runner, Seeds
+from .value_guards import ValueGuard
 
 _MOST_CACHED = 256
 
@@ -20,6 +21,8 @@ class Variant(ABC):
     """One of a model's programs, with the calls that it covers."""
 
     guesses: Collection[str]  # the places that take sizes from data not to broadcast
+    value_guards: Mapping[int, ValueGuard]
+    seeds: Seeds | None
     pack: Filler  # from the program's outputs to what a call returns
     changes: Changes | None
 
@@ -30,7 +33,7 @@ class Variant(ABC):
     @property
     def is_plain(self) -> bool:
         """Whether the arrays' shapes and types alone decide that it covers a call, and how."""
-        return not (self.guesses or self.changes or self.runner.guards or self.runner.seeds)
+        return not (self.guesses or self.changes or self.value_guards or self.seeds)
 
     @abstractmethod
     def bind(self, request: Any) -> Call | str:

@@ -76,7 +76,7 @@ class SavedVariant(LoadedVariant):
 
     def _check(self) -> None:
         """Native code must not get other inputs than it takes."""
-        interface, guards = self.interface, self.runner.guards
+        interface, guards = self.interface, self.value_guards
         inputs, outputs = self.program.inputs, self.program.outputs
         given = _leaves([interface.result, *interface.assigns.values()])
         taken = [n for n, _ in _leaves([*interface.arguments.values(), *interface.state.values()])]

@@ -52,8 +52,8 @@ class LoadedVariant(Variant):
     ) -> None:
         self.program, code = entry.program, entry.program.device
         devices = None if code is None else devices or partial(real_device, code.kind)
-        own_seeds = seeds if entry.is_random else None
-        self._runner = Runner(self.program, entry.demands, own_seeds, threads, devices)
+        self.value_guards, self.seeds = entry.value_guards, seeds if entry.is_random else None
+        self._runner = Runner(self.program, self.value_guards, self.seeds, threads, devices)
 
     @property
     def runner(self) -> Runner:
@@ -61,7 +61,7 @@ class LoadedVariant(Variant):
 
     def spelled(self, leaf: Leaf) -> str:
         """Describe one of the program's inputs."""
-        x, guard = self.program.inputs[leaf.position], self.runner.guards.get(leaf.position)
+        x, guard = self.program.inputs[leaf.position], self.value_guards.get(leaf.position)
         shape = ", ".join("?" if isinstance(size, str) else str(size) for size in x.shape)
         values = f" = {guard.example.tolist()}" if guard and not guard.free else ""
         return f"{x.dtype}[{shape}]{values}"

@@ -46,7 +46,7 @@ class Runner:
         """`seeds` is for a program that draws random numbers."""
         self.program, self.devices = program, devices
         self.executable = load_program(program, threads, devices)
-        self.guards, self.seeds = guards, seeds
+        self._guards, self._seeds = guards, seeds
         # How many of the program's inputs follow the call's own.
         self.added = sum(len(guard.free) for guard in guards.values()) + (seeds is not None)
         self.updates = _in_place_updates(program)
@@ -56,20 +56,20 @@ class Runner:
         """Return how to run a call's tensors and numbers, or None if they break an assumption."""
         if [x.dtype for x in arrays] != self._dtypes:
             return None
-        if self.guards:
-            if not all(guard.accepts(arrays[n]) for n, guard in self.guards.items()):
+        if self._guards:
+            if not all(guard.accepts(arrays[n]) for n, guard in self._guards.items()):
                 return None
             arrays = self._with_carriers(arrays)
         shapes = tuple([x.shape for x in arrays])
-        return self.executable.plan((*shapes, (2,)) if self.seeds else shapes)
+        return self.executable.plan((*shapes, (2,)) if self._seeds else shapes)
 
     def inputs(self, arrays: Sequence[Any]) -> Sequence[Any]:
         """Return all that the program takes for a call that it covers."""
-        arrays = self._with_carriers(arrays) if self.guards else arrays
-        return [*arrays, self.seeds.next()] if self.seeds else arrays
+        arrays = self._with_carriers(arrays) if self._guards else arrays
+        return [*arrays, self._seeds.next()] if self._seeds else arrays
 
     def _with_carriers(self, arrays: Sequence[Any]) -> list[Any]:
-        return [*arrays, *(x for n, d in self.guards.items() for x in d.carriers(arrays[n]))]
+        return [*arrays, *(x for n, d in self._guards.items() for x in d.carriers(arrays[n]))]
 
 
 def _in_place_updates(program: Program) -> dict[int, int]:

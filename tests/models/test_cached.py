@@ -171,3 +171,8 @@ def test_a_repeated_call_takes_the_short_path(tmp_path):
     for _ in range(2):
         np.testing.assert_array_equal(warm(X), cold(X))
     assert len(warm._calls) == 1 and warm._made is None
+
+
+def test_a_model_for_another_machine_is_cached_too(tmp_path):
+    models = [strop.compile(layer(), arch="neoverse-n1", cache_dir=tmp_path) for _ in range(2)]
+    assert [model.report.compilations for model in models] == [1, 0]

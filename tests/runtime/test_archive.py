@@ -39,8 +39,12 @@ def loaded(data):
 
 def test_round_trip(entry):
     read = loaded(written(entry))
-    assert (read.is_random, read.interface, read.demands[3].free) == (True, {"a": [None]}, (0,))
-    assert read.demands[3].example.tolist() == [5, -1]
+    assert (read.is_random, read.interface, read.value_guards[3].free) == (
+        True,
+        {"a": [None]},
+        (0,),
+    )
+    assert read.value_guards[3].example.tolist() == [5, -1]
     for field in ("code", "triple", "features", "inputs", "outputs", "checks", "kernels", "slots"):
         assert getattr(read.program, field) == getattr(entry.program, field)
     assert entry.program.preparation and not read.program.preparation
