@@ -39,12 +39,12 @@ def emit_tiles(block: TaskBlock) -> None:
                 columns = [down.at(column, place).load(read).spread(TILE) for place in places]
                 for n, row in enumerate(_transposed(columns)):
                     (tile + n * TILE).store(row)
-            for n in loop(0, height):
+            for line in loop(0, height):
                 loaded = {
-                    (read.buffer, layout.offset(read)): (tile + n * TILE).load(across.lanes)
+                    (read.buffer, layout.offset(read)): (tile + line * TILE).load(across.lanes)
                     for read, tile in zip(reads, tiles, strict=True)
                 }
-                replace(across.at(block.row, top + n), loaded=loaded).produce(nest, index)
+                replace(across.at(block.row, top + line), loaded=loaded).produce(nest, index)
 
 
 def _transposed(lines: list[Value]) -> list[Value]:
