@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -21,6 +21,7 @@ class _Function:
 
     entry: Any
     on_gpu: bool
+    has_avx512: bool = False
     constants: dict[Any, Value] = field(default_factory=dict)
     parsed: dict[str, Any] = field(default_factory=dict)
     scopes: list[object] = field(default_factory=lambda: [object()])  # one per open block
@@ -189,6 +190,13 @@ class Value:
         """Return an int64 with a bit for each of a mask's lanes, of which there are under 64."""
         bits = operation("llvm.bitcast", parsed(f"i{self.lanes}"), self.raw)
         return Value(operation("arith.extui", type_of(int64), bits), int64)
+
+    def hidden(self) -> Value:
+        """Return the same mask, of which LLVM then knows nothing."""
+        text = {"asm_string": ir.StringAttr.get(""), "constraints": ir.StringAttr.get("=r,0")}
+        word = operation("llvm.inline_asm", type_of(int64), self.bitmask().raw, **text)
+        bits = operation("arith.trunci", parsed(f"i{self.lanes}"), word)
+        return Value(operation("llvm.bitcast", self.raw.type, bits), bool_, self.lanes)
 
     def bit_length(self) -> Value:
         """Return, as an int64, how many bits an unsigned integer needs."""
@@ -375,6 +383,15 @@ def declare(name: str) -> None:
 
 def has_c_library() -> bool:
     return not _function.get().on_gpu
+
+
+def note_features(features: Container[str]) -> None:
+    """Say what the CPU has that the current function is for."""
+    _function.get().has_avx512 = "avx512f" in features
+
+
+def has_avx512() -> bool:
+    return _function.get().has_avx512
 
 
 def call(address: Any, *arguments: Any, result: Any = None, **attributes: Any) -> Any:

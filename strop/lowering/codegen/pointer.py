@@ -20,7 +20,18 @@ from strop.mhlo_builder.core.dtypes import (
 from strop.mhlo_builder.stablehlo.mlir import ir
 
 from . import narrow_types
-from .code import Number, Value, alike, constant, integer, operation, parsed, select, type_of
+from .code import (
+    Number,
+    Value,
+    alike,
+    constant,
+    has_avx512,
+    integer,
+    operation,
+    parsed,
+    select,
+    type_of,
+)
 
 _RUN_TIME_INDEX = -(2**31)  # how llvm.getelementptr marks an index that is an operand
 
@@ -105,7 +116,10 @@ class Pointer:
         return _unpacked(Value(raw, stored, lanes), self.dtype)
 
     def store(self, value: Value, mask: Value | None = None) -> None:
-        raw = _packed(value, self.dtype).raw
+        raw, stored = _packed(value, self.dtype).raw, _storage(self.dtype)
+        if mask is not None and has_avx512() and stored.kind in "iu" and stored.itemsize < 8:
+            # LLVM 22 makes a truncating store of one known lane a scalar store of the wider type.
+            mask = mask.hidden()
         if mask is None and self.lanes == 1:
             operation("llvm.store", None, raw, self.raw, **self._alignment(int64))
         else:

@@ -8,7 +8,7 @@ from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.tensor import Tensor
 
 from ..codegen.arguments import ADDRESS, WORD, KernelArguments, KernelSignature
-from ..codegen.code import Value, function, when
+from ..codegen.code import Value, function, note_features, when
 from ..codegen.elemental_emitter import ElementalEmitter
 from ..codegen.pointer import Pointer
 from ..codegen.serial import SerialLine
@@ -30,6 +30,7 @@ class CpuBackend(CpuScheduler):
 
     def emit(self, name: str, signature: KernelSignature, grid: Grid) -> None:
         with function(name, [ADDRESS, WORD, WORD]) as (address, task, worker):
+            note_features(self.target.features)
             words, types = Pointer(address, int64), signature.types
 
             def word(n: int) -> Any:

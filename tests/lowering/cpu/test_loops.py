@@ -95,3 +95,22 @@ def test_a_check_reports_its_first_failure(tiling, first):
     np.testing.assert_array_equal(compiled(x), x)
     with pytest.raises(InputError, match=f"^{1000 + first} is too large"):
         compiled(np.where(x >= first, x + 1000, x))
+
+
+@pytest.mark.parametrize("columns", [5, 9, 17, 33])
+def test_a_narrowed_last_element_overwrites_no_neighbour(tiling, columns):
+    def function(x):
+        y = x + hlo.iota([3, 1])  # so that each row has a tail of its own
+        return y < 0, y.astype(hlo.int32), y.astype(hlo.int8), y.astype(hlo.int32).astype(hlo.int16)
+
+    x = np.arange(3 * columns).reshape(3, columns) * -(2**33 + 77777)
+    compiled, y = Compiled(function, x), x + np.arange(3)[:, None]
+    wanted = [y < 0, *(y.astype(dtype) for dtype in (np.int32, np.int8, np.int16))]
+    rooms = [np.full(each.nbytes + 8, 0xAB, np.uint8) for each in wanted]
+    outputs = [
+        room[:-8].view(each.dtype).reshape(x.shape)
+        for room, each in zip(rooms, wanted, strict=True)
+    ]
+    compiled.executable.run(compiled.plan(x), [x], outputs=outputs)
+    np.testing.assert_equal(outputs, wanted)
+    assert all((room[-8:] == 0xAB).all() for room in rooms)
