@@ -24,12 +24,7 @@ def pytest_generate_tests(metafunc):
     except ImportError:
         supported = {}
     classes = [kind for kind in supported if kind.__module__.startswith("sklearn")]
-    reason = "the branches of its If give tensors of different ranks"
-    refused = pytest.mark.xfail(reason=reason, raises=strop.UnsupportedError)
-    cases = [
-        pytest.param(kind, id=kind.__name__, marks=[refused] * (kind.__name__ == "KNNImputer"))
-        for kind in sorted(classes, key=str)
-    ]
+    cases = [pytest.param(kind, id=kind.__name__) for kind in sorted(classes, key=str)]
     if "kind" in metafunc.fixturenames:
         metafunc.parametrize("kind", cases)
 

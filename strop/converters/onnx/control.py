@@ -26,7 +26,9 @@ _MOST_UNROLLED = 4096  # iterations
 
 @converter("onnx::If")
 def if_(condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Value]:
-    """Limit: where data decides, both branches must give the same ranks and sequence lengths."""
+    """Limit: where data decides, the graph that it is in must give the same ranks and sequence
+    lengths after either branch.
+    """
     given: list[list[Value]] = []
 
     def flattened(branch: Subgraph) -> list[Tensor]:

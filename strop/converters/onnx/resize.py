@@ -215,6 +215,7 @@ def resize_10(x: Tensor, scales: Tensor | list[float], *, mode: str = "nearest")
     return y if mode == "nearest" else _saturated(y, x.dtype)
 
 
+@converter("com.microsoft::GridSample")
 @converter("onnx::GridSample", since=16)
 def grid_sample_16(x: Tensor, grid: Tensor, *, mode: str = "bilinear", **options: Any) -> Tensor:
     one_of("mode", mode, "nearest", "bilinear", "bicubic")

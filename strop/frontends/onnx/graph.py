@@ -31,6 +31,7 @@ class OnnxOperation:
     body: "OnnxGraph | StandardBody | None" = (
         None  # a OnnxGraph if the model itself defines the operator
     )
+    rest: "OnnxGraph | None" = None  # what each of its subgraphs' results then goes through
 
     @property
     def subgraphs(self) -> list["OnnxGraph"]:
@@ -82,6 +83,14 @@ def in_order(operations: Sequence[OnnxOperation]) -> tuple[OnnxOperation, ...]:
         cycle = " -> ".join(operations[number].node.place for number in error.args[1])
         raise ModelError(f"the graph has a cycle: {cycle}") from None
     return tuple(operations[number] for number in order)
+
+
+def with_rest(graph: OnnxGraph, position: int) -> OnnxOperation:
+    """Return a branch that has all the graph's later operations in each of its arms."""
+    branch = graph.operations[position]
+    rest = OnnxGraph(branch.outputs, graph.outputs, {}, graph.operations[position + 1 :])
+    node = replace(branch.node, outputs=len(graph.outputs))
+    return replace(branch, node=node, outputs=graph.outputs, rest=rest)
 
 
 def updates(graph: OnnxGraph) -> list[tuple[str, str]]:

@@ -16,15 +16,17 @@ from strop.errors import ModelError, Refusal, UnsupportedError
 from strop.mhlo_builder import Dim, Tensor, fixed
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.dtypes import supported
+from strop.mhlo_builder.ops.control.branches import Mismatch
 from strop.support import limits
 
 from ..refusals import NO_CONVERTER, UNKNOWN, Refusals, converting, is_unknown
-from .graph import OnnxGraph, OnnxOperation, StandardBody
+from .graph import OnnxGraph, OnnxOperation, StandardBody, with_rest
 from .protos import tensor_type
 from .unrounded import Unrounded
 from .validity import check_types
 
 Scope = Mapping[str, Any]
+_DIVERGES = object()  # the result of an `If` whose branches give values of different ranks
 
 
 class OnnxWalk:
@@ -50,8 +52,11 @@ class OnnxWalk:
         """Return the outputs of a graph, which sees the values of those around it."""
         values = {**graph.weights, **dict(zip(graph.inputs, inputs, strict=True))}
         scope = ChainMap(values, outer)  # type: ignore[arg-type]
-        for operation in graph.operations:
+        for position, operation in enumerate(graph.operations):
             results = self._operation(operation, scope, within)
+            if results is _DIVERGES:
+                results = self._operation(with_rest(graph, position), scope, within)
+                return [UNKNOWN] * len(graph.outputs) if results is UNKNOWN else results
             if results is UNKNOWN:
                 results = [UNKNOWN] * len(operation.outputs)
             values.update(zip(operation.outputs, results, strict=False))
@@ -104,13 +109,18 @@ class OnnxWalk:
         if converter is None:
             return self._expand(operation, arguments, scope, f" in {node.place}")
         attributes = {
-            name: partial(self._subgraph, item, node, scope, within)
+            name: partial(self._subgraph, item, operation.rest, node, scope, within)
             if isinstance(item, OnnxGraph)
             else item
             for name, item in operation.attributes.items()
         }
         convert = partial(_call, converter, node, attributes)
-        return self._unrounded.call(converter, convert, arguments)
+        try:
+            return self._unrounded.call(converter, convert, arguments)
+        except Mismatch:
+            if operation.rest or node.schema != "onnx::If":
+                raise
+            return _DIVERGES
 
     def _one_by_one(self, value: Any) -> Any:
         """Return a sequence with only tensors in it, and any other value as it is."""
@@ -133,7 +143,13 @@ class OnnxWalk:
         return [next(results) if name else None for name in operation.outputs]
 
     def _subgraph(
-        self, graph: OnnxGraph, owner: Node, scope: Scope, within: str, *inputs: Value
+        self,
+        graph: OnnxGraph,
+        rest: OnnxGraph | None,
+        owner: Node,
+        scope: Scope,
+        within: str,
+        *inputs: Value,
     ) -> list[Value]:
         if len(inputs) != len(graph.inputs):
             raise ModelError(
@@ -141,7 +157,12 @@ class OnnxWalk:
                 f"at {owner.place}"
             )
         before = len(self.refusals)
-        if is_unknown(results := self.graph(graph, inputs, scope, within)):
+        results = self.graph(graph, inputs, scope, within)
+        if rest:
+            if len(results) < len(rest.inputs):
+                raise ModelError(f"a branch gives too few outputs, at {owner.place}")
+            results = self.graph(rest, results[: len(rest.inputs)], scope, within)
+        if is_unknown(results):
             raise Incomplete(partial(self.refusals.retract, before))
         return results
 

@@ -32,6 +32,23 @@ def test_if_with_two_ranks_is_specialized_on_its_flag():
     np.testing.assert_array_equal(fast(False, x), -x, strict=True)
 
 
+def ranks_from_data(last):
+    return parse(f"""(float[2, 3] x) => (float[] y) {{
+        total = ReduceSum <keepdims = 0> (x)
+        zero = Constant <value_float = 0.0> ()
+        c = Greater (total, zero)
+        h = If (c) <then_branch = a () => (float[] p) {{ p = Neg (total) }},
+                    else_branch = b () => (float[] q) {{ q = Exp (x) }}>
+        y = {last} }}""")
+
+
+def test_if_on_data_may_give_two_ranks_that_agree_again():
+    x = abs(randn(2, 3))
+    assert compiled(ranks_from_data("Add (h, x)"), (x,), (-x,)).report.compilations == 1
+    with pytest.raises(strop.UnsupportedError, match="different ranks"):
+        strop.compile(ranks_from_data("Relu (h)"))
+
+
 @pytest.mark.parametrize("header", ["most, go", 'most, ""', '"", go'])
 def test_loop_stops_by_its_count_or_its_condition(header):
     stops = "Identity (c)" if header.endswith('"') else "Less (i, twenty)"

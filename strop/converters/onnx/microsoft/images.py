@@ -10,21 +10,8 @@ from strop.mhlo_builder.composites.images.grid_sample import Sampler
 from strop.mhlo_builder.core.shapes import require_rank, require_shape
 from strop.mhlo_builder.ops.movement import unstack
 
-from .. import resize, windows
+from .. import windows
 from ..conventions import listed, one_of, require_integers, with_options_of
-
-
-@converter("com.microsoft::GridSample")
-def grid_sample(
-    x: Tensor,
-    grid: Tensor,
-    *,
-    align_corners: int = 0,
-    mode: str = "bilinear",
-    padding_mode: str = "zeros",
-) -> Tensor:
-    options = {"align_corners": align_corners, "padding_mode": padding_mode}
-    return resize.grid_sample_16(x, grid, mode=mode, **options)
 
 
 @converter("com.microsoft::CropAndResize")
