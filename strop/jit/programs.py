@@ -11,6 +11,7 @@ import numpy as np
 
 from strop.jit.options import Machine
 from strop.lowering.target import Target
+from strop.runtime.native.pool import default_threads
 from strop.runtime.program import Program
 from strop.support.locks import fork_waits, new_lock
 from strop.support.weights import Weight
@@ -53,7 +54,8 @@ class Programs:
         key = hashlib.sha256(module.text().encode()).digest(), target, *map(id, literals)
         if key not in self._lowered:
             absent = dict.fromkeys(module.replaceable, _NO_ARRAY)
-            self._lowered[key] = lower(module, target).with_weights(absent), literals
+            program = lower(module, target, cores=default_threads())
+            self._lowered[key] = program.with_weights(absent), literals
             self.compilations += 1
         return self._lowered[key][0]
 

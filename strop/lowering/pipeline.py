@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from strop.errors import UnsupportedError
 from strop.mhlo_builder.core import dtypes
 from strop.mhlo_builder.core.builder import Builder, Function, current
 from strop.mhlo_builder.stablehlo.writer import Module
-from strop.runtime.program import DeviceCode, Program
-from strop.support.background import in_background
+from strop.runtime.program import DeviceCode, Program, joined
 
 from . import target as targets
 from .cpu.kernel import CpuBackend
@@ -21,6 +21,7 @@ from .ir.printer import graph_text
 from .ir.reader import read
 from .listing import listing
 from .llvm import toolchain
+from .llvm.workers import Workers
 from .passes.attention import simplify_attention
 from .passes.bounded_exp import bound_exponentials
 from .passes.canonicalize import lower_pools, lower_sorts, remove_empty
@@ -56,18 +57,20 @@ def passes(target: Target) -> dict[str, Pass]:
     }
 
 
-def lower(module: Module, target: Target, *, linkable: bool = False) -> Program:
-    """A `linkable` program's code is LLVM IR, to become a part of a larger object."""
-    # LLVM needs no GIL, so it compiles the main function while Python lowers the preparation.
-    with Builder(is_limited=False).active():
+def lower(module: Module, target: Target, *, linkable: bool = False, cores: int = 1) -> Program:
+    """A `linkable` program's code is LLVM IR, to become a part of a larger object.
+
+    LLVM runs on up to so many `cores`, which changes nothing of the result.
+    """
+    with Workers(cores) as workers, Builder(is_limited=False).active():
         main = _after(passes(target).values(), _read(module, target))
-        program = _compiling(main, target, linkable)
+        program = _linkable(main, target) if linkable else _compiling(main, target, workers)
         if (preparation := preparation_of(main)) is None:
             return program()
-        # The preparation has no sizes to assume anything of.
-        with in_background(program) as program, Builder(is_limited=False).active():
-            prepared = _compiling(_finished(preparation), targets.host())()
-        return replace(program(), preparation=replace(prepared, recipe=recipe(preparation)))
+        with Builder(is_limited=False).active():  # it has no sizes to assume anything of
+            prepared = _compiling(_finished(preparation), targets.host(), workers)
+        made = recipe(preparation)
+        return replace(program(), preparation=replace(prepared(), recipe=made))
 
 
 def text(module: Module, target: Target, stage: str) -> str:
@@ -133,21 +136,40 @@ def _schedule_text(main: Function, target: Target) -> str:
     return "\n".join(parts)
 
 
-def _emit(function: Function, target: Target) -> Emitted:
+def _emit(
+    function: Function, target: Target, hand_over: Callable[[Any], None] | None = None
+) -> Emitted:
     backend = _backend(target)
-    return emit(schedule_function(function, backend), backend, target)
+    return emit(schedule_function(function, backend), backend, target, hand_over)
 
 
-def _compiling(function: Function, target: Target, linkable: bool = False) -> Callable[[], Program]:
-    """Do all but the host program's way through LLVM, and return how to do that."""
+def _compiling(function: Function, target: Target, workers: Workers) -> Callable[[], Program]:
+    """Give the function's code to the workers, and return how to wait for the program."""
+    objects: list[Callable[[], bytes]] = []
+
+    def hand_over(module: Any) -> None:
+        objects.append(workers.compile(*toolchain.job(_host_ir(module), target)))
+
+    emitted = _emit(function, target, hand_over)
+    hand_over(emitted.host)
+    program = _with_device_code(emitted, target)
+    return lambda: replace(program, code=joined([wait() for wait in objects]))
+
+
+def _linkable(function: Function, target: Target) -> Callable[[], Program]:
     emitted = _emit(function, target)
-    toolchain.to_llvm_dialect(emitted.host, None)
-    host = toolchain.llvm_ir(emitted.host)
+    program = replace(_with_device_code(emitted, target), code=_host_ir(emitted.host).encode())
+    return lambda: program
+
+
+def _host_ir(module: Any) -> str:
+    toolchain.to_llvm_dialect(module, None)
+    return toolchain.llvm_ir(module)
+
+
+def _with_device_code(emitted: Emitted, target: Target) -> Program:
     device = _device_code(emitted, target.gpu) if target.gpu else None
-    program = replace(emitted.description, device=device)
-    return lambda: replace(
-        program, code=host.encode() if linkable else toolchain.object_code(host, target)
-    )
+    return replace(emitted.description, device=device)
 
 
 def _device_code(emitted: Emitted, gpu: GpuTarget) -> DeviceCode:

@@ -19,10 +19,10 @@ from strop.support.arrays import dtype_named
 from .manifest import check
 from .native.executable import load_constants
 from .native.memory import aligned
-from .program import ALIGNMENT, Check, DeviceCode, Input, Kernel, Output, Program
+from .program import ALIGNMENT, Check, DeviceCode, Input, Kernel, Output, Program, is_joined
 from .value_guards import ValueGuard
 
-VERSION = 2  # a file says 1 unless it has edges, which a reader of that version would ignore
+VERSION = 3
 MANIFEST = "strop.json"
 _HEADER = struct.Struct("<26xHH")  # a member's, up to the lengths of its name and its extra field
 _SEAL_BYTES = 8
@@ -55,7 +55,7 @@ def write(archive: Archive, file: IO[bytes], threads: int = 1) -> None:
         writer = _BlobWriter(container, file, threads)
         segments = [[writer.entry(entry) for entry in entries] for entries in archive.segments]
         manifest = {
-            "version": VERSION if "edges" in (archive.model or ()) else 1,
+            "version": _version(archive),
             "kind": archive.kind,
             "sealed": True,
             "model": archive.model,
@@ -65,6 +65,13 @@ def write(archive: Archive, file: IO[bytes], threads: int = 1) -> None:
         container.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, allow_nan=False))
         container.comment = bytes(_SEAL_BYTES)
     file.write(seal(file, container.infolist()))
+
+
+def _version(archive: Archive) -> int:
+    """Return the oldest version whose readers understand all of the archive."""
+    if any(is_joined(entry.program.code) for entries in archive.segments for entry in entries):
+        return 3
+    return 2 if "edges" in (archive.model or ()) else 1
 
 
 def seal(file: Any, members: Sequence[zipfile.ZipInfo]) -> bytes:

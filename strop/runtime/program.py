@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -159,7 +159,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Program:
-    code: bytes  # an object file, or LLVM IR if the program was lowered to be linked
+    code: bytes  # an object file or an archive of them, or LLVM IR if it was lowered to be linked
     triple: str
     features: frozenset[str]
     inputs: tuple[Input, ...]
@@ -183,3 +183,32 @@ class Program:
             constants=tuple(weights.get(name, x) for name, x in pairs),
             preparation=self.preparation and self.preparation.with_weights(weights),
         )
+
+
+_ARCHIVE = b"!<arch>\n"  # how `Program.code` starts if it has several object files
+_HEADER_BYTES, _LENGTH = 60, slice(48, 58)  # of a member
+
+
+def joined(objects: Sequence[bytes]) -> bytes:
+    """Return the only object file, or else an archive of them as `ar` makes it."""
+    if len(objects) == 1:
+        return objects[0]
+    members = [_ARCHIVE]
+    for number, code in enumerate(objects):
+        header = f"{f'{number}.o/':16}{0:<12}{0:<6}{0:<6}{644:<8}{len(code):<10}`\n"
+        members += header.encode(), code, b"\n" * (len(code) % 2)
+    return b"".join(members)
+
+
+def is_joined(code: bytes) -> bool:
+    return code.startswith(_ARCHIVE)
+
+
+def objects_of(code: bytes) -> Iterator[bytes]:
+    if not is_joined(code):
+        yield code
+        return
+    end = len(_ARCHIVE)
+    while (start := end + end % 2 + _HEADER_BYTES) <= len(code):
+        end = start + int(code[start - _HEADER_BYTES : start][_LENGTH])
+        yield code[start:end]

@@ -393,6 +393,13 @@ def declare(name: str) -> None:
     definition("llvm.func", name, function_type="!llvm.func<void (...)>")
 
 
+def export(function: Any) -> Any:
+    """Let other modules call a function, and declare it here."""
+    function.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>")
+    attributes = {key: function.attributes[key] for key in ("sym_name", "function_type")}
+    return ir.Operation.create("llvm.func", attributes=attributes, regions=1)
+
+
 def current_function() -> Any:
     return _function.get().entry.owner
 

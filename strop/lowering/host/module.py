@@ -1,7 +1,7 @@
 """Emit a function's kernels and its host program, and describe the result."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
@@ -25,6 +25,7 @@ from ..schedule.scheduler import Schedule, Scheduler
 from ..schedule.stitching import FusedKernel
 from ..target import Target
 from .launch import Host, Launch
+from .parts import Parts
 from .plan_function import emit_plan
 from .run_function import emit_run
 
@@ -46,7 +47,10 @@ class Emitted:
     description: program.Program  # without its code
 
 
-def emit(main: Schedule, backend: Backend, target: Target) -> Emitted:
+def emit(
+    main: Schedule, backend: Backend, target: Target, hand_over: Callable[[Any], None] | None = None
+) -> Emitted:
+    """`hand_over` takes modules of a CPU's kernels on the way, which the result then lacks."""
     function, nodes, on_gpu = main.function, main.function.all_nodes(), target.gpu is not None
     prepared = [x for x in nodes if x.op == LoweredOp.PREPARED]
     prepared.sort(key=lambda x: x.attributes["position"])
@@ -62,8 +66,8 @@ def emit(main: Schedule, backend: Backend, target: Target) -> Emitted:
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
         device, body = backend.module(module)
-        with ir.InsertionPoint(body):
-            launches = _emit_kernels(main, backend, {str(size): size for size in known})
+        parts = Parts(body, None if on_gpu else hand_over)
+        launches = _emit_kernels(main, backend, {str(size): size for size in known}, parts)
         with ir.InsertionPoint(module.body):
             task_bytes = [each.thread_bytes for each in launches.values() if not on_gpu]
             emit_plan(function, free, assignment, task_bytes)
@@ -104,7 +108,7 @@ def _served(main: Schedule) -> tuple[int, ...]:
 
 
 def _emit_kernels(
-    main: Schedule, backend: Backend, atoms: Mapping[str, Size]
+    main: Schedule, backend: Backend, atoms: Mapping[str, Size], parts: Parts
 ) -> dict[FusedKernel, Launch]:
     """Kernels with the same fingerprint share their code."""
     emitted: dict[Hashable, Launch] = {}
@@ -114,11 +118,13 @@ def _emit_kernels(
         key = fingerprint(kernel, [atoms[name] for name in signature.symbols])
         if (first := emitted.get(key)) is None:
             name, grid = f"strop_{_kind(kernel)}_{len(emitted)}", backend.grid(kernel)
-            backend.emit(name, signature, grid)
+            with parts.kernel():
+                backend.emit(name, signature, grid)
             first = emitted[key] = Launch(len(launches), name, signature, grid, {})
         pairs = zip(first.signature.symbols, signature.symbols, strict=True)
         own = {old: atoms[new] for old, new in pairs if old != new}
         launches[kernel] = Launch(len(launches), first.function, signature, first.grid, own)
+    parts.finish()
     return launches
 
 

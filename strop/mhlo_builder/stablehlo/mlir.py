@@ -15,7 +15,10 @@ __all__ = ["ir", "new_context", "run_passes", "stablehlo", "to_llvm_ir"]
 _mlir.globals.append_dialect_search_prefix("strop.mhlo_builder")
 
 _api = ctypes.PyDLL(_mlirDialectsLLVM.__file__)
-_translate = PYFUNCTYPE(c_void_p, c_void_p)(("mlirTranslateModuleToLLVMIRToString", _api))
+_new_llvm = PYFUNCTYPE(c_void_p)(("LLVMContextCreate", _api))
+_dispose_llvm = PYFUNCTYPE(None, c_void_p)(("LLVMContextDispose", _api))  # and its modules
+_translate = PYFUNCTYPE(c_void_p, c_void_p, c_void_p)(("mlirTranslateModuleToLLVMIR", _api))
+_print = PYFUNCTYPE(c_void_p, c_void_p)(("LLVMPrintModuleToString", _api))
 _dispose = PYFUNCTYPE(None, c_void_p)(("LLVMDisposeMessage", _api))
 _name = PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _pointer = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
@@ -30,13 +33,21 @@ def new_context() -> Any:
 
 
 def run_passes(module: Any, passes: str) -> None:
-    PassManager.parse(f"builtin.module({passes})", module.context).run(module.operation)
+    """Verify the module once. Doing so after each pass would take as long as the passes."""
+    module.operation.verify()
+    manager = PassManager.parse(f"builtin.module({passes})", module.context)
+    manager.enable_verifier(False)
+    manager.run(module.operation)
 
 
 def to_llvm_ir(module: Any) -> str:
-    """Translate through the C API, as the binding of the same function never frees the text."""
-    text = _translate(_pointer(module._CAPIPtr, _name(module._CAPIPtr)))
+    """Translate through the C API. The binding never frees the text, and crashes on a failure."""
+    context, text = _new_llvm(), None
     try:
-        return ctypes.string_at(text).decode()
+        translated = _translate(_pointer(module._CAPIPtr, _name(module._CAPIPtr)), context)
+        if not translated:
+            raise AssertionError("the module has operations that were not lowered")
+        return ctypes.string_at(text := _print(translated)).decode()
     finally:
         _dispose(text)
+        _dispose_llvm(context)

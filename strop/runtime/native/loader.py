@@ -1,4 +1,4 @@
-"""Link an object file into this process."""
+"""Link a program's object files into this process."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -6,6 +6,8 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from strop.support.locks import hold_while_forking
+
+from ..program import objects_of
 
 hold_while_forking(llvm.ffi.lib._lock)  # any thread takes it, when it frees one of LLVM's objects
 
@@ -23,7 +25,9 @@ class Library:
         self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None
     ) -> None:
         initialize()
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for each in objects_of(code):
+            builder.add_object_img(each)
         for name in exports:
             builder.export_symbol(name)
         for name, address in (imports or {}).items():

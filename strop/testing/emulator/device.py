@@ -33,7 +33,7 @@ class EmulatedGpu:
         text, pauses = translate(code.llvm_ir)
         entries = [f"{name}.entry" for name in names]
         library = Library(
-            toolchain.object_code(text, target.host()), entries, self._machine.imports
+            toolchain.object_code(text, target.host(), inlines=True), entries, self._machine.imports
         )
         return library, [EmulatedKernel(x, library[f"{x}.entry"], pauses[x]) for x in names]
 

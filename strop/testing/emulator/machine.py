@@ -78,7 +78,7 @@ class VirtualMachine:
             shared_bytes=_SHARED_BYTES,
         )
         names = ["machine", "mailbox", "pause", "checked", "start", "resume"]
-        self._library = Library(toolchain.object_code(text, target.host()), names)
+        self._library = Library(toolchain.object_code(text, target.host(), inlines=True), names)
         self._start = ctypes.CFUNCTYPE(None, ctypes.c_bool)(self._library["start"])
         self._resume = ctypes.CFUNCTYPE(None, ctypes.c_int32)(self._library["resume"])
 

@@ -33,3 +33,10 @@ def test_literals_keep_their_bits(name):
 def test_names_and_strings_are_left_alone():
     text = 'call float @llvm.float.1.5(float %1.0) ; "float 1.5"'
     assert downgrade(text) == text
+
+
+def test_an_operation_that_was_not_lowered_raises():
+    source = "llvm.func @f() { %0 = arith.constant 1 : i64  llvm.return }"
+    module = ir.Module.parse(source, new_context())
+    with pytest.raises(AssertionError, match="not lowered"):
+        to_llvm_ir(module.operation)
