@@ -97,7 +97,7 @@ def test_inputs_and_weights(shape, message):
 
 
 def test_memory_that_runs_out_while_compiling(monkeypatch):
-    def exhaust(*arguments):
+    def exhaust(*arguments, **options):
         return np.empty(2**60, np.uint8)
 
     model = parse("(float[] x) => (y) { y = Add(x, w) }", w=X)
