@@ -7,6 +7,7 @@ PyTorch is compared with a copy instead.
 """
 
 import ctypes
+import mmap
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
 from itertools import repeat
@@ -35,8 +36,10 @@ _TYPES = {
 _is_marked: Callable[[torch.Tensor], bool] = torch._C._is_cow_tensor  # type: ignore[attr-defined]
 _address: Callable[[torch.Tensor], int] = torch.Tensor.const_data_ptr  # type: ignore[attr-defined]
 _version = attrgetter("_version")
-_memcmp = ctypes.CDLL(None).memcmp
+_memcmp, _madvise = attrgetter("memcmp", "madvise")(ctypes.CDLL(None))
 _memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
+_madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+_MADV_POPULATE_WRITE = 23
 
 # A storage has one mark, so all models share one record: the arrays given out since it was set.
 _arrays, _lock = WeakIdKeyDictionary(), new_lock()
@@ -139,13 +142,22 @@ def _mark(x: torch.Tensor, mappings: Callable[[], list[range]]) -> bool:
         if torch._C._storage_Use_Count(storage._cdata) > known_users:
             return False
         if x.is_cpu and any(map(contains, mappings(), repeat(_address(x)))):
-            storage._swap_data_ptr_(storage.clone())
+            storage._swap_data_ptr_(_copy_of(storage))
     try:
         torch._lazy_clone(x)
     except RuntimeError:  # PyTorch does not own it
         _unowned[storage] = _address(x)
         return False
     return True
+
+
+def _copy_of(storage: torch.UntypedStorage) -> torch.UntypedStorage:
+    """Ask for all the pages at once. With a fault for each, `clone` takes three times as long."""
+    copy = torch.UntypedStorage(size := storage.nbytes(), device="cpu")
+    offset = copy.data_ptr() % mmap.PAGESIZE
+    _madvise(copy.data_ptr() - offset, offset + size, _MADV_POPULATE_WRITE)  # old kernels refuse
+    ctypes.memmove(copy.data_ptr(), storage.data_ptr(), size)
+    return copy
 
 
 def _private_mappings() -> list[range]:
