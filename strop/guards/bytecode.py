@@ -22,6 +22,7 @@ class Chain(NamedTuple):
 
 class LineAccesses(NamedTuple):
     chains: Sequence[Chain]
+    names: frozenset[str]  # all that are in the chains
     assigned: Sequence[str]  # globals, and the variables of enclosing functions
     assigns_global: bool
     has_text: bool  # a constant that could be an attribute's name, and no text that is put together
@@ -72,7 +73,8 @@ def _line(
     is_built = arguments("BUILD_STRING", "FORMAT_", "BINARY_OP") or "format" in arguments(
         *_ATTRIBUTES
     )
-    return LineAccesses(chains, [*own, *outer], bool(own), bool(texts) and not is_built)
+    names = frozenset(name for chain in chains for name in chain.names)
+    return LineAccesses(chains, names, [*own, *outer], bool(own), bool(texts) and not is_built)
 
 
 def names_in(code: CodeType) -> Iterator[str]:

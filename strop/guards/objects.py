@@ -23,6 +23,7 @@ ATOMS = (
     *(type(None), types.EllipsisType, bool, int, float, complex, str, bytes, range, enum.Enum),
     *(np.generic, torch.Size, torch.dtype, torch.device, torch.layout, torch.memory_format),
 )
+is_atom: Callable[[type], bool] = functools.lru_cache(1024)(lambda cls: issubclass(cls, ATOMS))
 CONTAINERS = (OrderedDict, defaultdict, dict, list, set, deque)
 CACHED_FUNCTION = type(functools.cache(len))
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
@@ -60,6 +61,7 @@ class Kind(NamedTuple):
 OPAQUE = Kind()
 
 
+@functools.lru_cache(1024)
 def is_pytorchs_own(name: str | None) -> bool:
     """Return whether a Python module is a part of PyTorch's machinery, and of no model."""
     return f"{name}.".startswith("torch.") and not f"{name}.".startswith(_MODEL_PACKAGES)

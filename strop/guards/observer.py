@@ -16,14 +16,15 @@ import types
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from . import bytecode, objects
 from .bytecode import Chain, LineAccesses
-from .objects import ABSENT, ATOMS, Binding
+from .objects import ABSENT, Binding
 from .snapshot import TABLES, Snapshot
 
 _MUTATORS = {
@@ -177,15 +178,15 @@ class Observer:
     def _called(self, frame: types.FrameType, event: str, _: Any) -> Any:
         if self._muted:
             return None
-        code, module = frame.f_code, f"{frame.f_globals.get('__name__')}."
-        if module.startswith(_MUTED) or code.co_name == "__del__":
+        code, module = frame.f_code, _module_named(str(frame.f_globals.get("__name__")))
+        if module.is_muted or code.co_name == "__del__":
             self._muted = True
             return _until_return(frame, lambda: setattr(self, "_muted", False))
         if code is _APPLY and torch.is_grad_enabled():
             self.own_backward = frame.f_locals["cls"].__name__
         elif code in _UNSEEN:
             self._read_unseen(frame)
-        if objects.is_pytorchs_own(module) or module.startswith("strop.") or code is _LOOKUP:
+        if module.is_machinery or code is _LOOKUP:
             return None
         if code not in self._codes:
             self._codes.add(code)
@@ -194,7 +195,7 @@ class Observer:
         if code in self._cached and not self._takes_copies(frame):  # others get the result too
             (stack := ExitStack()).enter_context(self._for_real())
             return _until_return(frame, stack.close)
-        return None if module.partition(".")[0] in sys.stdlib_module_names else self._stepped
+        return None if module.is_standard else self._stepped
 
     def _takes_copies(self, frame: types.FrameType) -> bool:
         given = Snapshot(frame.f_locals.items()).nodes.values()
@@ -225,13 +226,11 @@ class Observer:
         found = {chain: self._resolve(frame, variables, chain) for chain in line.chains}
         targets = [values[-1] for values in found.values() if values]
         ends = {*map(id, targets)}
-        names = {name for chain in found for name in chain.names}
         is_set = id(setattr) in ends or id(delattr) in ends
-        if "__dict__" in names or not ends.isdisjoint(_BY_NAME):
+        if "__dict__" in line.names or not ends.isdisjoint(_BY_NAME):
             self._read_by_name(targets, line)
-        if not frame.f_globals.get("__name__", "").startswith("torch."):
-            is_asked = names & {"requires_grad", "grad_fn"} or ends.intersection(_AUTOGRAD)
-            self.sees_gradients |= bool(is_asked)
+        if line.names & {"requires_grad", "grad_fn"} or not ends.isdisjoint(_AUTOGRAD):
+            self.sees_gradients |= not frame.f_globals.get("__name__", "").startswith("torch.")
         for chain, values in found.items():
             for value in values:
                 self._require_constant(value)
@@ -245,6 +244,8 @@ class Observer:
             self._reads.classes.update(type(x) for x in values if objects.kind_of(x).base)
 
     def _require_constant(self, value: Any) -> None:
+        if objects.is_atom(type(value)):
+            return
         owner = getattr(value, "__self__", None) if type(value).__name__ in _METHODS else value
         if issubclass(type(owner), _GENERATORS) or (
             type(value) is type and issubclass(value, _GENERATORS)
@@ -288,12 +289,11 @@ class Observer:
             value = self._bind(scope, name)
         else:
             value = vars(builtins).get(name, ABSENT)
-        values = []
-        for name in (*chain.names[1:], ""):
-            if value is ABSENT:
+        values = [] if value is ABSENT else [value]
+        for name in chain.names[1:]:
+            if value is ABSENT or (value := self._attribute(value, name)) is ABSENT:
                 break
             values.append(value)
-            value = self._attribute(value, name) if name else ABSENT
         return values
 
     def _attribute(self, owner: Any, name: str) -> Any:
@@ -305,17 +305,16 @@ class Observer:
             return self._class_attribute(owner, name)
         if name == "__class__":
             return cls
-        if issubclass(cls, (*ATOMS, torch.Tensor)):
+        if objects.is_atom(cls) or issubclass(cls, torch.Tensor):
             return ABSENT
         own = owner.__dict__ if issubclass(cls, threading.local) else objects.dict_of(owner)
         if name == "__dict__":
             return owner
-        tables = (
-            [own.get(table, ()) for table in TABLES] if issubclass(cls, torch.nn.Module) else []
-        )
-        for table in (own, *tables):
-            if name in table:
-                return table[name]
+        if name in own:
+            return own[name]
+        for table in TABLES if issubclass(cls, torch.nn.Module) else ():
+            if name in own.get(table, ()):
+                return own[table][name]
         value = self._class_attribute(cls, name)
         return ABSENT if hasattr(type(value), "__get__") else value
 
@@ -326,6 +325,22 @@ class Observer:
                     self._bind(each, name)  # a subclass may come to hide it
                 return vars(base)[name]
         return ABSENT
+
+
+class _Module(NamedTuple):
+    is_muted: bool
+    is_machinery: bool  # PyTorch's or ours
+    is_standard: bool
+
+
+@lru_cache(1024)
+def _module_named(name: str) -> _Module:
+    package = name.partition(".")[0]
+    return _Module(
+        f"{name}.".startswith(_MUTED),
+        package == "strop" or objects.is_pytorchs_own(name),
+        package in sys.stdlib_module_names,
+    )
 
 
 def _is_models(cls: type) -> bool:

@@ -13,7 +13,7 @@ import torch
 from torch._C._dynamo.guards import dict_version
 
 from . import objects
-from .objects import ABSENT, ATOMS, Kind
+from .objects import ABSENT, Kind, is_atom
 
 TABLES = ("_parameters", "_buffers", "_modules")  # where a module keeps those attributes
 Keeps = Callable[[Any, str, Any], bool]  # whether an object's attribute with this value counts
@@ -71,7 +71,7 @@ class Snapshot:
         nodes, pending = self.nodes, deque[tuple[Any, int | None, Any]]([(root, None, name)])
         while pending:
             value, holder, key = pending.popleft()
-            if (number := id(value)) in nodes or issubclass(type(value), ATOMS):
+            if (number := id(value)) in nodes or is_atom(type(value)):
                 continue
             node = (self._of and self._of.nodes.get(number)) or _read(value)
             nodes[number] = node = self._kept(node) if self._keeps else node
