@@ -8,7 +8,14 @@ import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from strop.errors import DeviceError, InputError, ModelError, StropError, UnsupportedError
+from strop.errors import (
+    DeviceError,
+    InputError,
+    ModelError,
+    StropError,
+    UnsupportedError,
+    compiling,
+)
 from strop.support.locks import fork_waits
 from strop.support.platforms import require_supported
 
@@ -56,7 +63,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'strop' has no attribute {name!r}")
     try:
-        with fork_waits():
+        with fork_waits(), compiling():
             module = import_module(_HOMES.get(name, f"strop.{name}"))
     except Exception:
         require_supported()  # if that is the cause, it is the better message

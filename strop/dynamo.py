@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 from torch.autograd.grad_mode import _enter_inference_mode
 
 from strop import api
-from strop.errors import StropError, UnsupportedError, warn
+from strop.errors import StropError, UnsupportedError, compiling, warn
 from strop.frontends.pytorch.capture.dynamo import DynamoCapture
 from strop.mhlo_builder.core.errors import NoDerivative
 from strop.runtime.report import Report
@@ -25,6 +25,7 @@ _models: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _numbers = count()
 
 
+@compiling()
 def backend(
     module: torch.fx.GraphModule,
     examples: Sequence[Any],

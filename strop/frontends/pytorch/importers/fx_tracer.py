@@ -4,7 +4,7 @@
 their machinery with only the state that each thread has to itself.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -15,13 +15,15 @@ from torch._inductor.fx_passes.dedupe_symint_uses import dedupe_symints
 from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx.experimental import proxy_tensor as proxies
 from torch.fx.experimental.symbolic_shapes import is_accessor_node
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+from torch.utils._pytree import tree_map
 
 from strop.guards.observer import unobserved
 from strop.support.locks import new_lock
+from strop.support.pytree import found, mapped
 
 from ..ir import modes
 from . import meta_kernels
+from .static_tensors import Metadata, Result, call_key
 
 aten = torch.ops.aten
 _SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
@@ -57,6 +59,8 @@ class FxTracer:
             self.tracer, "real", _error_on_data_dependent_ops=False, decomposition_table=table
         )
         self._proxies.pre_dispatch = not decomposes  # without the global stack that it asks for
+        self._last_input = self.graph._root
+        self._results: dict[Hashable, Result | None] = {}  # by `call_key`
 
     def _meta(self) -> Mapping[str, Any]:
         """A decomposition has the gradient of its steps, whatever mode it is recorded in."""
@@ -65,11 +69,16 @@ class FxTracer:
 
     def input(self, value: Any) -> torch.fx.Node:
         """Add a placeholder after the others, at any time."""
-        first = next((node for node in self.graph.nodes if node.op != "placeholder"), None)
-        with self.graph.inserting_before(first or self.graph._root), self._unrecorded():
-            proxy = self.tracer.create_proxy("placeholder", f"input{len(self.graph.nodes)}", (), {})
-            proxies.track_tensor_tree(value, proxy, constant=None, tracer=self.tracer)
-        return proxy.node
+        with self.graph.inserting_after(self._last_input):
+            node = self.tracer.create_node("placeholder", f"input{len(self.graph.nodes)}", (), {})
+        if type(value) is FakeTensor and (metadata := Metadata.of(value)):
+            self._track(value, metadata, node)
+        else:
+            with self._unrecorded():
+                proxy = self.tracer.proxy(node)
+                proxies.track_tensor_tree(value, proxy, constant=None, tracer=self.tracer)
+        self._last_input = node
+        return node
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -112,6 +121,34 @@ class FxTracer:
         proxy = self.tracer.create_proxy("call_function", operator, *given)
         return proxies.track_tensor_tree(results, proxy, constant=None, tracer=self.tracer)
 
+    def call(self, operator: Any, arguments: Any, keywords: Any) -> Any:
+        """Record an operator, and ask PyTorch for its result only if the call is of a new kind."""
+        tensors = found((arguments, keywords), torch.Tensor)
+        slots: dict[int, Any] = {id(x): self.tracer.tensor_tracker.get(x) for x in tensors}
+        are_variables = all(slot and slot.constant is None for slot in slots.values())
+        if not (are_variables and (key := call_key(operator, arguments, keywords))):
+            return operator(*arguments, **keywords)
+        if result := self._results.get(key):
+            given = mapped((arguments, keywords), FakeTensor, lambda x: slots[id(x)].proxy.node)
+            node = self.tracer.create_node("call_function", operator, *given)
+            self._track(y := result.fake(self.mode, tensors), result.metadata, node)
+            return y
+        nodes, symbols = self._counts()
+        y = operator(*arguments, **keywords)
+        if self._counts() == (nodes + 1, symbols) and self.graph._root.prev.target is operator:
+            self._results[key] = Result.of(y, tensors)
+        return y
+
+    def _counts(self) -> tuple[int, int]:
+        """Count the nodes and the symbols. An operator that reads data makes a symbol for it."""
+        shapes = self.mode.shape_env
+        return len(self.graph.nodes), len(shapes.var_to_range) if shapes else 0
+
+    def _track(self, x: FakeTensor, metadata: Metadata, node: torch.fx.Node) -> None:
+        """The node gets a tensor of its own, as an operator such as `t_` may yet change `x`."""
+        node.meta["val"] = metadata.fake(self.mode, x.untyped_storage())
+        self.tracer.tensor_tracker[x] = proxies._ProxyTensor(self.tracer.proxy(node), None)
+
     @contextmanager
     def _unrecorded(self) -> Iterator[None]:
         with modes.suspended(), self.mode, enable_python_dispatcher():
@@ -132,12 +169,13 @@ class _OperatorMode(modes.PassiveMode):
             return operator(*args)
         if not {FakeTensor, torch.Tensor, torch.nn.Parameter}.issuperset(types):
             return NotImplemented  # a subclass goes first, and works on its plain tensors
-        if operator not in (aten.lift_fresh.default, aten.lift_fresh_copy.default):
-            args, kwargs = tree_map_only(torch.Tensor, self._owner.adopt, (args, kwargs or {}))
         with unobserved():
-            results = self._apply(operator, args, kwargs or {})
+            given = args, kwargs or {}
+            if operator not in (aten.lift_fresh.default, aten.lift_fresh_copy.default):
+                given = mapped(given, torch.Tensor, self._owner.adopt)
+            results = self._apply(operator, *given)
             if torch.is_grad_enabled() and not _cuts_gradients(operator):
-                _follow(tree_leaves((args, kwargs)), tree_leaves(results))
+                _follow(found(given, torch.Tensor), found(results, torch.Tensor))
         return results
 
     def _apply(self, operator: Any, args: Any, kwargs: Any) -> Any:
@@ -148,7 +186,7 @@ class _OperatorMode(modes.PassiveMode):
             return rewrite(*args, **kwargs)
         if typed := meta_kernels.result_types(operator):
             return self._owner.add(operator, args, kwargs, typed)
-        return operator(*args, **kwargs)
+        return self._owner.call(operator, args, kwargs)
 
 
 def _cuts_gradients(operator: Any) -> bool:
@@ -156,12 +194,12 @@ def _cuts_gradients(operator: Any) -> bool:
     return name.startswith(("detach", "new_")) or name.endswith("_like")
 
 
-def _follow(arguments: Sequence[Any], results: Sequence[Any]) -> None:
+def _follow(arguments: Sequence[torch.Tensor], results: Sequence[torch.Tensor]) -> None:
     """Autograd does not run, but the model may ask whether it would follow a tensor."""
-    if any(isinstance(x, torch.Tensor) and x.requires_grad for x in arguments):
+    if any(x.requires_grad for x in arguments):
         with torch._C.DisableTorchFunction():
             for y in results:
-                if isinstance(y, torch.Tensor) and (y.is_floating_point() or y.is_complex()):
+                if y.is_floating_point() or y.is_complex():
                     y.requires_grad_()
 
 

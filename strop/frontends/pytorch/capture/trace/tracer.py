@@ -20,9 +20,10 @@ from torch.fx.experimental.symbolic_shapes import (
 from torch.fx.passes.runtime_assert import insert_deferred_runtime_asserts
 
 from strop import mhlo_builder as hlo
-from strop.errors import InputError, UnsupportedError
+from strop.errors import InputError, UnsupportedError, compiling
 from strop.frontends.pytorch.call import inputs
 from strop.frontends.pytorch.importers.fx_tracer import FxTracer
+from strop.frontends.pytorch.importers.static_tensors import Metadata
 from strop.frontends.pytorch.ir import modes
 from strop.frontends.pytorch.ir.graph import Attribute
 from strop.frontends.pytorch.ir.shape_guards import ShapeGuards
@@ -62,6 +63,7 @@ class Trace:
     answers: Sequence[Any]  # what it has assumed of data
 
 
+@compiling()
 def trace(request: TraceRequest, free: Sequence[Collection[int]]) -> Trace:
     """Keep as many as will go of the `free` axes dynamic. An integer counts as having axis 0."""
     static: list[Collection[int]] = [()] * len(free)
@@ -117,6 +119,7 @@ class _Tracing(torch.overrides.TorchFunctionMode):
         self._fx_tracer.adopt = self._fake_of
         self._real: dict[torch.fx.Node, Any] = {}  # for each placeholder
         self._fakes: dict[int, torch.Tensor] = {}  # by the ids of the model's tensors
+        self._storages: dict[torch.UntypedStorage, torch.UntypedStorage] = {}  # by the real ones
         self._copy: ModelCopy | None = None
         self._own_backward, self._sees_strides = "", False
         self._failure: Exception | None = None
@@ -203,13 +206,19 @@ class _Tracing(torch.overrides.TorchFunctionMode):
             with modes.suspended():
                 if type(x) not in (torch.Tensor, torch.nn.Parameter) or x.is_quantized:
                     raise Untraceable(f"it has a {type(x).__name__} of {x.dtype}")
-                fake = self._fakes[id(x)] = self._mode.from_tensor(x.detach(), static_shapes=True)
+                fake = self._fakes[id(x)] = self._static_fake(x)
                 if isinstance(x, torch.nn.Parameter):
                     fake._is_param = True
                 if x.requires_grad and not fake.is_inference():
                     fake.requires_grad_()
             self._real[self._fx_tracer.input(fake)] = x
         return self._fakes[id(x)]
+
+    def _static_fake(self, x: torch.Tensor) -> torch.Tensor:
+        if (metadata := Metadata.of(x)) is None:
+            return self._mode.from_tensor(x.detach(), static_shapes=True)
+        storage = self._storages.setdefault(x.untyped_storage(), metadata.new_storage())
+        return metadata.fake(self._mode, storage)
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
