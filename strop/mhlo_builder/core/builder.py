@@ -16,7 +16,7 @@ import numpy as np
 from strop.support import limits
 from strop.support.weights import Weight
 
-from . import dtypes, folding, sizes
+from . import dtypes, folding, memo, sizes
 from .dtypes import DType
 from .errors import Raised
 from .facts import Assumption, Facts
@@ -97,7 +97,8 @@ class Builder:
         """Send the operations of this thread here."""
         current, oracle = _current.set(self), sizes.oracle.set(self.facts.decide)
         try:
-            yield self
+            with memo.remembering():
+                yield self
         finally:
             _current.reset(current)
             sizes.oracle.reset(oracle)

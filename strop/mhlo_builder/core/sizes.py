@@ -2,6 +2,8 @@
 
 A constant is always a plain `int`. Lowering uses the same algebra for indices, where a loop
 variable is a symbol with a `limit`.
+
+While a builder is active, each distinct size is made once, and each operation on it is done once.
 """
 
 from __future__ import annotations
@@ -9,15 +11,18 @@ from __future__ import annotations
 import hashlib
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property, reduce
 from typing import Any, TypeAlias
+
+from .memo import keep, recall
 
 LARGEST_AXIS = 2**31 - 1  # StableHLO's get_dimension_size gives an i32
 _PROOF_STEPS = 24  # the search is exponential, and a failed proof costs only a simplification
 _LONGEST_TEXT = 400  # an atom that names another twice doubles its text, so a digest takes over
 _LIKELY_AXIS = 64
+_MOST_KEPT_TERMS = 32  # keeping each step of a longer sum would take quadratic memory
 
 
 class Atom(str):
@@ -35,13 +40,36 @@ class Atom(str):
 
     @property
     def size(self) -> Size:
-        return Size({(self,): 1})
+        return _size({(self,): 1})
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
 
 # Answers `size >= 0` where the bounds cannot. The builder in use sets it.
 oracle: ContextVar[Callable[[Dim], bool]] = ContextVar("oracle")
+
+
+def key_of(size: Dim | None) -> Hashable:
+    """Return a key for a size. Equal sizes may differ in their symbols' limits, and so in this."""
+    return size.key if isinstance(size, Size) else size
+
+
+def _operator(operation: Callable[[Size, Dim], Dim]) -> Callable[[Size, Dim], Dim]:
+    """Have a method take only sizes, and remember its results."""
+
+    def apply(size: Size, other: Dim) -> Dim:
+        if isinstance(other, Size):
+            key = operation, size.key, other.key
+        elif isinstance(other, int):
+            key = operation, size.key, (other := int(other))
+        else:
+            return NotImplemented
+        if (result := recall(key)) is not None:
+            return result
+        result = operation(size, other)
+        return keep(key, result) if len(size.terms) <= _MOST_KEPT_TERMS else result
+
+    return apply
 
 
 class Size:
@@ -52,24 +80,22 @@ class Size:
     """
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
-        self.terms, self._hash = terms, 0
+        self.terms, self.key, self._hash = terms, object(), 0
 
+    @_operator
     def __add__(self, other: Dim) -> Dim:
-        if not isinstance(other, _DIMS):
-            return NotImplemented
         if not (added := terms(other)):
             return self
         if self.terms.keys().isdisjoint(added):
-            return Size(self.terms | added)
+            return _size(self.terms | added)
         return polynomial([*self.terms.items(), *added.items()])
 
+    @_operator
     def __mul__(self, other: Dim) -> Dim:
         if isinstance(other, int):
             if other in (0, 1):
                 return self if other else 0
-            return Size({monomial: factor * other for monomial, factor in self.terms.items()})
-        if not isinstance(other, Size):
-            return NotImplemented
+            return _size({monomial: factor * other for monomial, factor in self.terms.items()})
         return polynomial(
             (tuple(sorted(left + right)), a * b)
             for left, a in self.terms.items()
@@ -82,9 +108,11 @@ class Size:
     def __neg__(self) -> Dim:
         return self * -1
 
+    @_operator
     def __sub__(self, other: Dim) -> Dim:
         return self + -other
 
+    @_operator
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other
 
@@ -133,6 +161,46 @@ class Size:
         return frozenset(own).union(*inner)
 
     @cached_property
+    def symbols(self) -> frozenset[str]:
+        return frozenset().union(*(atom.symbols for monomial in self.terms for atom in monomial))
+
+    @cached_property
+    def depth(self) -> int:
+        return max(atom.depth for monomial in self.terms for atom in monomial)
+
+    @cached_property
+    def sorted_terms(self) -> Sequence[tuple[Monomial, int]]:
+        return sorted(self.terms.items())
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        low = high = 0
+        for monomial, factor in self.terms.items():
+            least = most = factor
+            for atom in monomial:
+                corners = least * atom.low, least * atom.high, most * atom.low, most * atom.high
+                least, most = min(corners), max(corners)
+            low, high = low + least, high + most
+        return low, high
+
+    @cached_property
+    def is_nonnegative(self) -> bool:
+        claims: list[Dim] = [self]  # any of them implies it
+        for _ in range(_PROOF_STEPS):
+            low, high = bounds(claim := claims.pop())
+            if low >= 0:
+                return True
+            claims += _lower_bounds(claim) if high >= 0 else []
+            if not claims:
+                break
+        return False
+
+    @cached_property
+    def example(self) -> int | None:
+        value = rewrite(self, lambda atom: atom.example)
+        return value if isinstance(value, int) else None
+
+    @cached_property
     def likely(self) -> int:
         value = rewrite(self, lambda atom: None if atom.operands else atom.example or atom.likely)
         assert isinstance(value, int)
@@ -142,7 +210,7 @@ class Size:
     def _text(self) -> str:
         parts = (
             "*".join([str(factor)] * (factor != 1 or not monomial) + list(monomial))
-            for monomial, factor in sorted(self.terms.items(), reverse=True)
+            for monomial, factor in reversed(self.sorted_terms)
         )
         return " + ".join(parts).replace("+ -1*", "- ").replace("+ -", "- ")
 
@@ -157,11 +225,21 @@ def symbol(
     name: str, *, example: int | None = None, limit: Dim | None = None, likely: int = _LIKELY_AXIS
 ) -> Size:
     """Return an unknown in `range(limit)`, or else an axis' size. Its name is its identity."""
+    if (made := recall(key := (symbol, name, example, key_of(limit), likely))) is not None:
+        return made
     atom = Atom(name)
     atom.likely = likely
     atom.kind, atom.example, atom.limit, atom.symbols = "symbol", example, limit, frozenset([name])
     atom.low, atom.high = 0, LARGEST_AXIS if limit is None else max(bounds(limit)[1] - 1, 0)
-    return atom.size
+    return keep(key, atom.size)
+
+
+def _size(terms: dict[Monomial, int]) -> Size:
+    if len(terms) > _MOST_KEPT_TERMS:
+        return Size(terms)
+    # The size that is kept holds on to the atoms, so their ids stay theirs.
+    key = tuple([(factor, *map(id, monomial)) for monomial, factor in terms.items()])
+    return keep(key, Size(terms)) if (made := recall(key)) is None else made
 
 
 def terms(size: Dim) -> dict[Monomial, int]:
@@ -176,14 +254,12 @@ def polynomial(items: Iterable[tuple[Monomial, int]]) -> Dim:
         total[monomial] = total.get(monomial, 0) + factor
     if 0 in total.values():
         total = {monomial: factor for monomial, factor in total.items() if factor}
-    return Size(total) if any(total) else total.get((), 0)
+    return _size(total) if any(total) else total.get((), 0)
 
 
 def symbols(*sizes: Dim) -> frozenset[str]:
     """Return the names of the symbols that the sizes depend on."""
-    return frozenset().union(
-        *(atom.symbols for size in sizes for monomial in terms(size) for atom in monomial)
-    )
+    return frozenset().union(*[size.symbols for size in sizes if isinstance(size, Size)])
 
 
 def atoms_within(size: Dim) -> list[Atom]:
@@ -202,8 +278,7 @@ def atoms_within(size: Dim) -> list[Atom]:
 
 def depth(*sizes: Dim) -> int:
     """Return how many operations other than + and * the sizes have in one another."""
-    atoms = (atom for size in sizes for monomial in terms(size) for atom in monomial)
-    return max((atom.depth for atom in atoms), default=0)
+    return max([size.depth for size in sizes if isinstance(size, Size)], default=0)
 
 
 def product(sizes: Iterable[Dim]) -> Dim:
@@ -269,17 +344,18 @@ OPERATIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
 
 def interpret(size: Dim, value_of: Callable[[Atom], Any]) -> Any:
     """Evaluate the polynomial over any values that have `+` and `*`, in a repeatable order."""
+    if not isinstance(size, Size):
+        return size
     total = None
-    for monomial, factor in sorted(terms(size).items()):
+    for monomial, factor in size.sorted_terms:
         factors = [*map(value_of, monomial), *[factor] * (factor != 1 or not monomial)]
         term = reduce(operator.mul, factors)
         total = term if total is None else term + total
-    return 0 if total is None else total
+    return total
 
 
 def rewrite(size: Dim, replacement: Callable[[Atom], Dim | None]) -> Dim:
     """Replace the atoms for which `replacement` has an answer, and simplify again."""
-
     return _rewrite(size, replacement, {})
 
 
@@ -297,7 +373,8 @@ def _rewrite(size: Dim, replacement: Callable[[Atom], Dim | None], done: dict[At
 def substitute(size: Dim, values: Mapping[Any, Dim]) -> Dim:
     if isinstance(size, int) or values.keys().isdisjoint(size.atoms):
         return size
-    return rewrite(size, values.get)
+    key = substitute, size.key, *map(key_of, map(values.get, size.atoms))
+    return keep(key, rewrite(size, values.get)) if (result := recall(key)) is None else result
 
 
 def map_sizes(item: Any, function: Callable[[Size], Dim]) -> Any:
@@ -309,8 +386,7 @@ def map_sizes(item: Any, function: Callable[[Size], Dim]) -> Any:
 
 def example(size: Dim) -> int | None:
     """Return the size's value in the example call, if there was one."""
-    value = rewrite(size, lambda atom: atom.example)
-    return value if isinstance(value, int) else None
+    return size.example if isinstance(size, Size) else size
 
 
 def estimate(size: Dim) -> int:
@@ -320,29 +396,12 @@ def estimate(size: Dim) -> int:
 
 def bounds(size: Dim) -> tuple[int, int]:
     """Return an interval that holds every value of the size."""
-    low = high = 0
-    for monomial, factor in terms(size).items():
-        least = most = factor
-        for atom in monomial:
-            corners = least * atom.low, least * atom.high, most * atom.low, most * atom.high
-            least, most = min(corners), max(corners)
-        low, high = low + least, high + most
-    return low, high
+    return size.bounds if isinstance(size, Size) else (size, size)
 
 
 def nonnegative(size: Dim) -> bool:
     """Return whether `size >= 0` can be proved."""
-    if isinstance(size, int):
-        return size >= 0
-    claims: list[Dim] = [size]  # any of them implies it
-    for _ in range(_PROOF_STEPS):
-        low, high = bounds(claim := claims.pop())
-        if low >= 0:
-            return True
-        claims += _lower_bounds(claim) if high >= 0 else []
-        if not claims:
-            break
-    return False
+    return size.is_nonnegative if isinstance(size, Size) else size >= 0
 
 
 def _lower_bounds(size: Dim) -> list[Dim]:
@@ -352,7 +411,7 @@ def _lower_bounds(size: Dim) -> list[Dim]:
             others = monomial[:position] + monomial[position + 1 :]
             ends = _above(atom) if factor < 0 else atom.operands if atom.kind == "max" else ()
             if ends and all(other.low >= 0 for other in others):
-                rest, scale = size - Size({monomial: factor}), polynomial([(others, factor)])
+                rest, scale = size - _size({monomial: factor}), polynomial([(others, factor)])
                 return [rest + scale * end for end in ends]
     return []
 
@@ -373,6 +432,8 @@ def _extreme(pick: Callable[[int, int], int], a: Dim, b: Dim) -> Dim:
 def _atom(kind: str, a: Dim, b: Dim, low: int, high: int) -> Dim:
     if low == high:
         return low
+    if (made := recall(key := (kind, key_of(a), key_of(b)))) is not None:
+        return made
     text = f"{a}, {b}"
     if len(text) > _LONGEST_TEXT:
         text = f"#{hashlib.sha256(text.encode()).hexdigest()[:32]}"
@@ -380,7 +441,7 @@ def _atom(kind: str, a: Dim, b: Dim, low: int, high: int) -> Dim:
     atom.kind, atom.operands, atom.low, atom.high = kind, (a, b), low, high
     atom.symbols = symbols(a, b)
     atom.depth = 1 + depth(a, b)
-    return atom.size
+    return keep(key, atom.size)
 
 
 def _long_divide(size: Dim, divisor: Dim) -> tuple[Dim, Dim]:
@@ -424,6 +485,11 @@ def _floor_divide(size: Dim, divisor: Dim) -> Dim:
         return size
     if _is_negative(divisor):
         return -size // -divisor
+    key = _floor_divide, key_of(size), key_of(divisor)
+    return keep(key, _quotient(size, divisor)) if (result := recall(key)) is None else result
+
+
+def _quotient(size: Dim, divisor: Dim) -> Dim:
     quotient, rest = _long_divide(size, divisor)
     if rest == 0 or (nonnegative(rest) and nonnegative(divisor - 1 - rest)):
         return quotient
@@ -445,6 +511,11 @@ def _remainder(size: Dim, divisor: Dim) -> Dim:
         raise ZeroDivisionError(f"{size} % 0")
     if _is_negative(divisor):
         return -(-size % -divisor)
+    key = _remainder, key_of(size), key_of(divisor)
+    return keep(key, _rest(size, divisor)) if (result := recall(key)) is None else result
+
+
+def _rest(size: Dim, divisor: Dim) -> Dim:
     _, rest = _long_divide(size, divisor)
     if rest == 0 or (nonnegative(rest) and nonnegative(divisor - 1 - rest)):
         return rest
