@@ -234,6 +234,8 @@ class ElementalEmitter:
         match x.op:
             case Op.CONSTANT:
                 return constant(uniform_value(x), compute_type(x.dtype))
+            case LoweredOp.SCALAR:
+                return self.number(x.attributes["bits"]).bits_as(float64).to(compute_type(x.dtype))
             case Op.IOTA:
                 return self.number(index[x.attributes["axis"]], every_lane=True)
             case Op.SIZES:

@@ -7,7 +7,7 @@ from strop.mhlo_builder.core.opcodes import Op, Opcode
 from strop.mhlo_builder.core.sizes import Dim, max_size, min_size, product
 from strop.mhlo_builder.core.tensor import Tensor
 
-from ..ir.graph import SERIAL, VIEWS
+from ..ir.graph import SERIAL, VIEWS, LoweredOp
 from ..schedule.loop_nest import LoopNest
 
 PORTS = 2  # vector operations that start in a cycle, and as many loads
@@ -21,7 +21,7 @@ _WALK = 32  # through one tree
 _FREE_OPERATIONS = 16  # that fit into that wait
 _MULTIPLY_ADDS_PER_ELEMENT, _WEIGHTS_PER_ELEMENT = 8, 2
 _OPERATIONS: dict[Opcode, int] = {
-    **dict.fromkeys((*VIEWS, Op.CONSTANT, Op.IOTA), 0),
+    **dict.fromkeys((*VIEWS, Op.CONSTANT, LoweredOp.SCALAR, Op.IOTA), 0),
     **dict.fromkeys((Op.MAXIMUM, Op.MINIMUM), 2),
     **dict.fromkeys((Op.DIVIDE, Op.SQRT, Op.EXPONENTIAL), 16),
     **dict.fromkeys((Op.RSQRT, Op.LOG, Op.LOGISTIC, Op.TANH, Op.ERF, Op.SINE, Op.COSINE), 32),

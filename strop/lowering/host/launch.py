@@ -31,7 +31,7 @@ class Launch:
     function: str
     signature: KernelSignature
     grid: Grid  # of the first kernel with this function
-    symbols: Mapping[str, Dim]  # this kernel's, where that one has others
+    symbols: Mapping[str, Dim]  # this kernel's, where that one has others, and its arguments
 
     def own(self, size: Dim) -> Dim:
         """Return one of the grid's sizes in this kernel's symbols."""
@@ -169,8 +169,7 @@ class _Values:
             memory = host.assignment.task_memory
             reserves.append((memory.number, self._bytes(launch.thread_bytes, per_thread=True)))
         buffers = [allocations[x] for x in kernel.buffers]
-        symbols = self._value("symbols", lambda: self._launcher.symbols)
-        sizes = [(symbols, host.symbols[name]) for name in launch.signature.symbols]
+        sizes = [self._symbol(launch, name) for name in launch.signature.symbols]
         check = host.add_check(root.attributes["message"], root.place) if root.op == Op.CHECK else 0
         words = [self._address(memory), *sizes, *map(self._address, buffers)]
         return Row(launch.number, check, *self._work(launch, buffers), reserves, words)
@@ -193,6 +192,11 @@ class _Values:
 
     def _size(self, size: Dim) -> int:
         return self._value(size, lambda: self._emitter.number(size))
+
+    def _symbol(self, launch: Launch, name: str) -> Pair:
+        if name in self._host.symbols:
+            return self._value("symbols", lambda: self._launcher.symbols), self._host.symbols[name]
+        return self._value("values", lambda: constant(0)), self._size(launch.symbols[name])
 
     def _bytes(self, size: Dim, per_thread: bool = False) -> int:
         def need() -> Value:

@@ -1,7 +1,7 @@
 """Emit a function's kernels and its host program, and describe the result."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
@@ -19,10 +19,10 @@ from ..ir import graph
 from ..ir.graph import LoweredOp
 from ..passes.copy_insertion import overwritable
 from ..schedule.buffer_assignment import assign_buffers, sized_by_data
-from ..schedule.fingerprint import fingerprint
 from ..schedule.grid import THREADS, Grid
 from ..schedule.scheduler import Schedule, Scheduler
 from ..schedule.stitching import FusedKernel
+from ..schedule.templates import instances
 from ..target import Target
 from .launch import Host, Launch
 from .parts import Parts
@@ -110,19 +110,20 @@ def _served(main: Schedule) -> tuple[int, ...]:
 def _emit_kernels(
     main: Schedule, backend: Backend, atoms: Mapping[str, Size], parts: Parts
 ) -> dict[FusedKernel, Launch]:
-    """Kernels with the same fingerprint share their code."""
-    emitted: dict[Hashable, Launch] = {}
+    """Kernels with the same template share their code."""
+    symbols = {kernel: signature_of(kernel, atoms).symbols for kernel in main.kernels()}
+    found = instances({kernel: [atoms[name] for name in own] for kernel, own in symbols.items()})
+    emitted: dict[FusedKernel, Launch] = {}
     launches: dict[FusedKernel, Launch] = {}
-    for kernel in main.kernels():
-        signature = signature_of(kernel, atoms)
-        key = fingerprint(kernel, [atoms[name] for name in signature.symbols])
-        if (first := emitted.get(key)) is None:
-            name, grid = f"strop_{_kind(kernel)}_{len(emitted)}", backend.grid(kernel)
+    for kernel, (template, arguments) in found.items():
+        signature = KernelSignature((*symbols[kernel], *arguments), kernel)
+        if (first := emitted.get(template)) is None:
+            name, grid = f"strop_{_kind(kernel)}_{len(emitted)}", backend.grid(template)
             with parts.kernel():
-                backend.emit(name, signature, grid)
-            first = emitted[key] = Launch(len(launches), name, signature, grid, {})
+                backend.emit(name, KernelSignature(signature.symbols, template), grid)
+            first = emitted[template] = Launch(len(launches), name, signature, grid, {})
         pairs = zip(first.signature.symbols, signature.symbols, strict=True)
-        own = {old: atoms[new] for old, new in pairs if old != new}
+        own = {old: atoms[new] for old, new in pairs if old != new} | arguments
         launches[kernel] = Launch(len(launches), first.function, signature, first.grid, own)
     parts.finish()
     return launches

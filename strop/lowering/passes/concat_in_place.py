@@ -9,13 +9,14 @@ from operator import add
 from strop import mhlo_builder as hlo
 from strop.mhlo_builder.core.builder import Function
 from strop.mhlo_builder.core.opcodes import ELEMENTWISE, Op
-from strop.mhlo_builder.core.sizes import Dim, nonnegative
+from strop.mhlo_builder.core.sizes import Dim, nonnegative, symbols
 from strop.mhlo_builder.core.tensor import Tensor
 
 from ..ir import graph
 from ..ir.graph import LoweredOp
 
 _MOST_BRANCHES = 4  # of a concatenation that is read in place
+_MOST_SIZES, _GROUP = 64, 16  # of one that is assembled at once, and else the parts in a group
 
 
 def concatenate_in_place(function: Function) -> Function:
@@ -36,13 +37,22 @@ def concatenate_in_place(function: Function) -> Function:
                 padded[pad] = graph.copy(pad) if is_copied else graph.assemble(pad, [*pieces])
             return replace(x, operands=(padded[pad],))
         if x.op == Op.CONCATENATE and (len(x.operands) > _MOST_BRANCHES or follows_heavy):
-            axis = x.attributes["axis"]
-            starts = accumulate((y.shape[axis] for y in x.operands), initial=0)
-            origins = ([start if a == axis else 0 for a in range(x.ndim)] for start in starts)
-            return graph.assemble(x, list(zip(x.operands, origins, strict=False)))
+            return _assembled(x)
         return x
 
     return graph.rewrite(function, rule)
+
+
+def _assembled(whole: Tensor) -> Tensor:
+    """Parts with sizes of their own are joined in groups, as each one's kernel needs all those."""
+    parts, axis = whole.operands, whole.attributes["axis"]
+    if len(parts) > _GROUP and len(symbols(whole.shape[axis])) > _MOST_SIZES:
+        groups = (parts[start : start + _GROUP] for start in range(0, len(parts), _GROUP))
+        joined = (_assembled(hlo.concatenate(g, axis)) if g[1:] else g[0] for g in groups)
+        return _assembled(whole.with_operands(tuple(joined)))
+    starts = accumulate((y.shape[axis] for y in parts), initial=0)
+    origins = ([start if a == axis else 0 for a in range(whole.ndim)] for start in starts)
+    return graph.assemble(whole, list(zip(parts, origins, strict=False)))
 
 
 def _pooled_inputs(function: Function) -> set[Tensor]:

@@ -249,12 +249,12 @@ def terms(size: Dim) -> dict[Monomial, int]:
 
 def polynomial(items: Iterable[tuple[Monomial, int]]) -> Dim:
     """Return the sum of terms."""
-    total: dict[Monomial, int] = {}
+    result: dict[Monomial, int] = {}
     for monomial, factor in items:
-        total[monomial] = total.get(monomial, 0) + factor
-    if 0 in total.values():
-        total = {monomial: factor for monomial, factor in total.items() if factor}
-    return _size(total) if any(total) else total.get((), 0)
+        result[monomial] = result.get(monomial, 0) + factor
+    if 0 in result.values():
+        result = {monomial: factor for monomial, factor in result.items() if factor}
+    return _size(result) if any(result) else result.get((), 0)
 
 
 def symbols(*sizes: Dim) -> frozenset[str]:
@@ -279,6 +279,11 @@ def atoms_within(size: Dim) -> list[Atom]:
 def depth(*sizes: Dim) -> int:
     """Return how many operations other than + and * the sizes have in one another."""
     return max([size.depth for size in sizes if isinstance(size, Size)], default=0)
+
+
+def total(sizes: Iterable[Dim]) -> Dim:
+    """Like `sum`, in linear time."""
+    return polynomial(term for size in sizes for term in terms(size).items())
 
 
 def product(sizes: Iterable[Dim]) -> Dim:
@@ -346,12 +351,12 @@ def interpret(size: Dim, value_of: Callable[[Atom], Any]) -> Any:
     """Evaluate the polynomial over any values that have `+` and `*`, in a repeatable order."""
     if not isinstance(size, Size):
         return size
-    total = None
+    result = None
     for monomial, factor in size.sorted_terms:
         factors = [*map(value_of, monomial), *[factor] * (factor != 1 or not monomial)]
         term = reduce(operator.mul, factors)
-        total = term if total is None else term + total
-    return total
+        result = term if result is None else term + result
+    return result
 
 
 def rewrite(size: Dim, replacement: Callable[[Atom], Dim | None]) -> Dim:

@@ -236,7 +236,7 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
     if len(parts) == 1:
         return parts[0]
     shape = list(first.shape)
-    shape[axis] = sum(part.shape[axis] for part in parts)
+    shape[axis] = sizes.total(part.shape[axis] for part in parts)
     return emit(Op.CONCATENATE, parts, shape, first.dtype, axis=axis)
 
 

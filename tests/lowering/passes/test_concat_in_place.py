@@ -1,5 +1,7 @@
+import numpy as np
+
 from strop import mhlo_builder as hlo
-from tests.building import printed, randn
+from tests.building import Compiled, assert_close, printed, randn
 
 
 def concatenated(first):
@@ -16,3 +18,10 @@ def test_a_product_is_computed_straight_into_its_concatenation():
 
 def test_a_concatenation_of_cheap_parts_is_left_to_its_readers():
     assert "= concatenate %0, %x1 axis=0" in concatenated(hlo.negate)
+
+
+def test_many_parts_with_sizes_of_their_own_are_joined_in_groups():
+    compiled = Compiled(lambda *parts: hlo.concatenate(parts, 0), *[randn(3, 2)] * 81, free=(0,))
+    assert np.median([kernel.words for kernel in compiled.program.kernels]) < 32
+    parts = [randn(n % 5, 2, seed=n) for n in range(81)]
+    assert_close(compiled(*parts), np.concatenate(parts))

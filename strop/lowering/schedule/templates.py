@@ -1,0 +1,150 @@
+"""Let kernels share their code if they are the same, or differ only in a few numbers.
+
+The parts of a long concatenation differ in where they write, and the layers of a quantized model in
+their scales. Such kernels have one *template*, which takes those numbers as arguments.
+"""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from strop.mhlo_builder.core import dtypes, sizes
+from strop.mhlo_builder.core.opcodes import Op
+from strop.mhlo_builder.core.sizes import Dim, Size
+from strop.mhlo_builder.core.tensor import Tensor
+from strop.mhlo_builder.ops.elementwise import uniform_value
+
+from ..ir.graph import LoweredOp
+from ..ir.index_maps import Index
+from .fingerprint import fingerprint
+from .layout import Layout
+from .loop_nest import LoopNest
+from .stitching import FusedKernel
+
+_FEWEST_VERSIONS = 4  # of a kernel. Fewer keep their numbers in their code
+
+
+class Instance(NamedTuple):
+    template: FusedKernel  # the kernel to emit. Its buffers count by their positions
+    arguments: dict[str, Dim]  # the values of the symbols that only the template has
+
+
+class _Number(NamedTuple):
+    """A float's bits, a slice's start on an axis, or the origin of a loop nest's result on one."""
+
+    owner: Tensor | LoopNest
+    axis: int
+    value: Dim
+    limit: Dim | None = None
+
+
+def instances(kernels: Mapping[FusedKernel, Sequence[Size]]) -> dict[FusedKernel, Instance]:
+    """Each kernel comes with its symbols. A template has those of its first instance."""
+    first: dict[Hashable, FusedKernel] = {}
+    version = {k: first.setdefault(fingerprint(k, symbols), k) for k, symbols in kernels.items()}
+    families: dict[Hashable, list[FusedKernel]] = {}
+    for kernel in first.values():
+        if numbers := _numbers(kernel):
+            unknown = {number: _argument(n, number) for n, number in enumerate(numbers)}
+            key = fingerprint(_with(kernel, unknown), [*kernels[kernel], *unknown.values()])
+            families.setdefault(key, []).append(kernel)
+    head = {k: each[0] for each in families.values() if len(each) >= _FEWEST_VERSIONS for k in each}
+    members: dict[FusedKernel, list[FusedKernel]] = {}
+    for kernel in kernels:
+        if version[kernel] in head:
+            members.setdefault(head[version[kernel]], []).append(kernel)
+    found = {kernel: Instance(version[kernel], {}) for kernel in kernels}
+    for family in members.values():
+        found.update(zip(family, _of_one_template(family), strict=True))
+    return found
+
+
+def _of_one_template(family: Sequence[FusedKernel]) -> Iterator[Instance]:
+    unknown: dict[_Number, Dim] = {}
+    columns: dict[str, list[Dim]] = {}
+    for numbers in zip(*map(_numbers, family), strict=True):
+        values = [number.value for number in numbers]
+        if len(set(values)) > 1 or not sizes.is_static(*values):
+            # What divides all offsets stays in the code, where it tells that vectors are aligned.
+            factors = (factor for value in values for factor in sizes.terms(value).values())
+            unit = 1 if numbers[0].limit is None else math.gcd(*factors)
+            argument = _argument(len(columns), numbers[0])
+            unknown[numbers[0]] = argument * unit
+            columns[str(argument)] = [value // unit for value in values]
+    template = _with(family[0], unknown)
+    for position in range(len(family)):
+        yield Instance(template, {name: column[position] for name, column in columns.items()})
+
+
+def _argument(position: int, number: _Number) -> Size:
+    return sizes.symbol(f"argument{position}", limit=number.limit)
+
+
+def _numbers(kernel: FusedKernel) -> list[_Number]:
+    """Return those that the code is no better for knowing."""
+    found: list[_Number] = []
+    for nest in kernel.nests:
+        inputs = set(nest.inputs)
+        if nest.output is not nest.root:
+            found += _offsets(nest, nest.origin, nest.root, nest.output)
+        for x in nest.body:
+            if x.op == Op.SLICE and x.operands[0] in inputs:
+                found += _offsets(x, x.attributes["starts"], x, x.operands[0])
+            elif x.op == Op.CONSTANT and dtypes.is_float(x.dtype):
+                value = np.float64(uniform_value(x))
+                # LLVM can do without an operation by 0 or 1, and without a division by 8.
+                if math.isfinite(value) and abs(math.frexp(value)[0]) > 0.5:
+                    found.append(_Number(x, 0, int(value.view(np.int64))))
+    return [*dict.fromkeys(found)]
+
+
+def _offsets(
+    owner: Tensor | LoopNest, offsets: Index, part: Tensor, whole: Tensor
+) -> list[_Number]:
+    return [
+        _Number(owner, axis, offsets[axis], size + 1)
+        for axis, size in enumerate(whole.shape)
+        if part.shape[axis] != size
+    ]
+
+
+def _with(kernel: FusedKernel, replacements: Mapping[_Number, Dim]) -> FusedKernel:
+    """Return the kernel with other values for some of its numbers."""
+    given = {(number.owner, number.axis): value for number, value in replacements.items()}
+    new: dict[Tensor, Tensor] = {}
+
+    def renewed(xs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return tuple([new.get(x, x) for x in xs])
+
+    def moved(owner: Tensor | LoopNest, offsets: Index) -> Index:
+        return tuple(given.get((owner, axis), old) for axis, old in enumerate(offsets))
+
+    def computed(x: Tensor) -> Tensor:
+        if x.op == Op.CONSTANT and (x, 0) in given:
+            return replace(x, op=LoweredOp.SCALAR, attributes={"bits": given[x, 0]})
+        y = x.with_operands(renewed(x.operands))
+        if x.op == Op.SLICE:
+            starts, strides = moved(x, x.attributes["starts"]), x.attributes["strides"]
+            return replace(y, attributes={"starts": starts, "strides": strides})
+        return y
+
+    layout = Layout()
+    for nest in kernel.nests:
+        for x in nest.body:
+            new[x] = new[x] if x in new else computed(x)
+        own = LoopNest(
+            renewed(nest.body),
+            renewed(nest.inputs),
+            None if nest.dominant is None else new[nest.dominant],
+            renewed(nest.route),
+            new.get(nest.output, nest.output),
+            moved(nest, nest.origin),
+        )
+        layout.loops[own] = kernel.layout.loops[nest]
+        for x in (*nest.inputs, nest.output):
+            layout.orders[new.get(x, x)] = kernel.layout.order(x)
+    local = frozenset(renewed([*kernel.local]))
+    return FusedKernel(tuple(layout.loops), kernel.row_axes, local, layout)
