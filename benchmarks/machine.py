@@ -12,8 +12,9 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 from strop.lowering.target import host
-from strop.runtime.native.loader import Library, initialize
+from strop.runtime.native.loader import Library
 from strop.runtime.native.memory import aligned
+from strop.support.processor import native_llvm
 
 _STEPS = 20_000_000  # some 50 ms, beside which starting a thread is nothing
 _ATTEMPTS = 10
@@ -54,7 +55,7 @@ def read_bandwidth(threads: int, nbytes: int) -> float:
 
 def _seconds(code: str, calls: Sequence[tuple[int, int]]) -> float:
     """Return the least time for these calls of `spin`, each on a core of its own."""
-    initialize()
+    native_llvm()
     target = host()
     machine = llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.flags)
     library = Library(machine.emit_object(llvm.parse_assembly(code)), ["spin"])

@@ -88,8 +88,8 @@ def compile(
             it was given for the input, such as a key-value cache, and returns only the others.
         trainable: For PyTorch, whether to compile for training: the backward pass too, and with
             the parameters as inputs. Otherwise they are packed, and again when they change.
-        cache_dir: A folder in which to keep compiled programs between processes. It holds
-            machine code, so trust it as you would a program.
+        cache_dir: Where to keep compiled code between processes. By default the folder that
+            STROP_CACHE names, or else the user's cache folder. Trust it as you would a program.
     """
     machine = machine_for(target, arch, threads, precision, cache_dir)
     examples = None if example_inputs is None else split_examples(example_inputs)

@@ -1,6 +1,7 @@
 """Fixtures for all tests, and the rule that a full run exercises every built-in converter."""
 
 import gc
+import os
 from contextlib import nullcontext
 from dataclasses import replace
 from zlib import crc32
@@ -17,6 +18,7 @@ from strop.testing import emulate
 from tests.building import gpu_options
 
 _exercised = set()
+os.environ["STROP_CACHE"] = "off"  # for the processes that tests start too
 
 
 def _is_same_operation(op, other):

@@ -1,5 +1,6 @@
 """The commands. Each imports what needs numpy or the compiler, so that `--help` is quick."""
 
+from enum import StrEnum
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any
@@ -169,3 +170,22 @@ def ops(
     from .inspection import list_operators
 
     list_operators(text, as_json)
+
+
+class _CacheAction(StrEnum):
+    SHOW = "show"
+    CLEAR = "clear"
+
+
+@app.command(epilog=_examples("cache", "cache clear", "cache --cache-dir build/cache --json"))
+def cache(
+    action: Annotated[_CacheAction, Argument(case_sensitive=False)] = _CacheAction.SHOW,
+    cache_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Another folder than the default.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show where compiled code is kept between runs and how much there is, or clear it."""
+    from .cache_folder import show
+
+    show(cache_dir, action is _CacheAction.CLEAR, as_json)

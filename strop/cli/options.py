@@ -70,7 +70,7 @@ class Invocation:
             "bfloat16", "Let products round their operands. By default, the model's own."
         ),
     ] = None
-    cache_dir: Annotated[Path | None, _of_compiling("DIR", "Keep compiled programs here.")] = None
+    cache_dir: Annotated[Path | None, _of_compiling("DIR", "Keep compiled code here.")] = None
     threads: Annotated[
         int | None, Option(min=1, metavar="N", help="By default, all that may be used.")
     ] = None

@@ -11,6 +11,8 @@ from strop.errors import ModelError, UnsupportedError
 from strop.support import filetypes
 from strop.support.filetypes import FileType
 
+from .serialized import Serialized
+
 _MODELS = ("nn.Module", "jit.ScriptFunction", "export.ExportedProgram")
 _PYTORCH_FILES = FileType.TORCHSCRIPT, FileType.EXPORTED_PROGRAM
 _FILES = *filetypes.ONNX_TYPES, FileType.STABLEHLO, *_PYTORCH_FILES
@@ -23,7 +25,7 @@ def is_stablehlo(source: Any) -> bool:
 def is_onnx(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
         return _type_of(source) in filetypes.ONNX_TYPES
-    return _is_instance(source, "onnx", "ModelProto")
+    return isinstance(source, Serialized) or _is_instance(source, "onnx", "ModelProto")
 
 
 def _type_of(path: str | os.PathLike[str]) -> FileType:

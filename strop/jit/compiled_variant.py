@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from strop.jit.options import Machine
 from strop.jit.programs import Code, Programs
 from strop.runtime.archive import Entry
@@ -33,6 +35,7 @@ class CompiledVariant(Variant):
     guesses: Collection[str]  # the places that take sizes from data not to broadcast
     seeds: Seeds | None  # if it draws random numbers
     source_guards: Sequence[Callable[[], bool]] = field()
+    relied_on: Sequence[np.ndarray]  # the stored tensors whose elements have shaped its graph
     code: Code
     machine: Machine
     pack: Filler
@@ -71,7 +74,9 @@ class CompiledVariant(Variant):
         """Return a program for each arch that was asked for, the best first."""
         own, module = self.machine.target, self.module
         return [
-            self.program if t == own else self._others.get(module, t, self.machine)
+            self.program
+            if t == own
+            else self._others.get(module, t, self.machine).with_weights(module.weights)
             for t in self.machine.listed or [own]
         ]
 

@@ -9,7 +9,8 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from strop.errors import StropError
-from strop.jit.cache.folder import Folder
+from strop.jit.cache.folder import Folder, open_folder
+from strop.jit.cache.host import recall_host
 from strop.lowering import target as targets
 from strop.lowering.target import Target
 from strop.runtime.gpu.driver import Devices, is_present, present_arch, real_device
@@ -65,13 +66,14 @@ def machine_for(
     names: list[Any] = list(arch) if isinstance(arch, list | tuple) else [arch]
     if not names or not (arch is None or all(isinstance(name, str) for name in names)):
         raise StropError(f"arch must be a name or a list of names, not {arch!r}")
+    if cache := open_folder(cache_dir):
+        recall_host(cache)
     listed = [_target(target, name, precision) for name in dict.fromkeys(names)]
     listed.sort(key=targets.rank)
     described = next(filter(_runs_here, listed), listed[0]) if listed[1:] else listed[0]
     if arch is None:
         listed = sorted(targets.with_fallback(described), key=targets.rank)
     devices = partial(real_device, target) if described.gpu else None
-    cache = None if cache_dir is None else Folder(cache_dir)
     others = listed if listed[1:] else ()
     return Machine(described, count, devices, others, cache)
 

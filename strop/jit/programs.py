@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from strop.jit.cache import keys
 from strop.jit.options import Machine
 from strop.lowering.target import Target
 from strop.runtime.native.pool import default_threads
@@ -23,11 +23,11 @@ _NO_ARRAY = np.empty(0, np.uint8)
 
 
 class Programs:
-    """Those of one model. Modules that differ only in their replaceable weights share one."""
+    """Those of one model. Modules that differ only in their weights share one."""
 
     def __init__(self) -> None:
         self.compilations = 0
-        self._lowered: dict[Hashable, tuple[Program, list[np.ndarray]]] = {}
+        self._lowered: dict[Hashable, Program] = {}
 
     def for_copy(self) -> Programs:
         """Return the same programs for another model, which counts its own compilations."""
@@ -35,38 +35,31 @@ class Programs:
         other._lowered = self._lowered
         return other
 
-    def get(self, module: Module, target: Target, machine: Machine) -> Program:
-        """Return the program from this process, or from the machine's cache, or lowered now."""
-        if machine.cache is None:
-            return self.template(module, target).with_weights(module.weights)
-        key, weights = machine.cache.identify(module, target)
-        if stored := machine.cache.load(key, weights):
-            return stored[0]
-        program = self.template(module, target).with_weights(module.weights)
-        return machine.cache.store(key, program, machine.threads)
-
     @fork_waits()
-    def template(self, module: Module, target: Target) -> Program:
-        """Return the program without the replaceable weights. One from a cache has them packed."""
-        from strop.lowering.pipeline import lower
+    def get(self, module: Module, target: Target, machine: Machine) -> Program:
+        """Return the program without its weights: from this process, the cache or lowering."""
 
-        literals = [x for name, x in module.weights.items() if name not in module.replaceable]
-        key = hashlib.sha256(module.text().encode()).digest(), target, *map(id, literals)
-        if key not in self._lowered:
-            absent = dict.fromkeys(module.replaceable, _NO_ARRAY)
+        def lowered() -> Program:
+            from strop.lowering.pipeline import lower
+
             program = lower(module, target, cores=default_threads())
-            self._lowered[key] = program.with_weights(absent), literals
             self.compilations += 1
-        return self._lowered[key][0]
+            return program.with_weights(dict.fromkeys(module.weights, _NO_ARRAY))
+
+        # The text says all that lowering sees, so it covers the options and users' converters.
+        seen = keys.digest(module.text().encode()), target
+        if seen not in self._lowered:
+            cache = machine.cache
+            self._lowered[seen] = cache.memo(keys.key(*seen), lowered) if cache else lowered()
+        return self._lowered[seen]
 
 
 class Code:
     """A module and its program, with the arrays that its weights have now."""
 
     def __init__(self, module: Module, machine: Machine, programs: Programs) -> None:
-        self._programs, self._target = programs, machine.target
-        self._current = module, programs.get(module, machine.target, machine)
-        self._template: Program | None = None
+        self.template = programs.get(module, machine.target, machine)
+        self._current = module, self.template.with_weights(module.weights)
         self._epoch, self._lock = object(), new_lock()
 
     def current(self) -> tuple[Module, Program]:
@@ -76,7 +69,6 @@ class Code:
                 now = {name: weight.array for name, weight in module.replaceable.items()}
                 if any(x is not module.weights[name] for name, x in now.items()):
                     module = replace(module, weights={**module.weights, **now})
-                    self._template = self._template or self._programs.template(module, self._target)
-                    self._current = module, self._template.with_weights(now)
+                    self._current = module, self.template.with_weights(module.weights)
                 self._epoch = epoch
         return self._current

@@ -55,7 +55,7 @@ class Variants(Dispatcher[CompiledVariant]):
         self.source, self.machine, self.programs = source, machine, programs or Programs()
         self.axes = [*axes, *({} for _ in source.parameters[len(axes) :])]
         self.compiled: list[CompiledVariant] = []
-        self._seeds = Seeds(getattr(source, "entropy", None))
+        self.seeds = Seeds(getattr(source, "entropy", None))
         self._cautious: frozenset[str] = frozenset()
         self._lock = new_lock()
 
@@ -182,8 +182,9 @@ class Variants(Dispatcher[CompiledVariant]):
             shapes=shapes,
             value_guards=value_guards,
             guesses=builder.facts.guesses - cautious,
-            seeds=None if builder.seed is None else self._seeds,
+            seeds=None if builder.seed is None else self.seeds,
             source_guards=builder.guards,
+            relied_on=builder.relied_on,
             code=Code(module, self.machine, self.programs),
             machine=self.machine,
             pack=built.pack,

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 
 from strop.errors import UnsupportedError
+from strop.support import processor
 
 
 @dataclass(frozen=True)
@@ -130,8 +130,9 @@ def _tiling(features: frozenset[str]) -> Tiling:
 @cache
 def host() -> Target:
     """Describe this machine."""
-    features = frozenset(filter(llvm.get_host_cpu_features().get, _USEFUL))
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, _tiling(features))
+    here = processor.host()
+    features = here.features & _USEFUL
+    return Target(here.triple, here.name, features, _tiling(features))
 
 
 def with_fallback(target: Target) -> list[Target]:

@@ -1,8 +1,8 @@
 """Compiled models that take and give numpy arrays, and are one program for each call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from strop.edges import ONLY_NUMBERS, Edges
 from strop.errors import UnsupportedError
@@ -17,10 +17,15 @@ from strop.runtime.saved import Uncovered
 from strop.support import limits
 
 from .base import CompiledModel, Stored
+from .recorder import Recorder
+
+T = TypeVar("T")
 
 
 class WholeModel(CompiledModel[Variants], ArrayModel):
     """A model that is one program for each call."""
+
+    _recorder: Recorder | None = None  # if the cache knows its source
 
     @property
     def _variants(self) -> Variants:
@@ -38,7 +43,10 @@ class WholeModel(CompiledModel[Variants], ArrayModel):
             with suppress(Uncovered):
                 return programs._call(arguments, keywords, run)
         variants = self._variants_for(keywords)
-        return variants.run(variants.bind(arguments, keywords), run)
+        result = variants.run(variants.bind(arguments, keywords), run)
+        if self._recorder:
+            self._recorder.update(self)
+        return result
 
     def _all_variants(self) -> Sequence[Variants]:
         return [self._variants]
@@ -73,6 +81,14 @@ class OnnxModel(WholeModel):
     def output_names(self) -> list[str]:
         """The outputs' names, in the order in which a call gives them."""
         return list(self._output_names or ())
+
+    def _noted(self, name: str, read: Callable[[Any], T]) -> T:
+        """Return what `read` finds in the source. A cache keeps it under the name."""
+
+        def make() -> T:
+            return read(self._variants.source)
+
+        return self._recorder.note(name, make) if self._recorder else make()
 
     def _arity(self) -> Arity:
         return Arity(len(self._positional), len(self._positional))

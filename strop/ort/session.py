@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,11 @@ import numpy as np
 from strop import api
 from strop.errors import InputError, StropError, UnsupportedError, warn
 from strop.frontends import open_source
-from strop.frontends.onnx.graph import updates
 from strop.models.arrays import OnnxModel
-from strop.ort import original, signature
+from strop.ort import original
 from strop.ort.options import FLUSH_SUBNORMALS, RunOptions, SessionOptions
 from strop.ort.providers import CPU, TARGETS, ProviderOptions, Providers, usable
-from strop.ort.signature import ModelMetadata, NodeArg
+from strop.ort.signature import ModelMetadata, NodeArg, SessionSignature
 from strop.ort.sources import source_of
 from strop.ort.values import IOBinding, OrtValue
 from strop.runtime.native.pool import MOST_THREADS, subnormals_flushed
@@ -175,7 +175,7 @@ class InferenceSession:
         return _copied(self._signature.outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
-        return signature.metadata(self._model._variants.source.outline)
+        return deepcopy(self._signature.metadata)
 
     def get_session_options(self) -> SessionOptions:
         return self._sess_options
@@ -221,14 +221,18 @@ class InferenceSession:
         return self._model
 
     @cached_property
-    def _signature(self) -> signature.SessionSignature:
-        return signature.described(self._model._variants.source.outline, self._sizes)
+    def _signature(self) -> SessionSignature:
+        def described(source: Any) -> SessionSignature:
+            from strop.ort.outlines import described
+
+            return described(source.outline, self._sizes)
+
+        return self._model._noted("signature", described)
 
     @cached_property
     def _updates(self) -> list[tuple[str, str]]:
         """Each output that changes only a part of an input, with that input."""
-        source: Any = self._model._variants.source
-        return updates(source.graph)
+        return self._model._noted("updates", lambda source: source.updates())
 
     def _use(self, providers: dict[str, dict[str, str]]) -> None:
         """Compile for the first provider that can run the model, unless that is done."""
@@ -250,8 +254,10 @@ class InferenceSession:
         source = source_of(self._given, options)
         self._sizes: dict[str, dict[int, int]] = {}
         if options._sizes_by_name or options._sizes_by_denotation:
+            from strop.ort.outlines import overridden
+
             opened: Any = open_source(source)
-            self._sizes = signature.overridden(opened.outline, options)
+            self._sizes = overridden(opened.outline, options)
         threads = min(max(options.intra_op_num_threads, 0), MOST_THREADS)
         self._model = api.compile(
             source, dynamic=self._sizes, target=target, threads=threads or None

@@ -9,12 +9,8 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-import onnx
 
-from strop.converters.onnx.conventions import element_type
 from strop.errors import InputError
-from strop.frontends.onnx.protos import type_name, type_of
-from strop.mhlo_builder.core.dtypes import bit_width
 from strop.ort import dlpack
 from strop.ort.devices import OrtDevice, OrtMemoryInfo, require_cpu
 
@@ -42,6 +38,8 @@ class OrtValue:
         cls, data: np.ndarray, /, onnx_element_type: int
     ) -> OrtValue:
         """Take an array's bits for elements of another type that is as wide, such as bfloat16."""
+        from strop.mhlo_builder.core.dtypes import bit_width
+
         dtype = _dtype(onnx_element_type)
         if bit_width(dtype) != 8 * data.itemsize:
             raise InputError(f"elements of {data.dtype} are not as wide as those of {dtype}")
@@ -84,9 +82,13 @@ class OrtValue:
         return list(self.numpy().shape)
 
     def element_type(self) -> int:
-        return onnx.helper.np_dtype_to_tensor_dtype(self.numpy().dtype)
+        from onnx.helper import np_dtype_to_tensor_dtype
+
+        return np_dtype_to_tensor_dtype(self.numpy().dtype)
 
     def data_type(self) -> str:
+        from strop.frontends.onnx.protos import type_name, type_of
+
         return self._declared or type_name(type_of(self._value))
 
     def tensor_size_in_bytes(self) -> int:
@@ -234,7 +236,11 @@ def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: None 
 
 
 def _dtype(given: Any) -> np.dtype:
-    return element_type(given) if isinstance(given, int) else np.dtype(given)
+    if not isinstance(given, int):
+        return np.dtype(given)
+    from strop.converters.onnx.conventions import element_type
+
+    return element_type(given)
 
 
 def _at(address: int, given_type: Any, shape: Sequence[int] | None) -> OrtValue:

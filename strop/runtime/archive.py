@@ -78,7 +78,7 @@ def seal(file: Any, members: Sequence[zipfile.ZipInfo]) -> bytes:
     """Return the checksum of all but the members' contents, and seek to its place at the end."""
     checksum, position = 0, 0
     for info in members:
-        start = _start(file, info)
+        start = member_start(file, info)
         file.seek(position)
         checksum = zlib.crc32(file.read(max(0, start - position)), checksum)
         position = start + info.file_size
@@ -87,7 +87,7 @@ def seal(file: Any, members: Sequence[zipfile.ZipInfo]) -> bytes:
     return b"%08x" % zlib.crc32(file.read(max(0, end - position)), checksum)
 
 
-def _start(file: Any, info: zipfile.ZipInfo) -> int:
+def member_start(file: Any, info: zipfile.ZipInfo) -> int:
     """Return where a member's content starts."""
     file.seek(info.header_offset)
     return info.header_offset + _HEADER.size + sum(_HEADER.unpack(file.read(_HEADER.size)))
@@ -212,7 +212,7 @@ class _BlobReader:
     def member(self, name: str) -> np.ndarray:
         if name not in self._members:
             info = self._directory[name]
-            start = _start(_AsFile(self._data), info)
+            start = member_start(_AsFile(self._data), info)
             content = self._data[start : start + info.file_size]
             if content.size != info.file_size or zlib.crc32(content.data) != info.CRC:
                 raise ValueError(f"{name} does not match its checksum")

@@ -23,6 +23,10 @@ class Seeds:
         self._entropy = entropy or partial(secrets.randbits, 64)
         self._calls = itertools.count()
 
+    def follow(self, other: "Seeds") -> None:
+        """Go on counting calls where the other one is."""
+        self._calls = other._calls
+
     def next(self) -> np.ndarray:
         """Return fresh bits, and the call's number for generators with a seed of their own."""
         return np.array([self._entropy(), next(self._calls)], np.uint64)

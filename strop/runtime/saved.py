@@ -121,7 +121,7 @@ class SavedModel(ArrayModel):
     ) -> None:
         require_kind(saved, ARRAYS)
         self._saved, self._threads, self._devices, self._entropy = saved, threads, devices, entropy
-        count, seeds = checked_threads(threads), Seeds(entropy)
+        count, self._seeds = checked_threads(threads), Seeds(entropy)
         with archive.parsing():
             model, (entries,) = saved.model, saved.segments
             if not entries:
@@ -133,7 +133,7 @@ class SavedModel(ArrayModel):
             self._state = {key: pytree.filler(spec)(arrays) for key, spec in state.items()}
             defaults = forms.decode_all(model["defaults"])
             self._variants = [
-                SavedVariant(entry, count, seeds, devices, defaults, self._state)
+                SavedVariant(entry, count, self._seeds, devices, defaults, self._state)
                 for entry in best_arch(entries)
             ]
         self._dispatcher = _SavedVariants(self._variants)

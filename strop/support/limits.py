@@ -10,6 +10,7 @@ PRIMITIVES = 2_000_000  # that those are converted to
 SIZE_DEPTH = 64  # divisions, minimums and maximums in one another, in a free size
 TENSOR_BYTES = 2**40
 VARIANTS = 64  # of one model
+CACHE_BYTES = 10**9  # beyond which the cache drops what has not been used for longest
 
 
 def require(amount: int, limit: int, what: str) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import platform
 import subprocess
 import sys
 
@@ -11,8 +12,9 @@ import pytest
 import torch
 
 import strop
+from strop.jit.cache import contents
 from tests.building import assert_close
-from tests.onnx_models import parse, randn
+from tests.onnx_models import check_calls, parse, randn
 
 X, WEIGHT = randn(2, 64), randn(64, 128)
 
@@ -41,20 +43,34 @@ class Pair(torch.nn.Module):
         return self.linear(x), {"sums": [x.sum(1)]}
 
 
-def test_a_second_process_imports_no_compiler(tmp_path):
-    onnx.save(layer(), tmp_path / "m.onnx")
+@pytest.mark.parametrize(
+    "way_in",
+    [
+        "strop.compile(path)",
+        "strop.ort.InferenceSession(path)",
+        "strop.ort.InferenceSession(open(path, 'rb').read())",
+    ],
+)
+def test_a_second_process_imports_no_compiler(tmp_path, way_in):
     np.save(tmp_path / "x.npy", X)
     code = (
-        "import sys, numpy, strop\n"
-        "model = strop.compile(sys.argv[1] + '/m.onnx', cache_dir=sys.argv[1] + '/cache')\n"
-        "numpy.save(sys.argv[1] + '/y.npy', model(numpy.load(sys.argv[1] + '/x.npy')))\n"
-        "print(any(name in sys.modules for name in ('onnx', 'torch_mlir', 'ml_dtypes')))\n"
-        "print(model.report.compilations)"
+        "import sys, numpy, strop, strop.ort\n"
+        "path = 'm.onnx'\n"
+        f"model = {way_in}\n"
+        "name = model.get_inputs()[0].name if hasattr(model, 'get_inputs') else 'x'\n"
+        "numpy.save('y.npy', model.run(None, {name: numpy.load('x.npy')})[0])\n"
+        "heavy = 'onnx', 'torch_mlir', 'ml_dtypes', 'llvmlite', 'strop.converters.onnx'\n"
+        "print(*(name for name in heavy if name in sys.modules))"
     )
-    for printed in (["True", "1"], ["False", "0"]):
-        output = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True)
-        assert output.split() == printed
-        assert_close(np.load(tmp_path / "y.npy"), expected(X))
+    environment = os.environ | {"STROP_CACHE": "", "XDG_CACHE_HOME": str(tmp_path / "home")}
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
+    for weight in (WEIGHT, WEIGHT[::-1]):
+        onnx.save(layer(weight), tmp_path / "m.onnx")
+        command = [sys.executable, "-c", code]
+        loaded = subprocess.check_output(command, text=True, cwd=tmp_path, env=environment).split()
+        assert_close(np.load(tmp_path / "y.npy"), expected(X, weight))
+    assert loaded == ([] if platform.machine() == "x86_64" else ["llvmlite"])
+    assert (tmp_path / "home" / "strop").stat().st_mode & 0o777 == 0o700
 
 
 def test_torchscript_needs_no_compiler_either(tmp_path):
@@ -101,7 +117,7 @@ def test_options_and_examples_are_keyed(tmp_path):
         strop.compile(layer(), (X[0],), cache_dir=tmp_path)
 
 
-def test_external_weights_are_keyed_and_are_a_snapshot(tmp_path):
+def test_external_weights_are_read_anew_and_are_a_snapshot(tmp_path):
     path, data = tmp_path / "m.onnx", tmp_path / "m.data"
     onnx.save(layer(), path, save_as_external_data=True, location=data.name)
     _, warm = both(path, dynamic=[{0: 2}], cache_dir=tmp_path)
@@ -121,35 +137,25 @@ def test_a_later_converter_changes_only_later_variants(tmp_path, own_registry):
     assert_close(warm(randn(3, 64)), -randn(3, 64) @ WEIGHT)
 
 
-@pytest.mark.parametrize("is_file", [False, True])
-def test_torchscript_keeps_its_structure_and_follows_a_module_but_no_file(tmp_path, is_file):
+def test_a_torchscript_file_keeps_its_structure_and_is_a_snapshot(tmp_path):
     module, x, other = torch.jit.script(Pair().eval()), torch.randn(2, 64), torch.randn(5, 64)
     module.save(path := tmp_path / "m.pt")
-    source = path if is_file else module
-    cold, warm = both(source, x, cache_dir=tmp_path)
+    cold, warm = both(path, x, cache_dir=tmp_path)
     assert (warm.ir(), warm.report.compilations) == (cold.ir(), 0)
-    warm = strop.compile(source, (x,), cache_dir=tmp_path)
+    warm = strop.compile(path, (x,), cache_dir=tmp_path)
     with torch.no_grad():
         assert [*map(type, warm(x))] == [torch.Tensor, dict] and not warm.eval().training
         torch.testing.assert_close(warm(x=x), module(x))
         assert warm._made is None
-        before = module(x), module(other)
+        want, want_other = module(x), module(other)
         module.linear.weight.data[3, 5] += 1
     module.save(path)
-    want, want_other = before if is_file else (module(x), module(other))
     torch.testing.assert_close(warm(x=x), want)
     torch.testing.assert_close(warm(other), want_other)
     torch.testing.assert_close(warm.to_torchscript()(other), want_other)
-    assert (warm.linear is module.linear) != is_file
-    changed = strop.compile(source, (x,), cache_dir=tmp_path)
+    changed = strop.compile(path, (x,), cache_dir=tmp_path)
     torch.testing.assert_close(changed(x), module(x))
-
-
-def test_a_module_that_was_just_loaded_is_found(tmp_path):
-    x = torch.randn(2, 64)
-    torch.jit.trace(torch.nn.Linear(64, 4).eval(), x).save(path := tmp_path / "m.pt")
-    cold, warm = (strop.compile(torch.jit.load(path), (x,), cache_dir=tmp_path) for _ in range(2))
-    assert warm._stored and torch.equal(warm(x), cold(x))
+    assert changed.report.compilations == 0
 
 
 def test_a_warning_is_given_every_time(tmp_path):
@@ -159,7 +165,7 @@ def test_a_warning_is_given_every_time(tmp_path):
             strop.compile(path, (torch.ones(2, 64),), cache_dir=tmp_path)
 
 
-def test_a_program_that_depends_on_an_examples_values_is_not_reused(tmp_path):
+def test_a_program_that_depends_on_an_examples_values_is_only_for_those(tmp_path):
     source = parse("(float[6] x, int64[2] s) => (float[A,B] y) { y = Reshape(x, s) }")
     for shape in ((2, 3), (3, 2)):
         inputs = randn(6), np.array(shape)
@@ -176,3 +182,147 @@ def test_a_repeated_call_takes_the_short_path(tmp_path):
 def test_a_model_for_another_machine_is_cached_too(tmp_path):
     models = [strop.compile(layer(), arch="neoverse-n1", cache_dir=tmp_path) for _ in range(2)]
     assert [model.report.compilations for model in models] == [1, 0]
+
+
+def recalled(model):
+    return model._stored is not None and model._made is None
+
+
+def small_network(seed):
+    """Its weights are of each size, down to one number, and are stored in each way."""
+    draw = np.random.default_rng(seed).standard_normal
+    shapes = {"w": (64, 300), "b": (300,), "u": (300, 300), "v": (300, 3), "t": (3, 1), "c": (1,)}
+    weights = {name: draw(shape, np.float32) / 8 for name, shape in shapes.items()}
+    model = parse(
+        """(float[N,64] x) => (float[N,1] y) {
+            h = Gemm(x, w, b) g = MatMul(h, u) f = MatMul(g, v) e = Tanh(f) y = Gemm(e, t, c) }""",
+        **weights,
+    )
+    graph = model.graph
+    graph.node.insert(
+        0, onnx.helper.make_node("Constant", [], ["w"], value=graph.initializer.pop(0))
+    )
+    graph.initializer[0].ClearField("raw_data")
+    graph.initializer[0].float_data.extend(weights["b"])
+    return model, weights
+
+
+def test_models_that_differ_in_their_weights_share_entries_that_hold_none(tmp_path):
+    for seed in range(3):
+        source, weights = small_network(seed)
+        model = strop.compile(source, cache_dir=tmp_path)
+        check_calls(model, source, (X,))
+        assert recalled(model) == (seed > 0)
+        kept = [path.read_bytes() for path in tmp_path.iterdir()]
+        assert len(kept) == 2
+        for weight in weights.values():
+            assert not any(weight.flat[0].tobytes() in content for content in kept)
+
+
+def test_a_tensor_that_has_shaped_the_program_is_compared(tmp_path):
+    text = """(float[1,1,2,2] x) => (float[] y) {
+        h = Resize(x, "", scales) g = Pow(h, power) y = Reshape(g, shape) }"""
+    stored = {"scales": np.float32([1, 1, 2, 2]), "power": np.float32([2]), "shape": [2, -1]}
+    changes = [
+        {},
+        {"scales": np.float32([1, 1, 3, 2])},
+        {"power": np.float32([3])},
+        {"shape": [4, -1]},
+    ]
+    for change in changes:
+        source = parse(text, **stored | change)
+        for is_found in (False, True):
+            model = strop.compile(source, cache_dir=tmp_path)
+            check_calls(model, source, (randn(1, 1, 2, 2),))
+            assert recalled(model) == is_found
+
+
+def test_the_range_of_quantized_weights_is_compared(tmp_path):
+    """Products of 7-bit weights may add two in 16 bits, which wider ones would overflow."""
+    text = "(uint8[4,256] x) => (int32[4,64] y) { y = MatMulInteger(x, w) }"
+    x, draw = np.full((4, 256), 255, np.uint8), np.random.default_rng(0).integers
+    for low, high, is_found in (
+        (-60, 60, False),
+        (-50, 64, True),
+        (100, 127, False),
+        (3, 4, False),
+    ):
+        w = draw(low, high, (256, 64), np.int8)
+        model = strop.compile(parse(text, w=w), cache_dir=tmp_path)
+        np.testing.assert_array_equal(model(x), x.astype(np.int32) @ w)
+        assert recalled(model) == is_found
+
+
+def test_weights_in_subgraphs_and_attributes_are_not_kept(tmp_path):
+    def branching(weight):
+        model = parse("""(float[2,64] x) => (float[2,128] y) {
+            total = ReduceSum <keepdims = 0> (x) zero = Constant <value_float = 0.0> ()
+            c = Greater (total, zero)
+            y = If (c) <then_branch = a () => (float[] p) { p = MatMul(x, w) },
+                        else_branch = b () => (float[] q) { q = Concat <axis = 1> (x, x) }> }""")
+        branch = model.graph.node[-1].attribute[0].g
+        branch.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+        return model
+
+    def linear(weight):
+        options = {"coefficients": weight[:, 0].tolist(), "domain": "ai.onnx.ml"}
+        model = parse("(float[2,64] x) => (float[2,1] y) { y = Identity(x) }")
+        model.graph.node[0].CopyFrom(onnx.helper.make_node("LinearRegressor", "x", "y", **options))
+        model.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 3))
+        return model
+
+    for make in (branching, linear):
+        for weight, compilations in ((WEIGHT, 1), (WEIGHT[::-1], 0)):
+            model = strop.compile(make(weight), cache_dir=tmp_path)
+            check_calls(model, make(weight), (abs(X),))
+            assert model.report.compilations == compilations
+    assert not any(WEIGHT[0, 0].tobytes() in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_later_variants_are_found_too_and_share_their_weights(tmp_path):
+    source = parse(
+        "(float[N,64] x, int64[2] s) => (float[] y) { h = MatMul(x, w) y = Tile(h, s) }", w=WEIGHT
+    )
+    for is_found in (False, True):
+        model = strop.compile(source, dynamic=[{0: 2}], cache_dir=tmp_path)
+        check_calls(model, source, (X, np.array([1, 2])), (randn(3, 64), np.array([1, 2])))
+        assert recalled(model) == is_found
+    first, second = (
+        max(v.program.constants, key=np.size) for v in model._stored.programs._variants
+    )
+    assert first is second
+
+
+def test_seeded_numbers_go_on_after_a_later_compile(tmp_path):
+    source = parse("(float[N] x) => (float[N] y) { y = RandomNormalLike <seed = 1.0> (x) }")
+    models = both(source, dynamic=[{0: 2}], cache_dir=tmp_path)
+    for size in (2, 2, 3, 2):
+        np.testing.assert_array_equal(*(model(randn(size)) for model in models))
+
+
+@pytest.mark.parametrize("change", ["delete", "replace", "overwrite", "backdate"])
+def test_a_large_file_is_read_again_only_as_it_was(tmp_path, monkeypatch, change):
+    monkeypatch.setattr(contents, "_HELD", 0)
+    onnx.save(layer(), path := tmp_path / "m.onnx")
+    os.utime(path, (1, 1))
+    _, warm = both(path, dynamic=[{0: 2}], cache_dir=tmp_path)
+    onnx.save(layer(-WEIGHT), path if change in ("overwrite", "backdate") else tmp_path / "new")
+    if change == "backdate":
+        os.utime(path, (1, 1))
+    elif change != "overwrite":
+        (tmp_path / "new").replace(path) if change == "replace" else path.unlink()
+    if change in ("delete", "replace"):
+        assert_close(warm(randn(3, 64)), expected(randn(3, 64)))
+    else:
+        with pytest.raises(strop.ModelError, match="has been written to since it was compiled"):
+            warm(randn(3, 64))
+    assert_close(warm(X), expected(X))
+
+
+def test_truncated_external_weights_are_an_error_and_no_hit(tmp_path):
+    path, data = tmp_path / "m.onnx", tmp_path / "m.data"
+    onnx.save(layer(), path, save_as_external_data=True, location=data.name)
+    both(path, cache_dir=tmp_path)
+    data.write_bytes(data.read_bytes()[:-4])
+    with pytest.raises(strop.ModelError, match="exceeds"):
+        strop.compile(path, cache_dir=tmp_path)

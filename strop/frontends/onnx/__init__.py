@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
@@ -18,15 +19,17 @@ from strop.support import pytree
 from strop.support.calls import Structure, flat_call, returned
 from strop.support.writes import Writes
 
+from ..serialized import Serialized
 from ..source import Borrow, Built, Call, Parameter, flat_result
+from .constants import is_table
 from .edges import split
-from .graph import pruned
+from .graph import constant_of, pruned, updates
 from .inputs import OnnxParameter, declared_input, declared_output, to_arrays
 from .outline import outline
 from .parser import TOO_DEEP, parse
 from .reader import read_graph
 from .strings import holds_strings
-from .walk import OnnxWalk, count_operators
+from .walk import OnnxWalk, count_operators, every_node
 
 
 class OnnxSource:
@@ -34,10 +37,12 @@ class OnnxSource:
     parameters: Sequence[Any]  # each an OnnxParameter
 
     def __init__(
-        self, source: onnx.ModelProto | Path, outputs: Sequence[str] | None = None
+        self, source: onnx.ModelProto | Path | Serialized, outputs: Sequence[str] | None = None
     ) -> None:
         """With `outputs`, compute only those tensors, from only the inputs that they need."""
-        model, path = (parse(source), source) if isinstance(source, Path) else (source, None)
+        path = source if isinstance(source, Path) else None
+        given = source.content if isinstance(source, Serialized) else source
+        model = given if isinstance(given, onnx.ModelProto) else parse(given)
         try:
             graph = read_graph(model, path, outputs)
             self.outline = outline(model)
@@ -72,6 +77,19 @@ class OnnxSource:
     @property
     def outputs(self) -> list[Parameter]:
         return [declared_output(info) for info in self.outline.graph.output]
+
+    def stored_tensors(self) -> dict[str, np.ndarray]:
+        """Return the main graph's initializers and constants."""
+        constants = {each.outputs[0]: constant_of(each) for each in self.graph.operations}
+        return self.graph.weights | {name: x for name, x in constants.items() if x is not None}
+
+    def learns_in_attributes(self) -> bool:
+        """Return whether a node has an attribute that may be a table of weights."""
+        operations = (each for each, _ in every_node(self.graph) if constant_of(each) is None)
+        return any(is_table(value) for each in operations for value in each.attributes.values())
+
+    def updates(self) -> list[tuple[str, str]]:
+        return updates(self.graph)
 
     def feeding(self, names: Iterable[str]) -> Self:
         """Return the model with these `overridable` weights as its last inputs."""

@@ -85,6 +85,14 @@ def in_order(operations: Sequence[OnnxOperation]) -> tuple[OnnxOperation, ...]:
     return tuple(operations[number] for number in order)
 
 
+def constant_of(operation: OnnxOperation) -> np.ndarray | None:
+    """Return the tensor of numbers that a `Constant` holds."""
+    if operation.node.schema != "onnx::Constant" or len(operation.attributes) != 1:
+        return None
+    value = operation.attributes.get("value")
+    return value if isinstance(value, np.ndarray) and not value.dtype.hasobject else None
+
+
 def with_rest(graph: OnnxGraph, position: int) -> OnnxOperation:
     """Return a branch that has all the graph's later operations in each of its arms."""
     branch = graph.operations[position]

@@ -14,13 +14,12 @@ from strop.converters.onnx.conventions import NO_STRINGS, TAKE_RUNS, Value
 from strop.converters.registry import Converter, Incomplete, Node
 from strop.errors import ModelError, Refusal, UnsupportedError
 from strop.mhlo_builder import Dim, Tensor, fixed
-from strop.mhlo_builder.core.builder import current
-from strop.mhlo_builder.core.dtypes import supported
 from strop.mhlo_builder.ops.control.branches import Mismatch
 from strop.support import limits
 
 from ..refusals import NO_CONVERTER, UNKNOWN, Refusals, converting, is_unknown
-from .graph import OnnxGraph, OnnxOperation, StandardBody, with_rest
+from .constants import stored_tensor
+from .graph import OnnxGraph, OnnxOperation, StandardBody, constant_of, with_rest
 from .protos import tensor_type
 from .unrounded import Unrounded
 from .validity import check_types
@@ -100,7 +99,9 @@ class OnnxWalk:
 
     def _apply(self, operation: OnnxOperation, scope: Scope, within: str) -> Any:
         node, converter = _located(operation, within), _converter(operation)
-        arguments = [self._value(scope, name) if name else None for name in operation.inputs]
+        if converter and converter.built_in and (stored := constant_of(operation)) is not None:
+            return [stored]
+        arguments = [self._value(scope, n, node.schema) if n else None for n in operation.inputs]
         if is_unknown(arguments):
             return UNKNOWN
         if converter is None or converter.function not in TAKE_RUNS:
@@ -166,14 +167,13 @@ class OnnxWalk:
             raise Incomplete(partial(self.refusals.retract, before))
         return results
 
-    def _value(self, scope: Scope, name: str) -> Any:
+    def _value(self, scope: Scope, name: str, reader: str = "") -> Any:
         if not isinstance(value := scope[name], np.ndarray):
             return value
         if value.dtype.hasobject:
             raise UnsupportedError(NO_STRINGS)
         if id(value) not in self._constants:  # the array is kept, so that its id stays its own
-            constant = current().constant(value, supported(value.dtype), name)
-            self._constants[id(value)] = value, constant
+            self._constants[id(value)] = value, stored_tensor(name, value, reader)
         return self._constants[id(value)][1]
 
 

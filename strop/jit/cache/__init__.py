@@ -1,1 +1,1 @@
-"""`cache_dir=`: keep compiled programs between processes."""
+"""Keep compiled code between processes."""

@@ -1,110 +1,118 @@
-"""The files of a cache: an archive per program, and its large weights under their digests."""
+"""The files of a cache. Whatever is wrong with one, or with the disk, it only causes a miss."""
 
 import os
-import zlib
-from collections.abc import Mapping
-from dataclasses import replace
+import pickle
+import re
+import secrets
+import stat
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
+from strop.errors import StropError, warn
+from strop.support import limits
 
-from strop.errors import ModelError, StropError, warn
-from strop.lowering.target import Target
-from strop.runtime import archive
-from strop.runtime.native.executable import load_constants
-from strop.runtime.native.memory import aligned
-from strop.runtime.program import Program
-from strop.support.files import replacing
-
-from . import keys
 from .keys import digest
 
-if TYPE_CHECKING:
-    from strop.mhlo_builder.stablehlo.writer import Module
+T = TypeVar("T")
+VARIABLE = "STROP_CACHE"
+_OFF = ("off", "0", "false", "no")
+_ENTRY = re.compile(r"[0-9a-f]{64}\.entry")
+_SEAL = 64  # bytes at the start of an entry: a digest of its key and of the rest
 
-_KIND = "cache"
-_LARGE = 16 << 10  # bytes from which a weight has a file of its own
-# By their digests, so that programs with the same weights hold one copy.
-_held: WeakValueDictionary[str, np.ndarray] = WeakValueDictionary()
+
+class Entry(NamedTuple):
+    used: int  # when it last was, in nanoseconds
+    size: int
+    path: str
 
 
 class Folder:
-    def __init__(self, path: Any) -> None:
+    def __init__(self, path: Any, is_chosen: bool = True) -> None:
+        """Only of a folder that the user has chosen is it worth a warning if it cannot be used."""
         if not isinstance(path, str | os.PathLike) or not str(path) or "\0" in str(path):
             raise StropError(f"cache_dir must be the path of a folder, not {path!r}")
-        self.path = Path(os.path.expanduser(path)).absolute()
+        self.path, self._is_chosen = Path(os.path.expanduser(path)).absolute(), is_chosen
 
-    @staticmethod
-    def identify(module: "Module", target: Target) -> tuple[str, dict[str, np.ndarray]]:
-        """Return a key of all that lowering sees, and the weights by their digests."""
-        digests = [*map(digest, module.weights.values())]
-        weights = dict(zip(digests, module.weights.values(), strict=True))
-        return keys.key(target, module.text(), digests), weights
+    def memo(self, key: str, make: Callable[[], T]) -> T:
+        """Return the value that is kept under the key, or else make it and keep it."""
+        if (value := self.load(key)) is None:
+            self.store(key, value := make())
+        return value
 
-    def load(self, key: str, weights: Mapping[str, np.ndarray]) -> tuple[Program, Any] | None:
-        """Return a program and its notes, or None if they are missing or damaged.
-
-        `weights` are those that the caller holds already, by their digests.
-        """
+    def load(self, key: str) -> Any:
+        """Return None if the entry is missing or damaged, or if someone else could have made it."""
+        path = self.path / f"{key}.entry"
         try:
-            stored = archive.read(_read(self.path / f"{key}.program"))
-            if stored.kind != f"{_KIND} {key}":
-                return None
-            ((entry,),) = stored.segments
-            program, interface = entry.program, entry.interface
-            constants = list(program.constants)
-            for position, name, checksum, is_packed in interface["large"]:
-                own = None if is_packed else weights.get(name)  # only packed ones must be aligned
-                constants[position] = self._weight(name, checksum) if own is None else own
-        except (ModelError, OSError):
+            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                if not _is_trusted(os.fstat(file.fileno())):
+                    return None
+                seal, content = file.read(_SEAL), file.read()
+        except OSError:
             return None
-        return replace(program, constants=tuple(constants)), interface["notes"]
+        if seal != _seal(key, content):
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return pickle.loads(content)
 
-    def store(self, key: str, program: Program, threads: int, notes: Any = None) -> Program:
-        """Keep the program and some JSON, or warn. Return it with its weights packed and shared."""
-        constants = load_constants(program, threads)
-        packed = len(constants) - len(program.constants)
-        names = {n: digest(x) for n, x in enumerate(constants) if x.nbytes >= _LARGE}
-        for n in names.keys() & range(packed):
-            constants[n] = _held.setdefault(names[n], constants[n])
-        program = replace(program, constants=tuple(constants), preparation=None)
-        small = tuple(np.empty(0, np.uint8) if n in names else x for n, x in enumerate(constants))
+    def store(self, key: str, value: Any) -> None:
+        content, path = pickle.dumps(value, pickle.HIGHEST_PROTOCOL), self.path / f"{key}.entry"
+        if (room := limits.CACHE_BYTES - _SEAL - len(content)) < 0:
+            return
         try:
             self.path.mkdir(0o700, parents=True, exist_ok=True)
-            large = [
-                (n, name, self._store_weight(name, constants[n]), n < packed)
-                for n, name in names.items()
-            ]
-            interface = {"large": large, "notes": notes}
-            entry = archive.Entry(replace(program, constants=small), {}, False, interface)
-            with replacing(self.path / f"{key}.program") as file:
-                archive.write(archive.Archive(f"{_KIND} {key}", [[entry]]), file)
-        except (OSError, StropError) as error:
-            message = f"cannot keep the program in the cache_dir {str(self.path)!r}: {error}"
-            warn(message)
-        return program
+            self.trim(room)
+            # Not `replacing`, which would write through a link or a pipe that is in its place.
+            draft = self.path / f"{secrets.token_hex(32)}.entry"  # if it is left, it ages out
+            try:
+                with open(
+                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb"
+                ) as file:
+                    file.write(_seal(key, content) + content)
+                with suppress(FileNotFoundError):  # another process has cleared the cache
+                    draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+        except OSError as error:
+            if self._is_chosen:
+                warn(f"cannot keep the program in the cache_dir {str(self.path)!r}: {error}")
 
-    def _weight(self, name: str, checksum: int) -> np.ndarray:
-        if (held := _held.get(name)) is not None:
-            return held
-        content = _read(self.path / f"{name}.weight")
-        if zlib.crc32(content.data) != checksum:
-            raise ModelError(f"the weight {name} is damaged")
-        return _held.setdefault(name, content)
+    def entries(self) -> list[Entry]:
+        """Return them, the least recently used first. The folder's other files are not ours."""
+        found = []
+        with suppress(FileNotFoundError), os.scandir(self.path) as files:
+            for file in (file for file in files if _ENTRY.fullmatch(file.name)):
+                with suppress(FileNotFoundError):  # another process has dropped it
+                    status = file.stat(follow_symlinks=False)
+                    found.append(Entry(status.st_mtime_ns, status.st_size, file.path))
+        return sorted(found)
 
-    def _store_weight(self, name: str, array: np.ndarray) -> int:
-        """Write it unless a sound copy is there, and return its checksum."""
-        path, content = self.path / f"{name}.weight", array.reshape(-1).view(np.uint8)
-        if not (path.is_file() and np.array_equal(_read(path), content)):
-            with replacing(path) as file:
-                file.write(content.data)
-        return zlib.crc32(content.data)
+    def trim(self, most: int) -> None:
+        """Drop entries until the others take no more than so many bytes."""
+        total = 0
+        for entry in reversed(self.entries()):
+            if (total := total + entry.size) > most or most <= 0:
+                Path(entry.path).unlink(missing_ok=True)
 
 
-def _read(path: Path) -> np.ndarray:
-    """Not a mapping: whatever happens to the folder later must not reach a running model."""
-    with path.open("rb") as file:
-        content = aligned(os.fstat(file.fileno()).st_size)
-        return content[: file.readinto(content.data)]
+def open_folder(cache_dir: Any = None) -> Folder | None:
+    """Return the option's folder, or else the environment's, or else the user's own."""
+    if cache_dir is not None:
+        return Folder(cache_dir)
+    if chosen := os.environ.get(VARIABLE, "").strip():
+        return None if chosen.lower() in _OFF else Folder(chosen)
+    from platformdirs import user_cache_path
+
+    path = user_cache_path("strop")
+    return Folder(path, is_chosen=False) if path.is_absolute() else None  # a user with no home
+
+
+def _is_trusted(status: os.stat_result) -> bool:
+    is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return stat.S_ISREG(status.st_mode) and status.st_uid in (0, os.geteuid()) and not is_shared
+
+
+def _seal(key: str, content: bytes) -> bytes:
+    return digest(key.encode() + content).encode()

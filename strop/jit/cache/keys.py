@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -28,11 +27,16 @@ def digest(data: bytes | np.ndarray) -> str:
     return hashlib.sha256(data.data if isinstance(data, np.ndarray) else data).hexdigest()
 
 
-def key(target: Target, *described: Any) -> str:
-    """Return the name of what this compiler makes for the target of values with a whole `repr`."""
-    machine = replace(target, features=frozenset()), sorted(target.features)
-    compiler = sys.version, _own_version(), [*map(package, _LOWERING)]
-    return digest(ascii((compiler, machine, described)).encode())
+def key(*described: Any) -> str:
+    """Return the name of what this compiler makes of targets, and values with a whole `repr`."""
+    compiler = sys.version, [*map(package, _LOWERING)]
+    return digest(ascii((compiler, [*map(_ordered, described)])).encode())
+
+
+def _ordered(value: Any) -> Any:
+    if isinstance(value, Target):
+        return replace(value, features=frozenset()), sorted(value.features)
+    return value
 
 
 @cache
@@ -49,14 +53,6 @@ def package(name: str) -> str:
             if status.st_ctime_ns > strop._IMPORTED_AT:  # this process may be running the old code
                 return secrets.token_hex()
     return digest(ascii(states).encode())
-
-
-@cache
-def _own_version() -> str | None:
-    try:
-        return metadata.version("strop")
-    except metadata.PackageNotFoundError:
-        return None
 
 
 def _code_files(root: str) -> Iterator[str]:

@@ -1,83 +1,140 @@
-"""A source as bytes: enough to tell it from any other, and to compile it later."""
+"""A source as bytes: enough to tell its structure from any other's, and to read its tensors."""
 
+import hashlib
 import io
 import os
-import re
-import sys
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import IO, Any
+
+import numpy as np
 
 from strop.frontends import is_onnx
 from strop.frontends.external import external_file
+from strop.frontends.serialized import Serialized
 from strop.support.filetypes import FileType, identify
 
-# In protobuf's encoding: the key of an external tensor's file, and the length of a short value.
-_LOCATION = re.compile(rb"\x08location(?:\x12([\x01-\x7f]))?")
+from . import layouts
+from .contents import Contents, InMemory, contents_of, read
+from .layouts import Extent
+
+_CHUNK = 1 << 20
+_HAS_LOCATION = b"\x0a\x08location"  # in protobuf's encoding, the key of an external tensor's file
 
 
 @dataclass(frozen=True)
-class SourceBytes:
+class Snapshot:
     framework: str
-    content: bytes
-    external: Mapping[str, bytes] = field(default_factory=dict)  # an ONNX model's other files
-    is_module: bool = False  # a ScriptModule that the user holds, and not a file
+    structure: str  # a digest of all but the elements of `tensors`
+    # ONNX's are known by their names. TorchScript's are known by their digests, and `structure`
+    # covers those.
+    tensors: Mapping[str, Extent]
+    files: Mapping[str, Contents]  # by location. The model's own is ""
+
+    def size(self, name: str) -> int:
+        start, size, location = self.tensors[name]
+        return self.files[location].size - start if size is None else size
+
+    def read_into(self, name: str, buffer: np.ndarray) -> None:
+        start, _, location = self.tensors[name]
+        self.files[location].read_into(buffer, start)
+
+    def digest(self, name: str) -> str:
+        start, _, location = self.tensors[name]
+        return _digest(self.files[location], start, self.size(name))
+
+    def check(self) -> None:
+        """Raise if a file has been written to."""
+        for file in self.files.values():
+            file.check()
 
     def restored(self) -> Any:
         """Return the model as it was."""
+        model = self._parsed(read(self.files[""], 0, self.files[""].size))
+        self.check()
+        return model
+
+    def _parsed(self, content: np.ndarray) -> Any:
+        self.check()
         if self.framework == "torch":
             import torch
 
-            return torch.jit.load(io.BytesIO(self.content), map_location="cpu")
-        import onnx
+            return torch.jit.load(io.BytesIO(content.data), map_location="cpu")
         from onnx.external_data_helper import ExternalDataInfo
 
+        from strop.frontends.onnx.parser import parse
         from strop.frontends.onnx.protos import external_tensors
 
-        model = onnx.load_from_string(self.content)
-        for tensor in external_tensors(model):
+        model = parse(content.tobytes())
+        for tensor in external_tensors(model) if len(self.files) > 1 else ():
             stored = ExternalDataInfo(tensor)
-            rest = memoryview(self.external[stored.location])[stored.offset :]
-            tensor.raw_data = bytes(rest[: stored.length])
+            file, start = self.files[stored.location], stored.offset or 0
+            size = file.size - start if stored.length is None else stored.length
+            tensor.raw_data = read(file, start, size).tobytes()
             tensor.ClearField("data_location")
             tensor.ClearField("external_data")
         return model
 
 
-def take(source: Any) -> SourceBytes | None:
-    """Return None unless the source is binary ONNX or TorchScript, and all of it can be read."""
+def take(source: Any) -> Snapshot | None:
+    """Return None unless the source is binary ONNX or a TorchScript file that can be read."""
     try:
-        if isinstance(source, str | os.PathLike):
-            return _of_file(Path(source))
-        if is_onnx(source):
-            return SourceBytes("onnx", source.SerializeToString())
-        if (torch := sys.modules.get("torch")) and isinstance(source, torch.jit.ScriptModule):
-            return SourceBytes("torch", _saved(source), is_module=True)
+        if isinstance(source, Serialized):
+            return _of_onnx(InMemory(source.content), None)
+        if not isinstance(source, str | os.PathLike):
+            return _of_onnx(InMemory(source.SerializeToString()), None) if is_onnx(source) else None
+        form = identify(path) if (path := Path(source)).is_file() else None
+        if form is FileType.TORCHSCRIPT:
+            return _of_torchscript(contents_of(path))
+        return _of_onnx(contents_of(path), path) if form is FileType.ONNX else None
     except Exception:  # compiling it will say what is wrong, if anything is
         return None
-    return None
 
 
-def _saved(module: Any) -> bytes:
-    # The bytes show which tensors have a second holder, so give all of them one.
-    _held = sys.modules["torch"]._C._jit_debug_module_iterators(module._c)
-    with TemporaryDirectory() as folder:  # several times faster than saving to a buffer
-        module._c.save(path := os.path.join(folder, "module.pt"))
-        return Path(path).read_bytes()
-
-
-def _of_file(path: Path) -> SourceBytes | None:
-    if not path.is_file() or (form := identify(path)) not in (FileType.ONNX, FileType.TORCHSCRIPT):
+def _of_onnx(own: Contents, path: Path | None) -> Snapshot | None:
+    with own.stream() as file:
+        tensors = dict(found := [*layouts.of_onnx(file)])
+        external = [each.location for each in tensors.values() if each.location]
+        structure, locations = hashlib.sha256(), 0
+        for gap in _gaps(file, [each for each in tensors.values() if not each.location]):
+            structure.update(gap)
+            locations += gap.count(_HAS_LOCATION)
+    if len(tensors) < len(found) or locations != len(external):  # some are in subgraphs
         return None
-    content, external = path.read_bytes(), {}
-    if form is FileType.TORCHSCRIPT:
-        return SourceBytes("torch", content)
-    for match in _LOCATION.finditer(content):  # parsing would take the import of onnx
-        if match[1] is None:
-            return None
-        name = content[match.end() : match.end() + ord(match[1])].decode()
-        if name not in external:
-            external[name] = external_file(path, name).read_bytes()
-    return SourceBytes("onnx", content, external)
+    if external and path is None:
+        return None
+    others = {name: contents_of(external_file(path, name)) for name in {*external} if path}
+    snapshot = Snapshot("onnx", structure.hexdigest(), tensors, others | {"": own})
+    is_whole = all(
+        0 <= start <= start + snapshot.size(name) <= snapshot.files[location].size
+        for name, (start, _, location) in tensors.items()
+    )
+    return snapshot if is_whole else None
+
+
+def _of_torchscript(own: Contents) -> Snapshot:
+    with own.stream() as file:
+        members = layouts.of_zip(file)
+        digests = [_digest(own, start, size or 0) for start, size, _ in members]
+        structure = hashlib.sha256(b"".join([*_gaps(file, members), *map(str.encode, digests)]))
+    return Snapshot(
+        "torch", structure.hexdigest(), dict(zip(digests, members, strict=True)), {"": own}
+    )
+
+
+def _gaps(file: IO[bytes], extents: Sequence[Extent]) -> Iterator[bytes]:
+    """Yield what lies before, between and after them."""
+    file.seek(0)
+    for start, size, _ in sorted(extents):
+        yield file.read(max(0, start - file.tell()))
+        file.seek(start + (size or 0))
+    yield file.read()
+
+
+def _digest(file: Contents, start: int, size: int) -> str:
+    digest, buffer = hashlib.sha256(), np.empty(min(size, _CHUNK), np.uint8)
+    for done in range(0, size, _CHUNK):
+        file.read_into(part := buffer[: size - done], start + done)
+        digest.update(part.data)
+    return digest.hexdigest()

@@ -25,6 +25,8 @@ def _own_range(x: Tensor, depth: int) -> tuple[float, float]:
     if is_literal(x) and (values := x.attributes["value"]).size:
         values = values.astype(dtypes.compute_type(x.dtype), copy=False)
         return float(values.min()), float(values.max())
+    if x.op == Op.CONSTANT and (bounds := x.attributes.get("bounds")):
+        return max(least, bounds[0]), min(greatest, bounds[1])
     if depth and x.op == Op.CONVERT and not hlo.is_float(x.operands[0].dtype):
         low, high = value_range(x.operands[0], depth - 1)
     elif depth and x.op == Op.SUBTRACT and hlo.is_integer(x.dtype):

@@ -86,9 +86,8 @@ def _loop(op: Any, operands: list[Tensor], values: dict[Any, Tensor]) -> list[Te
 def _argument(builder: Builder, tensor_type: Any, attributes: Any, module: Module) -> Tensor:
     if extensions.WEIGHT in attributes:
         name = attributes[extensions.WEIGHT].value
-        if name in module.replaceable:
-            return builder.weight(Weight(name, module.weights[name]))
-        return builder.constant(module.weights[name], element_type(tensor_type), name)
+        bounds: Any = extensions.BOUNDS in attributes and tuple(attributes[extensions.BOUNDS])
+        return builder.weight(Weight(name, module.weights[name]), bounds or None)
     shape: list[Dim] = list(tensor_type.shape)
     if extensions.SIZES in attributes:
         axes = zip(attributes[extensions.SIZES], attributes[extensions.EXAMPLE], strict=True)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from strop.support import limits
-from strop.support.weights import Weight
+from strop.support.weights import Bounds, Weight
 
 from . import dtypes, folding, memo, sizes
 from .dtypes import DType
@@ -78,6 +78,7 @@ class Builder:
             set()
         )  # parameters in whose memory the caller wants a result
         self.guards: list[Callable[[], bool]] = []  # whether the source is still as it was built
+        self.relied_on: list[np.ndarray] = []  # of the weights that need no such guard
         self.inputs_behind: tuple[int, dict[Tensor, Any]] = 0, {}  # `evaluation`'s, by version
         self.origins: dict[Tensor, Any] = {}  # what a frontend has found each to be made of
         self._builds, self._most_builds = Counter[str](), 0  # of deep bodies, by place
@@ -249,17 +250,20 @@ class Builder:
             self._constants[key] = made
         return made
 
-    def weight(self, weight: Weight) -> Tensor:
-        """Return a constant whose elements nothing may rely on, as they can be replaced."""
+    def weight(self, weight: Weight, bounds: Bounds | None = None) -> Tensor:
+        """Return a constant whose elements nothing may rely on, but to be within the bounds."""
         if (made := self._constants.get(weight)) is None:
             values = weight.array
-            attributes = {"value": values, "name": weight.name, "weight": weight}
+            attributes = {"value": values, "name": weight.name, "weight": weight, "bounds": bounds}
             made = Tensor(Op.CONSTANT, (), attributes, values.dtype, values.shape, self.place, self)
             self._constants[weight] = made
         return made
 
     def specialize(self, weight: Weight) -> np.ndarray:
         """Return a weight's elements, and make the program one for those alone."""
+        if not weight.is_replaceable:
+            self.relied_on.append(weight.array)
+            return weight.array
         seen, values = weight.array, weight.array.copy()
         self.guards.append(
             lambda: weight.array is seen or weight.array.tobytes() == values.tobytes()

@@ -16,3 +16,4 @@ NAME = "strop.name"  # an input's name
 SIZES = "strop.sizes"  # per axis, the name of its symbol, or "" if the size is fixed
 EXAMPLE = "strop.example"  # per axis, the size to tune for, or -1
 WEIGHT = "strop.weight"  # the key of a trailing argument in the table of arrays
+BOUNDS = "strop.bounds"  # two integers that all of such an argument's elements lie between

@@ -33,8 +33,13 @@ def known(x: Tensor) -> np.ndarray | None:
 
 
 def is_literal(x: Tensor) -> bool:
-    """Return whether it is a constant, and no weight that can be replaced."""
+    """Return whether it is a constant, and no weight."""
     return x.op == Op.CONSTANT and "weight" not in x.attributes
+
+
+def is_uniform(values: np.ndarray) -> bool:
+    """Return whether all the elements have the same bits."""
+    return values.tobytes() == values.ravel()[:1].tobytes() * values.size
 
 
 def fold(x: Tensor) -> np.ndarray | None:

@@ -6,7 +6,7 @@ from ..core import dtypes
 from ..core.builder import current, emit
 from ..core.dtypes import DType
 from ..core.errors import ShapeError
-from ..core.folding import SMALL, is_literal
+from ..core.folding import SMALL, is_literal, is_uniform
 from ..core.opcodes import Op
 from ..core.shapes import shown
 from ..core.sizes import Size
@@ -52,8 +52,7 @@ def uniform_value(x: Operand) -> bool | int | float | None:
         x = x.operands[0]
     if not is_literal(x) or not 0 < (values := x.attributes["value"]).size <= SMALL:
         return None
-    first = values.ravel()[:1]
-    return first.item() if values.tobytes() == first.tobytes() * values.size else None
+    return values.item(0) if is_uniform(values) else None
 
 
 def apply(op: Op, *operands: Operand, **attributes: str) -> Tensor:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from strop.support.weights import Weight
+from strop.support.weights import Weight, bounds
 
 from ..core import dtypes, extensions, regions, sizes
 from ..core.builder import Function
-from ..core.folding import SMALL, is_literal
+from ..core.folding import SMALL, is_literal, is_uniform
 from ..core.opcodes import ELEMENTWISE, Op, identity
 from ..core.tensor import Tensor
 from . import dialect
@@ -53,14 +53,13 @@ class Module:
 
 
 def write(function: Function) -> Module:
-    constants = (x for x in function.all_nodes() if x.op == Op.CONSTANT)
-    weights = [x for x in constants if not is_literal(x) or x.attributes["value"].size > SMALL]
+    weights = [x for x in function.all_nodes() if x.op == Op.CONSTANT and _is_argument(x)]
     names = [f"{i}:{x.attributes['name']}" for i, x in enumerate(weights)]
     arguments = [*function.parameters, *weights]
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
         described = [*map(_describe, function.parameters)]
-        described += [{extensions.WEIGHT: ir.StringAttr.get(name)} for name in names]
+        described += map(_describe_weight, names, weights)
         attributes = {
             "sym_name": ir.StringAttr.get("main"),
             "arg_attrs": ir.ArrayAttr.get([*map(ir.DictAttr.get, described)]),
@@ -86,8 +85,27 @@ def write(function: Function) -> Module:
     return Module(
         module,
         {name: x.attributes["value"] for name, x in named.items()},
-        {name: x.attributes["weight"] for name, x in named.items() if not is_literal(x)},
+        {name: x.attributes["weight"] for name, x in named.items() if _is_replaceable(x)},
     )
+
+
+def _is_argument(constant: Tensor) -> bool:
+    """Only single numbers and short lists of sizes are written in. Any others may be learned."""
+    if not is_literal(constant) or (values := constant.attributes["value"]).size > SMALL:
+        return True
+    is_index = constant.dtype in (dtypes.bool_, dtypes.int32, dtypes.int64)
+    return not (is_index or is_uniform(values))
+
+
+def _is_replaceable(constant: Tensor) -> bool:
+    return not is_literal(constant) and constant.attributes["weight"].is_replaceable
+
+
+def _describe_weight(name: str, constant: Tensor) -> dict[str, Any]:
+    described = {extensions.WEIGHT: ir.StringAttr.get(name)}
+    if not _is_replaceable(constant) and (ends := bounds(constant.attributes["value"])):
+        described[extensions.BOUNDS] = dialect.attribute(ends)
+    return described
 
 
 def _describe(parameter: Tensor) -> dict[str, Any]:

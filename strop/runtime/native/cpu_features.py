@@ -3,9 +3,8 @@
 import re
 from collections.abc import Set
 
-import llvmlite.binding as llvm
-
 from strop.errors import DeviceError
+from strop.support import processor
 from strop.support.platforms import require_supported
 
 from ..program import Program
@@ -27,8 +26,7 @@ _SSE4A = re.compile(rb"[\x66\xf2][\x40-\x4f]?\x0f[\x78\x79]|[\xf2\xf3][\x40-\x4f
 
 
 def lacking(features: Set[str]) -> set[str]:
-    present = llvm.get_host_cpu_features()
-    return {name for name in features if not present.get(name)}
+    return {*features} - processor.host().features
 
 
 def needed_features(program: Program) -> frozenset[str]:
@@ -38,7 +36,7 @@ def needed_features(program: Program) -> frozenset[str]:
 
 def check_machine(program: Program) -> None:
     require_supported()
-    wanted, here = program.triple.split("-")[0], llvm.get_process_triple().split("-")[0]
+    wanted, here = program.triple.split("-")[0], processor.host().triple.split("-")[0]
     if wanted != here:
         raise DeviceError(f"the program is compiled for {wanted}, but this machine is {here}")
     if missing := sorted(lacking(needed_features(program))):

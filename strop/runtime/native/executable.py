@@ -155,11 +155,21 @@ def load_constants(program: Program, threads: int) -> list[np.ndarray]:
     constants = [np.ascontiguousarray(array) for array in program.constants]
     if (preparation := program.preparation) is None:
         return constants
-    return prepacked(preparation, partial(_prepare, preparation, threads)) + constants
+    return prepacked(preparation, partial(prepare, preparation, threads)) + constants
 
 
-def _prepare(program: Program, threads: int, known: Known) -> list[np.ndarray]:
-    """Return the outputs, having computed only those that do not exist already."""
+def wanted_outputs(known: Known) -> int:
+    """Return a bit for each output that a preparation has to make, and a last one for checks."""
+    return sum(1 << n for n, x in enumerate([*known, None]) if x is None)
+
+
+def prepare(
+    program: Program, threads: int, known: Known, before: Callable[[int], None] = lambda _: None
+) -> list[np.ndarray]:
+    """Return a preparation's outputs, having computed only those that do not exist already.
+
+    `before` gets the number of each launch that is about to be made.
+    """
     executable = Executable(program, threads)
     plan = executable.plan(())
     assert plan is not None
@@ -170,10 +180,11 @@ def _prepare(program: Program, threads: int, known: Known) -> list[np.ndarray]:
     missing = [((nbytes,), np.dtype(np.uint8)) for nbytes, x in pairs if x is None]
     fresh = iter(memory.in_block(missing))
     results = [next(fresh) if x is None else memory.aligned(nbytes) for nbytes, x in pairs]
-    wanted = sum(1 << n for n, x in enumerate([*known, None]) if x is None)  # the last for checks
+    wanted = wanted_outputs(known)
 
     def if_wanted(number: int, launch: Callable[[], None]) -> None:
         if program.serves[number] & wanted:
+            before(number)
             launch()
 
     executable.run_through(if_wanted, plan, [], results)

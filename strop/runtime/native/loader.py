@@ -1,21 +1,14 @@
 """Link a program's object files into this process."""
 
+import ctypes
+import platform
 from collections.abc import Iterable, Mapping
-from functools import cache
+from typing import Any
 
-import llvmlite.binding as llvm
-
-from strop.support.locks import hold_while_forking
+from strop.support.processor import native_llvm
 
 from ..program import objects_of
-
-hold_while_forking(llvm.ffi.lib._lock)  # any thread takes it, when it frees one of LLVM's objects
-
-
-@cache
-def initialize() -> None:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
+from .elf import Image
 
 
 class Library:
@@ -24,13 +17,22 @@ class Library:
     def __init__(
         self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None
     ) -> None:
-        initialize()
+        objects = objects_of(code)
+        if platform.machine() == "x86_64":
+            self._symbols: Any = Image(objects, imports or {})
+        else:
+            self._link_with_llvm(objects, exports, imports or {})
+
+    def _link_with_llvm(
+        self, objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str, int]
+    ) -> None:
+        llvm = native_llvm()
         builder = llvm.JITLibraryBuilder().add_current_process()
-        for each in objects_of(code):
+        for each in objects:
             builder.add_object_img(each)
         for name in exports:
             builder.export_symbol(name)
-        for name, address in (imports or {}).items():
+        for name, address in imports.items():
             builder.import_symbol(name, address)
         # A shared one would leak with each library. JITLink keeps the sections within reach of each
         # other, where the default linker maps each apart, and aborts if they are 2 GB away.
@@ -41,5 +43,5 @@ class Library:
         return self._symbols[name]
 
     def keep_forever(self) -> None:
-        self._symbols.detach()
-        self._jit.detach()
+        """Have it outlast even the interpreter's cleaning up."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))

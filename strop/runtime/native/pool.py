@@ -11,12 +11,11 @@ from itertools import product
 from pathlib import Path, PurePosixPath
 from string import Template
 
-import llvmlite.binding as llvm
-
 from strop.errors import StropError
 from strop.support.locks import at_fork, new_lock
+from strop.support.processor import native_llvm
 
-from .loader import Library, initialize
+from .loader import Library
 
 MOST_THREADS = 1024
 _MOST_JOBS = 16  # at a time. Any further caller works alone
@@ -35,6 +34,7 @@ _ARM = {
     "flush_bits": 1 << 24,
 }
 _lock = new_lock()
+recalled: bytes | None = None  # its object code, if a cache has given that
 
 
 def parallel_for() -> int:
@@ -65,12 +65,17 @@ def llvm_ir(triple: str) -> str:
     )
 
 
-@cache
-def _load() -> Library:
-    initialize()
+def object_code() -> bytes:
+    """Return the pool as compiled for this machine."""
+    llvm = native_llvm()
     target = llvm.Target.from_default_triple()
     machine = target.create_target_machine(reloc="pic", codemodel="default")
-    code = machine.emit_object(llvm.parse_assembly(llvm_ir(llvm.get_process_triple())))
+    return machine.emit_object(llvm.parse_assembly(llvm_ir(llvm.get_process_triple())))
+
+
+@cache
+def _load() -> Library:
+    code = recalled or object_code()
     library = Library(code, ["strop_flush_subnormals", "strop_parallel_for", "strop_reset_pool"])
     library.keep_forever()  # the workers wait inside it
     reset = ctypes.CFUNCTYPE(None)(library["strop_reset_pool"])

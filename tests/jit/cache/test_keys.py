@@ -48,7 +48,8 @@ def test_code_that_changed_after_its_import_matches_nothing(module, monkeypatch)
     assert keys.package.__wrapped__("dependency") != keys.package.__wrapped__("dependency")
 
 
-def test_a_new_version_has_other_keys(monkeypatch):
-    before = keys.key(target.host())
-    monkeypatch.setattr(keys, "_own_version", lambda: "1000")
-    assert keys.key(target.host()) != before
+def test_the_compiler_is_in_every_key(monkeypatch):
+    before, package = keys.key(target.host()), keys.package
+    for changed in ("strop", "llvmlite", "torch_mlir"):
+        monkeypatch.setattr(keys, "package", lambda name, c=changed: name == c or package(name))
+        assert keys.key(target.host()) != before

@@ -6,7 +6,7 @@ import pytest
 
 from strop.lowering.llvm.bridge import downgrade
 from strop.mhlo_builder.stablehlo.mlir import ir, new_context, to_llvm_ir
-from strop.runtime.native.loader import initialize
+from strop.support.processor import native_llvm
 
 
 def patterns(width):
@@ -25,7 +25,7 @@ def test_literals_keep_their_bits(name):
         : tensor<{data.size}x{name}>) : !llvm.array<{data.size} x {name}>"""
     module = ir.Module.parse(source, new_context())
     text = downgrade(to_llvm_ir(module.operation))
-    initialize()
+    native_llvm()
     machine = llvm.Target.from_default_triple().create_target_machine()
     assert data.tobytes() in machine.emit_object(llvm.parse_assembly(text))
 
