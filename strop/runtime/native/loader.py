@@ -17,7 +17,7 @@ class Library:
     def __init__(
         self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None
     ) -> None:
-        objects = objects_of(code)
+        objects = [*objects_of(code)]
         if platform.machine() == "x86_64":
             self._symbols: Any = Image(objects, imports or {})
         else:
