@@ -47,10 +47,12 @@ class Programs:
             return program.with_weights(dict.fromkeys(module.weights, _NO_ARRAY))
 
         # The text says all that lowering sees, so it covers the options and users' converters.
-        seen = keys.digest(module.text().encode()), target
+        seen = target, keys.digest(module.text().encode())
         if seen not in self._lowered:
             cache = machine.cache
-            self._lowered[seen] = cache.memo(keys.key(*seen), lowered) if cache else lowered()
+            self._lowered[seen] = (
+                cache.memo(keys.program_key(*seen), lowered) if cache else lowered()
+            )
         return self._lowered[seen]
 
 

@@ -123,7 +123,7 @@ def _key(snapshot: Snapshot, examples: Examples | None, options: Any, machine: M
     )
     source = keys.package(snapshot.framework), snapshot.structure
     default = snapshot.framework == "torch" and str(sys.modules["torch"].get_default_dtype())
-    return keys.key(machine.target, source, inputs, options, default)
+    return keys.program_key(machine.target, source, inputs, options, default)
 
 
 def _literal(value: Any) -> Any:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import strop
+from strop.lowering import target as targets
 from strop.lowering.target import Target
 
 _LOWERING = ("strop", "llvmlite", "ml_dtypes", "numpy", "torch_mlir")
@@ -28,15 +29,17 @@ def digest(data: bytes | np.ndarray) -> str:
 
 
 def key(*described: Any) -> str:
-    """Return the name of what this compiler makes of targets, and values with a whole `repr`."""
+    """Return the name of what this compiler makes of values with a whole `repr`."""
     compiler = sys.version, [*map(package, _LOWERING)]
-    return digest(ascii((compiler, [*map(_ordered, described)])).encode())
+    return digest(ascii((compiler, described)).encode())
 
 
-def _ordered(value: Any) -> Any:
-    if isinstance(value, Target):
-        return replace(value, features=frozenset()), sorted(value.features)
-    return value
+def program_key(target: Target, *described: Any) -> str:
+    """Whatever the target, the code that prepares the weights is for this machine."""
+    machines = [
+        (replace(t, features=frozenset()), sorted(t.features)) for t in (target, targets.host())
+    ]
+    return key(machines, *described)
 
 
 @cache

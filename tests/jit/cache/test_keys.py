@@ -49,7 +49,15 @@ def test_code_that_changed_after_its_import_matches_nothing(module, monkeypatch)
 
 
 def test_the_compiler_is_in_every_key(monkeypatch):
-    before, package = keys.key(target.host()), keys.package
+    before, package = keys.program_key(target.host()), keys.package
     for changed in ("strop", "llvmlite", "torch_mlir"):
         monkeypatch.setattr(keys, "package", lambda name, c=changed: name == c or package(name))
-        assert keys.key(target.host()) != before
+        assert keys.program_key(target.host()) != before
+
+
+def test_the_machine_that_prepares_the_weights_is_in_the_key(monkeypatch):
+    found = set()
+    for here in ("x86-64-v3", "x86-64-v4"):
+        monkeypatch.setattr(target, "host", lambda name=here: target.named(name))
+        found.add(keys.program_key(target.named("x86-64-v2")))
+    assert len(found) == 2
