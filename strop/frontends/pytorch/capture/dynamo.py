@@ -1,6 +1,7 @@
 """One of Dynamo's graphs as a model to compile."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,6 +20,7 @@ from strop.support.locks import cached_property, new_lock
 from ..call import inputs
 from ..importers import fx
 from ..importers.fx_tracer import FxTracer
+from ..importers.static_tensors import Metadata, like_weight
 from ..ir import modes
 from ..ir.aliases import Aliases
 from ..ir.graph import Graph
@@ -162,13 +164,6 @@ def _traced(module: torch.fx.GraphModule, examples: Sequence[Any]) -> tuple[Any,
     The sizes are Dynamo's own symbols, so that it guards whatever this assumes of them.
     """
     mode: Any = detect_fake_mode(examples) or torch._subclasses.FakeTensorMode()
-    context = TracingContext.try_get()
-
-    def fake(x: torch.Tensor) -> torch.Tensor:
-        symbols = context.tensor_to_context.get(x) if context else None
-        source = getattr(symbols, "tensor_source", None)
-        return mode.from_tensor(x, symbolic_context=symbols, source=source)
-
     interpreter, grad_modes = _Interpreter(module), []
 
     def run(*values: Any) -> Any:
@@ -177,12 +172,30 @@ def _traced(module: torch.fx.GraphModule, examples: Sequence[Any]) -> tuple[Any,
         return results
 
     try:
-        given = [fake(x) if isinstance(x, torch.Tensor) else x for x in examples]
+        given = _fakes(module, examples, mode)
         with modes.quiet():
             return FxTracer(mode, interpreter.describe).record(run, *given), grad_modes[0]
     except Exception as error:  # of any kind: it is PyTorch's code, or a user's
         reason = f"it cannot be traced to aten's operators: {first_line(error)}"
         raise UnsupportedError(reason) from error
+
+
+def _fakes(module: torch.fx.GraphModule, examples: Sequence[Any], mode: Any) -> list[Any]:
+    """Return fake inputs. Most are parameters with fixed sizes and memory of their own."""
+    context = TracingContext.try_get()
+    dense = (x for x in examples if isinstance(x, torch.Tensor) and is_ordinary(x))
+    sharers = Counter(x.untyped_storage() for x in dense)
+
+    def fake(x: torch.Tensor, node: torch.fx.Node) -> torch.Tensor:
+        is_fixed = type(x) is torch.nn.Parameter and Metadata.of(node.meta.get("example_value"))
+        if is_fixed and (metadata := Metadata.of(x)) and sharers[x.untyped_storage()] == 1:
+            return like_weight(metadata.fake(mode, metadata.new_storage()), x)
+        symbols = context.tensor_to_context.get(x) if context else None
+        source = getattr(symbols, "tensor_source", None)
+        return mode.from_tensor(x, symbolic_context=symbols, source=source)
+
+    pairs = zip(examples, module.graph.find_nodes(op="placeholder"), strict=True)
+    return [fake(x, node) if isinstance(x, torch.Tensor) else x for x, node in pairs]
 
 
 def _measure_sizes(graph: torch.fx.Graph) -> None:

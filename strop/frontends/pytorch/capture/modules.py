@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from strop.errors import InputError, UnsupportedError
+from strop.errors import InputError, UnsupportedError, compiling
 from strop.frontends.axes import Axes, declared_shape, parse_dynamic
 from strop.frontends.source import Parameter
 from strop.guards.objects import kind_of
@@ -217,6 +217,7 @@ class ModuleCapture(Capture):
         backoff.failures += 1
         return graph
 
+    @compiling()
     def _traced(
         self,
         config: Configuration,

@@ -71,6 +71,13 @@ class Metadata(NamedTuple):
             return FakeTensor(mode, meta, self.device)
 
 
+def like_weight(fake: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
+    """Have a fake tensor say, as the real one does, that it is a parameter or needs gradients."""
+    if isinstance(real, torch.nn.Parameter):
+        fake._is_param = True
+    return fake.requires_grad_() if real.requires_grad and not fake.is_inference() else fake
+
+
 class Result(NamedTuple):
     """The tensor that an operator gives, in terms of the tensors among its arguments."""
 

@@ -20,10 +20,10 @@ from torch.fx.experimental.symbolic_shapes import (
 from torch.fx.passes.runtime_assert import insert_deferred_runtime_asserts
 
 from strop import mhlo_builder as hlo
-from strop.errors import InputError, UnsupportedError, compiling
+from strop.errors import InputError, UnsupportedError
 from strop.frontends.pytorch.call import inputs
 from strop.frontends.pytorch.importers.fx_tracer import FxTracer
-from strop.frontends.pytorch.importers.static_tensors import Metadata
+from strop.frontends.pytorch.importers.static_tensors import Metadata, like_weight
 from strop.frontends.pytorch.ir import modes
 from strop.frontends.pytorch.ir.graph import Attribute
 from strop.frontends.pytorch.ir.shape_guards import ShapeGuards
@@ -63,7 +63,6 @@ class Trace:
     answers: Sequence[Any]  # what it has assumed of data
 
 
-@compiling()
 def trace(request: TraceRequest, free: Sequence[Collection[int]]) -> Trace:
     """Keep as many as will go of the `free` axes dynamic. An integer counts as having axis 0."""
     static: list[Collection[int]] = [()] * len(free)
@@ -206,11 +205,7 @@ class _Tracing(torch.overrides.TorchFunctionMode):
             with modes.suspended():
                 if type(x) not in (torch.Tensor, torch.nn.Parameter) or x.is_quantized:
                     raise Untraceable(f"it has a {type(x).__name__} of {x.dtype}")
-                fake = self._fakes[id(x)] = self._static_fake(x)
-                if isinstance(x, torch.nn.Parameter):
-                    fake._is_param = True
-                if x.requires_grad and not fake.is_inference():
-                    fake.requires_grad_()
+                fake = self._fakes[id(x)] = like_weight(self._static_fake(x), x)
             self._real[self._fx_tracer.input(fake)] = x
         return self._fakes[id(x)]
 
