@@ -12,7 +12,7 @@ from operator import and_
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.dtypes import compute_type, float64, int32, int64, uint64
 from strop.mhlo_builder.core.opcodes import Op
-from strop.mhlo_builder.core.sizes import Atom, Dim, estimate, is_static
+from strop.mhlo_builder.core.sizes import Atom, Dim, Size, estimate, is_static
 from strop.mhlo_builder.core.tensor import Tensor, ordered
 from strop.mhlo_builder.ops.elementwise import uniform_value
 
@@ -39,6 +39,7 @@ from .elementwise import element
 from .pointer import Pointer
 
 _SPAN = 4  # vectors that are worth loading whole, to pick one vector's elements from them
+_LONGEST_SUM = 64  # terms that LLVM may see, as its analysis of loops takes cubic time in them
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,15 @@ class ElementalEmitter:
         every_lane = every_lane and self.step(size) != 0
         if isinstance(size, int):
             return constant(size)
-        value_of = partial(self._atom, every_lane=every_lane)
-        return self._done.get((size, every_lane), lambda: sizes.interpret(size, value_of))
+        return self._done.get((size, every_lane), partial(self._sum, size, every_lane))
+
+    def _sum(self, size: Size, every_lane: bool) -> Value:
+        if len(size.terms) <= _LONGEST_SUM or not has_c_library():
+            return sizes.interpret(size, partial(self._atom, every_lane=every_lane))
+        terms, middle = size.sorted_terms, len(size.terms) // 2
+        halves = map(sizes.polynomial, (terms[:middle], terms[middle:]))
+        a, b = (self.number(half, every_lane=every_lane) for half in halves)
+        return (a.hidden() if a.lanes == 1 else a) + b
 
     def _atom(self, atom: Atom, every_lane: bool) -> Value:
         if atom.kind == "symbol":
