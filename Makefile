@@ -63,4 +63,5 @@ trees: .venv/trees
 .venv/dev .venv/slow .venv/bench .venv/decoding .venv/trees .venv/docs: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[$(@F)]'
+	$(BIN)/python -m compileall -q strop # as pip does for all but an editable package
 	touch $@

@@ -3,10 +3,10 @@
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -45,6 +45,7 @@ class Converter:
     function: Callable[..., Any]
     built_in: bool
     module: str  # that it is converted in
+    _forms: set[Hashable] = field(default_factory=set, repr=False)  # of the calls that fit
 
     @property
     def key(self) -> str:
@@ -55,10 +56,12 @@ class Converter:
         return inspect.signature(self.function)
 
     def __call__(self, node: Node, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        try:
-            self.signature.bind(*arguments, **keywords)
-        except TypeError as error:
-            raise UnsupportedError(f"its converter does not fit this node: {error}") from None
+        if (form := (len(arguments), *keywords)) not in self._forms:
+            try:
+                self.signature.bind(*arguments, **keywords)
+            except TypeError as error:
+                raise UnsupportedError(f"its converter does not fit this node: {error}") from None
+            self._forms.add(form)
         token = _node.set(node)
         try:
             return self.function(*arguments, **keywords)
@@ -195,6 +198,8 @@ def find(name: str, overload: str = "", opset: int | None = None) -> Converter |
         if entry.overload in (None, overload) and (opset is None or (entry.since or 1) <= opset)
         if not _stock_only.get() or entry.built_in
     ]
+    if len(fitting) == 1:
+        return fitting[0]
     return max(
         fitting, key=lambda c: (not c.built_in, c.overload is not None, c.since or 1), default=None
     )

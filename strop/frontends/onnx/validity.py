@@ -63,8 +63,9 @@ def check_node(proto: onnx.NodeProto, node: Node) -> None:
         onnx.checker.check_node(bare, context)
     except onnx.checker.ValidationError as error:
         raise ModelError(f"{str(error).splitlines()[0]}, at {node.place}") from None
-    is_variadic = any(p.option == p.option.Variadic for p in schema.inputs)
-    if is_variadic and "" in proto.input[len(schema.inputs) - 1 :]:
+    formals = _formals(node.schema, node.opset)
+    is_variadic = any(p.option == p.option.Variadic for p in formals)
+    if is_variadic and "" in proto.input[len(formals) - 1 :]:
         raise ModelError(f"an input has no name, at {node.place}")
 
 
@@ -100,17 +101,17 @@ def check_size(what: str, shape: Sequence[int | None], dtype: DType) -> None:
 
 def check_types(node: Node, names: Sequence[str], arguments: Sequence[Value]) -> None:
     """Check the types of the inputs, of which those without a name are omitted."""
-    if (schema := find_schema(node)) is None:
+    if find_schema(node) is None:
         if any(isinstance(x, list) for x in arguments) and _own_converter(node):
             raise ModelError(f"an input cannot be a sequence, at {node.place}")
         return
-    formals, bound = schema.inputs, dict[str, DType]()
+    formals, bound = _formals(node.schema, node.opset), dict[str, DType]()
     for number, (name, x) in enumerate(zip(names, arguments, strict=True)):
         if not name:
             continue
         formal = formals[min(number, len(formals) - 1)]
         spelled, shown = _spell(x)
-        if not any(each.startswith((spelled, f"optional({spelled}")) for each in formal.types):
+        if not _admits(formal, spelled):
             raise ModelError(
                 f"{formal.name} cannot be {shown} in opset {node.opset}, at {node.place}"
             )
@@ -122,6 +123,16 @@ def check_types(node: Node, names: Sequence[str], arguments: Sequence[Value]) ->
             raise ModelError(f"the element types {other} and {x.dtype} differ, at {node.place}")
 
 
+@cache
+def _formals(key: str, opset: int) -> Sequence[OpSchema.FormalParameter]:
+    return schema.inputs if (schema := schema_at(key, opset)) else ()
+
+
+@cache
+def _admits(formal: OpSchema.FormalParameter, spelled: str) -> bool:
+    return any(each.startswith((spelled, f"optional({spelled}")) for each in formal.types)
+
+
 def _spell(x: Value) -> tuple[str, str]:
     """Return what is known of the value's type, as a schema begins it and as errors say it."""
     if x is None:
@@ -129,4 +140,9 @@ def _spell(x: Value) -> tuple[str, str]:
     if isinstance(x, list):
         spelled, shown = _spell(x[0]) if x and isinstance(x[0], Tensor) else ("", "no tensors")
         return f"seq({spelled}", f"a sequence of {shown}"
-    return type_name(tensor_type(x.dtype, None)), str(x.dtype)
+    return _spell_tensor(x.dtype)
+
+
+@cache
+def _spell_tensor(dtype: DType) -> tuple[str, str]:
+    return type_name(tensor_type(dtype, None)), str(dtype)

@@ -56,7 +56,7 @@ def signature_of(kernel: FusedKernel, symbols: Mapping[str, Dim]) -> KernelSigna
         found.update(dict.fromkeys(sorted(sizes.symbols(size))))
         return size
 
-    for nest in kernel.nests if symbols.keys() - found else ():
+    for nest in kernel.nests if any(name not in found for name in symbols) else ():
         shapes = [x.shape for x in (*nest.body, *nest.inputs, nest.output)]
         attributes = [value for x in nest.body for value in x.attributes.values()]
         sizes.map_sizes((*shapes, *attributes, nest.origin), note)

@@ -1,6 +1,6 @@
 """The operations that lowering adds to the builder's primitives, and helpers for its passes."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from operator import is_
 
@@ -123,7 +123,7 @@ def assemble(whole: Tensor, pieces: Sequence[tuple[Tensor, Sequence[Dim]]]) -> T
 
 
 def rebuild(
-    function: Function, rule: Callable[[Tensor], Tensor], only: Container[Opcode] | None = None
+    function: Function, rule: Callable[[Tensor], Tensor], only: Set[Opcode] | None = None
 ) -> Function:
     """Replace each node, after its operands and regions, by what the rule makes of it.
 
@@ -131,26 +131,32 @@ def rebuild(
     """
     if only is None:
         return rewrite(function, lambda _, x: rule(x))
-    if not any(x.op in only for x in function.all_nodes()):
+    if function.ops.isdisjoint(only):
         return function
     return rewrite(function, lambda _, x: rule(x) if x.op in only else x)
 
 
 def rewrite(function: Function, rule: Callable[[Tensor, Tensor], Tensor]) -> Function:
     """Like `rebuild`, for a rule that takes the original node too."""
-    builder, new = current(), dict[Tensor, Tensor]()
+    facts, new = current().facts, dict[Tensor, Tensor]()  # only the nodes that change
+    changed = new.keys()
+
+    def renewed(xs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(map(new.get, xs, xs))
 
     def rebuilt(function: Function) -> Function:
-        results, effects = (
-            tuple(new[x] for x in xs) for xs in (function.results, function.effects)
-        )
+        if changed.isdisjoint((*function.results, *function.effects)):
+            return function
+        results, effects = renewed(function.results), renewed(function.effects)
         return replace(function, results=results, effects=effects)
 
     for x in function.all_nodes():
-        builder.place = x.place
-        operands = tuple([new[operand] for operand in x.operands])
-        y = x if all(map(is_, operands, x.operands)) else x.with_operands(operands)
-        new[x] = rule(x, with_regions(y, map(rebuilt, regions(x))) if regions(x) else y)
+        facts.place = x.place
+        y = x if changed.isdisjoint(x.operands) else x.with_operands(renewed(x.operands))
+        if (old := regions(x)) and not all(map(is_, inner := [*map(rebuilt, old)], old)):
+            y = with_regions(y, inner)
+        if (y := rule(x, y)) is not x:
+            new[x] = y
     return rebuilt(function)
 
 

@@ -6,7 +6,7 @@ from operator import mul
 from typing import NamedTuple, TypeAlias
 
 from strop.mhlo_builder.core.opcodes import Op
-from strop.mhlo_builder.core.sizes import Dim, nonnegative, product, substitute, symbol
+from strop.mhlo_builder.core.sizes import Dim, by_sizes, nonnegative, product, substitute, symbol
 from strop.mhlo_builder.core.tensor import Tensor
 
 Index: TypeAlias = tuple[Dim, ...]
@@ -27,6 +27,7 @@ def variables(prefix: str, shape: Sequence[Dim]) -> Index:
     )
 
 
+@by_sizes
 def flatten(index: Sequence[Dim], shape: Sequence[Dim]) -> Dim:
     position: Dim = 0
     for i, size in zip(index, shape, strict=True):
@@ -45,6 +46,7 @@ def unflatten(position: Dim, shape: Sequence[Dim]) -> Index:
     return tuple(index)
 
 
+@by_sizes
 def _reshaped(index: Index, old: Sequence[Dim], new: Sequence[Dim]) -> Index:
     """Map an index between shapes, one run of axes with equal products at a time."""
     new_ends = {total: end for end, total in enumerate(accumulate(new, mul, initial=1))}

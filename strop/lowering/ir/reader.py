@@ -10,6 +10,7 @@ from strop.mhlo_builder.core import extensions, sizes
 from strop.mhlo_builder.core.builder import Builder, Function, current
 from strop.mhlo_builder.core.errors import ShapeError
 from strop.mhlo_builder.core.folding import known
+from strop.mhlo_builder.core.memo import remembered
 from strop.mhlo_builder.core.opcodes import ARITHMETIC, COMBINERS, Op
 from strop.mhlo_builder.core.sizes import Dim
 from strop.mhlo_builder.core.tensor import Tensor
@@ -128,10 +129,11 @@ def _custom_call(op: Any, operands: list[Tensor], values: Mapping[Any, Tensor]) 
 
 
 def _operation(op: Any, operands: list[Tensor]) -> Tensor:
-    name, result = op.name.removeprefix("stablehlo."), op.results[-1].type
+    if (name := op.name.removeprefix("stablehlo.")) == "constant":
+        return _constant(op.attributes["value"])
     if name in ARITHMETIC and name != "compare":
         return elementwise.apply(ARITHMETIC[name], *operands)
-    a = reader.attributes(op)
+    a, result = reader.attributes(op), op.results[-1].type
 
     def shape(position: int) -> Sequence[Dim]:
         return _sizes(operands[position]) if operands[position:] else result.shape
@@ -186,6 +188,12 @@ def _operation(op: Any, operands: list[Tensor]) -> Tensor:
             window = _window(weight.shape[2:], a["window_strides"], a["rhs_dilation"])
             return windows.convolution(x, weight, None, window, a["feature_group_count"])
     raise UnsupportedError(f"{op.name} cannot be lowered")
+
+
+@remembered
+def _constant(attribute: Any) -> Tensor:
+    values = reader.python_value(attribute)
+    return current().constant(values, values.dtype)
 
 
 def _combiner(op: Any) -> str:

@@ -30,7 +30,8 @@ def remove_empty(function: Function) -> Function:
             return hlo.concatenate(x.operands, x.attributes["axis"])
         return hlo.full(x.shape, identity(x.attributes.get("combine", Op.ADD), x.dtype), x.dtype)
 
-    return graph.rebuild(function, rule)
+    has_empty = any(0 in x.shape for x in function.all_nodes())
+    return graph.rebuild(function, rule) if has_empty else function
 
 
 def lower_pools(function: Function) -> Function:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from operator import add
 from typing import NamedTuple
 
+from strop.mhlo_builder.core.memo import cached
 from strop.mhlo_builder.core.opcodes import Op, Opcode
 from strop.mhlo_builder.core.sizes import Dim, Shape, estimate, product
 from strop.mhlo_builder.core.tensor import Tensor
@@ -38,7 +38,7 @@ class LoopNest:
         """The value whose elements the loops run over."""
         return self.root if self.dominant is None else self.dominant
 
-    @cached_property
+    @cached
     def kind(self) -> Opcode:
         return self.leader.op
 
@@ -51,7 +51,7 @@ class LoopNest:
         """Whether it only computes and stores each element on its own."""
         return self.dominant is None and self.kind != Op.CHECK
 
-    @cached_property
+    @cached
     def space(self) -> Shape:
         """The extents of the loops that each produce an element, or a serial loop nest's line."""
         if self.kind in graph.SERIAL:
@@ -70,7 +70,7 @@ class LoopNest:
             return () if a["unique"] else (len(a["batch"]),)
         return a["axes"]
 
-    @cached_property
+    @cached
     def depth(self) -> Shape:
         """The extents of the loops that combine elements."""
         if self.dominant is None:
@@ -80,7 +80,7 @@ class LoopNest:
             return shape[len(self.space) - 1 :]
         return tuple(shape[axis] for axis in self._depth_axes)
 
-    @cached_property
+    @cached
     def work(self) -> Dim:
         return product(self.space + self.depth)
 
@@ -108,18 +108,18 @@ class LoopNest:
         group = index_maps.flatten(index[: len(self.groups)], self.groups)
         return self.leader.attributes.get("chosen", group) * product(self.panels.shape[-3:])
 
-    @cached_property
+    @cached
     def group_rows(self) -> Dim | None:
         """How many consecutive rows of a contraction share their panels, if not all of them do."""
         if not self.is_contraction or product(self.groups) == 1:
             return None
         return product(self.space[len(self.groups) : -1])
 
-    @cached_property
+    @cached
     def variables(self) -> Index:
         return index_maps.variables("i", self.space)
 
-    @cached_property
+    @cached
     def depth_variables(self) -> Index:
         return index_maps.variables("k", self.depth)
 
@@ -151,7 +151,7 @@ class LoopNest:
             return self.operand_index(self.variables, self.depth_variables)
         return self.variables
 
-    @cached_property
+    @cached
     def write(self) -> Access:
         if self.kind == Op.FOREST:
             return Access(self.root, (*self.variables, 0))
@@ -179,7 +179,7 @@ class LoopNest:
         """The indices that are computed for other reasons than a load: conditions and iotas."""
         return self._traced[1]
 
-    @cached_property
+    @cached
     def _traced(self) -> tuple[list[Access], list[Dim]]:
         return self._trace(with_fallbacks=False)
 

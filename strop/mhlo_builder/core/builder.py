@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from .sizes import Dim, Size
 from .tensor import Tensor, ordered
 
 _current: ContextVar[Builder] = ContextVar("builder")
+_varies = attrgetter("varies")
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,20 @@ class Function:
         return self._all_nodes
 
     @cached_property
+    def ops(self) -> Set[Opcode]:
+        """The operations among `all_nodes`."""
+        own = {x.op for x in self.nodes()}
+        control = () if own.isdisjoint((Op.BRANCH, Op.LOOP)) else self.nodes()
+        return own.union(*(f.ops for x in control for f in x.attributes.get("regions", ())))
+
+    @cached_property
     def _nodes(self) -> Sequence[Tensor]:
         return ordered([*self.effects, *self.results])
 
     @cached_property
     def _all_nodes(self) -> Sequence[Tensor]:
+        if self.ops.isdisjoint((Op.BRANCH, Op.LOOP)):
+            return self.nodes()
         found: dict[Tensor, None] = {}
         for x in self.nodes():
             for region in x.attributes.get("regions", ()):
@@ -193,7 +204,7 @@ class Builder:
         key = (op, *map(id, operands), tuple(shape), dtype, *attributes.items())
         if (made := self._made.get(key)) is None:
             self._check(shape, dtype)
-            where = self.place, self, self.depth, any(x.varies for x in operands)
+            where = self.place, self, self.depth, any(map(_varies, operands))
             made = Tensor(op, tuple(operands), attributes, dtype, tuple(shape), *where)
             if (values := folding.fold(made)) is not None:
                 return self.constant(values, dtype)

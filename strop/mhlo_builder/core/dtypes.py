@@ -1,5 +1,6 @@
 """Element types, which are numpy's and those of ml_dtypes."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -70,6 +71,7 @@ def supported(dtype: Any) -> DType:
     return dtype
 
 
+@cache
 def is_float(dtype: DType) -> bool:
     """Return whether it is a floating-point type, of any width."""
     return dtype.kind == "f" or dtype == bfloat16 or dtype in _NARROW_FLOATS
@@ -98,6 +100,7 @@ def compute_type(dtype: DType) -> DType:
     return int8 if dtype in _NARROW_SIGNED else uint8 if dtype in _NARROW_UNSIGNED else dtype
 
 
+@cache
 def extremes(dtype: DType) -> tuple[Any, Any]:
     """Return the type's least and greatest values, infinities included."""
     if is_integer(dtype):

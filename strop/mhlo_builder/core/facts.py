@@ -64,7 +64,7 @@ class Facts:
 
     def must_stretch(self, a: Dim, b: Dim) -> bool:
         """Return whether it is left to the running program if one size broadcasts to the other."""
-        if not self.needs_data(self.resolve(a - b)):
+        if not (self._run_time and self.needs_data(self.resolve(a - b))):
             return False
         self.guesses.add(self.place)
         return self.place in self.cautious
@@ -84,6 +84,8 @@ class Facts:
 
     def resolve(self, size: Dim) -> Dim:
         """Return the one spelling that all sizes assumed equal to this one share."""
+        if isinstance(size, int):
+            return size
         for _ in self._solved:  # no more rounds than that, as equalities may lead in a circle
             size, before = sizes.substitute(size, self._solved), size
             if size == before:
@@ -158,9 +160,11 @@ class Facts:
     def _holds(self, size: Dim) -> bool:
         if isinstance(size, int):
             return size >= 0
+        if size.is_nonnegative:
+            return True
         varying, constant = _split(size)
         floors = self._floors.get(varying, ())  # each is higher than the last, or it would hold
-        return bool(floors and floors[-1] + constant >= 0) or sizes.nonnegative(size)
+        return bool(floors and floors[-1] + constant >= 0)
 
     def _example(self, size: Dim) -> int:
         if self.needs_data(size):

@@ -13,10 +13,10 @@ import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import cached_property, reduce
+from functools import reduce, wraps
 from typing import Any, TypeAlias
 
-from .memo import keep, recall
+from .memo import F, cached, keep, recall
 
 LARGEST_AXIS = 2**31 - 1  # StableHLO's get_dimension_size gives an i32
 _PROOF_STEPS = 24  # the search is exponential, and a failed proof costs only a simplification
@@ -54,6 +54,18 @@ def key_of(size: Dim | None) -> Hashable:
     return size.key if isinstance(size, Size) else size
 
 
+def by_sizes(function: F) -> F:
+    """Remember the results of a function of tuples of sizes."""
+
+    @wraps(function)
+    def lookup(*groups: Sequence[Dim]) -> Any:
+        keys = [x.key if isinstance(x, Size) else x for group in groups for x in (*group, None)]
+        result = recall(key := (function, *keys))
+        return keep(key, function(*groups)) if result is None else result
+
+    return lookup  # type: ignore[return-value]
+
+
 def _operator(operation: Callable[[Size, Dim], Dim]) -> Callable[[Size, Dim], Dim]:
     """Have a method take only sizes, and remember its results."""
 
@@ -80,7 +92,7 @@ class Size:
     """
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
-        self.terms, self.key, self._hash = terms, object(), 0
+        self.terms, self.key = terms, object()
 
     @_operator
     def __add__(self, other: Dim) -> Dim:
@@ -147,32 +159,31 @@ class Size:
         return self.terms == other.terms if isinstance(other, Size) else NotImplemented
 
     def __hash__(self) -> int:
-        self._hash = self._hash or hash(frozenset(self.terms.items()))
         return self._hash
 
     def __repr__(self) -> str:
         return self._text
 
-    @cached_property
+    @cached
     def atoms(self) -> frozenset[str]:
         """All that it is made of, at any depth."""
         own = {atom for monomial in self.terms for atom in monomial}
         inner = (x.atoms for atom in own for x in atom.operands if isinstance(x, Size))
         return frozenset(own).union(*inner)
 
-    @cached_property
+    @cached
     def symbols(self) -> frozenset[str]:
         return frozenset().union(*(atom.symbols for monomial in self.terms for atom in monomial))
 
-    @cached_property
+    @cached
     def depth(self) -> int:
         return max(atom.depth for monomial in self.terms for atom in monomial)
 
-    @cached_property
+    @cached
     def sorted_terms(self) -> Sequence[tuple[Monomial, int]]:
         return sorted(self.terms.items())
 
-    @cached_property
+    @cached
     def bounds(self) -> tuple[int, int]:
         low = high = 0
         for monomial, factor in self.terms.items():
@@ -183,7 +194,7 @@ class Size:
             low, high = low + least, high + most
         return low, high
 
-    @cached_property
+    @cached
     def is_nonnegative(self) -> bool:
         claims: list[Dim] = [self]  # any of them implies it
         for _ in range(_PROOF_STEPS):
@@ -195,18 +206,22 @@ class Size:
                 break
         return False
 
-    @cached_property
+    @cached
     def example(self) -> int | None:
         value = rewrite(self, lambda atom: atom.example)
         return value if isinstance(value, int) else None
 
-    @cached_property
+    @cached
     def likely(self) -> int:
         value = rewrite(self, lambda atom: None if atom.operands else atom.example or atom.likely)
         assert isinstance(value, int)
         return value
 
-    @cached_property
+    @cached
+    def _hash(self) -> int:
+        return hash(frozenset(self.terms.items()))
+
+    @cached
     def _text(self) -> str:
         parts = (
             "*".join([str(factor)] * (factor != 1 or not monomial) + list(monomial))

@@ -98,11 +98,14 @@ def ordered(roots: Iterable[Tensor], stop: Callable[[Tensor], bool] | None = Non
         for x in pending[-1]:
             if x not in seen:
                 seen.add(x)
+                if (stop and stop(x)) or not x.operands:
+                    order.append(x)
+                    continue
                 path.append(x)
-                pending.append(iter(() if stop and stop(x) else x.operands))
+                pending.append(iter(x.operands))
                 break
         else:
             pending.pop()
-            order += path[-1:]
-            del path[-1:]
+            if path:
+                order.append(path.pop())
     return order

@@ -11,8 +11,8 @@ from torch_mlir.passmanager import PassManager
 
 __all__ = ["ir", "new_context", "run_passes", "stablehlo", "to_llvm_ir"]
 
-# For each operation, the bindings try to import a module named after its dialect until one loads.
-_mlir.globals.append_dialect_search_prefix("strop.mhlo_builder")
+# The bindings would import a dialect's classes for its first operation, and we use none of them.
+_mlir.globals.dialect_search_modules = []
 
 _api = ctypes.PyDLL(_mlirDialectsLLVM.__file__)
 _new_llvm = PYFUNCTYPE(c_void_p)(("LLVMContextCreate", _api))
@@ -26,8 +26,10 @@ _pointer = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ct
 
 def new_context() -> Any:
     """Return a context for one compilation. MLIR frees types and attributes only with it."""
-    context = ir.Context(load_on_create_dialects=["func", "arith", "math", "scf", "vector", "llvm"])
+    context = ir.Context(load_on_create_dialects=[])
     context.enable_multithreading(False)
+    for dialect in ("func", "arith", "math", "scf", "vector", "llvm"):
+        context.get_dialect_descriptor(dialect)  # which loads it
     stablehlo.register_dialect(context)
     return context
 

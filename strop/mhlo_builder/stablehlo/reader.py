@@ -10,6 +10,7 @@ from strop.errors import UnsupportedError
 from ..core import dtypes
 from ..core.dtypes import DType
 from ..core.folding import SMALL
+from ..core.memo import remembered
 from .dialect import dense_values
 from .mlir import ir, stablehlo
 
@@ -34,6 +35,7 @@ class Type(NamedTuple):
         return f"{self.dtype}[{', '.join('?' if n is None else str(n) for n in self.shape)}]"
 
 
+@remembered
 def element_type(given: Any) -> DType:
     is_tensor = isinstance(given, ir.RankedTensorType)
     if not is_tensor or (dtype := _DTYPES.get(str(given.element_type))) is None:
