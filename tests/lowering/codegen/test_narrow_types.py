@@ -47,6 +47,8 @@ def test_floats_round_as_in_ml_dtypes(gpu):
     got = run(lambda x: tuple(x.astype(dtype) for dtype in FLOATS), x, gpu=gpu)
     for actual, dtype in zip(got, FLOATS, strict=True):
         desired = x.astype(dtype)
+        if dtype == ml_dtypes.float8_e8m0fnu:  # before 0.7, it rounded these up
+            desired[(x > 0) & (x < 1.5 * 2.0**-127)] = 2.0**-127
         if dtypes.bit_width(dtype) < 8:  # a NaN becomes a 0 of either sign
             assert not actual[np.isnan(x)].astype(np.float32).any()
             actual, desired = actual[~np.isnan(x)], desired[~np.isnan(x)]
@@ -59,7 +61,9 @@ def test_floats_round_as_in_ml_dtypes(gpu):
 def test_integers_convert_as_in_ml_dtypes(gpu, x):
     got = run(lambda x: tuple(x.astype(dtype) for dtype in INTEGERS), x, gpu=gpu)
     for actual, dtype in zip(got, INTEGERS, strict=True):
-        assert_same(actual, x.astype(dtype))
+        low, high = dtypes.extremes(dtype)
+        fits = (x > low - 1) & (x < high + 1)  # other floats give 0, as they do since its 0.7
+        assert_same(actual, (np.where(fits, x, 0) if x.dtype.kind == "f" else x).astype(dtype))
 
 
 @pytest.mark.slow
