@@ -13,6 +13,11 @@ def test_the_stages_that_users_can_name_are_those_of_the_pipeline():
     assert list(Stage) == ["stablehlo", "graph", *PASSES, *last]
 
 
+def test_only_kernels_that_take_little_of_the_time_are_minor():
+    text = printed("kernels", lambda x, y: (x @ x, hlo.exp(y)), randn(256, 256), randn(8))
+    assert re.findall(r"@strop_(\w+)_\d+\(.*strop-minor", text) == ["loop", "loop"]  # one packs
+
+
 def test_passes_shows_every_graph_under_its_name():
     def function(x):
         return hlo.softmax(x @ hlo.constant(randn(8, 16)), 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.dtypes import int64, uint8
-from strop.mhlo_builder.core.sizes import Dim
+from strop.mhlo_builder.core.sizes import Atom, Dim
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.runtime.program import Argument
 
@@ -26,19 +26,20 @@ class KernelSignature:
 
     symbols: tuple[str, ...]
     kernel: FusedKernel
+    derived: tuple[Atom, ...] = ()  # more sizes, which the host computes from the symbols
 
     @property
     def types(self) -> list[str]:
         addresses = (Argument.FAILURE, Argument.TASK_MEMORY)
         fixed = [ADDRESS if word in addresses else WORD for word in range(Argument.SIZES)]
-        return [*fixed, *[WORD] * len(self.symbols), *[ADDRESS] * len(self.kernel.buffers)]
+        words = len(self.symbols) + len(self.derived)
+        return [*fixed, *[WORD] * words, *[ADDRESS] * len(self.kernel.buffers)]
 
     def receive(self, word: Callable[[int], Any]) -> "KernelArguments":
         """Name the words, which `word` gives by their position."""
-        values = {
-            name: Value(word(n), int64) for n, name in enumerate(self.symbols, Argument.SIZES)
-        }
-        first = Argument.SIZES + len(self.symbols)
+        names = *self.symbols, *self.derived
+        values = {name: Value(word(n), int64) for n, name in enumerate(names, Argument.SIZES)}
+        first = Argument.SIZES + len(names)
         buffers = {x: Pointer(word(n), x.dtype) for n, x in enumerate(self.kernel.buffers, first)}
         return KernelArguments(
             ElementalEmitter(values, self.kernel.layout, buffers),

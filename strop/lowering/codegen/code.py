@@ -14,6 +14,8 @@ from strop.mhlo_builder.core import dtypes
 from strop.mhlo_builder.core.dtypes import DType, bool_, int64
 from strop.mhlo_builder.stablehlo.mlir import ir
 
+from ..llvm.compiler import MINOR
+
 
 @dataclass
 class _Function:
@@ -23,7 +25,7 @@ class _Function:
     on_gpu: bool
     has_avx512: bool = False
     constants: dict[Any, Value] = field(default_factory=dict)
-    parsed: dict[str, Any] = field(default_factory=dict)
+    parsed: dict[object, Any] = field(default_factory=dict)
     scopes: list[object] = field(default_factory=lambda: [object()])  # one per open block
 
 
@@ -44,7 +46,10 @@ def _type_name(dtype: DType, lanes: int = 1) -> str:
 
 
 def type_of(dtype: DType, lanes: int = 1) -> Any:
-    return parsed(_type_name(dtype, lanes))
+    known = _function.get().parsed
+    if (found := known.get((dtype, lanes))) is None:
+        found = known[dtype, lanes] = parsed(_type_name(dtype, lanes))
+    return found
 
 
 def integer(value: int, dtype: DType = int64) -> Any:
@@ -58,18 +63,26 @@ def operation(name: str, result: Any, *operands: Any, **attributes: Any) -> Any:
 
 
 def _value(name: str, dtype: DType, lanes: int, *operands: Value, **attributes: Any) -> Value:
-    raw = operation(name, type_of(dtype, lanes), *(x.raw for x in operands), **attributes)
-    return Value(raw, dtype, lanes)
+    op = ir.Operation.create(name, [type_of(dtype, lanes)], [x.raw for x in operands], attributes)
+    return Value(op.result, dtype, lanes)
 
 
 def _arithmetic(
-    on_floats: str, signed: str, unsigned: str = ""
+    on_floats: str, signed: str, unsigned: str = "", neutral: int | None = None
 ) -> Callable[[Value, Number], Value]:
-    def apply(a: Number, b: Number) -> Value:
-        x, y = alike(a, b)
-        if x.dtype.kind == "f":  # a multiplication may fuse with an addition
-            return x.apply(f"arith.{on_floats}", y, fastmath=parsed("#arith.fastmath<contract>"))
-        return x.apply(f"arith.{signed if x.dtype.kind == 'i' else unsigned or signed}", y)
+    """An integer stays as it is with the `neutral` number on its right."""
+    names = {"f": f"arith.{on_floats}", "i": f"arith.{signed}"}
+    other = f"arith.{unsigned or signed}"
+
+    def apply(a: Value, b: Number) -> Value:
+        kind = a.dtype.kind
+        if isinstance(b, int) and b == neutral and kind != "f":
+            return a
+        x, y = _pair(a, b)
+        if kind == "f":  # a multiplication may fuse with an addition
+            contract = parsed("#arith.fastmath<contract>")
+            return _value(names[kind], x.dtype, x.lanes, x, y, fastmath=contract)
+        return _value(names.get(kind, other), x.dtype, x.lanes, x, y)
 
     return apply
 
@@ -77,16 +90,16 @@ def _arithmetic(
 def _comparison(on_floats: int, signed: int, unsigned: int) -> Callable[[Value, Number], Value]:
     """The numbers are the cases of arith's CmpFPredicate and CmpIPredicate."""
 
-    def apply(a: Number, b: Number) -> Value:
-        x, y = alike(a, b)
+    def apply(a: Value, b: Number) -> Value:
+        x, y = _pair(a, b)
         name = "arith.cmpf" if x.dtype.kind == "f" else "arith.cmpi"
         predicate = {"f": on_floats, "i": signed}.get(x.dtype.kind, unsigned)
-        return x.apply(name, y, dtype=bool_, predicate=integer(predicate))
+        return _value(name, bool_, x.lanes, x, y, predicate=integer(predicate))
 
     return apply
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # a frozen one takes three times as long to make
 class Value:
     """A scalar or a vector. A scalar or a Python number combines with a vector in every lane."""
 
@@ -94,9 +107,9 @@ class Value:
     dtype: DType
     lanes: int = 1
 
-    __add__ = __radd__ = _arithmetic("addf", "addi")
-    __mul__ = __rmul__ = _arithmetic("mulf", "muli")
-    __sub__ = _arithmetic("subf", "subi")
+    __add__ = __radd__ = _arithmetic("addf", "addi", neutral=0)
+    __mul__ = __rmul__ = _arithmetic("mulf", "muli", neutral=1)
+    __sub__ = _arithmetic("subf", "subi", neutral=0)
     __truediv__ = _arithmetic("divf", "divsi", "divui")
     __mod__ = _arithmetic("remf", "remsi", "remui")
     __and__, __or__ = _arithmetic("", "andi"), _arithmetic("", "ori")
@@ -215,9 +228,17 @@ Number: TypeAlias = Value | float
 
 def constant(value: Any, dtype: DType = int64) -> Value:
     """Return a number as a scalar, or a sequence of them as a vector."""
-    if dtype == int64 and isinstance(value, int):
-        value = (value + 2**63) % 2**64 - 2**63
-    array, function = np.asarray(value, dtype), _function.get()
+    known = _function.get().constants
+    if type(value) is not int:
+        return _constant(np.asarray(value, dtype))
+    if (found := known.get((dtype, value))) is None:
+        wrapped = (value + 2**63) % 2**64 - 2**63 if dtype == int64 else value
+        found = known[dtype, value] = _constant(np.asarray(wrapped, dtype))
+    return found
+
+
+def _constant(array: np.ndarray) -> Value:
+    dtype, function = array.dtype, _function.get()
     if (key := (dtype, array.tobytes())) not in function.constants:
         result = type_of(dtype, array.size)
         if array.size > 1:
@@ -239,6 +260,14 @@ def alike(*numbers: Number) -> list[Value]:
     return [(x if isinstance(x, Value) else constant(x, dtype)).spread(lanes) for x in numbers]
 
 
+def _pair(a: Value, b: Number) -> tuple[Value, Value]:
+    """Like `alike`, and much quicker."""
+    b = b if isinstance(b, Value) else constant(b, a.dtype)
+    if a.lanes == b.lanes:
+        return a, b
+    return (a.spread(b.lanes), b) if a.lanes < b.lanes else (a, b.spread(a.lanes))
+
+
 def from_lanes(scalars: Sequence[Value]) -> Value:
     if len(scalars) == 1:
         return scalars[0]
@@ -253,12 +282,17 @@ def select(condition: Value, a: Number, b: Number) -> Value:
 
 def least(a: Value, b: Number) -> Value:
     """Return the smaller number, and `a` if either is NaN. That is one instruction."""
-    return select(a > b, b, a)
+    return _extreme("min", a, b) if a.dtype.kind in "iu" else select(a > b, b, a)
 
 
 def greatest(a: Value, b: Number) -> Value:
     """Return the larger number, and `a` if either is NaN."""
-    return select(a < b, b, a)
+    return _extreme("max", a, b) if a.dtype.kind in "iu" else select(a < b, b, a)
+
+
+def _extreme(which: str, a: Value, b: Number) -> Value:
+    x, y = _pair(a, b)
+    return x.apply(f"arith.{which}{'si' if x.dtype.kind == 'i' else 'ui'}", y)
 
 
 class Variable:
@@ -371,10 +405,11 @@ def function(
     exported: bool = False,
     result: str = "void",
     is_cold: bool = False,
+    is_minor: bool = False,
 ) -> AbstractContextManager[Sequence[Any]]:
     """Emit a CPU function. The body of one with a result ends with its own `llvm.return`.
 
-    LLVM spends no time on optimizing one that `is_cold`.
+    LLVM spends no time on optimizing one that `is_cold`, and little on one that `is_minor`.
     """
     op = definition(
         "llvm.func",
@@ -384,6 +419,7 @@ def function(
         no_unwind="unit",
         no_inline="unit",
         **{"optimize_none": "unit"} if is_cold else {},
+        **{"passthrough": f'["{MINOR}"]'} if is_minor else {},
     )
     return function_body(op, parameters, "llvm.return" if result == "void" else None)
 

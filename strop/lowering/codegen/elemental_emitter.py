@@ -91,6 +91,8 @@ class ElementalEmitter:
         if atom.kind == "symbol":
             value, runs_along = self.values[atom], every_lane and atom == self.along
             return value + constant(range(self.lanes)) if runs_along else value
+        if atom in self.values:  # the host has computed it
+            return self.values[atom]
         operands = (self.number(operand, every_lane=every_lane) for operand in atom.operands)
         return self._done.get((atom, every_lane), lambda: _integer_operation(atom, *operands))
 
@@ -215,7 +217,9 @@ class ElementalEmitter:
         return address.aligned(min(self.alignment, self.lanes * base.dtype.itemsize))
 
     def _strided(self, base: Pointer, offset: Dim, step: Dim) -> list[Pointer]:
-        addresses = [base + self.number(offset)]
+        # LLVM would search for a long time for the best way to step each address through the loop.
+        first = self.number(offset)
+        addresses = [base + (first.hidden() if has_c_library() else first)]
         for _ in range(self.lanes - 1):
             addresses.append(addresses[-1] + self.number(step))
         return addresses

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from itertools import zip_longest
 from operator import or_
 from typing import Any
@@ -27,7 +27,6 @@ from . import narrow_types
 from .code import (
     Number,
     Value,
-    alike,
     constant,
     has_avx512,
     integer,
@@ -40,6 +39,7 @@ from .code import (
 _RUN_TIME_INDEX = -(2**31)  # how llvm.getelementptr marks an index that is an operand
 
 
+@cache
 def _storage(dtype: DType) -> DType:
     return uint8 if dtype in dtypes.NARROW else {bool_: uint8, bfloat16: uint16}.get(dtype, dtype)
 
@@ -100,7 +100,9 @@ class Pointer:
     alignment: int = 1  # bytes, where it is more than an element's size
 
     def __add__(self, elements: Number) -> Pointer:
-        (count,) = alike(elements)
+        if isinstance(elements, int) and elements == 0:
+            return Pointer(self.raw, self.dtype)
+        count = elements if isinstance(elements, Value) else constant(elements)
         result = parsed("!llvm.ptr" if count.lanes == 1 else f"vector<{count.lanes}x!llvm.ptr>")
         attributes = {
             "elem_type": ir.TypeAttr.get(type_of(_storage(self.dtype))),

@@ -72,11 +72,12 @@ def task_blocks(
     rows, columns = span(which_rows, grid.row_block, grid.rows), None
     if grid.column_block is not None:
         columns = span(which_columns, grid.column_block, grid.columns)
-    group, row = symbol("group", limit=grid.counts[0]), symbol("row", limit=grid.rows)
-    emitter, group_start = (
-        emitter.at(group, settled(emitter.number(which_group))),
-        group * grid.rows,
-    )
+    row = symbol("row", limit=grid.rows)
+    group_start: Dim = 0
+    if counts[0] != 1:
+        group = symbol("group", limit=grid.counts[0])
+        emitter = emitter.at(group, settled(emitter.number(which_group)))
+        group_start = group * grid.rows
 
     # A local buffer is addressed as if it were whole, but only this block's rows exist.
     buffers = dict(emitter.buffers)

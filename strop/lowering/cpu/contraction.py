@@ -3,6 +3,8 @@
 The tiles leave a block of sums in the thread's own memory. The epilogue reads them from the cache
 in one plain loop, so its code exists once and not once per register. Only a light epilogue after
 a short depth runs on the registers, where its stores then overlap with the next tile.
+
+A tile's code is long. Where a call costs next to nothing, products share one function for it.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -28,6 +30,7 @@ from .loops import vectors
 from .multipliers import add_products, multiplier
 from .tiles import DEQUANTIZED_ROWS, CacheBlocks
 
+_WORTH_A_CALL = 4096  # multiply-adds of vectors
 _AHEAD = 1536  # bytes. Panels of few bits are too short for the hardware to prefetch
 
 
@@ -74,6 +77,7 @@ class _Product:
         self.sums = block.scratch.of(node.dtype)
         self.multiply_add = multiplier(node.attributes["packed"], blocks.tile.lanes, features)
         self.indices = ContractionIndices.of(block, blocks)
+        self.prefetches = blocks.streams and blocks.abreast == 1 and not blocks.dequantizes
         self.is_direct = blocks.is_light and self.indices.is_one_pass and self._stores_vectors()
 
     def emit(self) -> None:
@@ -160,7 +164,7 @@ class _Product:
                 yield end - left, count
 
     def _tile(self, part: _DepthBlock, first_row: Value, count: int) -> None:
-        block, tile, indices = self.block, self.blocks.tile, self.indices
+        block, indices = self.block, self.indices
         numbers = [first_row + i for i in range(count)]
         if not isinstance(self.rows, int):
             numbers = [least(row, block.rows[1] - 1) for row in numbers]
@@ -174,20 +178,96 @@ class _Product:
         if self.is_unpacked:
             self._unpacking_tile(operands, numbers)
             return
+        if self._is_worth_sharing(count):
+            self._shared_tile(operands, part.span)
+            if self.is_direct:
+                self._finish_stored(part, operands.sums[0], (first_row, numbers[-1] + 1))
+            return
+
+        def steps() -> Iterator[tuple[Value, Iterable[Value]]]:
+            for emitter in self._depth(block.emitter, part.span, 0):
+                step = emitter.number(flatten(indices.variables, indices.extents))
+                yield step, self._column(operands, numbers, emitter)
+
         addresses = self._addresses(operands, self.blocks.columns)
-        totals = self._zeros(len(addresses))
-        if not indices.is_one_pass:
-            with when(part.span[0] > 0):
+        resumes = None if indices.is_one_pass else part.span[0] > 0
+        self._leave(part, numbers, self._sum(operands, addresses, resumes, steps()), addresses)
+
+    def _sum(
+        self,
+        operands: _TileOperands,
+        addresses: Sequence[Pointer],
+        resumes: Value | None,
+        steps: Iterator[tuple[Value, Iterable[Value]]],
+    ) -> list[Variable]:
+        """`steps` loops over the depth, and yields the panels' row and each tile row's element."""
+        lanes, totals = self.blocks.tile.lanes, self._zeros(len(addresses))
+        if resumes is not None:
+            with when(resumes):
                 for total, address in zip(totals, addresses, strict=True):
-                    total.set(address.load(tile.lanes))
+                    total.set(address.load(lanes))
         prefetch = self._prefetcher(operands)
-        for emitter in self._depth(block.emitter, part.span, 0):
-            step = emitter.number(flatten(indices.variables, indices.extents))
-            weights = [place.load(tile.lanes) for place in self._panel_row(operands, step)]
+        for step, column in steps:
+            weights = [place.load(lanes) for place in self._panel_row(operands, step)]
             prefetch()
-            column = self._column(operands, numbers, emitter)
             add_products(self.multiply_add, column, weights, totals)
-        self._leave(part, numbers, totals, addresses)
+        return totals
+
+    def _is_worth_sharing(self, count: int) -> bool:
+        """Return whether so much work goes with each tile of `count` rows that a call is free."""
+        tile, indices, rows = self.blocks.tile, self.indices, estimate(self.rows)
+        is_last = count < min(tile.rows, rows)  # then it runs once for all the rows
+        if indices.strides is None or (self.is_direct and not is_last):
+            return False
+        sums = (rows if is_last else count) * tile.vectors * self.blocks.abreast
+        return sums * estimate(indices.step * product(indices.extents[1:])) >= _WORTH_A_CALL
+
+    def _shared_tile(self, operands: _TileOperands, span: tuple[Value, Value]) -> None:
+        """Store the sums. Of all sizes, only the innermost stride is part of the code."""
+        indices, tile, number = self.indices, self.blocks.tile, self.block.emitter.number
+        assert indices.strides is not None
+        *outer, innermost = indices.strides
+
+        def emit(
+            operands: _TileOperands,
+            span: tuple[Value, Value],
+            extents: Sequence[Value],
+            strides: Sequence[Value],
+            columns: Value,
+        ) -> None:
+            spans = [span, *((constant(0), extent) for extent in extents)]
+            walk = _walk(operands.rows, spans, [*strides, number(innermost)], constant(0))
+            is_packed = len(indices.moving) > 1
+            steps = (
+                (step, ((row.of(int32) if is_packed else row).load() for row in rows))
+                for step, rows in walk
+            )
+            addresses = self._addresses(operands, columns)
+            totals = self._sum(operands, addresses, span[0] > 0, steps)
+            for total, address in zip(totals, addresses, strict=True):
+                address.store(total.get())
+
+        packed = self.nest.leader.attributes["packed"]
+        key = "tile", tile.vectors, tile.lanes, packed, self.prefetches, innermost
+        sizes = [*map(number, indices.extents[1:])], [*map(number, outer)]
+        call_shared(key, emit, operands, span, *sizes, constant(self.blocks.columns))
+
+    def _finish_stored(self, part: _DepthBlock, sums: Pointer, rows: tuple[Value, Value]) -> None:
+        """Finish a tile's sums from memory, where other tiles finish theirs in registers."""
+        tile = self.blocks.tile
+        with when(self._is_whole(part)):
+            for row in loop(*rows):
+                line, at_row = sums + (row - rows[0]) * self.blocks.columns, self.block.at_row(row)
+                for start in loop(0, tile.width, tile.lanes):
+                    inside = at_row.at(self.indices.column, part.column + start, tile.lanes)
+                    self._finish(inside, (line + start).load(tile.lanes))
+
+    def _is_whole(self, part: _DepthBlock) -> Value:
+        """Return whether all of the tile's columns exist."""
+        columns, width = self.nest.space[-1], self.blocks.tile.width
+        if columns % width == 0:
+            return constant(True, bool_)
+        return part.column + width <= self.block.emitter.number(columns)
 
     def _unpacking_tile(self, operands: _TileOperands, numbers: Sequence[Value]) -> None:
         """Its code is long. Products whose rows are contiguous share it, whatever their sizes."""
@@ -250,10 +330,10 @@ class _Product:
 
     def _prefetcher(self, operands: _TileOperands) -> Callable[[], None]:
         """Return what to do for each row of the panels."""
-        blocks, ahead = self.blocks, Variable(constant(0))
+        ahead = Variable(constant(0))
 
         def prefetch() -> None:
-            if blocks.streams and blocks.abreast == 1 and not blocks.dequantizes:
+            if self.prefetches:
                 (operands.upcoming + ahead.get()).prefetch()
                 ahead.set(ahead.get() + operands.pace)
 
@@ -267,21 +347,23 @@ class _Product:
         addresses: Sequence[Pointer],
     ) -> None:
         """Finish the sums where they are, or else store them."""
-        block, tile, is_whole = self.block, self.blocks.tile, constant(False, bool_)
-        if self.is_direct:
-            columns = self.nest.space[-1]
-            if columns % tile.width == 0:
-                is_whole = ~is_whole
-            else:
-                is_whole = part.column + tile.width <= block.emitter.number(columns)
-            with when(is_whole):
-                for n, total in enumerate(totals):
-                    at_row = block.at_row(numbers[n // tile.vectors])
-                    column = part.column + n % tile.vectors * tile.lanes
-                    self._finish(at_row.at(self.indices.column, column, tile.lanes), total.get())
-        with when(~is_whole):
+        tile = self.blocks.tile
+
+        def store() -> None:
             for total, address in zip(totals, addresses, strict=True):
                 address.store(total.get())
+
+        if not self.is_direct:
+            store()
+            return
+        with when(is_whole := self._is_whole(part)):
+            for n, total in enumerate(totals):
+                at_row = self.block.at_row(numbers[n // tile.vectors])
+                column = part.column + n % tile.vectors * tile.lanes
+                self._finish(at_row.at(self.indices.column, column, tile.lanes), total.get())
+        if self.nest.space[-1] % tile.width != 0:
+            with when(~is_whole):
+                store()
 
     def _prefetching(self, part: _DepthBlock, first_row: Value) -> tuple[Pointer, Value]:
         """Return this tile's share in fetching the next pass: a start and a step, in bytes."""
@@ -302,6 +384,22 @@ class _Product:
             else:
                 whole = constant(0), emitter.number(self.indices.extents[level + 1])
                 yield from self._depth(inside, whole, level + 1)
+
+
+def _walk(
+    rows: Sequence[Pointer],
+    spans: Sequence[tuple[Value, Value]],
+    strides: Sequence[Value],
+    outer: Value,
+) -> Iterator[tuple[Value, Sequence[Pointer]]]:
+    """Nest a loop for each span. Yield the step's number, and where the rows have got to."""
+    if not spans:
+        yield outer, rows
+        return
+    for k in loop(*spans[0]):
+        distance = k * strides[0]
+        moved = [row + distance for row in rows]
+        yield from _walk(moved, spans[1:], strides[1:], outer * spans[0][1] + k)
 
 
 def _word(start: Pointer, emitter: ElementalEmitter, offsets: Sequence[Dim]) -> Value:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from strop.mhlo_builder.core.sizes import (
     Dim,
     ceil_divide,
     max_size,
     polynomial,
+    substitute,
     symbol,
     symbols,
     terms,
@@ -29,12 +31,23 @@ class ContractionIndices:
     row_offset: Dim  # the part of an element's offset there that the depth does not change
     moving: Sequence[Dim]  # the rest, for each of the elements that a step reads
     group_offset: Dim  # in the panels
+    row: Dim
     column: Dim
     index: Index  # of the sum in the block's current row and that column
 
     @property
     def is_one_pass(self) -> bool:
         return self.step == max_size(self.extents[0], 1)
+
+    @cached_property
+    def strides(self) -> Sequence[Dim] | None:
+        """How far each loop moves in the first operand, if evenly and alike in all rows."""
+        first, zeros = self.moving[0], dict.fromkeys(map(str, self.variables), 0)
+        strides = [substitute(first, zeros | {str(k): 1}) for k in self.variables]
+        is_even = first == sum(k * n for k, n in zip(self.variables, strides, strict=True))
+        is_word = all(offset - first == n for n, offset in enumerate(self.moving))
+        is_plain = isinstance(strides[-1], int) and str(self.row) not in symbols(*strides)
+        return strides if is_even and is_word and is_plain else None
 
     @staticmethod
     def of(block: TaskBlock, blocks: CacheBlocks) -> "ContractionIndices":
@@ -66,6 +79,7 @@ class ContractionIndices:
             row_offset=fixed,
             moving=[offset - fixed for offset in offsets],
             group_offset=nest.panel_offset(index),
+            row=block.row,
             column=column,
             index=(*index[:-1], column),
         )

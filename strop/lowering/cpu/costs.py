@@ -1,14 +1,17 @@
 """A rough model of a core, by which schedules are compared and tasks are sized."""
 
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
 from typing import TypeVar
 
 from strop.mhlo_builder.core.opcodes import Op, Opcode
-from strop.mhlo_builder.core.sizes import Dim, max_size, min_size, product
+from strop.mhlo_builder.core.sizes import Dim, estimate, max_size, min_size, product
 from strop.mhlo_builder.core.tensor import Tensor
 
 from ..ir.graph import SERIAL, VIEWS, LoweredOp
 from ..schedule.loop_nest import LoopNest
+from ..schedule.stitching import FusedKernel
 
 PORTS = 2  # vector operations that start in a cycle, and as many loads
 LATENCY = 4  # cycles of an addition or a multiply-add
@@ -17,6 +20,7 @@ NEAR, FAR = 32, 8  # bytes a cycle from the second-level cache, and from beyond 
 
 # Work is counted in elements of a loop that only waits for memory.
 TASK_WORK = 16384  # a few microseconds, which is worth handing to a thread
+_MINOR_SHARE = 0.05
 _WALK = 32  # through one tree
 _FREE_OPERATIONS = 16  # that fit into that wait
 _MULTIPLY_ADDS_PER_ELEMENT, _WEIGHTS_PER_ELEMENT = 8, 2
@@ -67,3 +71,10 @@ def work(nest: LoopNest) -> Dim:
     steps = product(nest.space) * nest.panels.shape[-2]
     steps = nest.work if "blocks" in nest.leader.attributes else steps
     return max_size(steps // _MULTIPLY_ADDS_PER_ELEMENT, min_size(loads, steps))
+
+
+def minor_kernels(launches: Mapping[FusedKernel, int]) -> set[FusedKernel]:
+    """Return the most kernels whose launches together are only a small share of the work."""
+    works = {k: n * sum(estimate(work(nest)) for nest in k.nests) for k, n in launches.items()}
+    kernels, most = sorted(works, key=works.__getitem__), _MINOR_SHARE * sum(works.values())
+    return set(kernels[: bisect_left([*accumulate(map(works.__getitem__, kernels))], most)])

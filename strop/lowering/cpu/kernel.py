@@ -5,7 +5,7 @@ from typing import Any
 
 from strop.mhlo_builder.core.dtypes import int64
 from strop.mhlo_builder.core.opcodes import Op
-from strop.mhlo_builder.core.sizes import is_static
+from strop.mhlo_builder.core.sizes import Atom, is_static, terms
 
 from ..codegen.arguments import ADDRESS, WORD, KernelArguments, KernelSignature
 from ..codegen.code import Value, function, note_features, when
@@ -33,8 +33,14 @@ class CpuBackend(CpuScheduler):
     def module(self, host: Any) -> tuple[Any, Any]:
         return host, host.body
 
-    def emit(self, name: str, signature: KernelSignature, grid: Grid) -> None:
-        with function(name, [ADDRESS, WORD, WORD]) as (address, task, worker):
+    def derived_sizes(self, grid: Grid) -> tuple[Atom, ...]:
+        """The divisions that cut a grid would be a fifth of a product's code."""
+        cuts = grid.row_block, grid.column_block, *grid.counts, grid.shares, grid.thread_bytes
+        monomials = (monomial for size in cuts if size is not None for monomial in terms(size))
+        return tuple(sorted({atom for each in monomials for atom in each if atom.operands}))
+
+    def emit(self, name: str, signature: KernelSignature, grid: Grid, is_minor: bool) -> None:
+        with function(name, [ADDRESS, WORD, WORD], is_minor=is_minor) as (address, task, worker):
             note_features(self.target.features)
             words, types = Pointer(address, int64), signature.types
 

@@ -12,6 +12,7 @@ from ..schedule.loop_nest import LoopNest
 from .costs import operations, steps_of
 
 _SHORTEST_PERIOD = 5  # below it, the vectors would be too empty
+_LONGEST_STEP = 4  # from lane to lane, that whole vectors are loaded for
 _LONG = 64  # steps of a reduction
 
 
@@ -39,7 +40,14 @@ def plain_vectors(loops: TaskLoops, layout: Layout, lanes: int) -> Vectors:
     if isinstance(period, int) and (period < _SHORTEST_PERIOD or lanes % period == 0):
         period = None
     count = 32 // max(nest.leader.dtype.itemsize, 4) if _has_long_passes(nest) else 2
-    return Vectors(lanes, count, period=period)
+    return Vectors(lanes, 1 if _is_strided(loops, layout) else count, period=period)
+
+
+def _is_strided(loops: TaskLoops, layout: Layout) -> bool:
+    """Return whether each lane reads by itself. That is long code, with enough to overlap."""
+    nest, run = loops.nest, loops.inner[-1]
+    steps = (run.step(layout.offset(read), nest.variables) for read in nest.usual_reads)
+    return any(isinstance(step, int) and abs(step) > _LONGEST_STEP for step in steps)
 
 
 def _has_long_passes(nest: LoopNest) -> bool:

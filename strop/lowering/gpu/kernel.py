@@ -5,6 +5,7 @@ from typing import Any
 
 from strop.errors import UnsupportedError
 from strop.mhlo_builder.core.opcodes import Op
+from strop.mhlo_builder.core.sizes import Atom
 from strop.runtime.program import DEVICE_ALIGNMENT
 
 from ..codegen.arguments import KernelArguments, KernelSignature
@@ -26,7 +27,11 @@ class GpuBackend(GpuScheduler):
     def module(self, host: Any) -> tuple[Any, Any]:
         return threads.new_module()
 
-    def emit(self, name: str, signature: KernelSignature, grid: Grid) -> None:
+    def derived_sizes(self, grid: Grid) -> tuple[Atom, ...]:
+        """A GPU kernel has little room for arguments."""
+        return ()
+
+    def emit(self, name: str, signature: KernelSignature, grid: Grid, is_minor: bool) -> None:
         last = grid.kernel.nests[-1]
         if len(signature.types) > _MOST_WORDS:
             raise UnsupportedError(

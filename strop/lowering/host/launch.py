@@ -170,6 +170,7 @@ class _Values:
             reserves.append((memory.number, self._bytes(launch.thread_bytes, per_thread=True)))
         buffers = [allocations[x] for x in kernel.buffers]
         sizes = [self._symbol(launch, name) for name in launch.signature.symbols]
+        sizes += [self._word(launch.own(atom.size)) for atom in launch.signature.derived]
         check = host.add_check(root.attributes["message"], root.place) if root.op == Op.CHECK else 0
         words = [self._address(memory), *sizes, *map(self._address, buffers)]
         return Row(launch.number, check, *self._work(launch, buffers), reserves, words)
@@ -196,7 +197,10 @@ class _Values:
     def _symbol(self, launch: Launch, name: str) -> Pair:
         if name in self._host.symbols:
             return self._value("symbols", lambda: self._launcher.symbols), self._host.symbols[name]
-        return self._value("values", lambda: constant(0)), self._size(launch.symbols[name])
+        return self._word(launch.symbols[name])
+
+    def _word(self, size: Dim) -> Pair:
+        return self._value("values", lambda: constant(0)), self._size(size)
 
     def _bytes(self, size: Dim, per_thread: bool = False) -> int:
         def need() -> Value:

@@ -1,6 +1,6 @@
 """Emit a function's kernels and its host program, and describe the result."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -9,12 +9,13 @@ from typing import Any, Protocol
 
 from strop.mhlo_builder.core import regions
 from strop.mhlo_builder.core.opcodes import Op
-from strop.mhlo_builder.core.sizes import Size
+from strop.mhlo_builder.core.sizes import Atom, Size
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.stablehlo.mlir import ir, new_context
 from strop.runtime import program
 
 from ..codegen.arguments import KernelSignature, signature_of
+from ..cpu.costs import minor_kernels
 from ..ir import graph
 from ..ir.graph import LoweredOp
 from ..passes.copy_insertion import overwritable
@@ -36,8 +37,11 @@ class Backend(Scheduler, Protocol):
     def module(self, host: Any) -> tuple[Any, Any]:
         """Return the module for the kernels, and the block to emit them into."""
 
-    def emit(self, name: str, signature: KernelSignature, grid: Grid) -> None:
-        """Emit the kernel's function."""
+    def derived_sizes(self, grid: Grid) -> tuple[Atom, ...]:
+        """Return what the host is to compute for the kernel, once for all of its tasks."""
+
+    def emit(self, name: str, signature: KernelSignature, grid: Grid, is_minor: bool) -> None:
+        """Emit the kernel's function. One that `is_minor` takes little of the program's time."""
 
 
 @dataclass(frozen=True)
@@ -113,15 +117,18 @@ def _emit_kernels(
     """Kernels with the same template share their code."""
     symbols = {kernel: signature_of(kernel, atoms).symbols for kernel in main.kernels()}
     found = instances({kernel: [atoms[name] for name in own] for kernel, own in symbols.items()})
+    minor = minor_kernels(Counter(template for template, _ in found.values()))
     emitted: dict[FusedKernel, Launch] = {}
     launches: dict[FusedKernel, Launch] = {}
     for kernel, (template, arguments) in found.items():
-        signature = KernelSignature((*symbols[kernel], *arguments), kernel)
+        names = *symbols[kernel], *arguments
         if (first := emitted.get(template)) is None:
             name, grid = f"strop_{_kind(kernel)}_{len(emitted)}", backend.grid(template)
+            signature = KernelSignature(names, template, backend.derived_sizes(grid))
             with parts.kernel():
-                backend.emit(name, KernelSignature(signature.symbols, template), grid)
+                backend.emit(name, signature, grid, template in minor)
             first = emitted[template] = Launch(len(launches), name, signature, grid, {})
+        signature = KernelSignature(names, kernel, first.signature.derived)
         pairs = zip(first.signature.symbols, signature.symbols, strict=True)
         own = {old: atoms[new] for old, new in pairs if old != new} | arguments
         launches[kernel] = Launch(len(launches), first.function, signature, first.grid, own)

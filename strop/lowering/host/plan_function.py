@@ -37,7 +37,9 @@ def emit_plan(
 ) -> None:
     facts = current().facts
     is_long = len(free) > 8 or len(function.results) > 32
-    with code.function(PLAN_FUNCTION, [ADDRESS] * 2, exported=True, is_cold=is_long) as addresses:
+    with code.function(
+        PLAN_FUNCTION, [ADDRESS] * 2, exported=True, is_cold=is_long, is_minor=True
+    ) as addresses:
         given, plan = (Pointer(address, int64) for address in addresses)
         emitter = ElementalEmitter({name: (given + n).load() for n, name in enumerate(free)})
         valid = constant(True, bool_)

@@ -20,7 +20,7 @@ _TOKENS = re.compile(
                        | [+-]?\d+\.\d*(?:e[+-]?\d+)? ) )""",
     re.VERBOSE,
 )
-_MAY_HAVE_FLOATS = re.compile(r"f0x|inf|nan|\d\.").search
+_DECIMAL = re.compile(r"\d\.")
 
 
 def downgrade(text: str) -> str:
@@ -33,7 +33,13 @@ def downgrade(text: str) -> str:
         return _spelling(kind, _bits(kind, token["literal"])) if token["literal"] else token[0]
 
     lines = text.split("\n")
-    return "\n".join(_TOKENS.sub(respell, x) if _MAY_HAVE_FLOATS(x) else x for x in lines)
+    return "\n".join(_TOKENS.sub(respell, x) if _may_have_floats(x) else x for x in lines)
+
+
+def _may_have_floats(line: str) -> object:
+    return (
+        "f0x" in line or "inf" in line or "nan" in line or ("." in line and _DECIMAL.search(line))
+    )
 
 
 def _bits(kind: str, literal: str) -> int:

@@ -17,6 +17,7 @@ if __name__ == "__main__":
 import llvmlite.binding as llvm
 
 Machine: TypeAlias = tuple[str, str, str]  # a triple, a processor and its features
+MINOR = "strop-minor"  # the attribute of a function that takes little of a program's time
 READY = b"."  # what a worker says once it has started
 
 
@@ -51,11 +52,28 @@ def _optimized(text: str, machine: Machine, inlines: bool) -> tuple[Any, Any]:
     options.loop_unrolling = options.loop_interleaving = False
     for unit in [module] if inlines else (f for f in module.functions if not f.is_declaration):
         builder = llvm.create_pass_builder(target_machine, options)  # good for one run only
-        passes = builder.getModulePassManager() if inlines else builder.getFunctionPassManager()
+        if inlines:
+            passes = builder.getModulePassManager()
+        elif any(f'"{MINOR}"'.encode() in each for each in unit.attributes):
+            passes = _few_passes()
+        else:
+            passes = builder.getFunctionPassManager()
         passes.run(unit, builder)
         llvm.NewPassManager._dispose(passes)  # llvmlite's own close() leaks it
         passes.detach()
     return target_machine, module
+
+
+def _few_passes() -> Any:
+    """Return passes that take a fifth of the usual time. Their code is up to a tenth slower."""
+    passes = llvm.create_new_function_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_sccp_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
 
 
 def _end_with_parent() -> None:

@@ -18,7 +18,7 @@ _UNTUNED_FUNCTION = re.compile(r'^(define (?!.*"tune-cpu").*) \{$', re.MULTILINE
 def to_llvm_dialect(module: Any, gpu: GpuTarget | None) -> None:
     """Lower to the LLVM dialect, and for a GPU to NVVM or ROCDL beside it."""
     if gpu is None:
-        run_passes(module, f"{_FLATTEN},{_FINISH}")
+        run_passes(module, f"loop-invariant-code-motion,{_FLATTEN},{_FINISH}")
     else:
         vendor = "nvvm" if gpu.kind == "cuda" else f"rocdl{{chipset={gpu.cpu}}}"
         run_passes(module, f"gpu.module({_FLATTEN},mem2reg,convert-gpu-to-{vendor},{_FINISH})")

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from fuzzing.guards import guarded
 from strop import mhlo_builder as hlo
 from strop.testing import assert_converts
-from tests.building import Compiled, assert_close, randn, run
+from tests.building import Compiled, assert_close, printed, randn, run
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,30 @@ def test_any_number_of_rows(tiling, depth, example):
     for rows in [*range(18), 23, 25, 217, 500]:
         x = randn(rows, depth)
         assert_close(compiled(x), x.astype(float) @ w)
+
+
+def test_deep_products_of_any_size_share_their_tiles():
+    def network(x):
+        for depth, columns in [(1024, 1152), (1152, 1280), (1280, 1408)]:
+            x = hlo.tanh(x @ hlo.constant(randn(depth, columns)))
+        return x
+
+    text = printed("kernels", network, randn(48, 1024))
+    assert (
+        text.count("func internal @strop_contraction"),
+        text.count("func internal @strop_shared"),
+    ) == (3, 1)
+
+
+@pytest.mark.parametrize("columns", [64, 70])
+def test_a_shared_last_tile_finishes_a_light_epilogue(tiling, columns):
+    w, bias = randn(256, columns), randn(columns)
+    compiled = Compiled(
+        lambda x: x @ hlo.constant(w) + hlo.constant(bias), randn(200, 256), free=(0,)
+    )
+    assert b"strop_shared" in compiled.program.code
+    for x in (randn(rows, 256) for rows in [*range(10), 201, 203]):
+        assert_close(compiled(x), x.astype(float) @ w + bias)
 
 
 def test_every_size_free(tiling):
