@@ -10,6 +10,7 @@ from strop.jit.sources import compile_source
 from strop.models import factory
 from strop.models.arrays import OnnxModel
 from strop.models.base import CompiledModel
+from strop.support import progress
 from strop.support.locks import fork_waits
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def compile(
 def compile(source: Any, example_inputs: Any = None, **options: Unpack[_Options]) -> Any: ...
 @fork_waits()
 @compiling()
+@progress.shown()
 def compile(
     source: Any,
     example_inputs: Any = None,

@@ -9,6 +9,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from strop.support.progress import claimed
+
 
 @contextmanager
 def progress(doing: str, is_timed: bool = False) -> Iterator[None]:
@@ -18,13 +20,16 @@ def progress(doing: str, is_timed: bool = False) -> Iterator[None]:
         return
     text = TextColumn("{task.description}", markup=False)
     columns = [text] if is_timed else [SpinnerColumn(), text, TimeElapsedColumn()]
-    with Progress(
-        *columns,
-        console=Console(stderr=True),
-        auto_refresh=not is_timed,
-        transient=True,
-        redirect_stdout=False,
-    ) as line:
+    with (
+        claimed(),
+        Progress(
+            *columns,
+            console=Console(stderr=True),
+            auto_refresh=not is_timed,
+            transient=True,
+            redirect_stdout=False,
+        ) as line,
+    ):
         line.add_task(doing, total=None)
         yield
 

@@ -23,7 +23,7 @@ from strop.jit.recompile_limit import TooManyVariants, what_changes
 from strop.runtime.dispatch import Choice, Dispatcher, Refuted
 from strop.runtime.runner import Seeds
 from strop.runtime.value_guards import ValueGuard
-from strop.support import limits
+from strop.support import limits, progress
 from strop.support.calls import Call
 from strop.support.locks import fork_waits, new_lock
 from strop.support.pytree import Leaf
@@ -154,6 +154,7 @@ class Variants(Dispatcher[CompiledVariant]):
 
     @fork_waits()
     @compiling()
+    @progress.shown()
     def _compile(
         self, owners: Sequence[int], dtypes: list[DType], shapes: Sequence[Shape], call: Call | None
     ) -> CompiledVariant:

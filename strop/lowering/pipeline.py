@@ -10,6 +10,7 @@ from strop.mhlo_builder.core import dtypes
 from strop.mhlo_builder.core.builder import Builder, Function, current
 from strop.mhlo_builder.stablehlo.writer import Module
 from strop.runtime.program import DeviceCode, Program, joined
+from strop.support import progress
 
 from . import target as targets
 from .cpu.kernel import CpuBackend
@@ -57,11 +58,13 @@ def passes(target: Target) -> dict[str, Pass]:
     }
 
 
+@progress.shown()
 def lower(module: Module, target: Target, *, linkable: bool = False, cores: int = 1) -> Program:
     """A `linkable` program's code is LLVM IR, to become a part of a larger object.
 
     LLVM runs on up to so many `cores`, which changes nothing of the result.
     """
+    progress.report("optimizing the graph")
     with Workers(cores) as workers, Builder(is_limited=False).active():
         main = _after(passes(target).values(), _read(module, target))
         program = _linkable(main, target) if linkable else _compiling(main, target, workers)
@@ -153,7 +156,12 @@ def _compiling(function: Function, target: Target, workers: Workers) -> Callable
     emitted = _emit(function, target, hand_over)
     hand_over(emitted.host)
     program = _with_device_code(emitted, target)
-    return lambda: replace(program, code=joined([wait() for wait in objects]))
+
+    def finished() -> Program:
+        counted = progress.counted("making machine code, part", objects)
+        return replace(program, code=joined([wait() for wait in counted]))
+
+    return finished
 
 
 def _linkable(function: Function, target: Target) -> Callable[[], Program]:

@@ -13,6 +13,7 @@ from strop.mhlo_builder.core.sizes import Atom, Size
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.stablehlo.mlir import ir, new_context
 from strop.runtime import program
+from strop.support import progress
 
 from ..codegen.arguments import KernelSignature, signature_of
 from ..cpu.costs import minor_kernels
@@ -120,7 +121,7 @@ def _emit_kernels(
     minor = minor_kernels(Counter(template for template, _ in found.values()))
     emitted: dict[FusedKernel, Launch] = {}
     launches: dict[FusedKernel, Launch] = {}
-    for kernel, (template, arguments) in found.items():
+    for kernel, (template, arguments) in progress.counted("generating kernel", found.items()):
         names = *symbols[kernel], *arguments
         if (first := emitted.get(template)) is None:
             name, grid = f"strop_{_kind(kernel)}_{len(emitted)}", backend.grid(template)
