@@ -1,11 +1,14 @@
-"""Time the compilation of ONNX graphs of 1,000 and 10,000 nodes.
+"""Time the compilation of ONNX graphs of 1,000 and 10,000 nodes, each in a new process.
 
 python -m benchmarks.compiling blocks branches
 """
 
+import os
 from collections.abc import Callable
-from time import process_time
-from typing import Annotated, Any
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from time import perf_counter
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -13,6 +16,7 @@ import typer
 from onnx import helper, numpy_helper
 
 import strop
+from benchmarks.worker import memory, reset_peak
 from strop.runtime.report import table
 
 _WIDTH = 16
@@ -22,6 +26,7 @@ class _Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[onnx.TensorProto] = []
+        self.inputs = ["x"]
         self._random = np.random.default_rng(0)
 
     def node(self, op: str, *inputs: str, **attributes: Any) -> str:
@@ -63,6 +68,31 @@ def _fan(graph: _Graph, count: int) -> str:
     return graph.node("Concat", *parts, axis=0)
 
 
+def _scales(graph: _Graph, count: int) -> str:
+    """Products, each with numbers of its own in its epilogue."""
+    x = "x"
+    while len(graph.nodes) < count:
+        y = graph.node("Mul", graph.node("MatMul", x, graph.weight(_WIDTH, _WIDTH)), graph.weight())
+        x = graph.node("Max", graph.node("Softmax", y), graph.weight())
+    return x
+
+
+def _slices(graph: _Graph, count: int) -> str:
+    """Parts of one value, each from a place of its own."""
+    whole = graph.node("Tile", "x", graph.constant([1, count]))
+    ends = (
+        [graph.constant([n]) for n in (start, start + _WIDTH, 1)] for start in range(count // 2)
+    )
+    parts = [graph.node("Tanh", graph.node("Slice", whole, *each)) for each in ends]
+    return graph.node("Concat", *parts, axis=1)
+
+
+def _inputs(graph: _Graph, count: int) -> str:
+    """One concatenation of a model's inputs, of which each counts as a node."""
+    graph.inputs += (f"x{n}" for n in range(1, count))
+    return graph.node("Concat", *graph.inputs, axis=1)
+
+
 def _branches(graph: _Graph, count: int) -> str:
     """Branches on data, one after another."""
     x = "x"
@@ -95,6 +125,9 @@ GRAPHS: dict[str, Callable[[_Graph, int], str]] = {
     "chain": _chain,
     "blocks": _blocks,
     "fan": _fan,
+    "scales": _scales,
+    "slices": _slices,
+    "inputs": _inputs,
     "branches": _branches,
     "sizes": _sizes,
 }
@@ -103,16 +136,34 @@ GRAPHS: dict[str, Callable[[_Graph, int], str]] = {
 def model(kind: str, count: int) -> onnx.ModelProto:
     graph = _Graph()
     result = GRAPHS[kind](graph, count)
-    given = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["rows", _WIDTH])
+    given = [
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["rows", _WIDTH])
+        for name in graph.inputs
+    ]
     output = helper.make_empty_tensor_value_info(result)
-    whole = helper.make_graph(graph.nodes, kind, [given], [output], graph.weights)
+    whole = helper.make_graph(graph.nodes, kind, given, [output], graph.weights)
     return helper.make_model(whole, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
 
 
-def _seconds(kind: str, count: int) -> float:
-    source, start = model(kind, count), process_time()
-    strop.compile(source, threads=1)
-    return process_time() - start
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float  # with those of the processes that run LLVM
+    megabytes: float  # that the compiling process needs beyond what it held
+
+
+def cost(kind: str, count: int) -> Cost:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(_cost_here, kind, count).result()
+
+
+def _cost_here(kind: str, count: int) -> Cost:
+    strop.compile(model(kind, 10))  # imports the compiler
+    source = model(kind, count)
+    reset_peak()
+    start, cpu_start, before = perf_counter(), sum(os.times()[:4]), memory("VmRSS")
+    strop.compile(source)
+    growth = memory("VmHWM") - before
+    return Cost(perf_counter() - start, sum(os.times()[:4]) - cpu_start, growth / 1e6)
 
 
 def main(
@@ -122,10 +173,10 @@ def main(
 ) -> None:
     rows = []
     for kind in kinds or GRAPHS:
-        _seconds(kind, 10)  # imports the compiler
-        few, many = _seconds(kind, small), _seconds(kind, large)
-        rows.append((kind, f"{few:.1f}", f"{many:.1f}", f"{many / few:.1f}"))
-    print(table(["graph", f"{small:,} nodes, s", f"{large:,} nodes, s", "ratio"], rows))
+        few, many = cost(kind, small), cost(kind, large)
+        cells = (f"{a:.1f}, {b:.1f}: {b / a:.1f} times" for a, b in zip(few, many, strict=True))
+        rows.append((kind, *cells))
+    print(table([f"{small:,} and {large:,} nodes", "s", "CPU s", "MB"], rows))
 
 
 if __name__ == "__main__":

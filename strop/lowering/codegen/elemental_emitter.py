@@ -10,7 +10,7 @@ from functools import partial, reduce
 from operator import and_
 
 from strop.mhlo_builder.core import sizes
-from strop.mhlo_builder.core.dtypes import compute_type, float64, int32, int64, uint64
+from strop.mhlo_builder.core.dtypes import compute_type, float64, int32, int64, is_float, uint64
 from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Atom, Dim, Size, estimate, is_static
 from strop.mhlo_builder.core.tensor import Tensor, ordered
@@ -247,7 +247,10 @@ class ElementalEmitter:
             case Op.CONSTANT:
                 return constant(uniform_value(x), compute_type(x.dtype))
             case LoweredOp.SCALAR:
-                return self.number(x.attributes["bits"]).bits_as(float64).to(compute_type(x.dtype))
+                word = self.number(x.attributes["word"])
+                return word.bits_as(float64 if is_float(x.dtype) else int64).to(
+                    compute_type(x.dtype)
+                )
             case Op.IOTA:
                 return self.number(index[x.attributes["axis"]], every_lane=True)
             case Op.SIZES:

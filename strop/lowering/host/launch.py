@@ -223,7 +223,7 @@ class _Values:
         if self._host.on_gpu:
             return 0, self._size(count), self._size(launch.own(launch.grid.task_bytes))
         spare = launch.own(launch.grid.spare_work)
-        is_copy = launch.signature.kernel.nests[0].root.op == LoweredOp.COPY
+        is_copy = launch.signature.kernel.nests[0].output.op == LoweredOp.COPY
 
         def unless_in_place() -> Value:
             old, new = ((launcher.given + each.number).load() for each in buffers)

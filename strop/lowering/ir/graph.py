@@ -21,7 +21,7 @@ class LoweredOp(Opcode):
     COPY = "copy"
     ASSEMBLE = "assemble"
     PREPARED = "prepared"  # this one is a result of `Prepacked.preparation`
-    SCALAR = "scalar"  # and this is a float that a kernel is given, as the `bits` of a float64
+    SCALAR = "scalar"  # and this is a kernel's argument, whose `word` is an int64 or a float64
 
 
 # Operations whose element is one element of their operand, at an index that needs no data.

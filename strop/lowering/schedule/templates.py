@@ -5,9 +5,9 @@ their scales. Such kernels have one *template*, which takes those numbers as arg
 """
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,14 +17,15 @@ from strop.mhlo_builder.core.sizes import Dim, Size
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops.elementwise import uniform_value
 
-from ..ir.graph import LoweredOp
+from ..ir.graph import VIEWS, LoweredOp
 from ..ir.index_maps import Index
 from .fingerprint import fingerprint
 from .layout import Layout
 from .loop_nest import LoopNest
 from .stitching import FusedKernel
 
-_FEWEST_VERSIONS = 4  # of a kernel. Fewer keep their numbers in their code
+_MANY_VERSIONS = 16  # of a kernel, which then give up even the numbers that make code faster
+_PLAIN_USES = {Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.COMPARE, Op.SELECT}
 
 
 class Instance(NamedTuple):
@@ -33,7 +34,7 @@ class Instance(NamedTuple):
 
 
 class _Number(NamedTuple):
-    """A float's bits, a slice's start on an axis, or the origin of a loop nest's result on one."""
+    """A literal as a word, a slice's start on an axis, or a loop nest's origin on one."""
 
     owner: Tensor | LoopNest
     axis: int
@@ -45,27 +46,29 @@ def instances(kernels: Mapping[FusedKernel, Sequence[Size]]) -> dict[FusedKernel
     """Each kernel comes with its symbols. A template has those of its first instance."""
     first: dict[Hashable, FusedKernel] = {}
     version = {k: first.setdefault(fingerprint(k, symbols), k) for k, symbols in kernels.items()}
-    families: dict[Hashable, list[FusedKernel]] = {}
-    for kernel in first.values():
-        if numbers := _numbers(kernel):
-            unknown = {number: _argument(n, number) for n, number in enumerate(numbers)}
-            key = fingerprint(_with(kernel, unknown), [*kernels[kernel], *unknown.values()])
-            families.setdefault(key, []).append(kernel)
-    head = {k: each[0] for each in families.values() if len(each) >= _FEWEST_VERSIONS for k in each}
-    members: dict[FusedKernel, list[FusedKernel]] = {}
-    for kernel in kernels:
-        if version[kernel] in head:
-            members.setdefault(head[version[kernel]], []).append(kernel)
-    found = {kernel: Instance(version[kernel], {}) for kernel in kernels}
-    for family in members.values():
-        found.update(zip(family, _of_one_template(family), strict=True))
+    versions: dict[FusedKernel, list[FusedKernel]] = {kernel: [] for kernel in first.values()}
+    for kernel, original in version.items():
+        versions[original].append(kernel)
+    found = {kernel: Instance(original, {}) for kernel, original in version.items()}
+    for numbers_of, fewest in ((_numbers, _MANY_VERSIONS), (_plain_numbers, 2)):
+        families: dict[Hashable, list[FusedKernel]] = {}
+        for kernel in versions if len(versions) >= fewest else ():
+            if numbers := numbers_of(kernel):
+                unknown = {number: _argument(n, number) for n, number in enumerate(numbers)}
+                key = fingerprint(_with(kernel, unknown), [*kernels[kernel], *unknown.values()])
+                families.setdefault(key, []).append(kernel)
+        for family in (each for each in families.values() if len(each) >= fewest):
+            members = [kernel for original in family for kernel in versions.pop(original)]
+            found.update(zip(members, _of_one_template(members, numbers_of), strict=True))
     return found
 
 
-def _of_one_template(family: Sequence[FusedKernel]) -> Iterator[Instance]:
+def _of_one_template(
+    family: Sequence[FusedKernel], numbers_of: Callable[[FusedKernel], Sequence[_Number]]
+) -> Iterator[Instance]:
     unknown: dict[_Number, Dim] = {}
     columns: dict[str, list[Dim]] = {}
-    for numbers in zip(*map(_numbers, family), strict=True):
+    for numbers in zip(*map(numbers_of, family), strict=True):
         values = [number.value for number in numbers]
         if len(set(values)) > 1 or not sizes.is_static(*values):
             # What divides all offsets stays in the code, where it tells that vectors are aligned.
@@ -84,21 +87,46 @@ def _argument(position: int, number: _Number) -> Size:
 
 
 def _numbers(kernel: FusedKernel) -> list[_Number]:
-    """Return those that the code is no better for knowing."""
     found: list[_Number] = []
     for nest in kernel.nests:
-        inputs = set(nest.inputs)
         if nest.output is not nest.root:
             found += _offsets(nest, nest.origin, nest.root, nest.output)
         for x in nest.body:
-            if x.op == Op.SLICE and x.operands[0] in inputs:
+            if x.op == Op.SLICE:
                 found += _offsets(x, x.attributes["starts"], x, x.operands[0])
-            elif x.op == Op.CONSTANT and dtypes.is_float(x.dtype):
-                value = np.float64(uniform_value(x))
-                # LLVM can do without an operation by 0 or 1, and without a division by 8.
-                if math.isfinite(value) and abs(math.frexp(value)[0]) > 0.5:
-                    found.append(_Number(x, 0, int(value.view(np.int64))))
+            elif x.op == Op.CONSTANT and x.dtype != dtypes.bool_:
+                wide = dtypes.float64 if dtypes.is_float(x.dtype) else dtypes.int64
+                word = np.array(uniform_value(x)).astype(wide).view(dtypes.int64)
+                found.append(_Number(x, 0, word.item()))
     return [*dict.fromkeys(found)]
+
+
+def _plain_numbers(kernel: FusedKernel) -> list[_Number]:
+    """Return those that the code is no better for knowing."""
+    stored = {x for nest in kernel.nests for x in nest.inputs}
+    literal: dict[Tensor, Tensor] = {}  # that a value only repeats or converts
+    helpful: set[Tensor] = set()
+    for x in (x for nest in kernel.nests for x in nest.body):
+        if x.op == Op.CONSTANT:
+            literal[x] = x
+        elif x.op == Op.SLICE and x.operands[0] not in stored:
+            helpful.add(x)
+        used = [literal[y] for y in x.operands if y in literal]
+        if used and (x.op in VIEWS or x.op == Op.CONVERT):
+            literal[x] = used[0]
+        else:
+            helpful.update(y for y in used if not _is_plain(uniform_value(y), x))
+    return [number for number in _numbers(kernel) if number.owner not in helpful]
+
+
+def _is_plain(value: Any, user: Tensor) -> bool:
+    """LLVM leaves out an operation by 0 or 1, multiplies to divide by 8, and simplifies indices."""
+    is_power_of_two = abs(math.frexp(value)[0]) == 0.5
+    if value in (0, 1, -1) or not math.isfinite(value) or user.op not in _PLAIN_USES:
+        return False
+    if not dtypes.is_float(user.operands[-1].dtype):
+        return user.op in (Op.ADD, Op.SUBTRACT) and user.dtype != dtypes.int64
+    return not (user.op == Op.DIVIDE and is_power_of_two)
 
 
 def _offsets(
@@ -124,7 +152,7 @@ def _with(kernel: FusedKernel, replacements: Mapping[_Number, Dim]) -> FusedKern
 
     def computed(x: Tensor) -> Tensor:
         if x.op == Op.CONSTANT and (x, 0) in given:
-            return replace(x, op=LoweredOp.SCALAR, attributes={"bits": given[x, 0]})
+            return replace(x, op=LoweredOp.SCALAR, attributes={"word": given[x, 0]})
         y = x.with_operands(renewed(x.operands))
         if x.op == Op.SLICE:
             starts, strides = moved(x, x.attributes["starts"]), x.attributes["strides"]

@@ -1,3 +1,5 @@
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -49,10 +51,43 @@ def test_floats_that_differ_are_arguments(anywhere, dtype):
         assert y.tobytes() == (x * factor).tobytes()
 
 
-@pytest.mark.parametrize("divisors", [[3.0, 5.0, 7.0], [2.0, 4.0, 8.0, 16.0, 32.0]])
-def test_a_few_versions_and_powers_of_two_keep_their_numbers(divisors):
-    compiled = Compiled(lambda x: tuple(x / divisor for divisor in divisors), randn(37))
-    assert _functions(compiled) == len(divisors)
+@pytest.mark.parametrize(
+    ("operation", "reference", "dtype"),
+    [
+        (hlo.divide, np.divide, np.float32),
+        (hlo.maximum, np.maximum, np.float32),
+        (hlo.floor_divide, np.floor_divide, np.int32),
+        (hlo.add, np.add, np.uint64),
+    ],
+)
+def test_numbers_that_make_code_faster_stay_unless_there_are_many(
+    anywhere, operation, reference, dtype
+):
+    x = (randn(37) * 1000).astype(np.int64).astype(dtype)
+    for count, functions in ((4, 4), (16, 1)):
+        numbers = [2**n for n in range(1, count + 1)]
+        if dtype == np.uint64:
+            numbers, functions = [2**64 - n for n in numbers], 1
+        compiled = Compiled(partial(_with_each, operation, numbers), x, gpu=anywhere)
+        assert _functions(compiled) == functions
+        for y, number in zip(compiled(x), numbers, strict=True):
+            assert y.tolist() == reference(x, dtype(number)).tolist()
+
+
+def _with_each(operation, numbers, x):
+    return tuple(operation(x, number) for number in numbers)
+
+
+def test_many_slices_of_a_computed_value_share_their_code(anywhere):
+    def function(*inputs):
+        joined = (hlo.concatenate([x, -x], 0) for x in inputs)
+        return tuple(hlo.narrow(x, 0, n, 20) for n, x in enumerate(joined))
+
+    inputs = [randn(20, seed=n) for n in range(21)]
+    compiled = Compiled(function, *inputs, gpu=anywhere)
+    assert _functions(compiled) == 1
+    for n, (y, x) in enumerate(zip(compiled(*inputs), inputs, strict=True)):
+        assert_close(y, np.concatenate([x, -x])[n : n + 20])
 
 
 def test_an_offset_may_depend_on_data(anywhere):
