@@ -12,6 +12,7 @@ from strop.jit.cache.snapshots import Snapshot
 from strop.jit.compiled_variant import CompiledVariant
 from strop.runtime.archive import Entry
 from strop.runtime.native.streaming import WeightStream
+from strop.runtime.program import Program
 from strop.support.weights import Bounds, bounds
 
 # Returns which of a snapshot's tensors an array is, or None.
@@ -61,6 +62,19 @@ class Recording:
             return None
         return None if any(misfits) else entries
 
+    def gives(self, snapshot: Snapshot, programs: Sequence[Program], threads: int) -> bool:
+        """Return whether the snapshot has the very tensors that these were loaded with."""
+        if snapshot.framework == "torch":  # its structure covers them
+            return True
+        is_all_read = snapshot.tensors.keys() <= {*self.sizes, *self.digests}
+        if not is_all_read or (entries := self.entries(snapshot, threads)) is None:
+            return False
+        return all(
+            digest(now) == digest(before)
+            for entry, program in zip(entries, programs, strict=True)
+            for now, before in zip(entry.program.constants, program.constants, strict=True)
+        )
+
 
 def record(
     variants: Sequence[tuple[CompiledVariant, Any]],
@@ -81,7 +95,7 @@ def record(
                 names[own], sizes[name] = name, array.nbytes
                 if own not in module.replaceable and (ends := bounds(array)):
                     ranges[name] = array.dtype, ends
-            elif keeps_tables and own.endswith(":"):  # a stored tensor has a name
+            elif keeps_tables and not own.partition(":")[2]:  # a stored tensor has a name
                 tables[own] = array
             else:
                 raise Unfit

@@ -5,7 +5,7 @@ The compiler is imported where it is first needed, as a cache may have done its 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -81,9 +81,14 @@ class Variants(Dispatcher[CompiledVariant]):
             else self.compiled
         )
 
+    def distrust(self, places: Iterable[str]) -> None:
+        """Guess no more at these places that sizes from data are equal."""
+        with self._lock:
+            self._cautious = self._cautious.union(places)
+
     def miss(self, call: Call, refuted: Refuted) -> Choice:
         with self._lock, fork_waits():
-            self._cautious |= {error.check.place for error in refuted.values()}
+            self.distrust(error.check.place for error in refuted.values())
             if found := self.find(call):  # another thread has just compiled it
                 return found
             variant = self.compile_for(call)

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self, TypeVar
 
+from strop.converters import registry
 from strop.edges import ONLY_NUMBERS, Edges
 from strop.errors import UnsupportedError
 from strop.export.arrays import describe_onnx
@@ -15,8 +17,10 @@ from strop.runtime.dispatch import CallCache, Execute, execute
 from strop.runtime.model import ArrayModel, redirection
 from strop.runtime.saved import Uncovered
 from strop.support import limits
+from strop.support.locks import fork_waits
 
-from .base import CompiledModel, Stored
+from .base import CompiledModel
+from .recalled import Recalled
 from .recorder import Recorder
 
 T = TypeVar("T")
@@ -41,7 +45,7 @@ class WholeModel(CompiledModel[Variants], ArrayModel):
             return redirect(self._variants_for(keywords), arguments, keywords)
         if programs := self._stored and self._stored.programs:
             with suppress(Uncovered):
-                return programs._call(arguments, keywords, run)
+                return programs._call(arguments, keywords, partial(self._stored.remembering, run))
         variants = self._variants_for(keywords)
         result = variants.run(variants.bind(arguments, keywords), run)
         if self._recorder:
@@ -63,7 +67,7 @@ class OnnxModel(WholeModel):
     def __init__(
         self,
         machine: Machine,
-        jit: Variants | Stored[Variants],
+        jit: Variants | Recalled,
         input_names: Sequence[str],
         output_names: Sequence[str],
         edges: Edges | None = None,
@@ -81,6 +85,16 @@ class OnnxModel(WholeModel):
     def output_names(self) -> list[str]:
         """The outputs' names, in the order in which a call gives them."""
         return list(self._output_names or ())
+
+    def _jit(self) -> Variants:
+        if self._made is None:
+            with fork_waits(), self._stored._lock, registry.stock_only():
+                super()._jit()
+                for named, refuted in self._stored.take_calls():
+                    variants = self._variants_for(named)
+                    variants.distrust(refuted)
+                    variants.prepare(variants.bind((), named))
+        return super()._jit()
 
     def _noted(self, name: str, read: Callable[[Any], T]) -> T:
         """Return what `read` finds in the source. A cache keeps it under the name."""

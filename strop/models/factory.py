@@ -15,19 +15,21 @@ from typing import Any
 import numpy as np
 
 from strop.converters import registry
-from strop.errors import DeviceError, InputError
+from strop.errors import DeviceError, InputError, ModelError
 from strop.jit.cache import keys, snapshots
 from strop.jit.cache.snapshots import Snapshot
 from strop.jit.options import Examples, Machine
-from strop.jit.recordings import Unfit
+from strop.jit.recordings import Recording, Unfit
 from strop.jit.sources import compile_source
 from strop.jit.variants import Variants
 from strop.runtime.archive import Archive
+from strop.runtime.interface import NamedCall
 from strop.runtime.manifest import ARRAYS
 from strop.runtime.saved import SavedModel
 
 from .arrays import OnnxModel
-from .base import CompiledModel, Stored
+from .base import CompiledModel
+from .recalled import Recalled
 from .recorder import Kept, Recorder
 
 
@@ -55,10 +57,12 @@ def compile_or_recall(
         return model_of(compile_source(source, examples, machine=machine, **options))
     compile: Callable[..., Any] = partial(compile_source, machine=machine, **options)
     kept = machine.cache.load(key)
-    if programs := kept and _loaded(kept, snapshot, machine):
-        recorder = Recorder(machine.cache, key, kept)
+    if (programs := kept and _loaded(kept, snapshot, machine)) and _covers(programs, examples):
         later = partial(_compile_later, compile, _copied(examples))
-        return _recalled(programs, later, snapshot, machine, recorder)
+        current = partial(_confirmed, snapshot, kept.recording, programs, machine.threads)
+        if snapshot.framework == "torch":
+            return _recalled_module(programs, later, current, machine)
+        return _recalled_onnx(programs, later, current, machine, Recorder(machine.cache, key, kept))
     model = model_of(jit := compile(source, examples))
     recorder = Recorder(machine.cache, key, None)
     recorder.compiled(jit, snapshot)
@@ -77,34 +81,63 @@ def _loaded(kept: Kept, snapshot: Snapshot, machine: Machine) -> SavedModel | No
         return None
 
 
-def _recalled(
+def _covers(programs: SavedModel, examples: Examples | None) -> bool:
+    """Examples of the same shapes may have other values, and even wrong ones."""
+    if examples is None or not any(variant.value_guards for variant in programs._variants):
+        return True
+    named = dict(zip(programs._positional, examples[0], strict=False)) | dict(examples[1])
+    return programs._dispatcher.find(NamedCall(named, loosely=False)) is not None
+
+
+def _confirmed(
+    snapshot: Snapshot, recording: Recording, programs: SavedModel, threads: int
+) -> Snapshot:
+    """Return the source, or raise if its files no longer hold what the programs were made of."""
+    try:
+        snapshot.check()
+    except ModelError:  # it may only have been touched, or saved again as it was
+        now, loaded = snapshot.again(), [variant.program for variant in programs._variants]
+        if now is None or not recording.gives(now, loaded, threads):
+            raise
+        return now
+    return snapshot
+
+
+def _recalled_onnx(
     programs: SavedModel,
     later: Callable[[Any], Any],
-    snapshot: Snapshot,
+    current: Callable[[], Snapshot],
     machine: Machine,
     recorder: Recorder,
-) -> CompiledModel[Any]:
-    def read_module() -> Any:
-        module = snapshot.restored()
-        for parameter in module.parameters():  # as those of any file are
-            parameter.requires_grad_(False)
-        return module
-
+) -> OnnxModel:
     def variants() -> Variants:
-        compiled = later(snapshot.restored())
+        compiled = later((snapshot := current()).restored())
         compiled.seeds.follow(programs._seeds)
         recorder.compiled(compiled, snapshot)
         return compiled
 
-    if snapshot.framework == "torch":
-        from .pytorch import TorchModel
-        from .stored import StoredModule
-
-        return TorchModel(None, machine, StoredModule(programs, later, None, read_module))
-    stored = Stored(programs, variants)
-    model = OnnxModel(machine, stored, programs.input_names, programs.output_names)
+    names = programs._positional, programs.output_names
+    model = OnnxModel(machine, Recalled(programs, variants), *names)
     model._recorder = recorder
     return model
+
+
+def _recalled_module(
+    programs: SavedModel,
+    later: Callable[[Any], Any],
+    current: Callable[[], Snapshot],
+    machine: Machine,
+) -> CompiledModel[Any]:
+    from .pytorch import TorchModel
+    from .stored import StoredModule
+
+    def read() -> Any:
+        module = current().restored()
+        for parameter in module.parameters():  # as those of any file are
+            parameter.requires_grad_(False)
+        return module
+
+    return TorchModel(None, machine, StoredModule(programs, later, None, read))
 
 
 def _compile_later(compile: Callable[..., Any], examples: Examples | None, source: Any) -> Any:

@@ -43,10 +43,14 @@ class Recorder:
                 snapshot.check()
                 self._locate = lambda x: name if (name := digest(x)) in places else None
                 return
-            stored = jit.source.stored_tensors()
+            stored = {
+                name: x
+                for name, x in jit.source.stored_tensors().items()
+                if name in places and snapshot.size(name) == x.nbytes  # else the file packs it
+            }
             self._digests = {name: snapshot.digest(name) for name in places - stored.keys()}
             snapshot.check()
-            names = {id(x): name for name, x in stored.items() if name in places}
+            names = {id(x): name for name, x in stored.items()}
             self._locate = lambda x: names.get(id(x))
 
     def update(self, model: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from strop.errors import InputError
 from strop.support import pytree
-from strop.support.arrays import as_input, to_numpy
+from strop.support.arrays import as_input, viewed
 from strop.support.calls import Call
 from strop.support.pytree import Leaf, Spec
 from strop.support.writes import Writes
@@ -107,7 +107,7 @@ class SavedVariant(LoadedVariant):
     def bind(self, request: NamedCall) -> Call | str:
         names, devices = self.interface.inputs, self.runner.devices
         try:
-            originals = [*map(_viewed, self._leaves(*request))]
+            originals = [*map(viewed, self._leaves(*request))]
             arrays = [
                 as_input(name, stated.dtype, x, devices and on_device(x, devices))
                 for name, stated, x in zip(names, self.program.inputs, originals, strict=False)
@@ -158,8 +158,3 @@ class _Changes(Writes):
 
 def _leaves(specs: Sequence[Spec]) -> list[Leaf]:
     return [part for spec in specs for _, part in pytree.walk(spec) if isinstance(part, Leaf)]
-
-
-def _viewed(value: Any) -> Any:
-    """Return a numpy view of a PyTorch tensor on the CPU, and anything else as it is."""
-    return to_numpy(value) if getattr(value, "is_cpu", False) else value

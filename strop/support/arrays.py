@@ -37,6 +37,11 @@ def to_numpy(value: Any) -> np.ndarray:
         raise InputError(f"cannot take a tensor: {error}") from None
 
 
+def viewed(value: Any) -> Any:
+    """Return a numpy view of a PyTorch tensor on the CPU, and anything else as it is."""
+    return to_numpy(value) if getattr(value, "is_cpu", False) else value
+
+
 def dense(array: np.ndarray) -> np.ndarray:
     """Return the array if it is C-contiguous and aligned, and else such a copy."""
     return array if (flags := array.flags).c_contiguous and flags.aligned else array.copy()

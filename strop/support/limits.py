@@ -11,6 +11,7 @@ SIZE_DEPTH = 64  # divisions, minimums and maximums in one another, in a free si
 TENSOR_BYTES = 2**40
 VARIANTS = 64  # of one model
 CACHE_BYTES = 10**9  # beyond which the cache drops what has not been used for longest
+CACHE_ENTRIES = 10_000  # likewise, as storing one looks at all the others
 
 
 def require(amount: int, limit: int, what: str) -> None:

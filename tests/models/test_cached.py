@@ -170,6 +170,8 @@ def test_a_program_that_depends_on_an_examples_values_is_only_for_those(tmp_path
     for shape in ((2, 3), (3, 2)):
         inputs = randn(6), np.array(shape)
         assert strop.compile(source, inputs, cache_dir=tmp_path)(*inputs).shape == shape
+    with pytest.raises(strop.InputError):
+        strop.compile(source, (randn(6), np.array([4, 4])), cache_dir=tmp_path)
 
 
 def test_a_repeated_call_takes_the_short_path(tmp_path):
@@ -261,7 +263,8 @@ def test_weights_in_subgraphs_and_attributes_are_not_kept(tmp_path):
             y = If (c) <then_branch = a () => (float[] p) { p = MatMul(x, w) },
                         else_branch = b () => (float[] q) { q = Concat <axis = 1> (x, x) }> }""")
         branch = model.graph.node[-1].attribute[0].g
-        branch.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+        branch.initializer.append(onnx.numpy_helper.from_array(weight, "w:"))
+        branch.node[0].input[1] = "w:"
         return model
 
     def linear(weight):
@@ -300,23 +303,84 @@ def test_seeded_numbers_go_on_after_a_later_compile(tmp_path):
         np.testing.assert_array_equal(*(model(randn(size)) for model in models))
 
 
-@pytest.mark.parametrize("change", ["delete", "replace", "overwrite", "backdate"])
+def save_as(path, weight, time=None):
+    onnx.save(layer(weight), path)
+    if time:
+        os.utime(path, (time, time))
+    return path
+
+
+HARMLESS = {
+    "delete": lambda path: path.unlink(),
+    "replace": lambda path: save_as(path.with_name("new"), -WEIGHT).replace(path),
+    "chmod": lambda path: path.chmod(0o600),
+    "save again": lambda path: save_as(path, WEIGHT),
+}
+HARMFUL = {
+    "overwrite": lambda path: save_as(path, -WEIGHT),
+    "backdate": lambda path: save_as(path, -WEIGHT, time=1),
+    "truncate": lambda path: path.write_bytes(b"\x3a\x7f"),
+}
+
+
+@pytest.mark.parametrize("change", [*HARMLESS, *HARMFUL])
 def test_a_large_file_is_read_again_only_as_it_was(tmp_path, monkeypatch, change):
     monkeypatch.setattr(contents, "_HELD", 0)
-    onnx.save(layer(), path := tmp_path / "m.onnx")
-    os.utime(path, (1, 1))
+    path = save_as(tmp_path / "m.onnx", WEIGHT, time=1)
     _, warm = both(path, dynamic=[{0: 2}], cache_dir=tmp_path)
-    onnx.save(layer(-WEIGHT), path if change in ("overwrite", "backdate") else tmp_path / "new")
-    if change == "backdate":
-        os.utime(path, (1, 1))
-    elif change != "overwrite":
-        (tmp_path / "new").replace(path) if change == "replace" else path.unlink()
-    if change in ("delete", "replace"):
+    (HARMLESS | HARMFUL)[change](path)
+    if change in HARMLESS:
         assert_close(warm(randn(3, 64)), expected(randn(3, 64)))
     else:
         with pytest.raises(strop.ModelError, match="has been written to since it was compiled"):
             warm(randn(3, 64))
     assert_close(warm(X), expected(X))
+
+
+def test_what_is_saved_follows_from_the_calls_and_not_from_the_cache(tmp_path):
+    text = """(float[] x, int64[2] s, float[64,128] w) => (float[] y) {
+        h = MatMul(x, w) y = Tile(h, s) }"""
+    ones, twos = np.array([1, 1]), np.array([2, 1])
+    calls = [
+        {"x": X, "s": ones, "w": -WEIGHT},
+        {"x": X, "s": ones},
+        {"x": randn(3, 64), "s": twos},
+    ]
+
+    def saved(calls, **options):
+        model = strop.compile(parse(text, w=WEIGHT), **options)
+        for call in calls:
+            model(**call)
+        is_found = recalled(model)
+        return is_found, model.input_names, pickle.loads(pickle.dumps(model)).signatures
+
+    assert not saved(calls, cache_dir=tmp_path)[0]
+    for some in (calls, calls[2:]):
+        assert saved(some, cache_dir=tmp_path) == (True, *saved(some)[1:])
+
+
+def test_a_wrong_guess_stays_wrong_when_the_compiler_is_loaded(tmp_path):
+    source = parse("""(float[4] a, float[4] b) => (int64[1,M] y) {
+        p = NonZero(a) q = NonZero(b) y = Add(p, q) }""")
+    call = np.float32([1, 1, 1, 0]), np.float32([0, 1, 0, 0])
+    for is_found in (False, True):
+        model = strop.compile(source, cache_dir=tmp_path)
+        assert (model(*call).tolist(), recalled(model)) == ([[1, 2, 3]], is_found)
+        assert pickle.loads(pickle.dumps(model))(*call).tolist() == [[1, 2, 3]]
+
+
+def test_it_takes_the_same_tensors_as_a_compiled_model(tmp_path):
+    for model in both(layer(), cache_dir=tmp_path):
+        assert_close(model(torch.tensor(X, requires_grad=True)), expected(X))
+
+
+def test_models_that_differ_in_a_single_number_are_both_kept(tmp_path):
+    text = "(float[2,64] x) => (float[2,64] y) { y = Mul(x, k) }"
+    for is_found in (False, True):
+        for k in np.float32([2, 3]):
+            model = strop.compile(parse(text, k=k), cache_dir=tmp_path)
+            assert_close(model(X), X * k)
+            assert recalled(model) == is_found
 
 
 def test_truncated_external_weights_are_an_error_and_no_hit(tmp_path):

@@ -16,6 +16,7 @@ from strop.errors import InputError, ModelError, Refusal, UnsupportedError
 from strop.mhlo_builder import ShapeError, Tensor, require_equal
 from strop.mhlo_builder.core.builder import current
 from strop.support import pytree
+from strop.support.arrays import viewed
 from strop.support.calls import Structure, flat_call, returned
 from strop.support.writes import Writes
 
@@ -129,7 +130,9 @@ class OnnxSource:
             return call
         changed = set(self.in_place.values())  # these may have been copied on their way
         pairs = zip(call.owners, call.arrays, strict=True)
-        originals = [arguments[n] if self.graph.inputs[n] in changed else x for n, x in pairs]
+        originals = [
+            viewed(arguments[n]) if self.graph.inputs[n] in changed else x for n, x in pairs
+        ]
         return call._replace(originals=originals)
 
     def _by_position(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:

@@ -9,7 +9,7 @@ import onnx
 from strop.converters.onnx.conventions import element_type
 from strop.errors import InputError, StropError, UnsupportedError
 from strop.mhlo_builder.core.dtypes import int64, supported
-from strop.support.arrays import as_input
+from strop.support.arrays import as_input, viewed
 
 from ..source import Borrow, Parameter
 from .strings import holds_strings
@@ -75,5 +75,6 @@ def to_arrays(declared: OnnxParameter, value: Any, borrow: Borrow) -> Any:
 
 
 def _array(parameter: Parameter, value: Any, borrow: Borrow) -> Any:
+    value = viewed(value)
     dtype = np.asarray(value).dtype if parameter.dtype is None else parameter.dtype
     return as_input(parameter.name, dtype, value, borrow(value))

@@ -11,7 +11,7 @@ import numpy as np
 from strop.errors import ModelError
 from strop.runtime.native.memory import aligned
 
-_HELD = 4 << 20  # bytes up to which a file is simply read
+_HELD = 4 << 20  # bytes up to which a model is simply read
 
 
 class Contents(Protocol):
@@ -26,9 +26,14 @@ class Contents(Protocol):
     def check(self) -> None:
         """Raise if what was read may not have been the original."""
 
+    def again(self) -> "Contents":
+        """Return the same file as it is now."""
 
-def contents_of(path: Path) -> Contents:
-    return InMemory(path.read_bytes()) if path.stat().st_size <= _HELD else _OnDisk(path)
+
+def contents_of(path: Path, among: int = 1) -> Contents:
+    """It may be one among several files of a model."""
+    is_small = path.stat().st_size * among <= _HELD
+    return InMemory(path.read_bytes()) if is_small else _OnDisk(path, os.open(path, os.O_RDONLY))
 
 
 def read(contents: Contents, start: int, size: int) -> np.ndarray:
@@ -49,12 +54,15 @@ class InMemory:
     def check(self) -> None:
         pass
 
+    def again(self) -> Contents:
+        return self
+
 
 class _OnDisk:
     """It stays open, and so outlasts being deleted, renamed, or replaced under its name."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._descriptor = path.absolute(), os.open(path, os.O_RDONLY)
+    def __init__(self, path: Path, descriptor: int) -> None:
+        self._path, self._descriptor = path.absolute(), descriptor
         weakref.finalize(self, os.close, self._descriptor)
         self._status = os.fstat(self._descriptor)
         self.size = self._status.st_size
@@ -77,6 +85,9 @@ class _OnDisk:
         is_named = self._path.exists() and os.path.samestat(self._path.stat(), now)
         if is_named and now.st_ctime_ns != before.st_ctime_ns:
             raise self._changed()
+
+    def again(self) -> Contents:
+        return _OnDisk(self._path, os.dup(self._descriptor))
 
     def _changed(self) -> ModelError:
         return ModelError(

@@ -17,7 +17,7 @@ from .keys import digest
 
 T = TypeVar("T")
 VARIABLE = "STROP_CACHE"
-_OFF = ("off", "0", "false", "no")
+_OFF, _ON = ("off", "0", "false", "no", "none"), ("", "on", "1", "true", "yes")
 _ENTRY = re.compile(r"[0-9a-f]{64}\.entry")
 _SEAL = 64  # bytes at the start of an entry: a digest of its key and of the rest
 
@@ -90,10 +90,10 @@ class Folder:
         return sorted(found)
 
     def trim(self, most: int) -> None:
-        """Drop entries until the others take no more than so many bytes."""
+        """Drop entries until the others take no more than so many bytes, and leave room for one."""
         total = 0
-        for entry in reversed(self.entries()):
-            if (total := total + entry.size) > most or most <= 0:
+        for count, entry in enumerate(reversed(self.entries()), 1):
+            if (total := total + entry.size) > most or most <= 0 or count >= limits.CACHE_ENTRIES:
                 Path(entry.path).unlink(missing_ok=True)
 
 
@@ -101,7 +101,7 @@ def open_folder(cache_dir: Any = None) -> Folder | None:
     """Return the option's folder, or else the environment's, or else the user's own."""
     if cache_dir is not None:
         return Folder(cache_dir)
-    if chosen := os.environ.get(VARIABLE, "").strip():
+    if (chosen := os.environ.get(VARIABLE, "").strip()).lower() not in _ON:
         return None if chosen.lower() in _OFF else Folder(chosen)
     from platformdirs import user_cache_path
 

@@ -55,10 +55,12 @@ def package(name: str) -> str:
             states.append((path.removeprefix(root), status.st_size, state))
             if status.st_ctime_ns > strop._IMPORTED_AT:  # this process may be running the old code
                 return secrets.token_hex()
-    return digest(ascii(states).encode())
+    return digest(ascii(states).encode()) if states else secrets.token_hex()  # it may be in a zip
 
 
 def _code_files(root: str) -> Iterator[str]:
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(set(folders) - _NOT_CODE)
-        yield from (os.path.join(folder, n) for n in sorted(names) if n.endswith(_CODE))
+        # An editor's lock, such as `.#api.py`, is no module.
+        modules = (name for name in names if name.endswith(_CODE) and not name.startswith("."))
+        yield from (os.path.join(folder, name) for name in sorted(modules))

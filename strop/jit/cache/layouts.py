@@ -12,7 +12,7 @@ _MODEL_GRAPH = 7
 _GRAPH_NODE, _GRAPH_INITIALIZER = 1, 5
 _NODE_OUTPUT, _NODE_ATTRIBUTE = 2, 5
 _ATTRIBUTE_TENSOR = 5
-_TYPE, _FLOATS, _NAME, _RAW, _EXTERNAL_DATA, _LOCATION = 2, 4, 8, 9, 13, 14
+_DIMS, _TYPE, _FLOATS, _NAME, _RAW, _EXTERNAL_DATA, _LOCATION = 1, 2, 4, 8, 9, 13, 14
 _FLOAT, _EXTERNAL = 1, 1
 _IS_CONSTANT = b"\x22\x08Constant"  # a node's op_type
 _FIXED_BYTES = {1: 8, 5: 4}  # by wire type
@@ -62,6 +62,8 @@ def _tensor(
         where = {_text(file, key): _text(file, value) for key, value in pairs}
         size = int(where["length"]) if "length" in where else None
         yield _text(file, name), Extent(int(where.get("offset", 0)), size, where["location"])
+    elif _DIMS not in last:  # a single number counts as structure
+        return
     elif data := last.get(_RAW) or (last[_TYPE].value == _FLOAT and last.get(_FLOATS)):
         yield _text(file, name), Extent(data.start, data.value)
 

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -20,6 +20,7 @@ from .contents import Contents, InMemory, contents_of, read
 from .layouts import Extent
 
 _CHUNK = 1 << 20
+_MOST_FILES = 16  # of external data. Each may stay open
 _HAS_LOCATION = b"\x0a\x08location"  # in protobuf's encoding, the key of an external tensor's file
 
 
@@ -48,6 +49,18 @@ class Snapshot:
         """Raise if a file has been written to."""
         for file in self.files.values():
             file.check()
+
+    def again(self) -> "Snapshot | None":
+        """Return the same files as they are now, unless they have another structure."""
+        files = {location: file.again() for location, file in self.files.items()}
+        try:
+            if self.framework == "torch":
+                now: Snapshot | None = _of_torchscript(files[""])
+            else:
+                now = _of_onnx(files[""], lambda name, _: files[name])
+        except Exception:  # of any kind: it may be anything by now
+            return None
+        return now if now and now.structure == self.structure else None
 
     def restored(self) -> Any:
         """Return the model as it was."""
@@ -87,12 +100,17 @@ def take(source: Any) -> Snapshot | None:
         form = identify(path) if (path := Path(source)).is_file() else None
         if form is FileType.TORCHSCRIPT:
             return _of_torchscript(contents_of(path))
-        return _of_onnx(contents_of(path), path) if form is FileType.ONNX else None
+        if form is not FileType.ONNX:
+            return None
+        return _of_onnx(
+            contents_of(path), lambda name, n: contents_of(external_file(path, name), n)
+        )
     except Exception:  # compiling it will say what is wrong, if anything is
         return None
 
 
-def _of_onnx(own: Contents, path: Path | None) -> Snapshot | None:
+def _of_onnx(own: Contents, other: Callable[[str, int], Contents] | None) -> Snapshot | None:
+    """`other` opens an external file, which is one of so many."""
     with own.stream() as file:
         tensors = dict(found := [*layouts.of_onnx(file)])
         external = [each.location for each in tensors.values() if each.location]
@@ -102,9 +120,9 @@ def _of_onnx(own: Contents, path: Path | None) -> Snapshot | None:
             locations += gap.count(_HAS_LOCATION)
     if len(tensors) < len(found) or locations != len(external):  # some are in subgraphs
         return None
-    if external and path is None:
+    if (count := len({*external})) > (_MOST_FILES if other else 0):
         return None
-    others = {name: contents_of(external_file(path, name)) for name in {*external} if path}
+    others = {name: other(name, count) for name in {*external} if other}
     snapshot = Snapshot("onnx", structure.hexdigest(), tensors, others | {"": own})
     is_whole = all(
         0 <= start <= start + snapshot.size(name) <= snapshot.files[location].size

@@ -165,7 +165,14 @@ def test_a_full_or_read_only_disk_costs_a_compile_and_no_warning(tmp_path, monke
 
 def test_the_variable_moves_it_or_turns_it_off(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    paths = {"": tmp_path / "strop", "off": None, " OFF ": None, "0": None, "/a b": Path("/a b")}
+    paths = {
+        "": tmp_path / "strop",
+        "1": tmp_path / "strop",
+        "off": None,
+        " OFF ": None,
+        "0": None,
+        "/a b": Path("/a b"),
+    }
     for value, path in paths.items():
         monkeypatch.setenv("STROP_CACHE", value)
         assert getattr(open_folder(), "path", None) == path
@@ -211,3 +218,10 @@ def test_an_unusable_folder_does_not_lose_the_compilation(tmp_path):
 def test_the_option_must_be_a_path(path):
     with pytest.raises(strop.StropError, match="cache_dir must be the path of a folder"):
         product(cache_dir=path)
+
+
+def test_the_entries_are_bounded_in_number_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "CACHE_ENTRIES", 3)
+    for n in range(5):
+        Folder(tmp_path).store(digest(bytes([n])), n)
+    assert len([*tmp_path.iterdir()]) == 3

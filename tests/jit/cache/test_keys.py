@@ -61,3 +61,11 @@ def test_the_machine_that_prepares_the_weights_is_in_the_key(monkeypatch):
         monkeypatch.setattr(target, "host", lambda name=here: target.named(name))
         found.add(keys.program_key(target.named("x86-64-v2")))
     assert len(found) == 2
+
+
+def test_a_package_with_no_files_to_see_matches_nothing(module, digest):
+    before = digest("dependency")
+    module.with_name(".#lock.py").symlink_to("nowhere")
+    assert digest("dependency") == before
+    module.unlink()
+    assert digest("dependency") != digest("dependency")
