@@ -49,7 +49,8 @@ class OnnxOperation:
     @property
     def reads(self) -> Iterator[str]:
         yield from filter(None, self.inputs)
-        yield from sorted(self.captured)
+        if self.subgraphs:
+            yield from sorted(self.captured)
 
 
 @dataclass(frozen=True, eq=False)

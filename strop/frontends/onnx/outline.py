@@ -23,7 +23,7 @@ def _graph(graph: GraphProto) -> GraphProto:
 
 
 def _node(node: NodeProto) -> NodeProto:
-    if not any(each.HasField("t") or each.HasField("g") for each in node.attribute):
+    if all(_is_small(each.t) and not each.HasField("g") for each in node.attribute):
         return node
     return _with(node, attribute=map(_attribute, node.attribute))
 
@@ -35,9 +35,13 @@ def _attribute(attribute: AttributeProto) -> AttributeProto:
 
 
 def _tensor(tensor: TensorProto) -> TensorProto:
-    if math.prod(tensor.dims) <= _SMALL and not uses_external_data(tensor):
+    if _is_small(tensor):
         return tensor
     return TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
+
+
+def _is_small(tensor: TensorProto) -> bool:
+    return math.prod(tensor.dims) <= _SMALL and not uses_external_data(tensor)
 
 
 def whole_nodes(outlined: GraphProto, graph: OnnxGraph) -> list[NodeProto]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..core import dtypes
 from ..core.builder import current, emit
 from ..core.errors import ShapeError
-from ..core.folding import known
+from ..core.folding import is_literal, known
 from ..core.opcodes import COMBINERS, Combiner, Op, combiner
 from ..core.shapes import normalize_axes, normalize_axis, require_at_least
 from ..core.sizes import Dim, nonnegative, product
@@ -24,6 +24,10 @@ def checked_index(index: Tensor, size: Dim, *, wrap: bool) -> Tensor:
     if not dtypes.is_integer(index.dtype):
         raise ShapeError(f"an index must be an integer, not {index.dtype}")
     index = index.astype(dtypes.int64)
+    if index.ndim == 0 and is_literal(index):  # most pick a size from a shape
+        position = index.attributes["value"].item()
+        if position >= 0 and nonnegative(size - 1 - position):
+            return index
     inside = (index >= (-size if wrap else 0)) & (index < size)
     check(inside, "index {} is out of range for an axis of size {}", index, size)
     return where(index < 0, index + size, index) if wrap else index
