@@ -15,7 +15,7 @@ def test_the_stages_that_users_can_name_are_those_of_the_pipeline():
 
 def test_only_kernels_that_take_little_of_the_time_are_minor():
     text = printed("kernels", lambda x, y: (x @ x, hlo.exp(y)), randn(256, 256), randn(8))
-    assert re.findall(r"@strop_(\w+)_\d+\(.*strop-minor", text) == ["loop", "loop"]  # one packs
+    assert re.findall(r"@strop_(\w+)_\d+\(.*strop-minor", text) == ["loop"]
 
 
 def test_passes_shows_every_graph_under_its_name():

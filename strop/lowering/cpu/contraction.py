@@ -7,6 +7,7 @@ a short depth runs on the registers, where its stores then overlap with the next
 A tile's code is long. Where a call costs next to nothing, products share one function for it.
 """
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -30,21 +31,26 @@ from .loops import vectors
 from .multipliers import add_products, multiplier
 from .tiles import DEQUANTIZED_ROWS, CacheBlocks
 
-_WORTH_A_CALL = 4096  # multiply-adds of vectors
+_CALL = 32  # multiply-adds of vectors that take as long as a call and its sums' way through memory
 _AHEAD = 1536  # bytes. Panels of few bits are too short for the hardware to prefetch
 
 
-def emit_contraction(block: TaskBlock, blocks: CacheBlocks, features: Collection[str]) -> None:
+def emit_contraction(
+    block: TaskBlock, blocks: CacheBlocks, features: Collection[str], is_minor: bool
+) -> None:
+    def emit(blocks: CacheBlocks, rows: Dim) -> None:
+        _Product(block, blocks, rows, features, is_minor).emit()
+
     rows = block.grid.rows
     if (other := blocks.for_one_row or blocks.for_few_rows) is None:
-        _Product(block, blocks, rows, features).emit()
+        emit(blocks, rows)
         return
     count = block.emitter.number(rows)
     is_few = count.equals(1) if blocks.for_one_row else count < DEQUANTIZED_ROWS
     with when(is_few):
-        _Product(block, other, 1 if blocks.for_one_row else rows, features).emit()
+        emit(other, 1 if blocks.for_one_row else rows)
     with when(~is_few):
-        _Product(block, blocks, rows, features).emit()
+        emit(blocks, rows)
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,12 @@ class _TileOperands(NamedTuple):
 
 class _Product:
     def __init__(
-        self, block: TaskBlock, blocks: CacheBlocks, rows: Dim, features: Collection[str]
+        self,
+        block: TaskBlock,
+        blocks: CacheBlocks,
+        rows: Dim,
+        features: Collection[str],
+        is_minor: bool,
     ) -> None:
         """`rows` is the number of rows in a group."""
         self.block, self.blocks, self.rows, self.nest = block, blocks, rows, block.nest
@@ -78,7 +89,22 @@ class _Product:
         self.multiply_add = multiplier(node.attributes["packed"], blocks.tile.lanes, features)
         self.indices = ContractionIndices.of(block, blocks)
         self.prefetches = blocks.streams and blocks.abreast == 1 and not blocks.dequantizes
-        self.is_direct = blocks.is_light and self.indices.is_one_pass and self._stores_vectors()
+        self.shorter = _shorter_tiles(blocks, rows)
+        is_light = blocks.is_light and self.indices.is_one_pass and self._stores_vectors()
+        full, likely = blocks.tile.rows, estimate(rows)
+        fewest = self._rows_per_call(1 / 32 if is_minor else 1 / 128)
+        # Whether the full tiles call a shared function, and the shorter one that runs once.
+        self.shares = (is_minor or not is_light) and min(full, likely) >= fewest
+        self.shares_last = self.shares or (likely > full and likely >= fewest)
+        self.is_direct = is_light and not self.shares
+
+    def _rows_per_call(self, overhead: float) -> float:
+        """Return how many rows it takes for a call to add only this share to their time."""
+        indices, blocks = self.indices, self.blocks
+        if self.is_unpacked or indices.strides is None:
+            return math.inf
+        steps = max(estimate(indices.step * product(indices.extents[1:])), 1)
+        return _CALL / overhead / (steps * blocks.tile.vectors * blocks.abreast)
 
     def emit(self) -> None:
         block, tile, column = self.block, self.blocks.tile, self.indices.column
@@ -90,14 +116,26 @@ class _Product:
         for start in loop(first, end, width):
             stop = least(start + width, end)
             self._accumulate(start, stop)
-            if self.is_direct and count % tile.width == 0:
-                continue
-            unfinished = (stop / tile.width * tile.width if self.is_direct else start), stop
-            for row in loop(*block.rows):
+            for row, unfinished in self._unfinished(start, stop):
                 line = self.sums + ((row - block.rows[0]) * width - start)
                 at_row = block.at_row(row)
-                for inside in vectors(at_row, column, count, unfinished, tile.lanes, wide):
+                for inside in vectors(at_row, column, count, (unfinished, stop), tile.lanes, wide):
                     self._finish(inside, (line + inside.number(column)).load(inside.lanes))
+
+    def _unfinished(self, start: Value, stop: Value) -> Iterator[tuple[Value, Value]]:
+        """Loop over the rows that have sums in memory, with the first column of those."""
+        (first, end), tile = self.block.rows, self.blocks.tile
+        if not self.is_direct:
+            yield from ((row, start) for row in loop(first, end))
+            return
+        is_even, edge = self.nest.space[-1] % tile.width == 0, stop / tile.width * tile.width
+        if self.shorter and self.shares_last:
+            left = (end - first) % tile.rows
+            last = end - select(left <= max(self.shorter), left, 0)
+            for row in loop(last if is_even else first, end):
+                yield row, start if is_even else select(row < last, edge, start)
+        elif not is_even:
+            yield from ((row, edge) for row in loop(first, end))
 
     def _stores_vectors(self) -> bool:
         zero, lanes = constant(0), self.blocks.tile.lanes
@@ -149,11 +187,7 @@ class _Product:
     def _row_tiles(self) -> Iterator[tuple[Value, int]]:
         """Loop over the tiles' first rows, with the number of rows in each."""
         (first, end), full = self.block.rows, self.blocks.tile.rows
-        if isinstance(self.rows, int):
-            shorter = [self.rows % full] if self.rows % full else []
-        else:  # a tile that is too tall computes its last row again
-            counts = [full // 2] if self.blocks.for_one_row else [2 * full // 3, full // 3]
-            shorter = [count for count in counts if count]
+        shorter = self.shorter
         longest = max(shorter, default=0)
         if not isinstance(self.rows, int) or self.rows >= full:
             for row in loop(first, end - longest, full):
@@ -178,10 +212,8 @@ class _Product:
         if self.is_unpacked:
             self._unpacking_tile(operands, numbers)
             return
-        if self._is_worth_sharing(count):
+        if self.shares if count == self.blocks.tile.rows else self.shares_last:
             self._shared_tile(operands, part.span)
-            if self.is_direct:
-                self._finish_stored(part, operands.sums[0], (first_row, numbers[-1] + 1))
             return
 
         def steps() -> Iterator[tuple[Value, Iterable[Value]]]:
@@ -213,15 +245,6 @@ class _Product:
             add_products(self.multiply_add, column, weights, totals)
         return totals
 
-    def _is_worth_sharing(self, count: int) -> bool:
-        """Return whether so much work goes with each tile of `count` rows that a call is free."""
-        tile, indices, rows = self.blocks.tile, self.indices, estimate(self.rows)
-        is_last = count < min(tile.rows, rows)  # then it runs once for all the rows
-        if indices.strides is None or (self.is_direct and not is_last):
-            return False
-        sums = (rows if is_last else count) * tile.vectors * self.blocks.abreast
-        return sums * estimate(indices.step * product(indices.extents[1:])) >= _WORTH_A_CALL
-
     def _shared_tile(self, operands: _TileOperands, span: tuple[Value, Value]) -> None:
         """Store the sums. Of all sizes, only the innermost stride is part of the code."""
         indices, tile, number = self.indices, self.blocks.tile, self.block.emitter.number
@@ -251,23 +274,6 @@ class _Product:
         key = "tile", tile.vectors, tile.lanes, packed, self.prefetches, innermost
         sizes = [*map(number, indices.extents[1:])], [*map(number, outer)]
         call_shared(key, emit, operands, span, *sizes, constant(self.blocks.columns))
-
-    def _finish_stored(self, part: _DepthBlock, sums: Pointer, rows: tuple[Value, Value]) -> None:
-        """Finish a tile's sums from memory, where other tiles finish theirs in registers."""
-        tile = self.blocks.tile
-        with when(self._is_whole(part)):
-            for row in loop(*rows):
-                line, at_row = sums + (row - rows[0]) * self.blocks.columns, self.block.at_row(row)
-                for start in loop(0, tile.width, tile.lanes):
-                    inside = at_row.at(self.indices.column, part.column + start, tile.lanes)
-                    self._finish(inside, (line + start).load(tile.lanes))
-
-    def _is_whole(self, part: _DepthBlock) -> Value:
-        """Return whether all of the tile's columns exist."""
-        columns, width = self.nest.space[-1], self.blocks.tile.width
-        if columns % width == 0:
-            return constant(True, bool_)
-        return part.column + width <= self.block.emitter.number(columns)
 
     def _unpacking_tile(self, operands: _TileOperands, numbers: Sequence[Value]) -> None:
         """Its code is long. Products whose rows are contiguous share it, whatever their sizes."""
@@ -356,17 +362,23 @@ class _Product:
         if not self.is_direct:
             store()
             return
-        with when(is_whole := self._is_whole(part)):
+        columns = self.nest.space[-1]
+        is_even, is_whole = columns % tile.width == 0, constant(True, bool_)
+        if not is_even:
+            is_whole = part.column + tile.width <= self.block.emitter.number(columns)
+        with when(is_whole):
             for n, total in enumerate(totals):
                 at_row = self.block.at_row(numbers[n // tile.vectors])
                 column = part.column + n % tile.vectors * tile.lanes
                 self._finish(at_row.at(self.indices.column, column, tile.lanes), total.get())
-        if self.nest.space[-1] % tile.width != 0:
+        if not is_even:
             with when(~is_whole):
                 store()
 
     def _prefetching(self, part: _DepthBlock, first_row: Value) -> tuple[Pointer, Value]:
         """Return this tile's share in fetching the next pass: a start and a step, in bytes."""
+        if not self.prefetches:
+            return part.panels[0].of(uint8), constant(0)
         (first, end), tile = self.block.rows, self.blocks.tile
         tiles = (end - first + (tile.rows - 1)) / tile.rows
         pace = (tiles + (tile.width * self.nest.panels.dtype.itemsize - 1)) / tiles
@@ -384,6 +396,16 @@ class _Product:
             else:
                 whole = constant(0), emitter.number(self.indices.extents[level + 1])
                 yield from self._depth(inside, whole, level + 1)
+
+
+def _shorter_tiles(blocks: CacheBlocks, rows: Dim) -> list[int]:
+    """Return the heights of the tiles for the rows that full ones leave, the tallest first."""
+    full = blocks.tile.rows
+    if isinstance(rows, int):
+        counts = [rows % full]
+    else:  # a tile that is too tall computes its last row again
+        counts = [full // 2] if blocks.for_one_row else [2 * full // 3, full // 3]
+    return [count for count in counts if count]
 
 
 def _walk(

@@ -20,7 +20,7 @@ NEAR, FAR = 32, 8  # bytes a cycle from the second-level cache, and from beyond 
 
 # Work is counted in elements of a loop that only waits for memory.
 TASK_WORK = 16384  # a few microseconds, which is worth handing to a thread
-_MINOR_SHARE = 0.05
+_MINOR_SHARE = 0.02
 _WALK = 32  # through one tree
 _FREE_OPERATIONS = 16  # that fit into that wait
 _MULTIPLY_ADDS_PER_ELEMENT, _WEIGHTS_PER_ELEMENT = 8, 2

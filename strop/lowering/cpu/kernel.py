@@ -51,12 +51,12 @@ class CpuBackend(CpuScheduler):
             start = Value(worker, int64) * given.emitter.number(grid.thread_bytes)
             memory = given.task_memory + start
             for block in task_blocks(grid, given.emitter, Value(task, int64), memory):
-                self._emit_block(block, given)
+                self._emit_block(block, given, is_minor)
 
-    def _emit_block(self, block: TaskBlock, given: KernelArguments) -> None:
+    def _emit_block(self, block: TaskBlock, given: KernelArguments, is_minor: bool) -> None:
         match tiles := block.loops.tiles:
             case CacheBlocks():
-                emit_contraction(block, tiles, self.target.features)
+                emit_contraction(block, tiles, self.target.features, is_minor)
             case Walks():
                 emit_forest(block, tiles.swept)
             case Squares():

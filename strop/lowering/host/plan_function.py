@@ -36,7 +36,8 @@ def emit_plan(
     function: Function, free: Sequence[str], assignment: BufferAssignment, task_bytes: Iterable[Dim]
 ) -> None:
     facts = current().facts
-    is_long = len(free) > 8 or len(function.results) > 32
+    nodes = function.all_nodes()
+    is_long = len(free) > 8 or len(function.results) > 32 or len(nodes) > 1024
     with code.function(
         PLAN_FUNCTION, [ADDRESS] * 2, exported=True, is_cold=is_long, is_minor=True
     ) as addresses:
@@ -49,7 +50,7 @@ def emit_plan(
         (plan + Plan.VALID).store(valid.to(int64))
         arena = emitter.number(sum(assignment.arena))
         # What is not stored, such as a convolution's windows, need only be safe to index.
-        limits = dict.fromkeys(map(nbytes, function.all_nodes()), TOO_MANY_BYTES)
+        limits = dict.fromkeys(map(nbytes, nodes), TOO_MANY_BYTES)
         limits |= dict.fromkeys([*assignment.arena, *map(nbytes, function.results)], TENSOR_BYTES)
         for size, limit in limits.items():
             if not (isinstance(size, int) or facts.needs_data(size)):
