@@ -15,6 +15,8 @@ _ATTRIBUTE_TENSOR = 5
 _DIMS, _TYPE, _FLOATS, _NAME, _RAW, _EXTERNAL_DATA, _LOCATION = 1, 2, 4, 8, 9, 13, 14
 _FLOAT, _EXTERNAL = 1, 1
 _IS_CONSTANT = b"\x22\x08Constant"  # a node's op_type
+_IS_INT64 = b"\x10\x07"  # a tensor's data_type
+_HEAD = 512  # bytes of a node, which hold its type
 _FIXED_BYTES = {1: 8, 5: 4}  # by wire type
 
 
@@ -37,7 +39,7 @@ def of_onnx(file: IO[bytes]) -> Iterator[tuple[str, Extent]]:
         for part in _fields(file, graph):
             if part.number == _GRAPH_INITIALIZER:
                 yield from _tensor(file, part)
-            elif part.number == _GRAPH_NODE and _IS_CONSTANT in file.read(min(part.value, 1024)):
+            elif part.number == _GRAPH_NODE and _may_be_weight(file.read(min(part.value, _HEAD))):
                 for output in _all(file, part, _NODE_OUTPUT):
                     for attribute in _all(file, part, _NODE_ATTRIBUTE):
                         for tensor in _all(file, attribute, _ATTRIBUTE_TENSOR):
@@ -49,6 +51,11 @@ def of_zip(file: IO[bytes]) -> list[Extent]:
     members = zipfile.ZipFile(file).infolist()
     stored = (each for each in members if each.compress_type == zipfile.ZIP_STORED)
     return [Extent(member_start(file, each), each.file_size) for each in stored]
+
+
+def _may_be_weight(head: bytes) -> bool:
+    """Most constants are shapes. Whatever is passed over just counts as the model's structure."""
+    return _IS_CONSTANT in head and (len(head) == _HEAD or _IS_INT64 not in head)
 
 
 def _tensor(
