@@ -87,6 +87,15 @@ def _slices(graph: _Graph, count: int) -> str:
     return graph.node("Concat", *parts, axis=1)
 
 
+def _widths(graph: _Graph, count: int) -> str:
+    """Values of which no two have the same shape."""
+    whole = graph.node("Exp", graph.node("Tile", "x", graph.constant([1, count // _WIDTH + 1])))
+    ends = ([graph.constant([n]) for n in (0, width + 1, 1)] for width in range(count // 3))
+    parts = (graph.node("Tanh", graph.node("Slice", whole, *each)) for each in ends)
+    means = [graph.node("ReduceMean", part, graph.constant([1])) for part in parts]
+    return graph.node("Concat", *means, axis=1)
+
+
 def _inputs(graph: _Graph, count: int) -> str:
     """One concatenation of a model's inputs, of which each counts as a node."""
     graph.inputs += (f"x{n}" for n in range(1, count))
@@ -127,6 +136,7 @@ GRAPHS: dict[str, Callable[[_Graph, int], str]] = {
     "fan": _fan,
     "scales": _scales,
     "slices": _slices,
+    "widths": _widths,
     "inputs": _inputs,
     "branches": _branches,
     "sizes": _sizes,

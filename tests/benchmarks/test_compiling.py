@@ -17,9 +17,9 @@ def _functions(kind, count):
     return len({line for line in listing.splitlines() if line.strip().startswith("kernel ")})
 
 
-@pytest.mark.parametrize("kind", ["fan", "slices", "inputs", "branches"])
+@pytest.mark.parametrize("kind", ["fan", "slices", "widths", "inputs", "branches"])
 def test_more_nodes_need_no_more_functions(kind):
-    assert _functions(kind, 80) == _functions(kind, 120)
+    assert _functions(kind, 120) == _functions(kind, 150)
 
 
 @pytest.mark.parametrize("kind", GRAPHS)

@@ -1,7 +1,8 @@
 """Let kernels share their code if they are the same, or differ only in a few numbers.
 
 The parts of a long concatenation differ in where they write, and the layers of a quantized model in
-their scales. Such kernels have one *template*, which takes those numbers as arguments.
+their scales. Such kernels have one *template*, which takes those numbers as arguments. Many simple
+kernels may differ in their sizes too.
 """
 
 import math
@@ -16,8 +17,9 @@ from strop.mhlo_builder.core.opcodes import Op
 from strop.mhlo_builder.core.sizes import Dim, Size
 from strop.mhlo_builder.core.tensor import Tensor
 from strop.mhlo_builder.ops.elementwise import uniform_value
+from strop.support.limits import TENSOR_BYTES
 
-from ..ir.graph import VIEWS, LoweredOp
+from ..ir.graph import DOMINANT, VIEWS, LoweredOp
 from ..ir.index_maps import Index
 from .fingerprint import fingerprint
 from .layout import Layout
@@ -25,6 +27,7 @@ from .loop_nest import LoopNest
 from .stitching import FusedKernel
 
 _MANY_VERSIONS = 16  # of a kernel, which then give up even the numbers that make code faster
+_SHORT = 16  # elements of an axis that the emitters may have a special way for
 _PLAIN_USES = {Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.COMPARE, Op.SELECT}
 
 
@@ -34,12 +37,15 @@ class Instance(NamedTuple):
 
 
 class _Number(NamedTuple):
-    """A literal as a word, a slice's start on an axis, or a loop nest's origin on one."""
+    """A literal, a slice's start on an axis, a loop nest's origin on one, or a size."""
 
-    owner: Tensor | LoopNest
-    axis: int
-    value: Dim
-    limit: Dim | None = None
+    owner: Tensor | LoopNest | None  # a size has none, as it counts wherever it occurs
+    place: int  # the axis, or the size itself
+    value: Dim  # a literal's is the bits of an int64 or a float64
+
+    @property
+    def is_literal(self) -> bool:
+        return isinstance(self.owner, Tensor) and self.owner.op == Op.CONSTANT
 
 
 def instances(kernels: Mapping[FusedKernel, Sequence[Size]]) -> dict[FusedKernel, Instance]:
@@ -50,11 +56,11 @@ def instances(kernels: Mapping[FusedKernel, Sequence[Size]]) -> dict[FusedKernel
     for kernel, original in version.items():
         versions[original].append(kernel)
     found = {kernel: Instance(original, {}) for kernel, original in version.items()}
-    for numbers_of, fewest in ((_numbers, _MANY_VERSIONS), (_plain_numbers, 2)):
+    for numbers_of, fewest in ((_all_numbers, _MANY_VERSIONS), (_plain_numbers, 2)):
         families: dict[Hashable, list[FusedKernel]] = {}
         for kernel in versions if len(versions) >= fewest else ():
             if numbers := numbers_of(kernel):
-                unknown = {number: _argument(n, number) for n, number in enumerate(numbers)}
+                unknown = {number: _argument(n) for n, number in enumerate(numbers)}
                 key = fingerprint(_with(kernel, unknown), [*kernels[kernel], *unknown.values()])
                 families.setdefault(key, []).append(kernel)
         for family in (each for each in families.values() if len(each) >= fewest):
@@ -71,10 +77,10 @@ def _of_one_template(
     for numbers in zip(*map(numbers_of, family), strict=True):
         values = [number.value for number in numbers]
         if len(set(values)) > 1 or not sizes.is_static(*values):
-            # What divides all offsets stays in the code, where it tells that vectors are aligned.
+            # A common divisor stays in the code, where it tells that vectors are whole and aligned.
             factors = (factor for value in values for factor in sizes.terms(value).values())
-            unit = 1 if numbers[0].limit is None else math.gcd(*factors)
-            argument = _argument(len(columns), numbers[0])
+            unit = 1 if numbers[0].is_literal else math.gcd(*factors)
+            argument = _argument(len(columns), max(map(sizes.estimate, values)) // unit)
             unknown[numbers[0]] = argument * unit
             columns[str(argument)] = [value // unit for value in values]
     template = _with(family[0], unknown)
@@ -82,8 +88,27 @@ def _of_one_template(
         yield Instance(template, {name: column[position] for name, column in columns.items()})
 
 
-def _argument(position: int, number: _Number) -> Size:
-    return sizes.symbol(f"argument{position}", limit=number.limit)
+def _argument(position: int, likely: int = 1) -> Size:
+    """No bound matters for a literal, which takes no part in the algebra."""
+    return sizes.symbol(f"argument{position}", limit=TENSOR_BYTES + 1, likely=likely)
+
+
+def _all_numbers(kernel: FusedKernel) -> list[_Number]:
+    tensors = (x for nest in kernel.nests for x in (*nest.inputs, *nest.body, nest.output))
+    lengths = dict.fromkeys(n for x in tensors for n in x.shape) if _is_simple(kernel) else ()
+    long = [_Number(None, n, n) for n in lengths if isinstance(n, int) and n > _SHORT]
+    return _numbers(kernel) + long
+
+
+def _is_simple(kernel: FusedKernel) -> bool:
+    """Return whether its code would need no tiles, memory or divisions that depend on its sizes."""
+
+    def fits(x: Tensor) -> bool:
+        if x.op == Op.RESHAPE:
+            return [n for n in x.shape if n != 1] == [n for n in x.operands[0].shape if n != 1]
+        return x.op == Op.REDUCE or x.op not in (*DOMINANT, LoweredOp.FALLBACK)
+
+    return not kernel.local and all(fits(x) for nest in kernel.nests for x in nest.body)
 
 
 def _numbers(kernel: FusedKernel) -> list[_Number]:
@@ -133,7 +158,7 @@ def _offsets(
     owner: Tensor | LoopNest, offsets: Index, part: Tensor, whole: Tensor
 ) -> list[_Number]:
     return [
-        _Number(owner, axis, offsets[axis], size + 1)
+        _Number(owner, axis, offsets[axis])
         for axis, size in enumerate(whole.shape)
         if part.shape[axis] != size
     ]
@@ -141,19 +166,25 @@ def _offsets(
 
 def _with(kernel: FusedKernel, replacements: Mapping[_Number, Dim]) -> FusedKernel:
     """Return the kernel with other values for some of its numbers."""
-    given = {(number.owner, number.axis): value for number, value in replacements.items()}
+    given: dict[Hashable, Dim] = {
+        (number.owner, number.place): value for number, value in replacements.items()
+    }
     new: dict[Tensor, Tensor] = {}
 
     def renewed(xs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        return tuple([new.get(x, x) for x in xs])
+        return tuple([new[x] for x in xs])
 
     def moved(owner: Tensor | LoopNest, offsets: Index) -> Index:
         return tuple(given.get((owner, axis), old) for axis, old in enumerate(offsets))
 
+    def resized(x: Tensor) -> Tensor:
+        shape = tuple([given.get((None, n), n) for n in x.shape])
+        return x if shape == x.shape else replace(x, stated_shape=shape)
+
     def computed(x: Tensor) -> Tensor:
+        y = resized(x).with_operands(renewed(x.operands))
         if x.op == Op.CONSTANT and (x, 0) in given:
-            return replace(x, op=LoweredOp.SCALAR, attributes={"word": given[x, 0]})
-        y = x.with_operands(renewed(x.operands))
+            return replace(y, op=LoweredOp.SCALAR, attributes={"word": given[x, 0]})
         if x.op == Op.SLICE:
             starts, strides = moved(x, x.attributes["starts"]), x.attributes["strides"]
             return replace(y, attributes={"starts": starts, "strides": strides})
@@ -161,18 +192,20 @@ def _with(kernel: FusedKernel, replacements: Mapping[_Number, Dim]) -> FusedKern
 
     layout = Layout()
     for nest in kernel.nests:
+        new |= {x: resized(x) for x in nest.inputs if x not in new}
         for x in nest.body:
             new[x] = new[x] if x in new else computed(x)
+        new.setdefault(nest.output, resized(nest.output))
         own = LoopNest(
             renewed(nest.body),
             renewed(nest.inputs),
             None if nest.dominant is None else new[nest.dominant],
             renewed(nest.route),
-            new.get(nest.output, nest.output),
+            new[nest.output],
             moved(nest, nest.origin),
         )
         layout.loops[own] = kernel.layout.loops[nest]
         for x in (*nest.inputs, nest.output):
-            layout.orders[new.get(x, x)] = kernel.layout.order(x)
+            layout.orders[new[x]] = kernel.layout.order(x)
     local = frozenset(renewed([*kernel.local]))
     return FusedKernel(tuple(layout.loops), kernel.row_axes, local, layout)

@@ -99,3 +99,35 @@ def test_an_offset_may_depend_on_data(anywhere):
     x = randn(50)
     expected = np.concatenate([np.flatnonzero(x > n / 10) + n for n in range(8)])
     assert Compiled(function, x, gpu=anywhere)(x).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    ("operation", "reference"),
+    [
+        (lambda x: hlo.transpose(x, [1, 0]) * 3, lambda x: x.T * 3),
+        (lambda x: hlo.mean(x, 0), lambda x: x.mean(0)),
+        (lambda x: hlo.amax(x, 1), lambda x: x.max(1)),
+        (lambda x: hlo.pad(x, [(1, 2), (3, 0)]), lambda x: np.pad(x, [(1, 2), (3, 0)])),
+        (lambda x: hlo.concatenate([x, hlo.flip(x, 1)], 1), lambda x: np.hstack([x, x[:, ::-1]])),
+        (lambda x: hlo.slice_axis(x, 0, 2, -1), lambda x: x[2:-1]),
+    ],
+)
+def test_many_simple_kernels_take_their_sizes_as_arguments(anywhere, operation, reference):
+    inputs = [randn(20 + n, 128 + 24 * n) for n in range(16)]
+    compiled = Compiled(lambda *inputs: tuple(map(operation, inputs)), *inputs, gpu=anywhere)
+    assert _functions(compiled) == 1
+    for y, x in zip(compiled(*inputs), inputs, strict=True):
+        assert_close(y, reference(x))
+
+
+def test_products_keep_their_sizes():
+    inputs = [randn(20, 20 + n) for n in range(16)]
+    weights = [randn(20 + n, 32) for n in range(16)]
+
+    def function(*inputs):
+        return tuple(x @ hlo.constant(w) for x, w in zip(inputs, weights, strict=True))
+
+    compiled = Compiled(function, *inputs)
+    assert _functions(compiled) == 16
+    for y, x, w in zip(compiled(*inputs), inputs, weights, strict=True):
+        assert_close(y, x @ w)
