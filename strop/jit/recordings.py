@@ -13,7 +13,7 @@ from strop.jit.compiled_variant import CompiledVariant
 from strop.runtime.archive import Entry
 from strop.runtime.native.streaming import WeightStream
 from strop.runtime.program import Program
-from strop.support.weights import Bounds, bounds
+from strop.support.weights import Bounds, bounds, is_uniform
 
 # Returns which of a snapshot's tensors an array is, or None.
 Locate = Callable[[np.ndarray], str | None]
@@ -95,7 +95,8 @@ def record(
                 names[own], sizes[name] = name, array.nbytes
                 if own not in module.replaceable and (ends := bounds(array)):
                     ranges[name] = array.dtype, ends
-            elif keeps_tables and not own.partition(":")[2]:  # a stored tensor has a name
+            # Only a stored tensor has a name. One number many times over is a zero point.
+            elif (keeps_tables and not own.partition(":")[2]) or is_uniform(array):
                 tables[own] = array
             else:
                 raise Unfit

@@ -27,6 +27,11 @@ def bounds(array: np.ndarray) -> Bounds | None:
     return next(fitting, None)
 
 
+def is_uniform(array: np.ndarray) -> bool:
+    """Return whether all the elements have the same bits."""
+    return array.tobytes() == array.ravel()[:1].tobytes() * array.size
+
+
 class Weight:
     """Its array never changes. If it `is_replaceable`, one of that shape and type may follow."""
 

@@ -390,3 +390,14 @@ def test_truncated_external_weights_are_an_error_and_no_hit(tmp_path):
     data.write_bytes(data.read_bytes()[:-4])
     with pytest.raises(strop.ModelError, match="exceeds"):
         strop.compile(path, cache_dir=tmp_path)
+
+
+def test_zero_points_that_are_not_raw_bytes_do_not_stand_in_the_way(tmp_path):
+    text = """(float[2,64] x) => (float[2,128] y) {
+        w = DequantizeLinear(codes, scales, zeros) y = MatMul(x, w) }"""
+    for zero, is_found in ((3, False), (3, True), (4, False)):
+        source = parse(text, codes=(WEIGHT * 30).astype(np.int8), scales=abs(WEIGHT[0]) / 30)
+        source.graph.initializer.append(onnx.helper.make_tensor("zeros", 3, [128], [zero] * 128))
+        model = strop.compile(source, cache_dir=tmp_path)
+        check_calls(model, source, (X,))
+        assert recalled(model) == is_found

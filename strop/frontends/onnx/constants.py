@@ -11,8 +11,8 @@ import numpy as np
 from strop.mhlo_builder import Tensor, bfloat16, is_float
 from strop.mhlo_builder.core.builder import current
 from strop.mhlo_builder.core.dtypes import supported
-from strop.mhlo_builder.core.folding import SMALL, is_uniform
-from strop.support.weights import Weight
+from strop.mhlo_builder.core.folding import SMALL
+from strop.support.weights import Weight, is_uniform
 
 _TAKES_BIAS = re.compile(r"onnx::(Add|Gemm|Conv|ConvTranspose)")
 _TAKES_CODES = re.compile(r".*::(DequantizeLinear|QLinear\w+|QGemm|\w+Integer\w*|MatMulNBits)")

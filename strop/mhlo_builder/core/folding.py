@@ -37,11 +37,6 @@ def is_literal(x: Tensor) -> bool:
     return x.op == Op.CONSTANT and "weight" not in x.attributes
 
 
-def is_uniform(values: np.ndarray) -> bool:
-    """Return whether all the elements have the same bits."""
-    return values.tobytes() == values.ravel()[:1].tobytes() * values.size
-
-
 def fold(x: Tensor) -> np.ndarray | None:
     """Return the elements of a new tensor, where its operands' are known."""
     if not all(is_literal(operand) or operand.op == Op.SIZES for operand in x.operands):

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from strop.support.weights import is_uniform
+
 from ..core import dtypes
 from ..core.builder import current, emit
 from ..core.dtypes import DType
 from ..core.errors import ShapeError
-from ..core.folding import SMALL, is_literal, is_uniform
+from ..core.folding import SMALL, is_literal
 from ..core.opcodes import Op
 from ..core.shapes import shown
 from ..core.sizes import Size

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from strop.support.weights import Weight, bounds
+from strop.support.weights import Weight, bounds, is_uniform
 
 from ..core import dtypes, extensions, regions, sizes
 from ..core.builder import Function
-from ..core.folding import SMALL, is_literal, is_uniform
+from ..core.folding import SMALL, is_literal
 from ..core.opcodes import ELEMENTWISE, Op, identity
 from ..core.tensor import Tensor
 from . import dialect
