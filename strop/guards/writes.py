@@ -39,6 +39,7 @@ _version = attrgetter("_version")
 _memcmp, _madvise = attrgetter("memcmp", "madvise")(ctypes.CDLL(None))
 _memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 _madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+_HUGE_PAGE = 2 << 20
 _MADV_POPULATE_WRITE = 23
 
 # A storage has one mark, so all models share one record: the arrays given out since it was set.
@@ -155,7 +156,8 @@ def _copy_of(storage: torch.UntypedStorage) -> torch.UntypedStorage:
     """Ask for all the pages at once. With a fault for each, `clone` takes three times as long."""
     copy = torch.UntypedStorage(size := storage.nbytes(), device="cpu")
     offset = copy.data_ptr() % mmap.PAGESIZE
-    _madvise(copy.data_ptr() - offset, offset + size, _MADV_POPULATE_WRITE)  # old kernels refuse
+    for advice in (mmap.MADV_HUGEPAGE, _MADV_POPULATE_WRITE)[size < _HUGE_PAGE :]:
+        _madvise(copy.data_ptr() - offset, offset + size, advice)  # old kernels refuse
     ctypes.memmove(copy.data_ptr(), storage.data_ptr(), size)
     return copy
 

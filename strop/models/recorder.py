@@ -102,9 +102,9 @@ def _check_torch(model: Any) -> bool:
     inputs, outputs = variant.program.inputs, variant.program.outputs
     result = pytree.flatten(variant.pack([*map(np.array, range(len(outputs)))]), [])
     if not (
-        variant.is_plain
+        variant.goes_by_shapes
         and not source.graph.state
-        and not model._capture.original.training  # it may come with a warning
+        and not getattr(model._capture.original, "training", False)  # it may come with a warning
         and [x.name for x in inputs] == [x.name for x in source.graph.parameters]
         and all(x.dtype.isbuiltin == 1 for x in inputs + outputs)
         and all(schema.startswith(_TORCH_DOMAINS) for schema in source.count_operators()[0])

@@ -401,3 +401,17 @@ def test_zero_points_that_are_not_raw_bytes_do_not_stand_in_the_way(tmp_path):
         model = strop.compile(source, cache_dir=tmp_path)
         check_calls(model, source, (X,))
         assert recalled(model) == is_found
+
+
+@pytest.mark.parametrize("finish", [lambda module: module, torch.jit.freeze])
+def test_torchscript_files_with_constants_are_found_and_told_apart(tmp_path, finish):
+    class Scaled(Pair):
+        def forward(self, x):
+            return self.linear(x) * torch.tensor(factor) + torch.tensor([1.0, 2, 3, factor])
+
+    x, path, linear = torch.randn(20, 64), tmp_path / "m.pt", torch.nn.Linear(64, 4)
+    for factor in (2.0, 3.0):  # noqa: B007
+        (module := Scaled().eval()).linear = linear
+        finish(torch.jit.trace(module, x)).save(path)
+        for model in both(path, x, cache_dir=tmp_path):
+            torch.testing.assert_close(model(x), module(x).detach())

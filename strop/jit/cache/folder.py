@@ -1,5 +1,6 @@
 """The files of a cache. Whatever is wrong with one, or with the disk, it only causes a miss."""
 
+import io
 import os
 import pickle
 import re
@@ -10,8 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from strop.errors import StropError, warn
 from strop.support import limits
+from strop.support.arrays import dtype_named
 
 from .keys import digest
 
@@ -26,6 +30,12 @@ class Entry(NamedTuple):
     used: int  # when it last was, in nanoseconds
     size: int
     path: str
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """numpy would give back a copy of an element type, and not the one that its arrays have."""
+        return (dtype_named, (value.name,)) if isinstance(value, np.dtype) else NotImplemented
 
 
 class Folder:
@@ -58,7 +68,8 @@ class Folder:
         return pickle.loads(content)
 
     def store(self, key: str, value: Any) -> None:
-        content, path = pickle.dumps(value, pickle.HIGHEST_PROTOCOL), self.path / f"{key}.entry"
+        _Pickler(pickled := io.BytesIO()).dump(value)
+        content, path = pickled.getvalue(), self.path / f"{key}.entry"
         if (room := limits.CACHE_BYTES - _SEAL - len(content)) < 0:
             return
         try:

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from subprocess import PIPE, Popen
 
+import numpy as np
 import pytest
 import torch
 
@@ -225,3 +226,9 @@ def test_the_entries_are_bounded_in_number_too(tmp_path, monkeypatch):
     for n in range(5):
         Folder(tmp_path).store(digest(bytes([n])), n)
     assert len([*tmp_path.iterdir()]) == 3
+
+
+def test_element_types_come_back_as_numpys_own(tmp_path):
+    types = [np.dtype(np.float32), np.dtype(bool), strop.mhlo_builder.bfloat16]
+    Folder(tmp_path).store(key := digest(b""), types)
+    assert all(a is b for a, b in zip(Folder(tmp_path).load(key), types, strict=True))
