@@ -155,6 +155,7 @@ class Recipe:
 
     steps: tuple[Step, ...]
     outputs: tuple[int, ...]  # the step that gives each
+    checks: tuple[int, ...]  # the steps that check the weights
 
 
 @dataclass(frozen=True)
@@ -172,7 +173,7 @@ class Program:
     device: DeviceCode | None = None
     names: tuple[str, ...] = ()  # of the constants that are the module's weights, and else empty
     recipe: Recipe | None = None  # a preparation's
-    # For each launch of a preparation, a bit for each output that needs it. All are set for checks.
+    # For each launch of a preparation, a bit for each output that needs it, and one for checks.
     serves: tuple[int, ...] = ()
 
     def with_weights(self, weights: Mapping[str, np.ndarray]) -> Program:

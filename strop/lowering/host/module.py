@@ -100,9 +100,11 @@ def emit(
 
 
 def _served(main: Schedule) -> tuple[int, ...]:
-    """Return for each launch a bit for each result that needs it, or -1 if an effect does."""
+    """Return for each launch a bit for each result that needs it, and a last one for effects."""
     function = main.function
-    needs = defaultdict[Tensor, int](int, dict.fromkeys(function.effects, -1))
+    needs = defaultdict[Tensor, int](
+        int, dict.fromkeys(function.effects, 1 << len(function.results))
+    )
     for n, x in enumerate(function.results):
         needs[x] |= 1 << n
     for x in reversed(function.nodes()):

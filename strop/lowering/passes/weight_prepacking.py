@@ -69,4 +69,5 @@ def recipe(preparation: Function) -> Recipe:
         digest = hashlib.sha256(repr((x.op.value, x.shape, x.dtype, detail)).encode()).digest()
         return Step(digest, tuple(positions[y] for y in x.operands), name)
 
-    return Recipe(tuple(map(step, positions)), tuple(positions[x] for x in preparation.results))
+    ends = (tuple(positions[x] for x in xs) for xs in (preparation.results, preparation.effects))
+    return Recipe(tuple(map(step, positions)), *ends)

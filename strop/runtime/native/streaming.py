@@ -71,7 +71,9 @@ def _lifetimes(preparation: Program, known: Known) -> dict[str, tuple[int, int]]
     """Return for each weight the first and the last of the launches that may read it."""
     assert preparation.recipe is not None
     steps, outputs = preparation.recipe.steps, preparation.recipe.outputs
-    feeds = [0] * len(steps)  # a bit for each output
+    feeds = [0] * len(steps)  # a bit for each output, and a last one for checks
+    for position in preparation.recipe.checks:
+        feeds[position] = 1 << len(outputs)
     for n, position in enumerate(outputs):
         feeds[position] |= 1 << n
     for n in reversed(range(len(steps))):
@@ -81,7 +83,6 @@ def _lifetimes(preparation: Program, known: Known) -> dict[str, tuple[int, int]]
     launches = [(n, serves) for n, serves in enumerate(preparation.serves) if serves & wanted]
     found = {}
     for step, fed in zip(steps, feeds, strict=True):
-        # A launch for a check may read any.
-        if step.weight and (readers := [n for n, serves in launches if serves < 0 or serves & fed]):
+        if step.weight and (readers := [n for n, serves in launches if serves & fed]):
             found[step.weight] = readers[0], readers[-1]
     return found
