@@ -90,6 +90,7 @@ class OnnxModel(WholeModel):
         if self._made is None:
             with fork_waits(), self._stored._lock, registry.stock_only():
                 super()._jit()
+                self._calls.clear()  # or it would keep a second copy of the weights
                 for named, refuted in self._stored.take_calls():
                     variants = self._variants_for(named)
                     variants.distrust(refuted)

@@ -44,7 +44,7 @@ class Recalled(Stored[Variants]):
 
     def take_calls(self) -> Iterator[tuple[Mapping[str, Any], set[str]]]:
         """Yield each call's inputs by name, and the guesses that its variant did without."""
-        calls, self._calls = [*self._calls.values()], {}
+        calls, self._calls, self._served = [*self._calls.values()], {}, set()
         for variant, kept in calls:
             arrays: Sequence[Any] = [np.zeros(*x) if type(x) is tuple else x for x in kept]
             specs = variant.interface.arguments

@@ -1,10 +1,12 @@
 """Models that are found by their source's bytes."""
 
+import gc
 import os
 import pickle
 import platform
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import onnx
@@ -415,3 +417,13 @@ def test_torchscript_files_with_constants_are_found_and_told_apart(tmp_path, fin
         finish(torch.jit.trace(module, x)).save(path)
         for model in both(path, x, cache_dir=tmp_path):
             torch.testing.assert_close(model(x), module(x).detach())
+
+
+def test_the_programs_from_the_cache_go_once_the_compiler_has_made_its_own(tmp_path):
+    _, warm = both(layer(), cache_dir=tmp_path)
+    warm(X)
+    executable = weakref.ref(warm._stored.programs._variants[0].runner.executable)
+    assert warm.report.kernels
+    gc.collect()
+    assert executable() is None
+    assert_close(warm(X), expected(X))
