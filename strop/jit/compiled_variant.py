@@ -74,9 +74,7 @@ class CompiledVariant(Variant):
         """Return a program for each arch that was asked for, the best first."""
         own, module = self.machine.target, self.module
         return [
-            self.program
-            if t == own
-            else self._others.get(module, t, self.machine).with_weights(module.weights)
+            self.program if t == own else self._others.get(module, t, self.machine)
             for t in self.machine.listed or [own]
         ]
 

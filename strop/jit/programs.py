@@ -35,8 +35,11 @@ class Programs:
         other._lowered = self._lowered
         return other
 
-    @fork_waits()
     def get(self, module: Module, target: Target, machine: Machine) -> Program:
+        return self.template(module, target, machine).with_weights(module.weights)
+
+    @fork_waits()
+    def template(self, module: Module, target: Target, machine: Machine) -> Program:
         """Return the program without its weights: from this process, the cache or lowering."""
 
         def lowered() -> Program:
@@ -60,7 +63,7 @@ class Code:
     """A module and its program, with the arrays that its weights have now."""
 
     def __init__(self, module: Module, machine: Machine, programs: Programs) -> None:
-        self.template = programs.get(module, machine.target, machine)
+        self.template = programs.template(module, machine.target, machine)
         self._current = module, self.template.with_weights(module.weights)
         self._epoch, self._lock = object(), new_lock()
 

@@ -65,10 +65,10 @@ class Recorder:
                 self._locate = None  # that may change back
                 return
             source = every[0].source
+            described = model._describe()
             keeps_tables = (
                 _check_torch(model) if source.framework == "torch" else _check_onnx(source)
             )
-            described = model._describe()
             variants = [(variant, each.encoded()) for variant, each in described.variants]
             recording = record(variants, self._locate, self._digests, keeps_tables)
             self._store(Kept(recording, described.model(), {}))

@@ -24,6 +24,11 @@ def test_inputs_by_position_or_name(fast):
         fast.run(["z"], {"a": a, "b": b})
 
 
+def test_a_tensor_that_requires_gradients_is_taken_as_a_loaded_model_takes_it(fast):
+    a, b = randn(1, 2), randn(2)
+    np.testing.assert_array_equal(fast(torch.tensor(a, requires_grad=True), b)[0], a + b)
+
+
 def test_strided_read_only_and_unaligned_inputs(fast):
     a, b = randn(2, 3).T, np.frombuffer(b"\0" + randn(2).tobytes(), np.float32, offset=1)
     np.testing.assert_array_equal(fast(a, b)[0], a + b)
@@ -41,7 +46,7 @@ def test_strided_read_only_and_unaligned_inputs(fast):
         ((None,), {}, "float32, but is object"),
         (([["1", "2"]],), {}, "must be float32"),
         (([[1], [1, 2]],), {}, "not an array"),
-        ((torch.ones(1, 2, requires_grad=True),), {}, "not an array"),
+        ((torch.ones(1, 2).to_sparse(),), {}, "cannot take a tensor"),
     ],
 )
 def test_wrong_calls(fast, arguments, keywords, message):
