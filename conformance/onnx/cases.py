@@ -6,6 +6,7 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
 
@@ -22,7 +23,7 @@ class Case:
 
 
 def load_cases() -> dict[str, Case]:
-    return cached(f"onnx-{onnx.__version__}-cases", _generate)
+    return cached(f"onnx-{onnx.__version__}-{ml_dtypes.__version__}-cases", _generate)
 
 
 def _generate() -> dict[str, Case]:

@@ -43,11 +43,10 @@ def _format(dtype: DType) -> _Format:
 
 
 def encode(x: Value, dtype: DType) -> Value:
-    """Round to the nearest float. Out of an integer's range, an integer wraps and a float is 0."""
+    """Round to the nearest float. Out of an integer's range a number wraps, as in ONNX Runtime."""
     if dtypes.is_integer(dtype):
         if dtypes.is_float(x.dtype):
-            low, high = dtypes.extremes(dtype)
-            x = select((x > low - 1) & (x < high + 1), x, 0)
+            x = select(abs(x) < 2.0**31, x, 0).to(int32)
         return x.to(uint8) & (2 ** dtypes.bit_width(dtype) - 1)
     x = _rounded_to_odd(x) if x.dtype == float64 else x.to(float32)
     code = _encode_power(x) if dtype == dtypes.float8_e8m0fnu else _encode(x, _format(dtype))

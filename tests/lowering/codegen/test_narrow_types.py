@@ -61,9 +61,8 @@ def test_floats_round_as_in_ml_dtypes(gpu):
 def test_integers_convert_as_in_ml_dtypes(gpu, x):
     got = run(lambda x: tuple(x.astype(dtype) for dtype in INTEGERS), x, gpu=gpu)
     for actual, dtype in zip(got, INTEGERS, strict=True):
-        low, high = dtypes.extremes(dtype)
-        fits = (x > low - 1) & (x < high + 1)  # other floats give 0, as they do since its 0.7
-        assert_same(actual, (np.where(fits, x, 0) if x.dtype.kind == "f" else x).astype(dtype))
+        whole = np.where(np.isfinite(x), x, 0).astype(np.int64)  # its 0.7 would not wrap a float
+        assert_same(actual, whole.astype(dtype))
 
 
 @pytest.mark.slow
