@@ -56,6 +56,8 @@ def fold(x: Tensor) -> np.ndarray | None:
 
 def _compute(x: Tensor, values: list[Any]) -> np.ndarray:
     if x.op == Op.CONVERT and dtypes.is_float(x.dtype) and values[0].dtype != object:
+        if values[0].dtype == dtypes.float64 and x.dtype in dtypes.NARROW:
+            raise _NotFoldable  # some releases of ml_dtypes round twice
         with np.errstate(over="ignore"):
             # Generated code narrows a float64 by way of float32, as PyTorch does.
             is_twice = values[0].dtype == dtypes.float64 and x.dtype == dtypes.float16
