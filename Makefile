@@ -1,12 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests use the OpenCL driver that `make opencl` has installed, unless you name another.
+ifneq ($(wildcard .venv/pocl)$(filter test-opencl% test-slow,$(MAKECMDGOALS)),)
+export OCL_ICD_VENDORS ?= $(CURDIR)/.venv/pocl/etc/OpenCL/vendors
+endif
 
-.PHONY: test test-slow test-emulated test-emulated-some test-conformance-some test-onnx test-torch fuzz fuzz-files fuzz-modules lint docs demo bench cliffs gpu-kit decoding trees gpu-instructions
+.PHONY: test test-slow test-emulated test-emulated-some opencl test-opencl test-opencl-some test-conformance-some test-onnx test-torch fuzz fuzz-files fuzz-modules lint docs demo bench cliffs gpu-kit decoding trees gpu-instructions
 
 test: .venv/dev
 	$(BIN)/pytest -n auto
 
-test-slow: .venv/slow
+test-slow: .venv/slow .venv/pocl .venv/sycl
 	$(BIN)/pytest -m slow
 
 test-emulated: .venv/dev
@@ -15,6 +19,15 @@ test-emulated: .venv/dev
 
 test-emulated-some: .venv/dev
 	$(BIN)/pytest -n auto tests/converters --arch sm_90a --arch gfx942 --one-in 3
+
+opencl: .venv/pocl
+
+test-opencl: .venv/dev .venv/pocl
+	$(BIN)/pytest -n auto tests/converters --arch spirv-sg16-64k-fp64 --all-converters
+	$(BIN)/pytest -n auto tests/converters --arch spirv-sg32-32k-fp64 --all-converters
+
+test-opencl-some: .venv/dev .venv/pocl
+	$(BIN)/pytest -n auto tests/converters --arch spirv-sg16-64k-fp64 --arch spirv-sg32-32k-fp64 --one-in 8
 
 test-conformance-some: .venv/dev
 	$(BIN)/python -m conformance.onnx --one-in 20
@@ -64,6 +77,12 @@ trees: .venv/trees
 
 gpu-instructions: .venv/instructions
 	$(BIN)/python -m benchmarks.gpu_instructions $(ARGS)
+
+.venv/pocl: | .venv/dev
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge pocl-cpu=7.1 opencl-headers
+
+.venv/sycl: | .venv/dev
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge dpcpp_linux-64=2025.3
 
 # Each stamp stands for the extra of the same name being installed.
 .venv/dev .venv/slow .venv/bench .venv/decoding .venv/trees .venv/instructions .venv/docs: pyproject.toml

@@ -19,6 +19,7 @@ nav:
       - stablehlo.md
       - gradients.md
       - gpus.md
+      - opencl.md
       - gpu-testing.md
       - shipping.md
       - c.md

@@ -76,8 +76,8 @@ def compile(
             call compiles.
         dynamic: Per input, by position or name: `{axis: name}` frees an axis, and
             `{axis: 576}` pins it.
-        target: "cpu", "cuda", "rocm", or one GPU such as "cuda:1". By default, the GPU that the
-            model or its inputs are on, and else the CPU.
+        target: "cpu", "cuda", "rocm", "opencl", or one GPU such as "cuda:1". By default, the GPU
+            that the model or its inputs are on, and else the CPU.
         arch: By default the code is tuned for this machine, and what is saved also runs on any
             x86-64-v3 CPU. Or a name such as "x86-64-v3", "sm_90" or "gfx942". With a list, it
             runs the best that this machine can, and saves them all.

@@ -14,7 +14,7 @@ from strop.frontends.onnx.graph import domain_of
 from strop.frontends.onnx.protos import graph_of_node
 from strop.jit.options import split_examples
 from strop.models.arrays import OnnxModel
-from strop.runtime.gpu.driver import present_arch
+from strop.runtime.gpu.driver import present
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -38,7 +38,7 @@ class PreparedModel(BackendRep):
 def supports_device(device: str) -> bool:
     """Return whether this machine has the device, which is "CPU" or "CUDA"."""
     target = _TARGETS.get(device)
-    return target == "cpu" or (target is not None and present_arch(target) is not None)
+    return target == "cpu" or (target is not None and present(target) is not None)
 
 
 def is_compatible(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from strop.jit.options import kind_of
 from strop.lowering import pipeline, target
 from strop.mhlo_builder.core import sizes
 from strop.mhlo_builder.core.builder import Builder
@@ -79,7 +80,7 @@ def assert_close(actual, desired):
 
 
 def gpu_options(arch):
-    return {"target": "cuda" if arch.startswith("sm_") else "rocm", "arch": arch}
+    return {"target": kind_of(arch), "arch": arch}
 
 
 def lines(text):

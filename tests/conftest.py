@@ -10,10 +10,13 @@ import pytest
 import torch
 
 from fuzzing.guards import guarded
+from fuzzing.spirv import validated
 from strop import api
 from strop.converters import registry
+from strop.jit.options import kind_of
 from strop.lowering import target
 from strop.mhlo_builder.core.opcodes import Opcode
+from strop.runtime.gpu.driver import present, real_device
 from strop.testing import emulate
 from tests.building import gpu_options
 
@@ -83,17 +86,33 @@ def gpu(request):
 
 
 @pytest.fixture(autouse=True)
-def _emulate_everything(request, monkeypatch):
+def _compile_everything_for_a_gpu(request, monkeypatch):
+    """SPIR-V is validated, and runs on a driver. All other code runs in the emulator."""
     if archs := request.config.option.arch:
         arch = archs[crc32(request.node.nodeid.encode()) % len(archs)]
-        compile = api.compile
+        compile, is_spirv = api.compile, kind_of(arch) == "opencl"
+        if is_spirv:
+            real_device("opencl", None).require_runs(arch)
+            request.getfixturevalue("valid_spirv")
 
-        def emulated(*arguments, **options):
+        def for_gpu(*arguments, **options):
             if options.get("target") == "cpu":
                 return compile(*arguments, **options)
-            return emulate(compile(*arguments, **gpu_options(arch) | options))
+            model = compile(*arguments, **gpu_options(arch) | options)
+            return model if is_spirv else emulate(model)
 
-        monkeypatch.setattr(api, "compile", emulated)
+        monkeypatch.setattr(api, "compile", for_gpu)
+
+
+@pytest.fixture
+def opencl_device():
+    return present("opencl") or pytest.skip("needs an OpenCL driver, which `make opencl` installs")
+
+
+@pytest.fixture
+def valid_spirv():
+    with validated():
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -114,7 +133,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--arch",
         action="append",
-        help="compile for this GPU instead of the CPU, and emulate it; several share the tests out",
+        help="compile for this GPU instead of the CPU; several share the tests out",
     )
     parser.addoption("--one-in", type=int, default=1, help="run only a fixed share of the tests")
     parser.addoption(

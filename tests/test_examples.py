@@ -47,6 +47,22 @@ def test_cpp(tmp_path):
     assert run("./classify", cwd=tmp_path) == "0.500 0.500\n0.119 0.881\n"
 
 
+@pytest.mark.slow
+def test_sycl(tmp_path, monkeypatch):
+    """Intel's compiler comes with Intel's driver for CPUs."""
+    environment = EXAMPLES.parent / ".venv/sycl"
+    if not environment.is_dir():
+        pytest.skip("needs a SYCL compiler, which `make test-slow` installs")
+    model = strop.compile(EXAMPLES / "classifier.onnxtxt", arch="spirv-sg16-64k")
+    model.export(tmp_path, name="classifier")
+    monkeypatch.delenv("OCL_ICD_VENDORS", raising=False)
+    inside = "micromamba", "run", "--prefix", environment
+    sources = EXAMPLES / "classify_sycl.cpp", "classifier.o", "-lOpenCL"
+    options = "-fsycl", *STRICT, "-I.", f"-Wl,-rpath,{environment}/lib"
+    run(*inside, "icpx", *options, *sources, "-o", "classify", cwd=tmp_path)
+    assert run(*inside, "./classify", cwd=tmp_path) == "1.000\n2.718\n7.389\n"
+
+
 @pytest.fixture
 def post(tmp_path):
     """Start the service on a free port, and give a function that sends it a request."""

@@ -18,9 +18,9 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from strop.lowering.target import with_gpu
-from strop.runtime.gpu import blas, vendors
+from strop.runtime.gpu import blas
 from strop.runtime.gpu.driver import runs_on
-from strop.runtime.gpu.library import image_of
+from strop.runtime.gpu.library import VENDORS, image_of
 from strop.testing.emulator.blas import StandInBlas
 from strop.testing.emulator.driver import UNKNOWN, StandInDriver
 
@@ -71,7 +71,7 @@ def _blas_prototype(role):
 def _library(kind):
     start, prototypes = _cuda_prototypes() if kind == "cuda" else _hip_prototypes()
     lines = [start, "long (*forward)(const char *, const long *, int);"]
-    vendor = vendors.VENDORS[kind]
+    vendor = VENDORS[kind]
     prototypes |= {x: _blas_prototype(role) for role, x in blas.functions(vendor).items()}
     for name, role in {
         x: role for role, x in (vendor.functions | blas.functions(vendor)).items()

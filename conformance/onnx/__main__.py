@@ -13,11 +13,12 @@ from .check import check
 from .page import PAGE, page
 
 EXPECTED = Path(__file__).with_name("expected_failures.toml")
+ON_GPUS = Path(__file__).with_name("expected_gpu_failures.toml")
 
 
 def main() -> None:
     parser = suite_parser("onnx", __doc__, PAGE)
-    parser.add_argument("--arch", help="compile for this GPU, such as sm_90, and emulate it")
+    parser.add_argument("--arch", help="compile for this GPU, such as sm_90 or spirv-sg16-64k")
     options = parser.parse_args()
 
     cases = load_cases()
@@ -28,7 +29,8 @@ def main() -> None:
     patterns = [pattern.removeprefix("test_") for pattern in options.patterns]
     chosen = share(parser, choose(parser, cases, patterns), options)
     results = run_cases(partial(check, options.arch), chosen, jobs_for(options))
-    outcomes, is_as_expected = judge(results, expected, options.verbose)
+    further = read_expectations(ON_GPUS, cases) if options.arch else {}
+    outcomes, is_as_expected = judge(results, expected | further, options.verbose)
     specialized = sum(o.status == Status.PASS and bool(o.detail) for o in outcomes.values())
     print(f"{specialized} of the passes are specialized on a shape, an axis or a mode.")
     is_stale = not patterns and PAGE.read_text(encoding="utf-8") != page(cases, expected)

@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 
 from strop import onnx_backend
+from strop.jit.options import kind_of
 from strop.models.arrays import OnnxModel
 from strop.testing import emulate
 
@@ -17,14 +18,14 @@ _BFLOAT16_RTOL = 2**-6  # what onnx's own runner allows
 
 
 def check(arch: str | None, case: Case) -> Outcome:
-    """With `arch`, compile for that GPU and emulate it."""
+    """With `arch`, compile for that GPU. SPIR-V runs on a driver, and the rest in the emulator."""
     model = onnx.load_from_string(case.model)
     if arch is None:
         prepared = onnx_backend.prepare(model)
     else:
-        target = "cuda" if arch.startswith("sm_") else "rocm"
-        prepared = onnx_backend.prepare(model, target=target, arch=arch)
-        prepared.model = emulate(prepared.model)
+        prepared = onnx_backend.prepare(model, target=kind_of(arch), arch=arch)
+        if kind_of(arch) != "opencl":
+            prepared.model = emulate(prepared.model)
     specialized: set[str] = set()
     for inputs, outputs in pickle.loads(case.data):
         results = prepared.run(inputs)

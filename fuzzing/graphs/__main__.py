@@ -19,7 +19,7 @@ from conformance.runner import run_cases
 from strop.runtime.native.pool import default_threads
 
 from .checking import FAULTS, build, check
-from .recipes import FORMS, TARGETS, Recipe, drawn, recipes
+from .recipes import FORMS, ON_DRIVERS, TARGETS, Recipe, drawn, recipes
 
 _ROUND = 1500  # graphs for a worker before a new one starts: TorchScript never frees a class
 _COLUMNS = ["agreed", "repeated", "undecided", "refused", "different", "error"]
@@ -31,7 +31,7 @@ def _options() -> Namespace:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=default_threads())
     parser.add_argument("--form", nargs="+", choices=FORMS, default=FORMS)
-    parser.add_argument("--target", nargs="+", choices=[*TARGETS, "cuda", "rocm"], default=TARGETS)
+    parser.add_argument("--target", nargs="+", choices=[*TARGETS, *ON_DRIVERS], default=TARGETS)
     parser.add_argument("--stretch", type=int, default=1, help="make graphs so many times longer")
     parser.add_argument("--replay", metavar="RECIPE", help="show and check one graph, in-process")
     parser.add_argument("-v", "--verbose", action="store_true", help="explain all but a pass")

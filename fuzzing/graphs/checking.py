@@ -14,6 +14,7 @@ import numpy as np
 import strop
 from conformance.outcomes import Outcome, Status, classify
 from fuzzing.guards import guarded
+from fuzzing.spirv import validated
 from strop.lowering import target
 from strop.lowering.cpu import schedule
 from strop.lowering.passes.packed_operands import PackedType
@@ -26,7 +27,7 @@ from .graph import Graph, operands
 from .onnx import Onnx
 from .operators import OPERATORS
 from .pytorch import PyTorch
-from .recipes import Recipe
+from .recipes import ON_DRIVERS, Recipe
 from .reference import Framework, Model, Reference, Undefined, difference
 from .schedules import unusual_schedules
 
@@ -77,7 +78,7 @@ def judge(recipe: Recipe, graph: Graph) -> Outcome:
         except Undefined as error:
             return Outcome(Status.UNREPEATABLE, " ".join(str(error).split()))
 
-    with ExitStack() as stack:
+    with ExitStack() as stack, validated():
         if tiling := target.TILINGS.get(recipe.target):
             machine = replace(target.host(), tiling=tiling)
             stack.enter_context(patch.object(target, "host", lambda: machine))
@@ -153,8 +154,8 @@ def _compiled(source: Any, graph: Graph, recipe: Recipe) -> Any:
             "precision": "float32",
         }
         return emulate(strop.compile(source, **options))
-    kind = "cpu" if recipe.target in target.TILINGS else recipe.target
-    return strop.compile(source, target=kind, precision=_precision(recipe) or "float32", **options)
+    options |= ON_DRIVERS.get(recipe.target, {"target": "cpu"})
+    return strop.compile(source, precision=_precision(recipe) or "float32", **options)
 
 
 def _shrunk(recipe: Recipe, graph: Graph, outcome: Outcome) -> tuple[Graph, Outcome]:

@@ -15,13 +15,19 @@ from .gradients import GRADIENT
 from .operators import THEMES
 
 TARGETS = [*TILINGS, "sm_90a", "gfx942"]
+ON_DRIVERS: dict[str, dict[str, str]] = {  # the options for each target that is not emulated
+    **{kind: {"target": kind} for kind in ("cuda", "rocm", "opencl")},
+    "sg16": {"arch": "spirv-sg16-64k-fp64"},
+    "sg32": {"arch": "spirv-sg32-32k-fp64"},
+    "sg16-soft": {"arch": "spirv-sg16-64k"},
+}
 FORMS = ["trace", "script", "export", "onnx", GRADIENT]
 _LENGTHS = [2, 2, 2, 3, 3, 3, 4, 4, 5, 7]  # in operators, of which many take a few steps
 
 
 class Recipe(NamedTuple):
     form: str
-    target: str  # a CPU's tiling, a GPU to emulate, or "cuda" or "rocm" for a real one
+    target: str  # a CPU's tiling, a GPU to emulate, or one of ON_DRIVERS
     dtype: str  # of the first input
     shape: Sequence[int]
     is_free: bool

@@ -172,6 +172,14 @@ def ops(
     list_operators(text, as_json)
 
 
+@app.command(epilog=_examples("devices", "devices --json"))
+def devices(as_json: Json = False) -> None:
+    """List the devices that strop can see, with the --target and the --arch of each."""
+    from .devices import show
+
+    show(as_json)
+
+
 class _CacheAction(StrEnum):
     SHOW = "show"
     CLEAR = "clear"

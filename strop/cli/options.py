@@ -56,7 +56,8 @@ class Invocation:
         ),
     ] = None
     target: Annotated[
-        str | None, _of_compiling("cpu|cuda|rocm", "Or one GPU, such as cuda:1. By default, cpu.")
+        str | None,
+        _of_compiling("cpu|cuda|rocm|opencl", "Or one GPU, such as cuda:1. By default, cpu."),
     ] = None
     arch: Annotated[
         list[str] | None,

@@ -10,17 +10,16 @@ from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple, TypeAlias
 
-from strop.errors import DeviceError, StropError
+from strop.errors import StropError
 from strop.jit.cache.folder import Folder, open_folder
 from strop.jit.cache.host import recall_host, recall_launcher
 from strop.lowering import target as targets
 from strop.lowering.target import Target
 from strop.runtime.gpu import dlpack
 from strop.runtime.gpu.device_inputs import on_device
-from strop.runtime.gpu.driver import Device, Devices, real_device
+from strop.runtime.gpu.driver import Device, Devices, is_present, present, real_device
 from strop.runtime.native import cpu_features
 from strop.runtime.native.pool import checked_threads
-from strop.runtime.program import runs_on
 from strop.support.arrays import dtype_named
 from strop.support.platforms import require_supported
 from strop.support.pytree import found, leaves
@@ -30,7 +29,8 @@ Dynamic: TypeAlias = Sequence[_Axes] | Mapping[Any, _Axes] | None
 Examples: TypeAlias = tuple[Sequence[Any], Mapping[str, Any]]  # by position and by name
 _PRECISIONS = None, "float32", "tf32", "bfloat16"
 _TF32 = frozenset({"products", "convolutions"})
-_KINDS = {"sm_": "cuda", "gfx": "rocm"}  # by how an arch's name starts
+_KINDS = {"sm_": "cuda", "gfx": "rocm", "spirv": "opencl"}  # by how an arch's name starts
+_TARGET = re.compile("cpu|(cuda|rocm|opencl)(:[0-9]{1,4})?")
 
 
 def split_examples(inputs: Any) -> Examples:
@@ -54,14 +54,6 @@ class Gpu:
     def of_pytorch(number: int) -> Gpu:
         """PyTorch calls an AMD GPU "cuda" too."""
         return Gpu("rocm" if sys.modules["torch"].version.hip else "cuda", number)
-
-    @property
-    def arch(self) -> str | None:
-        """None if this machine has no such GPU."""
-        try:
-            return self(None).arch
-        except DeviceError:
-            return None
 
 
 def gpu_of(source: Any, examples: Examples | None) -> Gpu | None:
@@ -137,6 +129,11 @@ def machine_for(
     return _machine(options, _chosen(options, gpu), count, cache)
 
 
+def kind_of(arch: str) -> str:
+    """Return the target that an arch is for."""
+    return next((kind for prefix, kind in _KINDS.items() if arch.startswith(prefix)), "cpu")
+
+
 def _parsed(target: Any, arch: Any, precision: Any) -> TargetOptions:
     names = tuple(arch) if isinstance(arch, list | tuple) else (arch,)
     if arch is not None and not (names and all(isinstance(name, str) for name in names)):
@@ -145,10 +142,11 @@ def _parsed(target: Any, arch: Any, precision: Any) -> TargetOptions:
         raise StropError(f"the precision {precision!r} is not one of {_PRECISIONS}")
     archs = () if arch is None else tuple(dict.fromkeys(names))
     if target is None:
-        kinds = (kind for prefix, kind in _KINDS.items() if archs[0].startswith(prefix))
-        return TargetOptions(next(kinds, "cpu") if archs else None, None, archs, precision)
-    if not (isinstance(target, str) and re.fullmatch(r"cpu|(cuda|rocm)(:[0-9]{1,4})?", target)):
-        raise StropError(f"the target {target!r} is not cpu, cuda, rocm or a GPU such as cuda:1")
+        return TargetOptions(kind_of(archs[0]) if archs else None, None, archs, precision)
+    if not (isinstance(target, str) and _TARGET.fullmatch(target)):
+        raise StropError(
+            f"the target {target!r} is not cpu, cuda, rocm, opencl or a GPU such as cuda:1"
+        )
     kind, _, number = target.partition(":")
     return TargetOptions(kind, int(number) if number else None, archs, precision)
 
@@ -176,14 +174,15 @@ def _machine(
 def _runs_on(gpu: Gpu | None, target: Target) -> bool:
     if gpu is None or target.gpu is None:
         return target.is_x86 == targets.host().is_x86 and not cpu_features.lacking(target.features)
-    return (present := gpu.arch) is not None and runs_on(target.gpu.cpu, present)
+    return is_present(gpu.kind, target.gpu.cpu, gpu.number)
 
 
 def _target(gpu: Gpu | None, arch: str | None, precision: str | None) -> Target:
     rounding = dtype_named(precision) if precision == "bfloat16" else None
     if gpu is None:
         return replace(targets.host() if arch is None else targets.named(arch), precision=rounding)
-    described = targets.with_gpu(gpu.kind, arch, gpu.arch if arch is None else None)
+    device = present(gpu.kind, gpu.number) if arch is None else None
+    described = targets.with_gpu(gpu.kind, arch, device.arch if device else None)
     return replace(
         described, precision=rounding, tf32=_TF32 if precision == "tf32" else frozenset()
     )

@@ -107,13 +107,13 @@ def text(module: Module, target: Target, stage: str) -> str:
 
 
 def _backend(target: Target) -> Backend:
+    if target.blas and (target.gpu is None or target.gpu.is_spirv):
+        raise StropError(
+            "the option blas calls cuBLASLt or hipBLASLt, so it needs a GPU of NVIDIA's or AMD's, "
+            f"and this model is being compiled for {'OpenCL' if target.gpu else 'a CPU'}"
+        )
     if target.gpu:
         return GpuBackend(target.gpu, target.precision, target.tf32, target.blas)
-    if target.blas:
-        raise StropError(
-            "the option blas calls cuBLASLt or hipBLASLt, so it needs a GPU, "
-            "and this model is being compiled for a CPU"
-        )
     return CpuBackend(target)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from strop.errors import UnsupportedError
-from strop.runtime.program import runs_on
+from strop.runtime.program import SpirvArch, runs_on
 from strop.support import processor
 
 
@@ -34,15 +34,21 @@ TILINGS = {
 
 @dataclass(frozen=True)
 class GpuTarget:
-    kind: str  # "cuda" or "rocm"
+    kind: str  # "cuda", "rocm" or "opencl"
     cpu: str  # LLVM's term for any processor
     shared_bytes: int  # that one block may have
     processors: int  # that a typical one has: streaming multiprocessors, or compute units
+    warp: int = 32  # the threads that run in step, which OpenCL calls a subgroup
+    lacking: tuple[np.dtype[Any], ...] = ()  # the floats that it has no instructions for
 
     @property
-    def warp(self) -> int:
-        """The threads that run in step."""
-        return 64 if self.cpu.startswith("gfx9") else 32
+    def is_spirv(self) -> bool:
+        return self.kind == "opencl"
+
+    @property
+    def most_words(self) -> int:
+        """Of a kernel's parameters. OpenCL promises 1 kB. The others have 4, and HIP uses some."""
+        return 127 if self.is_spirv else 448
 
     @property
     def generation(self) -> int:
@@ -59,7 +65,7 @@ class GpuTarget:
 
     @property
     def triple(self) -> str:
-        return "nvptx64-nvidia-cuda" if self.kind == "cuda" else "amdgcn-amd-amdhsa"
+        return _TRIPLES[self.kind]
 
     @property
     def flags(self) -> str:
@@ -77,12 +83,18 @@ _GPUS = [
     GpuTarget("cuda", "sm_90a", 227 << 10, 132),
     GpuTarget("cuda", "sm_100", 99 << 10, 148),
     GpuTarget("cuda", "sm_120", 99 << 10, 170),
-    GpuTarget("rocm", "gfx90a", 64 << 10, 104),
-    GpuTarget("rocm", "gfx942", 64 << 10, 304),
-    GpuTarget("rocm", "gfx950", 160 << 10, 256),
+    GpuTarget("rocm", "gfx90a", 64 << 10, 104, warp=64),
+    GpuTarget("rocm", "gfx942", 64 << 10, 304, warp=64),
+    GpuTarget("rocm", "gfx950", 160 << 10, 256, warp=64),
     GpuTarget("rocm", "gfx1100", 64 << 10, 96),
 ]
-_USUAL_GPUS = {"cuda": "sm_80", "rocm": "gfx90a"}
+_USUAL_GPUS = {"cuda": "sm_80", "rocm": "gfx90a", "opencl": "spirv-sg16-64k-fp16"}
+_TRIPLES = {
+    "cuda": "nvptx64-nvidia-cuda",
+    "rocm": "amdgcn-amd-amdhsa",
+    "opencl": "spirv64v1.3-unknown-unknown",  # the first version that has shuffles
+}
+_XE_CORES = 32  # of an Arc A770
 
 # With the microcode against Downfall, a gather takes longer on these than a load for each lane.
 _SLOW_GATHERS = ("skylake", "cascadelake", "cooperlake", "icelake", "tigerlake", "rocketlake")
@@ -183,14 +195,38 @@ def named(arch: str) -> Target:
 
 def rank(target: Target) -> tuple[int, int]:
     """Return a key that sorts the most capable first."""
+    if target.gpu and target.gpu.is_spirv:
+        return len(target.gpu.lacking), -target.gpu.shared_bytes
     return -len(target.features), -_GPUS.index(target.gpu) if target.gpu else 0
 
 
 def with_gpu(kind: str, arch: str | None, present: str | None = None) -> Target:
     """Describe this machine with a GPU: `arch`, or else the best for the one that is `present`."""
+    if kind == "opencl":
+        gpu = _spirv_gpu(arch or present or _USUAL_GPUS[kind])
+    else:
+        gpu = _listed_gpu(kind, arch, present)
+    return replace(host(), features=frozenset(), gpu=gpu)  # its CPU only launches kernels
+
+
+def _listed_gpu(kind: str, arch: str | None, present: str | None) -> GpuTarget:
     known = {gpu.cpu: gpu for gpu in _GPUS if gpu.kind == kind}
     suiting = [name for name in known if present and runs_on(name, present)]
     name = arch or (suiting[-1] if suiting else present) or _USUAL_GPUS[kind]
     if name not in known:
         raise UnsupportedError(f"the arch {name!r} is not one of {', '.join(known)}")
-    return replace(host(), features=frozenset(), gpu=known[name])  # its CPU only launches kernels
+    return known[name]
+
+
+def _spirv_gpu(name: str) -> GpuTarget:
+    if (arch := SpirvArch.named(name)) is None:
+        raise UnsupportedError(
+            f"the arch {name!r} is not like spirv-sg16-64k-fp16-fp64, which has a subgroup of 16, "
+            "32 or 64, local memory of 32k or more, and then the floats that the device has"
+        )
+    has: dict[np.dtype[Any], bool] = {
+        np.dtype(np.float16): arch.fp16,
+        np.dtype(np.float64): arch.fp64,
+    }
+    lacking = tuple(dtype for dtype in has if not has[dtype])
+    return GpuTarget("opencl", name, arch.local_bytes, _XE_CORES, arch.subgroup, lacking)

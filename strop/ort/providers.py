@@ -14,7 +14,9 @@ _KINDS = {
     "MIGraphXExecutionProvider": "rocm",
     "ROCMExecutionProvider": "rocm",
     CPU: "cpu",
+    "OpenCLExecutionProvider": "opencl",  # after the CPU's, as it is not known to be faster
 }
+_OPENVINO = "OpenVINOExecutionProvider"  # ONNX Runtime's way to Intel's GPUs
 _SWITCHES = {"1": True, "True": True, "true": True, "0": False, "False": False, "false": False}
 
 Providers: TypeAlias = str | Sequence[str | tuple[str, Mapping[Any, Any]]] | None
@@ -22,12 +24,12 @@ ProviderOptions: TypeAlias = Sequence[Mapping[Any, Any]] | None
 
 
 def get_all_providers() -> list[str]:
-    """Return the providers that stand for a target of strop, the GPUs first."""
+    """Return the providers that stand for a target of strop, in the order to prefer them in."""
     return list(_KINDS)
 
 
 def get_available_providers() -> list[str]:
-    """Return the CPU's provider, after those of the GPUs that this machine has.
+    """Return those of `get_all_providers()` whose drivers this machine has.
 
     It starts no driver, so the process may still fork.
     """
@@ -36,7 +38,7 @@ def get_available_providers() -> list[str]:
 
 def get_device() -> str:
     """Return "GPU" if this machine has one that strop can use, and else "CPU"."""
-    return "CPU" if get_available_providers() == [CPU] else "GPU"
+    return "CPU" if get_available_providers()[0] == CPU else "GPU"
 
 
 def usable(providers: Providers, options: ProviderOptions) -> dict[str, dict[str, str]]:
@@ -67,27 +69,37 @@ def compile_options(name: str, options: Mapping[str, str]) -> dict[str, Any]:
     """Return the options of `strop.compile` that a provider stands for. Only CUDA's has TF32."""
     if name == CPU:
         return {"target": "cpu"}
-    kind, use_tf32 = _KINDS[name], options.get("use_tf32", "1")
+    (kind, number), use_tf32 = _device(name, options), options.get("use_tf32", "1")
     if kind == "cuda" and use_tf32 not in _SWITCHES:
         raise ValueError(f"use_tf32 must be 0 or 1, not {use_tf32!r}")
     precision = "tf32" if kind == "cuda" and _SWITCHES[use_tf32] else "float32"
-    return {"target": f"{kind}:{_device_id(options)}", "precision": precision}
+    return {"target": f"{kind}:{number}", "precision": precision}
 
 
-def _device_id(options: Mapping[str, str]) -> int:
+def _intel_gpu(name: str, options: Mapping[str, str]) -> re.Match[str] | None:
+    chosen = options.get("device_type", "") if name == _OPENVINO else ""
+    return re.fullmatch(r"GPU(?:\.([0-9]{1,4}))?", chosen)
+
+
+def _device(name: str, options: Mapping[str, str]) -> tuple[str, int]:
+    """OpenCL's devices are numbered with the GPUs first."""
+    if found := _intel_gpu(name, options):
+        return "opencl", int(found[1] or 0)
     if not re.fullmatch("[0-9]{1,4}", number := options.get("device_id", "0")):
         raise ValueError(f"device_id must be a GPU's number, not {number!r}")
-    return int(number)
+    return _KINDS[name], int(number)
 
 
 def _problem(name: str, options: Mapping[str, str]) -> str | None:
     """Say why a session cannot use the provider, if it cannot."""
     if name == CPU:
         return None
-    if name not in _KINDS:
+    if name not in _KINDS and not _intel_gpu(name, options):
         return "is not available"
+    kind, number = _device(name, options)
     try:
-        driver.real_device(_KINDS[name], number := _device_id(options))
+        if not driver.real_device(kind, number).is_gpu and name == _OPENVINO:
+            return f"is not available: OpenCL's device {number} is no GPU"
     except DeviceError as error:
         return f"is not available with the device_id {number}: {error.__cause__ or error}"
     return None

@@ -22,7 +22,7 @@ from .native.memory import aligned
 from .program import ALIGNMENT, Check, DeviceCode, Input, Kernel, Output, Program, is_joined
 from .value_guards import ValueGuard
 
-VERSION = 4
+VERSION = 5
 MANIFEST = "strop.json"
 _HEADER = struct.Struct("<26xHH")  # a member's, up to the lengths of its name and its extra field
 _SEAL_BYTES = 8
@@ -70,6 +70,8 @@ def write(archive: Archive, file: IO[bytes], threads: int = 1) -> None:
 def _version(archive: Archive) -> int:
     """Return the oldest version whose readers understand all of the archive."""
     programs = [entry.program for entries in archive.segments for entry in entries]
+    if any(program.device and program.device.kind == "opencl" for program in programs):
+        return 5
     if any(program.calls_blas for program in programs):
         return 4
     if any(is_joined(program.code) for program in programs):

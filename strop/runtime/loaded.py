@@ -9,7 +9,7 @@ from strop.support.pytree import Leaf
 
 from .archive import Archive, Entry
 from .dispatch import Variant
-from .gpu.driver import Devices, present_arch, real_device, require_runs_on
+from .gpu.driver import Devices, present, real_device
 from .native.cpu_features import check_machine
 from .program import Program
 from .runner import Runner, Seeds
@@ -42,8 +42,8 @@ def best_arch(entries: Sequence[Entry]) -> list[Entry]:
 
 def _check_gpu(program: Program) -> None:
     """With no GPU at all only a call fails, so that the program can be emulated."""
-    if (code := program.device) and (present := present_arch(code.kind)):
-        require_runs_on(code.arch, present)
+    if (code := program.device) and (device := present(code.kind)):
+        device.require_runs(code.arch)
 
 
 class LoadedVariant(Variant):

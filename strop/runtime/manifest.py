@@ -58,7 +58,7 @@ _PROGRAM = {
     "device": _Either(
         None,
         {
-            "kind": _Either("cuda", "rocm"),
+            "kind": _Either("cuda", "rocm", "opencl"),
             "arch": str,
             "llvm_ir": str,
             "image": str,

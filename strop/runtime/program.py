@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -21,6 +22,7 @@ TABLE_VERSION = 1
 TOO_MANY_BYTES = 2**50  # what a program asks for where a tensor would be over the limit
 ALIGNMENT = 64  # of the arena, of its parts and of constants
 DEVICE_ALIGNMENT = 16  # bytes that a GPU buffer's address must be a multiple of
+BLOCK_THREADS = 256  # on a GPU
 
 
 class Table(IntEnum):
@@ -153,15 +155,44 @@ Span = tuple[int, float, float]  # a kernel's position, and when a launch of it 
 class DeviceCode:
     """The kernels of a program for a GPU."""
 
-    kind: str  # "cuda" or "rocm"
+    kind: str  # "cuda", "rocm" or "opencl"
     arch: str
     llvm_ir: str  # what the back end compiled, and what the emulator runs
-    image: bytes  # PTX, or an object file for AMD's linker
+    image: bytes  # PTX, an object file for AMD's linker, or SPIR-V
     threads: int  # in a block
+
+
+@dataclass(frozen=True)
+class SpirvArch:
+    """What code needs of an OpenCL device. The arch's name says it: spirv-sg16-64k-fp16-fp64."""
+
+    subgroup: int
+    local_bytes: int
+    fp16: bool
+    fp64: bool
+
+    SUBGROUPS = 16, 32, 64  # the best first
+    LEAST_LOCAL_BYTES = 32 << 10  # which OpenCL promises
+    MOST_LOCAL_BYTES = 256 << 10  # that a default asks for. A driver for a CPU may offer more
+
+    @classmethod
+    def named(cls, name: str) -> SpirvArch | None:
+        found = re.fullmatch("spirv-sg([1-9][0-9])-([1-9][0-9]{1,3})k(-fp16)?(-fp64)?", name)
+        arch = found and cls(int(found[1]), int(found[2]) << 10, bool(found[3]), bool(found[4]))
+        fits = arch and arch.subgroup in cls.SUBGROUPS and arch.local_bytes >= cls.LEAST_LOCAL_BYTES
+        return arch if fits else None
+
+    def __str__(self) -> str:
+        floats = "-fp16" * self.fp16 + "-fp64" * self.fp64
+        return f"spirv-sg{self.subgroup}-{self.local_bytes >> 10}k{floats}"
 
 
 def runs_on(arch: str, present: str) -> bool:
     """PTX also runs on later GPUs, unless its arch ends in "a". AMD's code runs only on its own."""
+    if (needed := SpirvArch.named(arch)) and (offered := SpirvArch.named(present)):
+        has_floats = needed.fp16 <= offered.fp16 and needed.fp64 <= offered.fp64
+        has_room = needed.local_bytes <= offered.local_bytes
+        return needed.subgroup == offered.subgroup and has_room and has_floats
     if arch.startswith("sm_") and present.startswith("sm_"):
         wanted, found = (int(name[3:].rstrip("a")) for name in (arch, present))
         return wanted == found if arch.endswith("a") else wanted <= found

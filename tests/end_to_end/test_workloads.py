@@ -3,6 +3,7 @@
 import pytest
 import torch
 import transformers
+from torch.utils._pytree import tree_map
 
 import strop
 from benchmarks import workloads
@@ -172,6 +173,26 @@ def test_pretrained_emulated(frontend, gpu, tmp_path):
         WORKLOADS["minilm"], frontend, tmp_path, tokens([1, 3], [1, 37]) + tokens([1], [128]), **gpu
     )
     check(WORKLOADS["mobilenet_v2"], frontend, tmp_path, **gpu)
+
+
+@pytest.mark.slow
+@frontends
+@pytest.mark.parametrize(
+    ("name", "calls"),
+    [
+        ("minilm", tokens([1, 3], [1, 37]) + tokens([2], [512])),
+        ("resnet50", [{"batch": 1}, {"batch": 3}]),
+    ],
+)
+def test_pretrained_on_an_opencl_driver(name, calls, frontend, opencl_device, tmp_path):
+    workload = WORKLOADS[name]
+    fast = compiled(workload, frontend, tmp_path, free=True, target="opencl")
+    on_cpu, module = compiled(workload, frontend, tmp_path, free=True), workload.module()
+    for sizes in calls:
+        inputs = workload.inputs(**sizes)
+        assert_agree(result := fast(*inputs), module(*inputs))
+        assert_agree(result, tree_map(torch.as_tensor, on_cpu(*inputs)))
+    assert fast.report.compilations == 1
 
 
 @pytest.mark.slow

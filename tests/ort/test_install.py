@@ -38,7 +38,7 @@ def test_it_needs_no_onnxruntime(python):
         from onnxruntime import InferenceSession
         from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession as same
         assert same is InferenceSession is strop.ort.InferenceSession
-        assert state.get_available_providers()[-1] == "CPUExecutionProvider"
+        assert "CPUExecutionProvider" in state.get_available_providers()
         assert not hasattr(state, "quantize_matmul_4bits")
         assert importlib.util.find_spec("onnxruntime")
         assert not importlib.util.find_spec("onnxruntime.quantization")""")

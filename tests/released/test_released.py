@@ -2,6 +2,8 @@
 
 They are `strop.compile` of what `sources` has, with the default arch on an AMD Zen 3. So each lists
 all of that CPU's features. They are opened here on a CPU that has only those of x86-64-v3.
+
+opencl.strop is of format version 5, for the arch spirv-sg16-64k.
 """
 
 import pickle
@@ -41,8 +43,13 @@ def test_an_onnx_model(name):
         assert_close(model(x=X), np.tanh(X @ WEIGHT))
 
 
-def test_a_gpu_model():
-    assert_close(emulate(opened("cuda.strop"))(X), np.tanh(X @ WEIGHT))
+@pytest.mark.parametrize("name", ["cuda.strop", "opencl.strop"])
+def test_a_gpu_model(name):
+    assert_close(emulate(opened(name))(X), np.tanh(X @ WEIGHT))
+
+
+def test_spirv_on_a_driver(opencl_device):
+    assert_close(opened("opencl.strop")(X), np.tanh(X @ WEIGHT))
 
 
 @pytest.mark.parametrize("name", ["module.strop", "module.pickle", "module.pt"])

@@ -25,7 +25,7 @@ def object_code(library: LibraryEmitter, builds: Sequence[Build], name: str) -> 
     first, context = builds[0].target, llvm.create_context()
     target = replace(first, cpu=first.oldest_cpu, features=frozenset(), gpu=None)
     whole = llvm.parse_assembly(text, context)
-    runtime = launcher.llvm_ir() if first.gpu else pool.llvm_ir(target.triple)
+    runtime = launcher.llvm_ir(first.gpu.is_spirv) if first.gpu else pool.llvm_ir(target.triple)
     for part in (_data(unit.data), runtime, *map(_program, builds)):
         whole.link_in(llvm.parse_assembly(part, context))
     for value in (*whole.functions, *whole.global_variables):

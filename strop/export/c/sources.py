@@ -17,6 +17,7 @@ from .names import commented, literal, quoted
 from .signature import Port, Signature
 
 _SHOWN = 8  # values of each output
+_OPENCL_PARTS = "opencl", "opencl_constructor", "sycl"
 _FLOATS = {dtypes.float32: "float", dtypes.float64: "double"}
 _HEADING = f"""
 /* Prints a name and a shape, and returns how many values to show. */
@@ -48,11 +49,13 @@ _FRACTION_BITS = {dtypes.float16: 10, dtypes.bfloat16: 7}
 def header(signature: Signature, name: str, targets: Sequence[Target]) -> str:
     lines = [f"struct {{ void *data; int64_t bytes; }} {x.field};" for x in signature.outputs]
     is_for_gpu = targets[0].gpu is not None
+    is_for_opencl = any(target.gpu and target.gpu.is_spirv for target in targets)
     return _filled(
         "header.h.in",
         name,
         gpu=_filled("gpu.h.in", name, buffers=_struct_body(lines)) * is_for_gpu,
         gpu_method=_filled("gpu_method.h.in", name) * is_for_gpu,
+        **{x: _filled(f"{x}.h.in", name) * is_for_opencl for x in _OPENCL_PARTS},
         machine=commented(" or ".join((target.gpu or target).cpu for target in targets)),
         call=commented(str(signature.cases[0])),
         inputs=_members(signature.inputs),

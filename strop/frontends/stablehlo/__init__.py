@@ -11,8 +11,8 @@ from strop.errors import InputError, ModelError, Refusal
 from strop.mhlo_builder import ShapeError, Tensor
 from strop.support.arrays import as_input
 from strop.support.calls import Structure, flat_call, returned
+from strop.support.isolation import Crashed, isolated
 
-from ..isolation import Crashed, isolated
 from ..source import Borrow, Built, Call, Parameter, flat_result
 from . import signature
 from .graph import HloBlock

@@ -6,6 +6,8 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +17,7 @@ from strop.mhlo_builder.core.dtypes import DType, bool_, int64
 from strop.mhlo_builder.stablehlo.mlir import ir
 
 from ..llvm.compiler import MINOR
+from ..target import GpuTarget
 
 
 @dataclass
@@ -22,7 +25,7 @@ class _Function:
     """The function being written. Constants and variables go to the top of its entry block."""
 
     entry: Any
-    on_gpu: bool
+    gpu: GpuTarget | None
     has_avx512: bool = False
     constants: dict[Any, Value] = field(default_factory=dict)
     parsed: dict[object, Any] = field(default_factory=dict)
@@ -228,8 +231,8 @@ class Value:
         return 8 * self.dtype.itemsize - Value(zeros, self.dtype, self.lanes).to(int64)
 
     def any(self) -> Value:
-        if self.lanes == 1:
-            return self
+        if self.lanes == 1 or not on_cpu():  # a GPU's lanes are registers of their own
+            return reduce(or_, map(self.lane, range(self.lanes)))
         return _value("vector.reduction", bool_, 1, self, kind=parsed("#vector.kind<or>"))
 
 
@@ -395,10 +398,12 @@ def definition(kind: str, name: str, **attributes: str) -> Any:
 
 
 @contextmanager
-def function_body(op: Any, parameters: Sequence[str], end: str | None) -> Iterator[Sequence[Any]]:
+def function_body(
+    op: Any, parameters: Sequence[str], end: str | None, gpu: GpuTarget | None = None
+) -> Iterator[Sequence[Any]]:
     """Emit the body of a function operation, and give its raw arguments."""
     entry = op.regions[0].blocks.append(*map(ir.Type.parse, parameters))
-    token = _function.set(_Function(entry, on_gpu=op.name == "gpu.func"))
+    token = _function.set(_Function(entry, gpu))
     try:
         with ir.InsertionPoint(entry):
             yield entry.arguments
@@ -466,7 +471,13 @@ def constant_data(name: str, array: np.ndarray) -> Any:
 
 
 def on_cpu() -> bool:
-    return not _function.get().on_gpu
+    return _function.get().gpu is None
+
+
+def current_gpu() -> GpuTarget:
+    gpu = _function.get().gpu
+    assert gpu is not None
+    return gpu
 
 
 def note_features(features: Container[str]) -> None:

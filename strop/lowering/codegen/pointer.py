@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import zip_longest
@@ -29,6 +30,7 @@ from .code import (
     Value,
     Variable,
     constant,
+    current_gpu,
     from_lanes,
     has_avx512,
     integer,
@@ -55,7 +57,7 @@ def packed(x: Value, dtype: DType) -> Value:
     if dtype != bfloat16:
         return (x.to(float32) if dtype == dtypes.float16 else x).to(_storage(dtype))
     x = x.to(float32)
-    if not on_cpu():  # a GPU has an instruction for it
+    if not (on_cpu() or current_gpu().is_spirv):  # it has an instruction for that
         return x.apply("arith.truncf", dtype=bfloat16).bits_as(uint16)
     bits = x.bits_as(uint32)
     nearest_even = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
@@ -86,6 +88,10 @@ def reinterpreted(x: Value, old: DType, new: DType) -> Value:
     return _unpacked(packed(x, old).bits_as(_storage(new)), new)
 
 
+def _mask(mask: Value | None, lanes: int) -> Any:
+    return (constant(True, bool_).spread(lanes) if mask is None else mask).raw
+
+
 def _any_of(mask: Value, groups: Sequence[Sequence[int]]) -> Value:
     """Return a lane for each group, which is set if one of the mask's lanes in it is."""
     nothing = constant(False, bool_).spread(mask.lanes)
@@ -102,32 +108,41 @@ class Pointer:
 
     raw: Any
     dtype: DType
-    lanes: int = 1
+    offsets: Value | None = None  # of each lane, in elements
     alignment: int = 1  # bytes, where it is more than an element's size
 
     def __add__(self, elements: Number) -> Pointer:
         if isinstance(elements, int) and elements == 0:
             return Pointer(self.raw, self.dtype)
         count = elements if isinstance(elements, Value) else constant(elements)
-        result = parsed("!llvm.ptr" if count.lanes == 1 else f"vector<{count.lanes}x!llvm.ptr>")
+        if count.lanes > 1:
+            return Pointer(self.raw, self.dtype, count)
+        return Pointer(self._moved(count, self.raw.type), self.dtype)
+
+    def _moved(self, count: Value, result: Any) -> Any:
         attributes = {
             "elem_type": ir.TypeAttr.get(type_of(_storage(self.dtype))),
             "rawConstantIndices": ir.DenseI32ArrayAttr.get([_RUN_TIME_INDEX]),
         }
-        raw = operation("llvm.getelementptr", result, self.raw, count.raw, **attributes)
-        return Pointer(raw, self.dtype, count.lanes)
+        return operation("llvm.getelementptr", result, self.raw, count.raw, **attributes)
+
+    def _addresses(self) -> Any:
+        """Return what a CPU's masked access takes."""
+        if self.offsets is None:
+            return self.raw
+        return self._moved(self.offsets, parsed(f"vector<{self.offsets.lanes}x!llvm.ptr>"))
 
     def of(self, dtype: DType) -> Pointer:
         return Pointer(self.raw, dtype)
 
     def aligned(self, alignment: int) -> Pointer:
-        return Pointer(self.raw, self.dtype, self.lanes, alignment)
+        return Pointer(self.raw, self.dtype, self.offsets, alignment)
 
     def load(self, lanes: int = 1, mask: Value | None = None) -> Value:
         """Load consecutive elements, or one per address. Lanes outside the mask are 0."""
         stored = _storage(self.dtype)
         result = type_of(stored, lanes)
-        if mask is None and self.lanes == 1:
+        if mask is None and self.offsets is None:
             raw = operation("llvm.load", result, self.raw, **self._alignment(int64))
         elif not on_cpu():
             parts = [Variable(constant(0, stored)) for _ in range(lanes)]
@@ -136,10 +151,9 @@ class Pointer:
             raw = from_lanes([part.get() for part in parts]).raw
         else:
             others = constant(0, stored).spread(lanes).raw
-            name = "llvm.intr.masked.load" if self.lanes == 1 else "llvm.intr.masked.gather"
-            raw = operation(
-                name, result, self.raw, self._mask(mask), others, **self._alignment(int32)
-            )
+            name = "llvm.intr.masked." + ("load" if self.offsets is None else "gather")
+            operands = self._addresses(), _mask(mask, lanes), others
+            raw = operation(name, result, *operands, **self._alignment(int32))
         return _unpacked(Value(raw, stored, lanes), self.dtype)
 
     def load_pattern(self, distances: Sequence[int], mask: Value | None) -> Value:
@@ -162,7 +176,7 @@ class Pointer:
         if mask is not None and has_avx512() and stored.kind in "iu" and stored.itemsize < 8:
             # LLVM 22 makes a truncating store of one known lane a scalar store of the wider type.
             mask = mask.hidden()
-        if mask is None and self.lanes == 1:
+        if mask is None and self.offsets is None:
             operation("llvm.store", None, raw, self.raw, **self._alignment(int64))
         elif not on_cpu():
             for lane, address in self._lane_by_lane(value.lanes, mask):
@@ -170,8 +184,9 @@ class Pointer:
                     "llvm.store", None, Value(raw, stored, value.lanes).lane(lane).raw, address
                 )
         else:
-            name = "llvm.intr.masked.store" if self.lanes == 1 else "llvm.intr.masked.scatter"
-            operation(name, None, raw, self.raw, self._mask(mask), **self._alignment(int32))
+            name = "llvm.intr.masked." + ("store" if self.offsets is None else "scatter")
+            operands = raw, self._addresses(), _mask(mask, value.lanes)
+            operation(name, None, *operands, **self._alignment(int32))
 
     def store_interleaved(self, vectors: Sequence[Value], mask: Value | None) -> None:
         """Store the first lane of each vector, then the second of each, and so on."""
@@ -199,18 +214,8 @@ class Pointer:
     def _lane_by_lane(self, lanes: int, mask: Value | None) -> Iterator[tuple[int, Any]]:
         """Emit a block for each lane in the mask, with its address. A GPU has no other way."""
         for lane in range(lanes):
-            with when(constant(True, bool_) if mask is None else mask.lane(lane)):
-                if self.lanes == 1:
-                    yield lane, (self + lane).raw
-                else:
-                    position = constant(lane).raw
-                    yield (
-                        lane,
-                        operation("llvm.extractelement", parsed("!llvm.ptr"), self.raw, position),
-                    )
-
-    def _mask(self, mask: Value | None) -> Any:
-        return (constant(True, bool_).spread(self.lanes) if mask is None else mask).raw
+            with nullcontext() if mask is None else when(mask.lane(lane)):
+                yield lane, (self + (lane if self.offsets is None else self.offsets.lane(lane))).raw
 
     def _alignment(self, kind: DType) -> dict[str, Any]:
         return {"alignment": integer(max(self.dtype.itemsize, self.alignment), kind)}

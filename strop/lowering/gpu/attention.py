@@ -27,6 +27,7 @@ from .shared_tiles import SharedTile, slabs
 from .stages import Stream, fetch_now, pipelined
 
 Rows = Sequence[Sequence[Value]]
+_EXP2 = {"cuda": "nvvm.ex2.approx.ftz", "rocm": "amdgcn.exp2", "opencl": "exp2"}
 
 
 def emit_attention(block: TaskBlock, tiles: AttentionTiles) -> None:
@@ -144,8 +145,7 @@ class _OnlineSoftmax:
         return x
 
     def _exp(self, x: Value) -> Value:
-        name = "nvvm.ex2.approx.ftz" if self._gpu.kind == "cuda" else "amdgcn.exp2"
-        powers = map((x * math.log2(math.e)).lane, range(x.lanes))
+        name, powers = _EXP2[self._gpu.kind], map((x * math.log2(math.e)).lane, range(x.lanes))
         return from_lanes([Value(intrinsic(name, y.raw.type, y.raw), float32) for y in powers])
 
 

@@ -23,27 +23,27 @@ from .serial import emit_serial
 from .tiles import BlockTile
 from .transpose import emit_transposing
 
-_MOST_WORDS = 448  # parameters get 4 kB, and HIP adds some of its own
-
 
 class GpuBackend(GpuScheduler):
     def module(self, host: Any) -> tuple[Any, Any]:
-        return threads.new_module()
+        return threads.new_module(self.gpu)
 
     def derived_sizes(self, grid: Grid) -> tuple[Atom, ...]:
         """A GPU kernel has little room for arguments."""
         return ()
 
     def emit(self, name: str, signature: KernelSignature, grid: Grid, is_minor: bool) -> None:
-        last = grid.kernel.nests[-1]
-        if len(signature.types) > _MOST_WORDS:
-            raise UnsupportedError(
-                f"a GPU kernel would need more than {_MOST_WORDS} arguments, at {last.root.place}"
-            )
-        with threads.kernel(name, signature.types, self._fewest_blocks(grid)) as words:
-            if self.gpu.has_wgmma:
+        last, gpu = grid.kernel.nests[-1], self.gpu
+        if len(signature.types) > gpu.most_words:
+            needs = f"more than {gpu.most_words} arguments"
+            raise UnsupportedError(f"a GPU kernel would need {needs}, at {last.root.place}")
+        with threads.kernel(name, signature.types, gpu, self._fewest_blocks(grid)) as (
+            words,
+            shared,
+        ):
+            if gpu.has_wgmma:
                 threads.follow_last_kernel()
-            given, shared = signature.receive(words.__getitem__), threads.shared_memory()
+            given = signature.receive(words.__getitem__)
             emitter = replace(given.emitter, alignment=DEVICE_ALIGNMENT)
             for block in task_blocks(grid, emitter, threads.block(), shared):
                 self._emit_block(block, given)

@@ -45,6 +45,10 @@ class GpuScheduler:
     tf32: frozenset[str]
     blas: bool = False
 
+    @property
+    def _most_transposes(self) -> int:
+        return min(_MOST_TRANSPOSES, self.gpu.shared_bytes // transpose.SQUARE_BYTES)
+
     def packing(self) -> OperandPacking:
         blas = _blas_types(self.gpu) if self.blas else frozenset()
         return OperandPacking(
@@ -61,6 +65,8 @@ class GpuScheduler:
 
     def can_stitch(self, nest: LoopNest, rows: Dim, members: Sequence[LoopNest]) -> bool:
         """Return whether blocks of rows keep a GPU as busy as separate kernels would."""
+        if len({x for n in members for x in (*n.inputs, n.output)}) > self.gpu.most_words * 3 // 4:
+            return False  # the other words are for sizes
         if not nest.is_contraction:
             row = estimate(nest.work // rows)
             is_spread = estimate(rows) >= self.gpu.processors // 4 or not is_static(rows)
@@ -85,7 +91,7 @@ class GpuScheduler:
             whole = row_by_row(kernel, 1)
             return replace(whole, row_block=max_size(whole.rows, 1))
         square = in_tiles(kernel, transpose.SIDE // 2)
-        if square and (count := len(square.loops[0].transposed)) <= _MOST_TRANSPOSES:
+        if square and (count := len(square.loops[0].transposed)) <= self._most_transposes:
             side, nbytes = transpose.SIDE, count * transpose.SQUARE_BYTES
             return replace(square, row_block=side, column_block=side, reserved_bytes=nbytes)
         grid = self._single_rows(kernel)
@@ -133,7 +139,7 @@ class GpuScheduler:
         """Return the grid with a block for each row, with its tiles and the memory for those."""
         grid = row_by_row(kernel, self._task_work(kernel))
         loops = tuple(replace(each, tiles=self._tile(each.nest, kernel)) for each in grid.loops)
-        reserved = estimate(aligned(max(map(_reserved_bytes, loops))))
+        reserved = estimate(aligned(max(_reserved_bytes(each, self.gpu) for each in loops)))
         return replace(grid, loops=loops, reserved_bytes=reserved)
 
     def _tile(self, nest: LoopNest, kernel: FusedKernel) -> BlockTile | AttentionTiles | None:
@@ -163,8 +169,9 @@ def _blas_types(gpu: GpuTarget) -> frozenset[DType]:
     return frozenset({float32, float16, bfloat16} - lacking)
 
 
-def _reserved_bytes(loops: TaskLoops) -> int:
+def _reserved_bytes(loops: TaskLoops, gpu: GpuTarget) -> int:
     """Return the shared memory that a loop nest uses for itself."""
     if isinstance(loops.tiles, BlockTile | AttentionTiles):
         return loops.tiles.nbytes
-    return ALIGNMENT * (loops.nest.kind == Op.CHECK or loops.along_depth)  # a word for each warp
+    is_combining = loops.nest.kind == Op.CHECK or loops.along_depth
+    return is_combining * 8 * (threads.COUNT // gpu.warp)  # a word for each warp

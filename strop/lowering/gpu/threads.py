@@ -1,13 +1,15 @@
 """The emitters' vocabulary for a block of threads, in MLIR's gpu dialect."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from strop.mhlo_builder.core.dtypes import bool_, int32, int64, uint8, uint32, uint64
 from strop.mhlo_builder.stablehlo.mlir import ir
+from strop.runtime.program import BLOCK_THREADS
 
 from ..codegen import code
+from ..codegen.arguments import ADDRESS, WORD
 from ..codegen.code import (
     Value,
     constant,
@@ -19,18 +21,23 @@ from ..codegen.code import (
     type_of,
 )
 from ..codegen.pointer import Pointer
+from ..target import GpuTarget
+from .legalization import legalize
 
-COUNT = 256  # threads in a block
+COUNT = BLOCK_THREADS
 _SHARED = "strop_shared"
+_IN_DEVICE, _IN_SHARED = "!llvm.ptr<1>", "!llvm.ptr<3>"  # all three back ends number them so
 
 
-def new_module() -> tuple[Any, Any]:
+def new_module(gpu: GpuTarget) -> tuple[Any, Any]:
     """Return a module for kernels, and the block to emit them into."""
     ir.Context.current.get_dialect_descriptor("gpu")  # loads it
     module = ir.Module.create()
     module.operation.attributes["gpu.container_module"] = ir.UnitAttr.get()
     with ir.InsertionPoint(module.body):
         body = definition("gpu.module", "kernels").regions[0].blocks.append()
+    if gpu.is_spirv:
+        return module, body
     with ir.InsertionPoint(body):
         definition(
             "llvm.mlir.global",
@@ -43,10 +50,18 @@ def new_module() -> tuple[Any, Any]:
     return module, body
 
 
+@contextmanager
 def kernel(
-    name: str, parameters: Sequence[str], fewest_blocks: int | None
-) -> AbstractContextManager[Sequence[Any]]:
-    """`fewest_blocks` lets ptxas take the registers that leave room for only so many at once."""
+    name: str, types: Sequence[str], gpu: GpuTarget, fewest_blocks: int | None
+) -> Iterator[tuple[Sequence[Any], Pointer]]:
+    """Give a kernel's words, and its shared memory.
+
+    `fewest_blocks` lets ptxas take the registers that leave room for only so many at once.
+
+    OpenCL has a different call to set each kind of parameter, and checks addresses. So there all
+    the words are integers, and the shared memory follows them.
+    """
+    parameters = [*[WORD] * len(types), _IN_SHARED] if gpu.is_spirv else types
     attributes = {
         "function_type": f"({', '.join(parameters)}) -> ()",
         "kernel": "unit",
@@ -54,7 +69,20 @@ def kernel(
     }
     if fewest_blocks:
         attributes["nvvm.minctasm"] = f"{fewest_blocks} : i32"
-    return code.function_body(definition("gpu.func", name, **attributes), parameters, "gpu.return")
+    if gpu.is_spirv:
+        attributes["arg_attrs"] = f"[{'{}, ' * len(types)}{{llvm.align = 16 : i64}}]"
+    function = definition("gpu.func", name, **attributes)
+    with code.function_body(function, parameters, "gpu.return", gpu) as given:
+        if gpu.is_spirv:
+            words = [
+                operation("llvm.inttoptr", parsed(_IN_DEVICE), word) if kind == ADDRESS else word
+                for word, kind in zip(given, types, strict=False)
+            ]
+            yield words, Pointer(given[-1], uint8)
+            legalize()
+        else:
+            shared = code.address_of(_SHARED, _IN_SHARED)
+            yield given, Pointer(operation("llvm.addrspacecast", parsed(ADDRESS), shared), uint8)
 
 
 def _position(name: str) -> Value:
@@ -70,19 +98,14 @@ def block() -> Value:
     return _position("gpu.block_id")
 
 
-def shared_memory() -> Pointer:
-    address = code.address_of(_SHARED, "!llvm.ptr<3>")
-    return Pointer(operation("llvm.addrspacecast", parsed("!llvm.ptr"), address), uint8)
-
-
 def in_shared(address: Pointer) -> Any:
     """Return an address in shared memory as the instructions for that memory take it."""
-    return operation("llvm.addrspacecast", parsed("!llvm.ptr<3>"), address.raw)
+    return operation("llvm.addrspacecast", parsed(_IN_SHARED), address.raw)
 
 
 def start_copy(destination: Pointer, source: Pointer, is_there: Value) -> None:
     """Have 16 bytes copied from the device's memory to shared memory, or else zeros."""
-    far = operation("llvm.addrspacecast", parsed("!llvm.ptr<1>"), source.raw)
+    far = operation("llvm.addrspacecast", parsed(_IN_DEVICE), source.raw)
     nbytes = select(is_there, constant(16, int32), 0).raw
     intrinsic("nvvm.cp.async.cg.shared.global.16.s", None, in_shared(destination), far, nbytes)
 

@@ -95,6 +95,8 @@ def _cycles(product: Product, tile: BlockTile) -> float:
 def unit_for(gpu: GpuTarget, dtype: DType, tf32: bool) -> Unit:
     """Return the fastest with which a single warp multiplies this type."""
     is_narrow = dtype in (float16, bfloat16)
+    if gpu.is_spirv:
+        return Unit.FMA
     if gpu.kind == "cuda":
         needs_ampere = is_narrow or (dtype == float32 and tf32)
         return Unit.MMA if dtype == float16 or (needs_ampere and gpu.generation >= 80) else Unit.FMA
@@ -133,7 +135,8 @@ def depth_parts(gpu: GpuTarget, product: Product) -> int:
 
 def _candidates(gpu: GpuTarget, product: Product) -> Iterator[BlockTile]:
     dtype, unit = product.dtype, unit_for(gpu, product.dtype, product.tf32)
-    sides = _SIDES[:2] if unit == Unit.FMA and dtype != float32 else _SIDES
+    # A thread of Intel's has a quarter of the registers that the others' have.
+    sides = _SIDES[:2] if unit == Unit.FMA and (dtype != float32 or gpu.is_spirv) else _SIDES
     for rows in sides:
         for columns in sides[unit == Unit.WMMA :]:  # each of its 8 warps needs a square of 16
             yield _staged(BlockTile(gpu, unit, dtype, rows, columns, 2), product)

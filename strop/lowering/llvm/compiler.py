@@ -41,11 +41,14 @@ def _optimized(text: str, machine: Machine, inlines: bool) -> tuple[Any, Any]:
     """Unless it `inlines`, LLVM looks at one function at a time, which takes a third less."""
     _initialize()
     triple, cpu, features = machine
+    is_spirv = triple.startswith("spirv")
     target_machine = llvm.Target.from_triple(triple).create_target_machine(
-        cpu, features, opt=2, reloc="pic", codemodel="default"
+        cpu, features, opt=0 if is_spirv else 2, reloc="pic", codemodel="default"
     )
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = triple, str(target_machine.target_data)
+    if is_spirv:  # the driver optimizes, and our passes would make types that SPIR-V lacks
+        return target_machine, module
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     # The emitters have done all this already, and know the sizes better.
     options.loop_vectorization = options.slp_vectorization = False

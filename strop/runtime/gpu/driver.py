@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from strop.errors import DeviceError, OutOfMemory
 from strop.support.locks import cached_property
 
-from ..program import DeviceCode, runs_on
-from . import blas, vendors
-from .library import Driver, LibraryDriver
+from ..program import DeviceCode, SpirvArch, runs_on
+from . import blas, opencl, vendors
+from .library import VENDORS, Driver, LibraryDriver
 
 Stream = int  # the driver's handle; 0 is the default stream
 
@@ -39,12 +39,23 @@ def error_of(driver: Driver, role: str, status: int, nbytes: int = 0) -> DeviceE
         name.value = driver.call("error_name", status)
     else:
         driver.call("error_name", status, ctypes.addressof(name))
-    reason = ctypes.string_at(name.value).decode() if name else f"the status {status}"
+    reason = _text(name.value) if name else f"the status {ctypes.c_int(status).value}"
     message = f"{driver.vendor.functions[role]} failed with {reason}"
     if status != vendors.OUT_OF_MEMORY:
         return DeviceError(message)
     wanted = f"cannot allocate {nbytes:,} bytes on the GPU: " * role.startswith("allocate")
     return OutOfMemory(wanted + message)
+
+
+def _text(address: int) -> str:
+    return ctypes.string_at(address).decode(errors="replace")
+
+
+def name_of(driver: Driver, handle: int) -> str:
+    """Return what the driver calls a device."""
+    name = ctypes.create_string_buffer(1024)
+    _call(driver, "name", start := ctypes.addressof(name), len(name), handle)
+    return _text(start).strip()
 
 
 def _call(driver: Driver, role: str, *arguments: int) -> None:
@@ -70,16 +81,43 @@ class Device:
         vendor = driver.vendor
         self.driver, self.kind, self.number = driver, vendor.kind, number
         self._handle = number if vendor.is_hip else self.get("device", number)
-        if vendor.is_hip:
-            properties = (ctypes.c_int64 * (vendors.PROPERTIES_BYTES // 8))()
-            self.call("properties", start := ctypes.addressof(properties), number)
-            name = ctypes.string_at(start + vendors.ARCH_OFFSET).decode()
-            self.arch = name.split(":")[0]  # features follow
-        else:
-            self.arch = f"sm_{self._attribute(vendors.MAJOR)}{self._attribute(vendors.MINOR)}"
         self.most_blocks = self._attribute(vendor.most_blocks)
         self.most_threads = vendor.most_threads  # in a launch, over all its blocks
         self.shared_bytes = self._attribute(vendor.shared_bytes)  # that a block may have
+        self.archs = self._archs()  # the best first
+        self.arch = self.archs[0]
+
+    def _archs(self) -> list[str]:
+        match self.kind:
+            case "cuda":
+                return [f"sm_{self._attribute(vendors.MAJOR)}{self._attribute(vendors.MINOR)}"]
+            case "rocm":
+                properties = (ctypes.c_int64 * (vendors.PROPERTIES_BYTES // 8))()
+                self.call("properties", start := ctypes.addressof(properties), self.number)
+                return [_text(start + vendors.ARCH_OFFSET).split(":")[0]]  # features follow
+        own = opencl.Attribute
+        sizes, fp16, fp64 = map(self._attribute, (own.SUBGROUPS, own.FP16, own.FP64))
+        local_bytes = min(self.shared_bytes, SpirvArch.MOST_LOCAL_BYTES)
+        offered = (n for n in SpirvArch.SUBGROUPS if n & sizes)
+        return [str(SpirvArch(n, local_bytes, bool(fp16), bool(fp64))) for n in offered]
+
+    @property
+    def name(self) -> str:
+        return name_of(self.driver, self._handle)
+
+    @property
+    def is_gpu(self) -> bool:
+        """OpenCL has drivers for CPUs too."""
+        which, gpu = (opencl.NUMBERS[name] for name in ("CL_DEVICE_TYPE", "CL_DEVICE_TYPE_GPU"))
+        return self.kind != "opencl" or bool(self._attribute(which) & gpu)
+
+    def runs(self, arch: str) -> bool:
+        return any(runs_on(arch, own) for own in self.archs)
+
+    def require_runs(self, arch: str) -> None:
+        if not self.runs(arch):
+            own = " or ".join(self.archs)
+            raise DeviceError(f"the program is compiled for {arch}, but the GPU is {own}")
 
     def call(self, role: str, *arguments: int) -> None:
         _call(self.driver, role, *arguments)
@@ -135,7 +173,7 @@ class Device:
 
     def load(self, code: DeviceCode, names: Sequence[str]) -> Module:
         """Return a module, with its functions of these names."""
-        require_runs_on(code.arch, self.arch)
+        self.require_runs(code.arch)
         image = ctypes.create_string_buffer(self.driver.image(code))
         module = Module(self.get("load", ctypes.addressof(image)), [], image)
         try:
@@ -191,30 +229,30 @@ Devices = Callable[[int | None], Device]  # by number; None is the calling threa
 
 def real_device(kind: str, number: int | None) -> Device:
     try:
-        return _opened(kind, _current_number(_driver(kind)) if number is None else number)
+        return _opened(kind, _current_number(driver_of(kind)) if number is None else number)
     except DeviceError as error:
         raise DeviceError(
-            f"the target {kind!r} needs {vendors.VENDORS[kind].needs}: {error}. "
+            f"the target {kind!r} needs {VENDORS[kind].needs}: {error}. "
             "Without a GPU, strop.testing.emulate(model) runs the kernels slowly."
         ) from error
 
 
-def present_arch(kind: str) -> str | None:
-    """Return the arch of the calling thread's GPU of this kind, if it has one."""
+def present(kind: str, number: int | None = None) -> Device | None:
+    """Like `real_device`, but return None if there is none."""
     try:
-        return real_device(kind, None).arch
+        return real_device(kind, number)
     except DeviceError:
         return None
 
 
-def is_present(kind: str, arch: str) -> bool:
-    """Return whether there is a GPU that runs the code for this arch."""
-    return (present := present_arch(kind)) is not None and runs_on(arch, present)
+def is_present(kind: str, arch: str, number: int | None = None) -> bool:
+    """Return whether there is such a GPU, and it runs the code for this arch."""
+    return (device := present(kind, number)) is not None and device.runs(arch)
 
 
 @cache
-def _driver(kind: str) -> Driver:
-    driver = LibraryDriver(vendors.VENDORS[kind])
+def driver_of(kind: str) -> Driver:
+    driver = LibraryDriver(VENDORS[kind])
     _call(driver, "initialize", 0)
     if driver.vendor.is_hip and (version := _get(driver, "version")) < vendors.LEAST_HIP:
         raise DeviceError(f"this is HIP {version // 10**7}.{version // 10**5 % 100}")
@@ -227,7 +265,7 @@ def _current_number(driver: Driver) -> int:
 
 @cache
 def _opened(kind: str, number: int) -> Device:
-    return Device(_driver(kind), number)
+    return Device(driver_of(kind), number)
 
 
 def release_with(
@@ -256,8 +294,3 @@ class DeviceMemory:
     def __init__(self, device: Device, address: int, stream: Stream) -> None:
         self.address = address
         release_with(self, device, device.free, address, stream)
-
-
-def require_runs_on(arch: str, present: str) -> None:
-    if not runs_on(arch, present):
-        raise DeviceError(f"the program is compiled for {arch}, but the GPU is {present}")

@@ -4,7 +4,11 @@ Once a process has initialized the driver, the children that it forks cannot use
 """
 
 import os
+import re
+import sys
+from contextlib import suppress
 from ctypes.util import find_library
+from pathlib import Path
 
 from . import rocm
 
@@ -17,10 +21,25 @@ _VISIBLE = {
     "cuda": ("CUDA_VISIBLE_DEVICES",),
     "rocm": ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
 }
+_OPENCL_DRIVERS = re.compile("igdrcl|intelocl|pocl")  # NVIDIA's and AMD's take no SPIR-V
+
+
+def _opencl_drivers() -> list[str]:
+    """Return the libraries that the loader would open."""
+    libraries, chosen = [os.environ.get("OCL_ICD_FILENAMES", "")], os.environ.get("OCL_ICD_VENDORS")
+    for place in (
+        [chosen] if chosen else ["/etc/OpenCL/vendors", f"{sys.prefix}/etc/OpenCL/vendors"]
+    ):
+        for file in [Path(place)] if place.endswith(".icd") else Path(place).glob("*.icd"):
+            with suppress(OSError):
+                libraries.append(os.fsdecode(file.read_bytes()))
+    return libraries
 
 
 def is_installed(kind: str) -> bool:
     """Return whether its driver is there. Opening a GPU may yet fail."""
+    if kind == "opencl":
+        return any(map(_OPENCL_DRIVERS.search, _opencl_drivers()))
     is_hidden = any(os.environ.get(name) in ("", "-1") for name in _VISIBLE[kind])
     if is_hidden or not any(map(os.path.exists, _FILES[kind])):
         return False

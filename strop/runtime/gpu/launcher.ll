@@ -4,7 +4,8 @@
 ; A launch is only added to the session's list. A *flush* gives the list to the driver: at the end
 ; of the call, before a copy or a wait, before memory is freed, and when the list is full. The first
 ; time that a sequence of kernels is seen, they are launched one by one. From the second time on
-; they are a graph, in which only the nodes whose words or sizes have changed are set again.
+; they are a graph, in which only the nodes whose words or sizes have changed are set again. OpenCL
+; has no graphs.
 ;
 ; A launch with no function is a product for the vendor's BLAS, which blas.ll calls. It is flushed
 ; on its own, and so is in no graph.
@@ -580,7 +581,9 @@ choose:
   %is_timed = call i1 @has(ptr %s, i64 $IS_TIMED)
   %is_captured = call i1 @has(ptr %s, i64 $IS_CAPTURED)
   %is_plain = or i1 %is_timed, %is_captured
-  br i1 %is_plain, label %plain, label %count
+  %has_graphs = call i1 @gpu_has(ptr %s, i64 $new_graph)
+  %may_replay = select i1 %is_plain, i1 false, i1 %has_graphs
+  br i1 %may_replay, label %count, label %plain
 count:
   %launch = phi ptr [%start, %choose], [%next, %more]
   %n = phi i64 [1, %choose], [%following, %more]

@@ -24,7 +24,7 @@ from ..program import (
     Program,
     Table,
 )
-from . import blas, vendors
+from . import blas, opencl, vendors
 
 MOST_GRAPHS = 16  # of a session
 LEAST_NODES = 3  # fewer kernels are launched as quickly one by one
@@ -149,7 +149,7 @@ def is_programmatic(program: Program) -> bool:
     return b"griddepcontrol.wait" in program.device.image
 
 
-def llvm_ir() -> str:
+def llvm_ir(with_opencl: bool) -> str:
     """Return the launcher's source."""
     prefixed: list[tuple[str, Any]] = [("", Gpu), ("", Session), ("", Refusal), ("GRAPH_", _Graph)]
     prefixed += [("KERNEL_", KernelRow), ("FRAME_", Frame), ("ARGUMENT_", Argument)]
@@ -157,7 +157,7 @@ def llvm_ir() -> str:
     parts = (files(__package__).joinpath(name) for name in ("launcher.ll", "blas.ll"))
     source = "\n".join(part.read_text(encoding="utf-8") for part in parts)
     pairs = {name: f"i64 {cuda}, i64 {hip}" for name, (cuda, hip) in blas.NUMBERS.items()}
-    return Template(source).substitute(
+    own = Template(source).substitute(
         {prefix + x.name: x.value for prefix, enum in prefixed for x in enum} | ROLES | pairs,
         most_graphs=MOST_GRAPHS,
         least_nodes=LEAST_NODES,
@@ -180,6 +180,7 @@ def llvm_ir() -> str:
         reduction_schemes=blas.REDUCTION_SCHEMES,
         in_compute_type=blas.IN_COMPUTE_TYPE,
     )
+    return own + opencl.llvm_ir() if with_opencl else own
 
 
 def object_code() -> bytes:
@@ -187,7 +188,7 @@ def object_code() -> bytes:
     llvm = native_llvm()
     target = llvm.Target.from_default_triple()
     machine = target.create_target_machine(reloc="pic", codemodel="default")
-    module = llvm.parse_assembly(llvm_ir())
+    module = llvm.parse_assembly(llvm_ir(with_opencl=True))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
     builder.getModulePassManager().run(module, builder)
@@ -199,9 +200,10 @@ class Launcher:
 
     def __init__(self, code: bytes) -> None:
         names = [f"strop_gpu_{name}" for name in _PARAMETERS]
-        library = Library(code, [*names, *TABLE.values()])
+        library = Library(code, [*names, *TABLE.values(), *{*opencl.SYMBOLS.values()}])
         library.keep_forever()  # sessions are closed as they are collected
         self.table = {entry: library[name] for entry, name in TABLE.items()}
+        self.opencl = {role: library[name] for role, name in opencl.SYMBOLS.items()}
         self.call, self.free, self.free_arena, self.close = (
             ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * count)(library[name])
             for name, count in zip(names, _PARAMETERS.values(), strict=True)

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
@@ -9,10 +10,13 @@ from strop.errors import DeviceError
 from strop.support.locks import cached_property
 
 from ..program import DeviceCode
-from . import blas, rocm
+from . import blas, opencl, rocm
+from .launcher import launcher
 from .linker import link
 from .shared_objects import copies, package
-from .vendors import OPTIONAL, Vendor
+from .vendors import CUDA, OPTIONAL, ROCM, Vendor
+
+VENDORS = {vendor.kind: vendor for vendor in (CUDA, ROCM, opencl.OPENCL)}
 
 
 class Entries(NamedTuple):
@@ -36,13 +40,21 @@ class Driver(Protocol):
 
 
 def image_of(code: DeviceCode) -> bytes:
+    if code.kind == "opencl":
+        return opencl.image_of(code)
     return link(code.image) if code.kind == "rocm" else code.image + b"\0"
 
 
 class LibraryDriver:
     def __init__(self, vendor: Vendor) -> None:
-        self.vendor, self._library = vendor, _open(vendor)
-        self._addresses = _addresses(self._library, vendor.functions, "the driver")
+        self.vendor = vendor
+        if vendor is opencl.OPENCL:
+            # opencl.ll opens the loader by name. Python also looks in a conda environment.
+            with suppress(DeviceError):
+                _open(vendor)
+            self._addresses = launcher().opencl
+        else:
+            self._addresses = _addresses(_open(vendor), vendor.functions, "the driver")
 
     @cached_property
     def _blas_addresses(self) -> dict[str, int]:

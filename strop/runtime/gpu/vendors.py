@@ -1,7 +1,8 @@
 """NVIDIA's driver API and AMD's HIP: what each calls the functions that strop needs.
 
 Python and C libraries both find the functions by these names. The two APIs take the same arguments
-and use the same numbers, except where this file says otherwise.
+and use the same numbers, except where this file says otherwise. opencl.ll gives OpenCL the same
+roles, with CUDA's arguments.
 """
 
 import ctypes
@@ -15,6 +16,7 @@ FUNCTIONS = {
     "clear_error": (None, "hipGetLastError"),
     "version": (None, "hipRuntimeGetVersion"),
     "device": ("cuDeviceGet", None),
+    "name": ("cuDeviceGetName", "hipDeviceGetName"),
     "attribute": ("cuDeviceGetAttribute", "hipDeviceGetAttribute"),
     "properties": (None, "hipGetDevicePropertiesR0600"),
     # CUDA has a stack of contexts for each thread, where HIP has a device's number.
@@ -134,4 +136,3 @@ ROCM = Vendor(
     shared_bytes=74,
     has_pools=88,
 )
-VENDORS = {vendor.kind: vendor for vendor in (CUDA, ROCM)}

@@ -56,6 +56,13 @@ _BACKWARD_PERMUTE = f"""%named = lshr i32 %a0, 2
     %source = and i32 %named, %last_lane
     {_from_source()}"""
 
+# cl_khr_subgroup_shuffle: the result is undefined for a lane beyond the subgroup.
+_SHUFFLE_XOR = f"""%partner = xor i32 %lane, %a1
+    %is_reached = icmp ule i32 %partner, %last_lane
+    %source = and i32 %partner, %last_lane
+    {_from_source("%theirs")}
+    %r = select i1 %is_reached, i32 %theirs, i32 -1"""
+
 
 def _swap_rows(row: int) -> Exchange:
     """CDNA 4 ISA, V_PERMLANE16_SWAP_B32 and V_PERMLANE32_SWAP_B32.
@@ -103,6 +110,7 @@ _EXCHANGES = {
     "amdgcn.ds.bpermute": Exchange(_offer("%a1"), _BACKWARD_PERMUTE),
     "amdgcn.permlane16.swap": _swap_rows(16),
     "amdgcn.permlane32.swap": _swap_rows(32),
+    "opencl.sub_group_shuffle_xor": Exchange(_offer("%a0"), _SHUFFLE_XOR),
 }
 WARP_INSTRUCTIONS = (*_EXCHANGES, *MATRIX_INSTRUCTIONS)
 
@@ -125,7 +133,7 @@ def meeting(name: str, result: str, types: Sequence[str], wave: int) -> tuple[st
     state = FIRST_OF_WARPS + WARP_INSTRUCTIONS.index(name)
     if name in MATRIX_INSTRUCTIONS:
         return _product(name, state, result, types), _table(name)
-    lanes, (offer, pick) = wave if name.startswith("amdgcn") else 32, _EXCHANGES[name]
+    lanes, (offer, pick) = 32 if name.startswith("nvvm") else wave, _EXCHANGES[name]
     body = f"""{offer}{to_mailbox([("<4 x i32>", "%offer")])}
         call void @meet(i32 {state}, i64 {lanes}, ptr null)
         %first = and i64 %thread, {-lanes}

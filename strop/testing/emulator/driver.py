@@ -15,11 +15,11 @@ import numpy as np
 
 from strop.errors import DeviceError
 from strop.lowering.target import GpuTarget
-from strop.runtime.gpu import blas, vendors
-from strop.runtime.gpu.library import Entries
+from strop.runtime.gpu import blas, opencl, vendors
+from strop.runtime.gpu.library import VENDORS, Entries
 from strop.runtime.native.callbacks import Callbacks
 from strop.runtime.native.host import Word
-from strop.runtime.program import DeviceCode, Frame
+from strop.runtime.program import DeviceCode, Frame, SpirvArch
 
 from .blas import StandInBlas
 from .graphs import (
@@ -60,8 +60,8 @@ class _Thread(threading.local):
 
 class StandInDriver:
     def __init__(self, gpu: GpuTarget, is_lazy: bool = False, has_pools: bool = True) -> None:
-        self.gpu, self.vendor = gpu, vendors.VENDORS[gpu.kind]
-        self.is_lazy, self.has_pools = is_lazy, has_pools
+        self.gpu, self.vendor = gpu, VENDORS[gpu.kind]
+        self.is_lazy, self.has_pools = is_lazy, has_pools and "new_pool" in self.vendor.functions
         self.calls = Counter[str]()
         self.refusals: dict[str, int] = {}  # the status to give for a role
         self.held = Handles()
@@ -129,6 +129,9 @@ class StandInDriver:
     def version(self, result: int) -> None:
         _give(result, vendors.LEAST_HIP, ctypes.c_int)
 
+    def name(self, text: int, nbytes: int, device: int) -> None:
+        (ctypes.c_char * nbytes).from_address(text).value = b"an emulated GPU"
+
     def device(self, result: int, number: int) -> None:
         require(number == 0, "there is one device")
         _give(result, number, ctypes.c_int)
@@ -137,7 +140,10 @@ class StandInDriver:
         vendor, digits = self.vendor, self.gpu.cpu.removeprefix("sm_").rstrip("af")
         values = {vendor.most_blocks: 2**31 - 1, vendor.shared_bytes: self.gpu.shared_bytes}
         values[vendor.has_pools] = self.has_pools
-        if not vendor.is_hip:
+        if arch := SpirvArch.named(self.gpu.cpu):
+            own = opencl.Attribute
+            values |= {own.SUBGROUPS: arch.subgroup, own.FP16: arch.fp16, own.FP64: arch.fp64}
+        elif not vendor.is_hip:
             values[vendors.MAJOR], values[vendors.MINOR] = divmod(int(digits), 10)
         _give(result, values[which], ctypes.c_int)
 

@@ -17,7 +17,9 @@ from strop.runtime.program import DeviceCode
 from .machine import EmulatedKernel, machine
 from .translation import translate
 
-_KERNEL = re.compile(r"^define (?:\w+ )*(?:ptx|amdgpu)_kernel void @(\w+)\((.*)$", re.MULTILINE)
+_KERNEL = re.compile(
+    r"^define (?:\w+ )*(?:ptx|amdgpu|spir)_kernel void @(\w+)\((.*)$", re.MULTILINE
+)
 PROGRAMMATIC_EDGE = bytes([1, 0, 1, 0, 0, 0, 0, 0])  # CUgraphEdgeData
 
 
@@ -57,7 +59,8 @@ class HipNode(ctypes.Structure):
 class Module:
     def __init__(self, code: DeviceCode) -> None:
         self.code, self.is_loaded = code, True
-        self.words = {name: rest.count("%") for name, rest in _KERNEL.findall(code.llvm_ir)}
+        shared = code.kind == "opencl"  # is a parameter there
+        self.words = {x: rest.count("%") - shared for x, rest in _KERNEL.findall(code.llvm_ir)}
         self.kernels: dict[str, EmulatedKernel] = {}
         self.handles: dict[str, int] = {}  # of the kernels that have been asked for
         if self.words:

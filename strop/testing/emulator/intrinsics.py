@@ -25,7 +25,7 @@ declare void @copy_async(ptr, ptr, i32, i32)
 declare void @commit_copies()
 declare void @wait_for_copies(i32)
 """ + "".join(f"declare ptr @checked.{n}(ptr, i64, i64, i32)\n" for n in PIECES)
-_BARRIERS = ("nvvm.barrier.cta.sync.aligned.all", "amdgcn.s.barrier")
+_BARRIERS = ("nvvm.barrier.cta.sync.aligned.all", "amdgcn.s.barrier", "opencl.barrier")
 _OVERLOADED_TYPES = re.compile(r"(\.(p\d|v\d+b?[fi]\d+))+$")
 
 
@@ -51,7 +51,7 @@ def is_modelled(call: str) -> bool:
 
 
 def definition(name: str, result: str, types: Sequence[str], wave: int) -> str:
-    """`wave` is the number of lanes in an AMD wavefront."""
+    """`wave` is the number of lanes in an AMD wavefront or an OpenCL subgroup."""
     plain, tables = _OVERLOADED_TYPES.sub("", name), ""
     if plain in WARP_INSTRUCTIONS:
         body, tables = meeting(plain, result, types, wave)
@@ -132,6 +132,8 @@ _OF_ONE_THREAD = {
     **dict.fromkeys(
         ["nvvm.rcp.approx.ftz.f", "amdgcn.rcp.f32"], _without_subnormals("fdiv float 1.0, %x")
     ),
+    "opencl.get_local_id": f"%r = load i64, ptr {word('thread')}",
+    "opencl.get_group_id": f"%r = load i64, ptr {word('block')}",
     "nvvm.f2tf32.rna": _TO_TF32,
     "nvvm.cp.async.cg.shared.global.16.s": _copy(16),
     **{f"nvvm.cp.async.ca.shared.global.{n}.s": _copy(n) for n in (4, 8, 16)},

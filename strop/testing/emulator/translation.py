@@ -24,13 +24,15 @@ _KERNEL = re.compile(
 )
 _FOR_GPU_ONLY = re.compile(
     r"^(?:target datalayout|attributes #|!|  fence ).*$"
-    r"|(?:ptx|amdgpu)_kernel | addrspace\(\d\)| #\d+|,? ![\w.]+ !\d+",
+    r"|(?:ptx|amdgpu|spir)_kernel |spir_func | addrspace\(\d\)| #\d+|,? ![\w.]+ !\d+",
     re.MULTILINE,
 )
 # AMD's IR does not name its wave's size. MLIR's shuffles add that to the lane's number.
 _WAVE_OF_32 = re.compile(
     r"@llvm\.amdgcn\.(?:wmma|mbcnt\.hi.*\n.* = add i32 \S+, 32$)", re.MULTILINE
 )
+_SUBGROUP = re.compile(r"!intel_reqd_sub_group_size (!\d+).*?^\1 = !{i32 (\d+)}", re.M | re.DOTALL)
+_BUILT_IN = re.compile(r"@_Z\d+(get_local_id|get_group_id|barrier|sub_group_shuffle_xor)[ij]+")
 _TO_BFLOAT = re.compile(
     r"^  %(?P<name>\w+) = fptrunc (?:<(?P<lanes>\d+) x )?float>? (?P<x>.+) to .*bfloat>?$",
     re.MULTILINE,
@@ -44,7 +46,9 @@ def translate(text: str) -> tuple[str, dict[str, bool]]:
 
     The kernel `name` is run by `name.entry`, which takes the addresses of its parameters.
     """
-    wave = 32 if _WAVE_OF_32.search(text) else 64
+    subgroup = _SUBGROUP.search(text)
+    wave = int(subgroup[2]) if subgroup else 32 if _WAVE_OF_32.search(text) else 64
+    text = _BUILT_IN.sub(r"@gpu.opencl.\1", text)
     text = _FOR_GPU_ONLY.sub("", text).replace("addrspacecast", "bitcast")
     text = without_inline_assembly(re.sub(r"@llvm\.(?=nvvm|amdgcn)", "@gpu.", text))
     text = _with_checks(_TO_BFLOAT.sub(_rounded, text))
@@ -61,7 +65,8 @@ def translate(text: str) -> tuple[str, dict[str, bool]]:
         )
         for kernel in kernels
     }
-    entries = "".join(map(_entry, kernels))
+    entries = "".join(_entry(kernel, takes_shared=bool(subgroup)) for kernel in kernels)
+    entries += "@strop_shared = external global [0 x i8]\n" * bool(subgroup)
     return _DECLARATION.sub(defined, text) + intrinsics.IMPORTS + entries, pauses
 
 
@@ -111,13 +116,16 @@ def _rounded(conversion: re.Match[str]) -> str:
   %{name} = bitcast {halves} %short.{name} to {narrow}"""
 
 
-def _entry(kernel: re.Match[str]) -> str:
+def _entry(kernel: re.Match[str], takes_shared: bool) -> str:
+    """OpenCL's kernels take the shared memory as their last parameter."""
     types = [parameter.split()[0] for parameter in kernel["parameters"].split(", ")]
+    types = types[:-1] if takes_shared else types
     loads = "".join(
         f"%slot{n} = getelementptr ptr, ptr %all, i64 {n}\n"
         f"%at{n} = load ptr, ptr %slot{n}\n%a{n} = load {kind}, ptr %at{n}\n"
         for n, kind in enumerate(types)
     )
     arguments = ", ".join(f"{kind} %a{n}" for n, kind in enumerate(types))
+    arguments += ", ptr @strop_shared" * takes_shared
     body = f"{loads}call void @{kernel['name']}({arguments}) noinline\nret void"
     return f"define void @{kernel['name']}.entry(ptr %all) {{\n{body}\n}}\n"

@@ -21,7 +21,7 @@ def vendor(gpu, has_pools, tmp_path, monkeypatch):
         return library.image_of(code)
 
     def forget():
-        driver._driver.cache_clear()
+        driver.driver_of.cache_clear()
         driver._opened.cache_clear()
 
     monkeypatch.setattr(library, "_open", lambda _: stand_in.library)

@@ -28,7 +28,7 @@ def test_compiling_needs_no_gpu_and_calling_says_what_is_needed(gpu):
 
 
 def test_the_arch_is_found_without_a_context(gpu, vendor):
-    assert driver.present_arch(gpu["target"]) == gpu["arch"].rstrip("a")
+    assert driver.present(gpu["target"]).arch == gpu["arch"].rstrip("a")
     assert not vendor.retained
 
 

@@ -15,7 +15,7 @@ class CpuEmitter:
     def __init__(self, model: ModelStruct, session: SessionStruct) -> None:
         self._model, self._session = model, session
 
-    def open(self, model: Pointer, outcome: CallOutcome) -> Value:
+    def open(self, model: Pointer, outcome: CallOutcome, stream: Value) -> Value:
         return self._model.weights(model).load()
 
     def load(self, model: Pointer, build: Build, outcome: CallOutcome) -> None:

@@ -13,8 +13,11 @@ from .structs import Build
 class DeviceEmitter(Protocol):
     """Where the kernels run. Closing and stopping also undo what was only half done."""
 
-    def open(self, model: Pointer, outcome: CallOutcome) -> Value:
-        """Return the address at which the kernels find the weights."""
+    def open(self, model: Pointer, outcome: CallOutcome, stream: Value) -> Value:
+        """Return the address at which the kernels find the weights.
+
+        The `stream` is 0, or else an OpenCL queue whose device and context to take.
+        """
 
     def load(self, model: Pointer, build: Build, outcome: CallOutcome) -> None:
         """Make the build ready to run, or fail."""

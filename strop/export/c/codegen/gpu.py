@@ -10,7 +10,7 @@ from strop.lowering.codegen.pointer import Pointer
 from strop.mhlo_builder.core.dtypes import int32, int64, uint8
 from strop.runtime.gpu import blas, launcher, vendors
 from strop.runtime.gpu.launcher import ROLES, Gpu, KernelRow, Refusal, Session
-from strop.runtime.gpu.library import image_of
+from strop.runtime.gpu.library import VENDORS, image_of
 from strop.runtime.program import FAILURE_WORDS, RUN_FUNCTION, Frame, Table
 
 from . import calls
@@ -27,7 +27,7 @@ class GpuEmitter:
         self, model: ModelStruct, session: SessionStruct, builds: Sequence[Build], nbytes: int
     ) -> None:
         assert builds[0].target.gpu is not None
-        self._vendor = vendors.VENDORS[builds[0].target.gpu.kind]
+        self._vendor = VENDORS[builds[0].target.gpu.kind]
         self._model, self._session, self._weights_bytes = model, session, nbytes
         names = {**self._vendor.functions, **blas.functions(self._vendor)}
         self._names = [names.get(role, "") for role in ROLES]
@@ -54,21 +54,25 @@ class GpuEmitter:
         return select(outcome.is_ok(), result.load(), 0)
 
     def _fail(self, model: Pointer, outcome: Pointer, role: Value, status: Value) -> None:
-        reason, name = scratch(), calls.text_among(self._names, role - Gpu.FUNCTIONS)
+        name = calls.text_among(self._names, role - Gpu.FUNCTIONS)
         is_driver = role < ROLES[blas.ROLES[0]]
         message = "%s failed with the status %lld"
         CallOutcome(outcome).require(is_driver, Status.DEVICE_ERROR, message, name, status)
-        if self._vendor.is_hip:
-            self._attempt(model, "clear_error")
-            reason.store(c_call((self._gpu(model) + ROLES["error_name"]).load_address(), status))
-        else:
-            with when(is_set(self._attempt(model, "error_name", status, reason))):
-                reason.store(word("an unknown error"))
         is_exhausted = status.equals(vendors.OUT_OF_MEMORY)
         kind = select(is_exhausted, Status.MEMORY_ERROR, Status.DEVICE_ERROR)
-        CallOutcome(outcome).fail(kind, "%s failed with %s", name, reason.load())
+        CallOutcome(outcome).fail(kind, "%s failed with %s", name, self._reason(model, status))
 
-    def open(self, model: Pointer, outcome: CallOutcome) -> Value:
+    def _reason(self, model: Pointer, status: Value) -> Value:
+        """Return the address of the driver's name for a status."""
+        if self._vendor.is_hip:
+            self._attempt(model, "clear_error")
+            return c_call((self._gpu(model) + ROLES["error_name"]).load_address(), status)
+        reason = scratch()
+        with when(is_set(self._attempt(model, "error_name", status, reason))):
+            reason.store(word("an unknown error"))
+        return reason.load()
+
+    def _open_driver(self, model: Pointer, outcome: CallOutcome) -> None:
         vendor = self._vendor
         driver = self._library(outcome, vendor.libraries, "the GPU's driver is missing")
         self._find(model, outcome, driver, [*vendors.FUNCTIONS], "the driver")
@@ -76,7 +80,10 @@ class GpuEmitter:
             library = self._library(outcome, blas.libraries(vendor), blas.missing(vendor))
             self._find(model, outcome, library, blas.ROLES, blas.title(vendor))
         self._call(model, outcome, "initialize", 0)
-        self._acquire(model, outcome)
+
+    def open(self, model: Pointer, outcome: CallOutcome, stream: Value) -> Value:
+        self._open_driver(model, outcome)
+        self._acquire(model, outcome, stream)
         self._is_open(model).store(word(outcome.is_ok()))
         nbytes, direction = self._weights_bytes, [vendors.ANY_DIRECTION] * self._vendor.is_hip
         with self.current(model, outcome):
@@ -109,7 +116,7 @@ class GpuEmitter:
                 is_fine = is_set(found) | ~is_set(calls.among([x in needed for x in ROLES], n))
                 outcome.require(is_fine, Status.DEVICE_ERROR, f"{title} lacks %s", own)
 
-    def _acquire(self, model: Pointer, outcome: CallOutcome) -> None:
+    def _acquire(self, model: Pointer, outcome: CallOutcome, stream: Value) -> None:
         """Take the calling thread's device."""
         vendor, gpu, device = self._vendor, self._gpu(model), self._device(model)
         if vendor.is_hip:
@@ -120,14 +127,17 @@ class GpuEmitter:
             device.store(self._get(model, outcome, "device", 0))
             with when(is_set(self._get(model, outcome, "context"))):
                 device.store(self._get(model, outcome, "current"))
+        self._note_limits(model, outcome, number := device.load())
+        context = number if vendor.is_hip else self._get(model, outcome, "retain", number)
+        (gpu + Gpu.CONTEXT).store(context)
+
+    def _note_limits(self, model: Pointer, outcome: CallOutcome, device: Value) -> None:
+        vendor, gpu = self._vendor, self._gpu(model)
         (gpu + Gpu.IS_HIP).store(word(vendor.is_hip))
         (gpu + Gpu.MOST_THREADS).store(word(vendor.most_threads))
         limits = {Gpu.MOST_BLOCKS: vendor.most_blocks, Gpu.SHARED_BYTES: vendor.shared_bytes}
         for limit, which in limits.items():
-            (gpu + limit).store(self._get(model, outcome, "attribute", which, device.load()))
-        number = device.load()
-        context = number if vendor.is_hip else self._get(model, outcome, "retain", number)
-        (gpu + Gpu.CONTEXT).store(context)
+            (gpu + limit).store(self._get(model, outcome, "attribute", which, device))
 
     @contextmanager
     def current(self, model: Pointer, outcome: CallOutcome) -> Iterator[None]:
@@ -201,7 +211,13 @@ class GpuEmitter:
 
     def begin(self, session: Pointer, stream: Value) -> None:
         is_given = is_set(self._session.is_on_gpu(session).load())
+        with when(is_given):
+            self.check_stream(session, stream)
+        is_given &= self._session.outcome(session).is_ok()
         self._ask(session, "begin", select(is_given, stream, self._stream(session).load()))
+
+    def check_stream(self, session: Pointer, stream: Value) -> None:
+        """Fail if the caller's stream is not for the model's device. CUDA and HIP do that."""
 
     def end(self, session: Pointer) -> None:
         self._ask(session, "end")

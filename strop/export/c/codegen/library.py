@@ -16,6 +16,7 @@ from .cpu import CpuEmitter
 from .device import DeviceEmitter
 from .gpu import GpuEmitter
 from .inference import InferenceEmitter
+from .opencl import OpenClEmitter
 from .structs import Build, CStruct, ModelStruct, SessionStruct
 
 
@@ -25,15 +26,18 @@ class LibraryEmitter:
         self._signature, self._builds, self._stamp = signature, builds, stamp
         model, session = ModelStruct(builds), SessionStruct(builds, signature)
         host, gpu = CpuEmitter(model, session), builds[0].target.gpu
-        device: DeviceEmitter = GpuEmitter(model, session, builds, stamp.nbytes) if gpu else host
+        for_gpu = OpenClEmitter if gpu and gpu.is_spirv else GpuEmitter
+        device: DeviceEmitter = for_gpu(model, session, builds, stamp.nbytes) if gpu else host
         self._model, self._session, self._device = model, session, device
         self._buffers, self._results = Buffers(session, device), Buffers(session, host)
         self._inference = InferenceEmitter(signature, builds, model, self._buffers, self._results)
 
     def emit(self, name: str) -> list[str]:
-        """Return the symbols of the interface."""
+        """Return the symbols of the interface. Each is defined before another calls it."""
+        is_for_opencl = isinstance(self._device, OpenClEmitter)
         interface: dict[str, calls.Routine] = {
             "model_free": self._model_free,
+            **({"model_load_for": self._model_load_for} if is_for_opencl else {}),
             "model_load": self._model_load,
             "session_free": self._session_free,
             "session_create": self._session_create,
@@ -44,13 +48,18 @@ class LibraryEmitter:
         return [calls.define(routine, f"{name}_{verb}") for verb, routine in interface.items()]
 
     def _model_load(self, path: Pointer, result: Pointer, error: Pointer) -> Value:
+        return calls.call(self._model_load_for, path, 0, result, error)
+
+    def _model_load_for(
+        self, path: Pointer, stream: Value, result: Pointer, error: Pointer
+    ) -> Value:
         outcome = CallOutcome.start(error)
         outcome.require(is_set(path), Status.INPUT_ERROR, "the path is null")
         model = _new(self._model, result, outcome)
         with outcome.going():
             weights.emit_read(self._stamp, path, self._model.weights(model), outcome)
         with outcome.going():
-            start = self._device.open(model, outcome)
+            start = self._device.open(model, outcome, stream)
             for case in self._signature.cases:
                 with outcome.going():
                     self._choose([b for b in self._builds if b.case is case], model, start, outcome)

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from strop import StropError
-from strop.frontends import isolation
-from strop.frontends.isolation import Crashed, isolated
+from strop.support import isolation
+from strop.support.isolation import Crashed, isolated
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
-"""Run a reader that damaged input can crash in a process of its own.
+"""Run native code that may crash, or that keeps state, in a process of its own.
 
 Forking the caller is unsafe beside other threads, such as JAX's, and `multiprocessing` would run
-the user's script again. So a fresh interpreter is started as a server, which forks for each file.
+the user's script again. So a fresh interpreter is started as a server, which forks for each job.
 """
 
 import atexit
@@ -22,8 +22,9 @@ import numpy as np
 from strop.errors import StropError
 
 T = TypeVar("T")
-_LINGER = 10.0  # seconds for which a server waits for another file, as starting one is slow
-# What a reader may use: a base, and so much more for each byte of its input.
+Content = TypeVar("Content", bytes, str)
+_LINGER = 10.0  # seconds for which a server waits for another job, as starting one is slow
+# What a job may use: a base, and so much more for each byte of its input.
 _MEMORY, _MEMORY_PER_BYTE = 2 << 30, 32
 _SECONDS, _SECONDS_PER_BYTE = 30, 1e-4
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
@@ -33,15 +34,15 @@ _idle: defaultdict[int, dict[subprocess.Popen[bytes], threading.Timer]] = defaul
 
 
 class Crashed(Exception):
-    """The reader ended in some other way than by returning or by raising a `StropError`."""
+    """The job ended in some other way than by returning or by raising a `StropError`."""
 
 
-def isolated(read: Callable[[bytes], T], content: bytes) -> T:
-    """Return `read(content)`. The function and its result travel as pickles."""
+def isolated(job: Callable[[Content], T], content: Content) -> T:
+    """Return `job(content)`. The function and its result travel as pickles."""
     try:
-        status, answer = _ask(_idle_server() or _new_server(), (read, content))
+        status, answer = _ask(_idle_server() or _new_server(), (job, content))
     except (OSError, EOFError, pickle.UnpicklingError) as error:
-        raise StropError(f"cannot run {sys.executable!r} to read the file: {error}") from None
+        raise StropError(f"cannot run {sys.executable!r} as a second process: {error}") from None
     if status == -signal.SIGPROF:
         raise Crashed("it did not finish")
     if status:
@@ -101,11 +102,11 @@ def _retire_all() -> None:
 def _end(server: subprocess.Popen[bytes]) -> None:
     with suppress(BrokenPipeError, ProcessLookupError), server:
         if server.poll() is None:
-            os.killpg(server.pid, signal.SIGKILL)  # and its reader
+            os.killpg(server.pid, signal.SIGKILL)  # and its job
 
 
 def serve() -> None:
-    """Answer each request with the reader's exit status and its pickle, until the caller goes."""
+    """Answer each request with the job's exit status and its pickle, until the caller goes."""
     requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # native code may print
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # or else there may be no status to wait for
@@ -113,12 +114,12 @@ def serve() -> None:
         _send(_in_child(*pickle.load(requests)), answers)
 
 
-def _in_child(read: Callable[[bytes], Any], content: bytes) -> tuple[int, bytes]:
+def _in_child(job: Callable[[Content], Any], content: Content) -> tuple[int, bytes]:
     source, sink = os.pipe()
     if (child := os.fork()) == 0:
         try:
             os.close(source)
-            _send(_outcome(read, content), os.fdopen(sink, "wb"))
+            _send(_outcome(job, content), os.fdopen(sink, "wb"))
             os._exit(0)
         finally:
             os._exit(1)
@@ -128,10 +129,10 @@ def _in_child(read: Callable[[bytes], Any], content: bytes) -> tuple[int, bytes]
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), answer
 
 
-def _outcome(read: Callable[[bytes], Any], content: bytes) -> Any:
+def _outcome(job: Callable[[Content], Any], content: Content) -> Any:
     _limit_resources(len(content))
     try:
-        return read(content)
+        return job(content)
     except StropError as error:
         return error
     except Exception as error:

@@ -1,0 +1,87 @@
+"""Every kind of kernel as SPIR-V, for devices that differ in all that an arch says."""
+
+import pytest
+import torch
+
+import strop
+from strop.lowering import target
+from strop.lowering.llvm import toolchain
+from strop.runtime.program import runs_on
+from strop.testing import emulate
+from tests.building import Compiled, assert_close, gpu_options, randn
+
+ARCHS = ["spirv-sg16-32k", "spirv-sg32-64k-fp64", "spirv-sg64-128k-fp16-fp64"]
+
+
+def everything(x, ids):
+    square = x[:, :70]
+    products = [x.to(dtype) @ x[:9].T.to(dtype) for dtype in (torch.half, torch.bfloat16, x.dtype)]
+    serial = [x.cumsum(1), x.sort(stable=True).indices, x.index_add(0, ids, x[:2]), x[x > 2]]
+    rows = [x[ids].softmax(1), x.argmax(1), x.double().sum(), (x > 0) < (x > 1), square + square.T]
+    heads = x[:, :192].reshape(70, 2, 96).transpose(0, 1) / 4
+    attention = torch.nn.functional.scaled_dot_product_attention(heads, heads, heads)
+    return *products, *serial, *rows, attention, x[0] % 3
+
+
+def check(prepared, arch):
+    inputs = torch.randint(-3, 4, (70, 1100)).float(), torch.tensor([3, 1])
+    fast = prepared(strop.compile(torch.jit.trace(everything, inputs), inputs, arch=arch))
+    for actual, desired in zip(fast(*inputs), everything(*inputs), strict=True):
+        torch.testing.assert_close(actual, desired)
+    return fast
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+def test_in_the_emulator(arch):
+    assembly = check(emulate, arch).ir("asm")
+    assert f"SubgroupSize {arch[8:10]}" in assembly
+    assert ("Float16" in assembly, "Float64" in assembly) == ("fp16" in arch, "fp64" in arch)
+
+
+@pytest.mark.parametrize("arch", ARCHS[:2])
+def test_on_a_driver(arch, opencl_device, valid_spirv):
+    check(lambda fast: fast, arch)
+
+
+def test_a_long_sum_is_cut_into_kernels_with_few_arguments():
+    terms = [randn(7, seed=n) for n in range(300)]
+    compiled = Compiled(lambda *terms: sum(terms), *terms, gpu=gpu_options(ARCHS[0]))
+    assert_close(compiled(*terms), sum(terms))
+
+
+def test_a_module_does_not_depend_on_those_before_it():
+    """In one process, LLVM gives a module the labels of earlier ones."""
+    gpu = gpu_options(ARCHS[0])
+    codes = [
+        Compiled(function, randn(9, 40), gpu=gpu).program.device
+        for function in (lambda x: x + 1, lambda x: x @ strop.mhlo_builder.transpose(x, [1, 0]))
+    ]
+    machine = target.with_gpu("opencl", ARCHS[0]).gpu
+    for code in codes * 10:
+        assert toolchain.object_code(code.llvm_ir, machine) == code.image
+
+
+def test_a_crash_of_the_back_end_is_an_error():
+    text = """define spir_kernel void @less(<4 x i1> %a, <4 x i1> %b, ptr addrspace(1) %to) {
+        %less = icmp ult <4 x i1> %a, %b
+        %bytes = zext <4 x i1> %less to <4 x i8>
+        store <4 x i8> %bytes, ptr addrspace(1) %to
+        ret void
+    }"""
+    with pytest.raises(strop.UnsupportedError, match="LLVM could not make SPIR-V"):
+        toolchain.object_code(text, target.with_gpu("opencl", ARCHS[0]).gpu)
+
+
+@pytest.mark.parametrize(
+    "arch", ["spirv", "spirv-sg8-64k", "spirv-sg16-16k", "spirv-sg16-64k-fp64-fp16", "sm_80"]
+)
+def test_a_bad_arch_is_explained(arch):
+    with pytest.raises(strop.UnsupportedError, match="is not like spirv-sg16-64k-fp16-fp64"):
+        target.with_gpu("opencl", arch)
+
+
+def test_code_runs_on_a_device_that_has_all_it_needs():
+    device = "spirv-sg16-64k-fp16"
+    assert runs_on("spirv-sg16-32k", device) and runs_on(device, device)
+    for arch in ("spirv-sg32-32k", "spirv-sg16-65k", "spirv-sg16-32k-fp64", "sm_80"):
+        assert not runs_on(arch, device)
