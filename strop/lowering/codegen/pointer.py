@@ -112,6 +112,7 @@ class Pointer:
     alignment: int = 1  # bytes, where it is more than an element's size
 
     def __add__(self, elements: Number) -> Pointer:
+        assert self.offsets is None, "an address per lane is only loaded from or stored to"
         if isinstance(elements, int) and elements == 0:
             return Pointer(self.raw, self.dtype)
         count = elements if isinstance(elements, Value) else constant(elements)
@@ -133,6 +134,7 @@ class Pointer:
         return self._moved(self.offsets, parsed(f"vector<{self.offsets.lanes}x!llvm.ptr>"))
 
     def of(self, dtype: DType) -> Pointer:
+        assert self.offsets is None
         return Pointer(self.raw, dtype)
 
     def aligned(self, alignment: int) -> Pointer:
@@ -213,9 +215,13 @@ class Pointer:
 
     def _lane_by_lane(self, lanes: int, mask: Value | None) -> Iterator[tuple[int, Any]]:
         """Emit a block for each lane in the mask, with its address. A GPU has no other way."""
+        start = Pointer(self.raw, self.dtype)
         for lane in range(lanes):
             with nullcontext() if mask is None else when(mask.lane(lane)):
-                yield lane, (self + (lane if self.offsets is None else self.offsets.lane(lane))).raw
+                yield (
+                    lane,
+                    (start + (lane if self.offsets is None else self.offsets.lane(lane))).raw,
+                )
 
     def _alignment(self, kind: DType) -> dict[str, Any]:
         return {"alignment": integer(max(self.dtype.itemsize, self.alignment), kind)}

@@ -1,8 +1,16 @@
 """The one place that names the package which supplies MLIR."""
 
 import ctypes
+import os
 from ctypes import PYFUNCTYPE, c_char_p, c_void_p, py_object
 from typing import Any
+
+import torch_mlir
+
+# An OpenCL driver such as PoCL makes its own LLVM global. MLIR would bind to that, and abort.
+if hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
+    _LIBRARY = f"{torch_mlir.__path__[0]}/_mlir_libs/libTorchMLIRAggregateCAPI.so"
+    ctypes.CDLL(_LIBRARY, os.RTLD_DEEPBIND)
 
 from torch_mlir import ir
 from torch_mlir._mlir_libs import _mlir, _mlirDialectsLLVM

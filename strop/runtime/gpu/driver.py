@@ -1,6 +1,7 @@
 """One GPU, through its vendor's driver or a stand-in for that, and how to get one."""
 
 import ctypes
+import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -231,6 +232,9 @@ def real_device(kind: str, number: int | None) -> Device:
     try:
         return _opened(kind, _current_number(driver_of(kind)) if number is None else number)
     except DeviceError as error:
+        if number and present(kind, 0):
+            problem = f"the target '{kind}:{number}' is no device that `strop devices` lists"
+            raise DeviceError(f"{problem}: {error}") from error
         raise DeviceError(
             f"the target {kind!r} needs {VENDORS[kind].needs}: {error}. "
             "Without a GPU, strop.testing.emulate(model) runs the kernels slowly."
@@ -273,10 +277,14 @@ def release_with(
 ) -> None:
     """Give something back to the device when its owner goes.
 
-    Python may collect that while the thread is capturing a graph, which this must not spoil.
+    Python may collect that while the thread is capturing a graph, which this must not spoil. A
+    forked child cannot use the driver, and has nothing to give back.
     """
+    process = os.getpid()
 
     def finish() -> None:
+        if os.getpid() != process:
+            return
         mode = ctypes.c_int(vendors.RELAXED)
         with device.current():
             device.call("capture_mode", ctypes.addressof(mode))  # it swaps the two

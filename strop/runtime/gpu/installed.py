@@ -26,7 +26,8 @@ _OPENCL_DRIVERS = re.compile("igdrcl|intelocl|pocl")  # NVIDIA's and AMD's take 
 
 def _opencl_drivers() -> list[str]:
     """Return the libraries that the loader would open."""
-    libraries, chosen = [os.environ.get("OCL_ICD_FILENAMES", "")], os.environ.get("OCL_ICD_VENDORS")
+    chosen = os.environ.get("OCL_ICD_VENDORS", "")  # a folder, an .icd file or a library
+    libraries = [os.environ.get("OCL_ICD_FILENAMES", ""), chosen * (".so" in Path(chosen).name)]
     for place in (
         [chosen] if chosen else ["/etc/OpenCL/vendors", f"{sys.prefix}/etc/OpenCL/vendors"]
     ):

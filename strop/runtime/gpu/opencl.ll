@@ -159,7 +159,10 @@ define internal i64 @cl.lack(ptr %device) noinline {
   %sizes = call i64 @cl.subgroups(ptr %device)
   %has_subgroups = icmp ne i64 %sizes, 0
   %has_usm = call i1 @cl.says(ptr %device, i32 $CL_DEVICE_EXTENSIONS, ptr @cl.usm)
-  %has_spirv = call i1 @cl.says(ptr %device, i32 $CL_DEVICE_IL_VERSION, ptr @cl.spirv)
+  ; Only shuffles need version 1.3. Intel's older drivers take them, though they claim only 1.2.
+  %has_il = call i1 @cl.says(ptr %device, i32 $CL_DEVICE_IL_VERSION, ptr @cl.spirv)
+  %has_shuffles = call i1 @cl.says(ptr %device, i32 $CL_DEVICE_EXTENSIONS, ptr @cl.shuffles)
+  %has_spirv = and i1 %has_il, %has_shuffles
   %first = select i1 %has_blocks, i64 0, i64 1
   %second = select i1 %has_subgroups, i64 %first, i64 2
   %third = select i1 %has_usm, i64 %second, i64 3
@@ -424,6 +427,13 @@ define i32 @strop_cl_owns(ptr %queue) {
 
 ; Unlike CUDA's, it takes the context, as each `retain` makes a new one.
 define i32 @strop_cl_release(ptr %context) {
+entry:
+  %started = call i32 @strop_cl_initialize()
+  %is_well = icmp eq i32 %started, 0
+  br i1 %is_well, label %release, label %forked
+forked:
+  ret i32 %started
+release:
   %queue = call ptr @follow(ptr %context, i64 2)
   %handle = call ptr @follow(ptr %context, i64 1)
   call i32 @clReleaseCommandQueue(ptr %queue)
@@ -657,9 +667,10 @@ define i32 @strop_cl_pin(ptr %result, i64 %bytes) {
   ret i32 %status
 }
 
+; Callers have waited for their work. PoCL's blocking free crashes while another thread queues more.
 define i32 @strop_cl_free(ptr %memory) {
   %handle = call ptr @cl.own(i64 1)
-  %status = call i32 @clMemBlockingFreeINTEL(ptr %handle, ptr %memory)
+  %status = call i32 @clMemFreeINTEL(ptr %handle, ptr %memory)
   ret i32 %status
 }
 

@@ -10,12 +10,12 @@ from ..program import ALIGNMENT, BLOCK_THREADS, DeviceCode, SpirvArch
 from .vendors import NOT_READY, OUT_OF_MEMORY, Vendor
 
 MOST_DEVICES = 64
-_USM = "cl_intel_unified_shared_memory"
+_USM, _SHUFFLES = "cl_intel_unified_shared_memory", "cl_khr_subgroup_shuffle"
 NEEDS = (  # what a device may lack, in the order of `@cl.lack`
     f"work-groups of {BLOCK_THREADS}",
     "a choice of subgroups of 16, 32 or 64 (cl_intel_required_subgroup_size)",
     _USM,
-    "SPIR-V 1.3",
+    f"SPIR-V with {_SHUFFLES}",
 )
 
 # Each function's result and parameters. Where ours is an i64 for OpenCL's cl_uint, it is small.
@@ -52,7 +52,7 @@ CORE_FUNCTIONS = {
 USM_FUNCTIONS = {
     "clDeviceMemAllocINTEL": ("ptr", "ptr, ptr, ptr, i64, i32, ptr"),
     "clHostMemAllocINTEL": ("ptr", "ptr, ptr, i64, i32, ptr"),
-    "clMemBlockingFreeINTEL": ("i32", "ptr, ptr"),
+    "clMemFreeINTEL": ("i32", "ptr, ptr"),
     "clEnqueueMemcpyINTEL": ("i32", f"ptr, i32, ptr, ptr, i64, {_EVENTS}"),
     "clEnqueueMemFillINTEL": ("i32", f"ptr, ptr, ptr, i64, i64, {_EVENTS}"),
 }
@@ -120,7 +120,7 @@ _REASONS = {  # each follows "failed with"
     Refusal.UNUSABLE: "a device that strop cannot use (`strop devices` says why)",
     Refusal.UNSUITED: "a device that lacks the subgroup, local memory or floats of the arch",
     Refusal.FOREIGN_QUEUE: "no queue of the device and the context that the model was loaded for",
-    OUT_OF_MEMORY: "no memory",
+    OUT_OF_MEMORY: "no memory, or more bytes than the device gives in one allocation",
 }
 
 # What fails in each role, for messages.
@@ -139,9 +139,9 @@ _ROLES = {
     "kernel": "clCreateKernel",
     "launch": "clEnqueueNDRangeKernel",
     "allocate": "clDeviceMemAllocINTEL",
-    "free": "clMemBlockingFreeINTEL",
+    "free": "clMemFreeINTEL",
     "pin": "clHostMemAllocINTEL",
-    "unpin": "clMemBlockingFreeINTEL",
+    "unpin": "clMemFreeINTEL",
     "copy": "clEnqueueMemcpyINTEL",
     "fill": "clEnqueueMemFillINTEL",
     "new_stream": "clCreateCommandQueueWithProperties",
@@ -199,7 +199,8 @@ def llvm_ir() -> str:
     texts = {
         "loader": OPENCL.libraries[0],
         "usm": _USM,
-        "spirv": "SPIR-V_1.3",
+        "spirv": "SPIR-V_1.",
+        "shuffles": _SHUFFLES,
         "fp16": "cl_khr_fp16",
         "fp64": "cl_khr_fp64",
         "rounding": "-cl-fp32-correctly-rounded-divide-sqrt",

@@ -1,5 +1,7 @@
 """Every kind of kernel as SPIR-V, for devices that differ in all that an arch says."""
 
+import shutil
+
 import pytest
 import torch
 
@@ -9,6 +11,7 @@ from strop.lowering.llvm import toolchain
 from strop.runtime.program import runs_on
 from strop.testing import emulate
 from tests.building import Compiled, assert_close, gpu_options, randn
+from tests.export.c.client import run
 
 ARCHS = ["spirv-sg16-32k", "spirv-sg32-64k-fp64", "spirv-sg64-128k-fp16-fp64"]
 
@@ -41,6 +44,28 @@ def test_in_the_emulator(arch):
 @pytest.mark.parametrize("arch", ARCHS[:2])
 def test_on_a_driver(arch, opencl_device, valid_spirv):
     check(lambda fast: fast, arch)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("ocloc"), reason="needs ocloc, from intel-opencl-icd")
+@pytest.mark.parametrize(
+    ("device", "arch"),
+    [
+        ("tgllp", "spirv-sg16-64k-fp16"),
+        ("dg2", "spirv-sg16-64k-fp16"),
+        ("dg2", "spirv-sg32-64k-fp16"),
+        ("pvc", "spirv-sg16-128k-fp16-fp64"),
+    ],
+)
+def test_intels_compiler_for_gpus_accepts_it(device, arch, tmp_path):
+    fast = check(emulate, arch)
+
+    (tmp_path / "kernels.spv").write_bytes(fast._latest()[-1].program.device.image)
+    options = "-device", device, "-options", "-cl-fp32-correctly-rounded-divide-sqrt"
+    printed = run(
+        "ocloc", "compile", "-spirv_input", "-file", "kernels.spv", *options, cwd=tmp_path
+    )
+    assert "Build succeeded" in printed
 
 
 def test_a_long_sum_is_cut_into_kernels_with_few_arguments():

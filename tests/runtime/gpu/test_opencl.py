@@ -25,14 +25,21 @@ TOO_MUCH = "spirv-sg16-9999k"  # local memory
 
 
 def printed(code, **environment):
-    start = (
-        "import os, numpy as np, strop\n"
-        "from tests.export.c.models import dense\n"
-        "fast, x = strop.compile(dense(), target='opencl'), np.ones((1, 16), np.float32)\n"
-    )
+    """Run code in a new process, where the driver starts before MLIR is loaded."""
+    start = """import os, numpy as np, strop
+path, x = "examples/classifier.onnxtxt", np.float32([[1, 1, 0]])
+fast = strop.compile(path, target="opencl")
+"""
     command, root = [sys.executable, "-c", start + code], Path(__file__).parents[3]
     options = {"env": os.environ | environment, "cwd": root, "timeout": 120}
-    return subprocess.check_output(command, text=True, **options)
+    return subprocess.check_output(command, text=True, stderr=subprocess.STDOUT, **options)
+
+
+def test_the_drivers_llvm_does_not_replace_ours(opencl_device, tmp_path):
+    """From the cache, the driver starts before llvmlite too."""
+    code = "print(fast(x), strop.compile(path, arch='x86-64-v2').ir('asm') > '')"
+    for _ in range(2):
+        assert printed(code, STROP_CACHE=str(tmp_path)) == "[[0.5 0.5]] True\n"
 
 
 def test_the_device_says_what_to_compile_for(opencl_device):
@@ -90,7 +97,7 @@ def test_the_drivers_failures_are_errors(opencl_device):
         code = Compiled(lambda x: x + 1, randn(3), gpu=options).program.device
         with pytest.raises(DeviceError, match="clCreateKernel failed with the status -46"):
             opencl_device.load(code, ["absent"])
-    with pytest.raises(DeviceError, match="no such device"):
+    with pytest.raises(DeviceError, match="'opencl:63' is no device that"):
         strop.compile(dense(), target="opencl:63")(randn(1, 16))
 
 
@@ -105,9 +112,13 @@ def test_a_forked_child_gets_an_error_and_does_not_hang(opencl_device):
 if os.fork() == 0:
     try: fast(x)
     except strop.DeviceError as error: print(error, flush=True)
+    del fast
+    __import__("gc").collect()
     os._exit(0)
 os.wait()"""
-    assert "forked after OpenCL had started" in printed(code)
+    assert printed(code).splitlines() == [
+        "using OpenCL failed with a process that was forked after OpenCL had started"
+    ]
 
 
 def test_there_is_no_vendors_blas():
