@@ -4,6 +4,8 @@ BIN := .venv/bin
 ifneq ($(wildcard .venv/pocl)$(filter test-opencl% test-slow,$(MAKECMDGOALS)),)
 export OCL_ICD_VENDORS ?= $(CURDIR)/.venv/pocl/etc/OpenCL/vendors
 endif
+# PoCL's default method takes exponential time over a kernel with many reductions.
+export POCL_WORK_GROUP_METHOD ?= cbs
 
 .PHONY: test test-slow test-emulated test-emulated-some opencl test-opencl test-opencl-some test-conformance-some test-onnx test-torch fuzz fuzz-files fuzz-modules lint docs demo bench cliffs gpu-kit decoding trees gpu-instructions
 

@@ -78,7 +78,7 @@ def judge(recipe: Recipe, graph: Graph) -> Outcome:
         except Undefined as error:
             return Outcome(Status.UNREPEATABLE, " ".join(str(error).split()))
 
-    with ExitStack() as stack, validated():
+    with validated(), ExitStack() as stack:
         if tiling := target.TILINGS.get(recipe.target):
             machine = replace(target.host(), tiling=tiling)
             stack.enter_context(patch.object(target, "host", lambda: machine))

@@ -43,6 +43,7 @@ _TASKS_PER_THREAD = 8  # enough to even out their loads
 @dataclass(frozen=True)
 class CpuScheduler:
     target: Target
+    most_operands = None
 
     def packing(self) -> OperandPacking:
         tiling, precision = self.target.tiling, self.target.precision

@@ -37,10 +37,8 @@ class GpuBackend(GpuScheduler):
         if len(signature.types) > gpu.most_words:
             needs = f"more than {gpu.most_words} arguments"
             raise UnsupportedError(f"a GPU kernel would need {needs}, at {last.root.place}")
-        with threads.kernel(name, signature.types, gpu, self._fewest_blocks(grid)) as (
-            words,
-            shared,
-        ):
+        fewest_blocks = self._fewest_blocks(grid)
+        with threads.kernel(name, signature.types, gpu, fewest_blocks) as (words, shared):
             if gpu.has_wgmma:
                 threads.follow_last_kernel()
             given = signature.receive(words.__getitem__)

@@ -46,6 +46,10 @@ class GpuScheduler:
     blas: bool = False
 
     @property
+    def most_operands(self) -> int:
+        return self.gpu.most_words * 3 // 4  # the other words are for sizes
+
+    @property
     def _most_transposes(self) -> int:
         return min(_MOST_TRANSPOSES, self.gpu.shared_bytes // transpose.SQUARE_BYTES)
 
@@ -65,8 +69,8 @@ class GpuScheduler:
 
     def can_stitch(self, nest: LoopNest, rows: Dim, members: Sequence[LoopNest]) -> bool:
         """Return whether blocks of rows keep a GPU as busy as separate kernels would."""
-        if len({x for n in members for x in (*n.inputs, n.output)}) > self.gpu.most_words * 3 // 4:
-            return False  # the other words are for sizes
+        if len({x for n in members for x in (*n.inputs, n.output)}) > self.most_operands:
+            return False
         if not nest.is_contraction:
             row = estimate(nest.work // rows)
             is_spread = estimate(rows) >= self.gpu.processors // 4 or not is_static(rows)

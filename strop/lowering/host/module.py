@@ -120,7 +120,8 @@ def _emit_kernels(
 ) -> dict[FusedKernel, Launch]:
     """Kernels with the same template share their code."""
     symbols = {kernel: signature_of(kernel, atoms).symbols for kernel in main.kernels()}
-    found = instances({kernel: [atoms[name] for name in own] for kernel, own in symbols.items()})
+    sizes = {kernel: [atoms[name] for name in own] for kernel, own in symbols.items()}
+    found = instances(sizes, backend.most_operands)
     minor = minor_kernels(Counter(template for template, _ in found.values()))
     emitted: dict[FusedKernel, Launch] = {}
     launches: dict[FusedKernel, Launch] = {}

@@ -51,7 +51,7 @@ class _Use(NamedTuple):
         return (Op.PAD, 1) not in steps and not steps.isdisjoint(_FACTORS)
 
 
-def fuse(function: Function) -> list[LoopNest | Tensor]:
+def fuse(function: Function, most_inputs: int | None) -> list[LoopNest | Tensor]:
     """Return the loop nests, and the host's own steps between them, in an order to run in."""
     order = function.nodes()
     cheap, users = _cheap(order), Counter(y for x in order for y in x.operands)
@@ -62,6 +62,7 @@ def fuse(function: Function) -> list[LoopNest | Tensor]:
     uses: dict[Tensor, set[_Use]] = defaultdict(set)
     depth: dict[Tensor, int] = defaultdict(int)
     dominant: dict[Tensor, tuple[Tensor, tuple[Tensor, ...]]] = {}  # by root, with the route there
+    needs: dict[Tensor, set[Tensor]] = defaultdict(set)  # by root, what it reads so far
 
     # The stack of a gather's indices is as good as a view, since each is read on its own.
     points = {x.operands[1] for x in order if x.op in (Op.GATHER, Op.SCATTER)}
@@ -73,6 +74,10 @@ def fuse(function: Function) -> list[LoopNest | Tensor]:
     def is_padded(use: _Use) -> bool:
         """Storing such a value would give each row the longest one's length."""
         return not use.repeats and any(x in ragged for x, _ in use.route)
+
+    def crowds(x: Tensor, use: _Use) -> bool:
+        """Return whether computing the value there could give the loop nest too many inputs."""
+        return most_inputs is not None and len(needs[use.root]) + len(x.operands) > most_inputs
 
     def joins_users(x: Tensor) -> bool:
         (use, *others), multiplied = uses[x], any(use.multiplied for use in uses[x])
@@ -92,7 +97,7 @@ def fuse(function: Function) -> list[LoopNest | Tensor]:
             return True
         if ragged and x.op not in graph.DOMINANT and len(others) < _MOST_COPIES:
             others = others if not all(map(is_padded, uses[x])) else []
-        if others or use.repeats or depth[x] >= _DEEPEST:
+        if others or use.repeats or depth[x] >= _DEEPEST or crowds(x, use):
             return False
         if x.op == Op.SCAN and (depth[x] > 2 or use.root.op not in (Op.RESHAPE, *graph.CHEAP)):
             return False  # its epilogue may have to go one element at a time
@@ -113,6 +118,9 @@ def fuse(function: Function) -> list[LoopNest | Tensor]:
             step = () if keeps_index or is_fast_path else ((x, position),)
             uses[operand].update(_Use(use.root, use.route + step) for use in uses[x])
             depth[operand] = max(depth[operand], depth[x] + 1)
+        for use in uses[x] if most_inputs else ():
+            needs[use.root].discard(x)
+            needs[use.root].update(y for y in x.operands if y not in cheap)
         del uses[x]
 
     pieces = {

@@ -51,6 +51,10 @@ class Schedule:
 class Scheduler(Protocol):
     """The choices that depend on the target."""
 
+    @property
+    def most_operands(self) -> int | None:
+        """The buffers and the template's numbers that a kernel may take, if there is a limit."""
+
     def packing(self) -> OperandPacking:
         """Return how the target wants a product's operands."""
 
@@ -68,7 +72,7 @@ class Scheduler(Protocol):
 
 
 def schedule_function(function: Function, scheduler: Scheduler) -> Schedule:
-    order = fuse(function)
+    order = fuse(function, scheduler.most_operands)
     nests = [item for item in order if isinstance(item, LoopNest)]
     # What crosses into or out of a function is row-major.
     crossing = {*function.results, *(y for x in order if isinstance(x, Tensor) for y in x.operands)}

@@ -48,7 +48,9 @@ class _Number(NamedTuple):
         return isinstance(self.owner, Tensor) and self.owner.op == Op.CONSTANT
 
 
-def instances(kernels: Mapping[FusedKernel, Sequence[Size]]) -> dict[FusedKernel, Instance]:
+def instances(
+    kernels: Mapping[FusedKernel, Sequence[Size]], most_operands: int | None
+) -> dict[FusedKernel, Instance]:
     """Each kernel comes with its symbols. A template has those of its first instance."""
     first: dict[Hashable, FusedKernel] = {}
     version = {k: first.setdefault(fingerprint(k, symbols), k) for k, symbols in kernels.items()}
@@ -64,8 +66,13 @@ def instances(kernels: Mapping[FusedKernel, Sequence[Size]]) -> dict[FusedKernel
                 key = fingerprint(_with(kernel, unknown), [*kernels[kernel], *unknown.values()])
                 families.setdefault(key, []).append(kernel)
         for family in (each for each in families.values() if len(each) >= fewest):
-            members = [kernel for original in family for kernel in versions.pop(original)]
-            found.update(zip(members, _of_one_template(members, numbers_of), strict=True))
+            members = [kernel for original in family for kernel in versions[original]]
+            shared = [*_of_one_template(members, numbers_of)]
+            operands = len(shared[0].arguments) + len(members[0].buffers)
+            if most_operands is None or operands <= most_operands:
+                found.update(zip(members, shared, strict=True))
+                for original in family:
+                    del versions[original]
     return found
 
 

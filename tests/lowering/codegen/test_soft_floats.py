@@ -1,11 +1,13 @@
 """float64 and float16 on a GPU that has neither: every bit must be numpy's."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
 
 from strop import mhlo_builder as hlo
+from strop.runtime.gpu.executable import GpuExecutable
 from tests.building import Compiled, gpu_options
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -24,8 +26,16 @@ def doubles(count):
     return np.concatenate([bits.view(np.float64), normal, normal * _INFO.tiny, short])
 
 
-def check(function, reference, *inputs):
+@pytest.fixture(params=["emulator", "driver"])
+def check(request):
+    device = request.getfixturevalue("opencl_device") if request.param == "driver" else None
+    return partial(_check, device)
+
+
+def _check(device, function, reference, *inputs):
     compiled = Compiled(function, *inputs, gpu=gpu_options("spirv-sg16-32k"))
+    if device:
+        compiled.executable = GpuExecutable(compiled.program, 1, lambda _: device)
     assert not {"double", "half"} & set(compiled.program.device.llvm_ir.split())
     for actual, desired in zip(compiled(*inputs), reference(*inputs), strict=True):
         np.testing.assert_array_equal(actual, desired, strict=True)
@@ -33,7 +43,7 @@ def check(function, reference, *inputs):
         assert (np.signbit(actual[known]) == np.signbit(desired[known])).all()
 
 
-def test_arithmetic():
+def test_arithmetic(check):
     def function(a, b):
         return a + b, a - b, a * b, a / b, -a, abs(a), a < b, a <= b, a > b
 
@@ -43,7 +53,7 @@ def test_arithmetic():
     check(function, function, left, np.concatenate([b, RANDOM.permutation(b), near, edges[:, 1]]))
 
 
-def test_roots_and_rounding():
+def test_roots_and_rounding(check):
     check(
         lambda x: (hlo.sqrt(x), hlo.floor(x), hlo.ceil(x), hlo.round_even(x)),
         lambda x: (np.sqrt(x), np.floor(x), np.ceil(x), np.rint(x)),
@@ -68,7 +78,7 @@ def test_roots_and_rounding():
         (RANDOM.uniform(0, 2**64, 999), [np.uint64, np.float32]),
     ],
 )
-def test_conversions(x, dtypes):
+def test_conversions(check, x, dtypes):
     def function(x):
         return *(x.astype(np.dtype(dtype)) for dtype in dtypes), x == x
 

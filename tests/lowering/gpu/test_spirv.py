@@ -68,10 +68,30 @@ def test_intels_compiler_for_gpus_accepts_it(device, arch, tmp_path):
     assert "Build succeeded" in printed
 
 
-def test_a_long_sum_is_cut_into_kernels_with_few_arguments():
+def in_pairs(*terms):
+    half = len(terms) // 2
+    return in_pairs(*terms[:half]) + in_pairs(*terms[half:]) if half else terms[0]
+
+
+@pytest.mark.parametrize("total", [lambda *terms: sum(terms), in_pairs], ids=["chain", "tree"])
+def test_a_sum_of_more_tensors_than_a_kernel_has_arguments(total):
     terms = [randn(7, seed=n) for n in range(300)]
-    compiled = Compiled(lambda *terms: sum(terms), *terms, gpu=gpu_options(ARCHS[0]))
-    assert_close(compiled(*terms), sum(terms))
+    assert_close(run_on_gpu(total, *terms), total(*terms))
+
+
+def test_kernels_that_differ_in_more_numbers_than_one_has_arguments():
+    def function(*xs):
+        return tuple(
+            in_pairs(*(x * (k + n / 7 + 1.1) for n in range(130))) for k, x in enumerate(xs)
+        )
+
+    xs = randn(7), randn(7, seed=1)
+    for actual, desired in zip(run_on_gpu(function, *xs), function(*xs), strict=True):
+        assert_close(actual, desired)
+
+
+def run_on_gpu(function, *inputs):
+    return Compiled(function, *inputs, gpu=gpu_options(ARCHS[0]))(*inputs)
 
 
 def test_a_module_does_not_depend_on_those_before_it():
