@@ -88,7 +88,7 @@ def test_loops_that_stack_results_nest_only_so_deep(depth):
 
 
 def test_more_sizes_from_data_than_a_gpu_kernel_has_arguments(gpu, monkeypatch):
-    monkeypatch.setattr("strop.lowering.gpu.kernel._MOST_WORDS", 12)
+    monkeypatch.setattr("strop.lowering.target.GpuTarget.most_words", 12)
 
     def function(x):
         for n in range(12):
