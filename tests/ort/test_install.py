@@ -38,7 +38,8 @@ def test_it_needs_no_onnxruntime(python):
         from onnxruntime import InferenceSession
         from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession as same
         assert same is InferenceSession is strop.ort.InferenceSession
-        assert "CPUExecutionProvider" in state.get_available_providers()
+        others = [x for x in state.get_available_providers() if x != "OpenCLExecutionProvider"]
+        assert others[-1] == "CPUExecutionProvider"
         assert not hasattr(state, "quantize_matmul_4bits")
         assert importlib.util.find_spec("onnxruntime")
         assert not importlib.util.find_spec("onnxruntime.quantization")""")

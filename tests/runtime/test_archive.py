@@ -91,7 +91,7 @@ def test_an_altered_byte_raises_or_changes_nothing(entry):
 def test_a_newer_version():
     with zipfile.ZipFile(file := io.BytesIO(), "w") as container:
         container.writestr("strop.json", json.dumps({"version": archive.VERSION + 1}))
-    with pytest.raises(strop.ModelError, match=rf"version {archive.VERSION + 1}.*upgrade"):
+    with pytest.raises(strop.ModelError, match=rf"format version {archive.VERSION + 1}.*upgrade"):
         archive.read(file.getvalue())
 
 

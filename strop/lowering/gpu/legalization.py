@@ -43,10 +43,9 @@ _ROUTINES: dict[str, Callable[..., Value]] = {
 def legalize() -> None:
     """Rewrite the current function."""
     _Legalizer(code.current_gpu().lacking).run()
+    # The back end would join a truncation and a later extension into a mask of the wrong width.
     for op in _operations():
-        if (
-            op.name == "arith.trunci"
-        ):  # with a later extension, it would get a mask of another width
+        if op.name == "arith.trunci":
             with ir.InsertionPoint.after(op):
                 frozen = operation("llvm.freeze", op.result.type, op.result)
             op.result.replace_all_uses_except(frozen, frozen.owner.operation)
